@@ -1,0 +1,179 @@
+"""What all distributions of the form centre + scale * T(u) share, u being a symmetric standard variable."""
+
+from abc import abstractmethod
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+from numpyro.distributions import Distribution, constraints
+from numpyro.distributions.util import promote_shapes, validate_sample
+
+from spatialgh.distributions.inverse import find_root, inverse
+from spatialgh.errors import InputError
+
+
+class QuantileDistribution(Distribution):
+    """A distribution given by an increasing map of a standard normal or logistic variable.
+
+    Subclasses list their parameters in `arg_constraints`: centre, scale, then the shape. Beyond a bounded
+    tail the log density is minus infinity and the CDF 0 or 1, with derivatives of zero.
+    """
+
+    support = constraints.real
+
+    def __init__(self, *parameters: ArrayLike, validate_args: bool | None) -> None:
+        for name, value in zip(self.arg_constraints, promote_shapes(*parameters), strict=True):
+            setattr(self, name, value)
+        batch_shape = jnp.broadcast_shapes(*map(jnp.shape, parameters))
+        super().__init__(batch_shape=batch_shape, validate_args=validate_args)
+
+    # A family supplies T and its standard variable through the static methods below.
+
+    @staticmethod
+    @abstractmethod
+    def _forward(u: Array, *shape: Array) -> Array:
+        """T(u)."""
+
+    @staticmethod
+    @abstractmethod
+    def _solve(x: Array, *shape: Array) -> Array:
+        """The u with T(u) = x."""
+
+    @staticmethod
+    @abstractmethod
+    def _log_density(u: Array, *shape: Array) -> Array:
+        """The log density of T(u), at finite u."""
+
+    @staticmethod
+    @abstractmethod
+    def _upper_bound(sign: Array, *shape: Array) -> Array:
+        """The limit of sign * T(sign * u) as u grows."""
+
+    @staticmethod
+    @abstractmethod
+    def _base_log_cdf(u: Array) -> Array: ...
+
+    @staticmethod
+    @abstractmethod
+    def _base_quantile(p: Array) -> Array: ...
+
+    @staticmethod
+    def _base_from_normal(z: Array) -> Array:
+        return z
+
+    @staticmethod
+    def _base_to_normal(u: Array) -> Array:
+        return u
+
+    def _with_parameters(self, value: ArrayLike = 0.0) -> list[Array]:
+        """`value` and the parameters, as arrays of one floating-point type."""
+        arrays = [value, *(getattr(self, name) for name in self.arg_constraints)]
+        kind = jnp.result_type(*arrays, float)
+        return [jnp.asarray(array, kind) for array in arrays]
+
+    def _to_base(self, value: ArrayLike) -> Array:
+        y, centre, scale, *shape = self._with_parameters(value)
+        endless = jnp.isinf(y)
+        x = jnp.where(endless, y, (jnp.where(endless, 0, y) - centre) / scale)
+        return inverse(self._forward, self._solve, *jnp.broadcast_arrays(x, *shape))
+
+    def _from_base(self, base: Array) -> Array:
+        u, centre, scale, *shape = self._with_parameters(base)
+        end, sign = jnp.isinf(u), jnp.sign(u)
+        inside = self._forward(jnp.where(end, 0, u), *shape)
+        bound = sign * self._upper_bound(sign, *shape)
+        finite = end & jnp.isfinite(bound)
+        return jnp.where(end & ~finite, u, centre + scale * jnp.where(finite, bound, inside))
+
+    def _log_cdf_at(self, u: Array) -> Array:
+        end = jnp.isinf(u)
+        return jnp.where(end, jnp.where(u < 0, -jnp.inf, 0), self._base_log_cdf(jnp.where(end, 0, u)))
+
+    def _log_prob_at(self, u: Array) -> Array:
+        u, _, scale, *shape = self._with_parameters(u)
+        end = jnp.isinf(u)
+        return jnp.where(end, -jnp.inf, self._log_density(jnp.where(end, 0, u), *shape) - jnp.log(scale))
+
+    @validate_sample
+    @jax.jit
+    def log_prob(self, value: ArrayLike) -> Array:
+        return self._log_prob_at(self._to_base(value))
+
+    @jax.jit
+    def log_cdf(self, value: ArrayLike) -> Array:
+        return self._log_cdf_at(self._to_base(value))
+
+    def cdf(self, value: ArrayLike) -> Array:
+        return jnp.exp(self.log_cdf(value))
+
+    @jax.jit
+    def icdf(self, q: ArrayLike) -> Array:
+        return self._from_base(self._base_quantile(self._with_parameters(q)[0]))
+
+    @jax.jit
+    def from_normal(self, z: ArrayLike) -> Array:
+        """The value whose normal score is `z`: F^-1(Phi(z))."""
+        return self._from_base(self._base_from_normal(self._with_parameters(z)[0]))
+
+    @jax.jit
+    def to_normal(self, value: ArrayLike) -> Array:
+        """The normal score Phi^-1(F(value)), exact where F itself would round to 0 or 1."""
+        return self._base_to_normal(self._to_base(value))
+
+    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Array:
+        kind = self._with_parameters()[0].dtype
+        return self.from_normal(jax.random.normal(key, (*sample_shape, *self.batch_shape), kind))
+
+    @jax.jit
+    def log_prob_between(self, low: ArrayLike, high: ArrayLike) -> Array:
+        """log P(low < Y <= high), accurate in both tails. Either end may be infinite."""
+        ends = jnp.broadcast_arrays(self._with_parameters(low)[0], high, jnp.zeros(self.batch_shape, bool))
+        u = self._to_base(jnp.stack(ends[:2]))
+        # The standard variable is symmetric, so an interval on the right can be measured on the left.
+        outer, inner = self._log_cdf_at(jnp.where(u[0] > 0, -u[::-1], u))
+        empty = outer >= inner
+        log_ratio = jnp.where(empty, -1, outer - jnp.where(empty, 0, inner))
+        return jnp.where(empty, -jnp.inf, inner + jnp.log(-jnp.expm1(log_ratio)))
+
+    def central_interval(self, level: ArrayLike) -> tuple[Array, Array]:
+        """The interval of probability `level` that leaves the same probability on each side."""
+        u = self._base_quantile(self._outside(level) / 2)
+        return self._from_base(u), self._from_base(-u)
+
+    def shortest_interval(self, level: ArrayLike) -> tuple[Array, Array]:
+        """The shortest interval of probability `level`. It may end at a bound of the support."""
+        outside = self._outside(level)
+        outside = jnp.broadcast_to(outside, jnp.broadcast_shapes(outside.shape, self.batch_shape))
+        return self._shortest_interval(outside)
+
+    @jax.jit
+    def _shortest_interval(self, outside: Array) -> tuple[Array, Array]:
+        def ends(share: Array, outside: Array) -> tuple[Array, Array]:
+            return self._base_quantile(outside * share), -self._base_quantile(outside * (1 - share))
+
+        def imbalance(share: Array, outside: Array, family: "QuantileDistribution") -> Array:
+            low, high = ends(share, outside)
+            return family._log_prob_at(low) - family._log_prob_at(high)
+
+        def solve(zero: Array, outside: Array, family: "QuantileDistribution") -> Array:
+            def bisect(share: Array) -> tuple[Array, Array]:
+                return imbalance(share, outside, family), jnp.full_like(share, jnp.nan)
+
+            eps = jnp.finfo(zero.dtype).eps
+            return find_root(bisect, zero + 0.5, eps, 1 - eps, eps)
+
+        # Equal densities at both ends mark the best interval inside the support; the other two touch a bound.
+        zero = jnp.zeros_like(outside)
+        floats = type(self)(*self._with_parameters(outside)[1:], validate_args=False)
+        shares = jnp.stack([inverse(imbalance, solve, zero, outside, floats), zero, zero + 1])
+        low, high = map(self._from_base, ends(shares, outside))
+        best = jnp.argmin(high - low, axis=0, keepdims=True)
+        return jnp.take_along_axis(low, best, 0)[0], jnp.take_along_axis(high, best, 0)[0]
+
+    def _outside(self, level: ArrayLike) -> Array:
+        level = self._with_parameters(level)[0]
+        if not isinstance(level, jax.core.Tracer) and not jnp.all((level > 0) & (level < 1)):
+            raise InputError(f"An interval's level lies between 0 and 1, such as 0.9, not {level}.")
+        return 1 - level

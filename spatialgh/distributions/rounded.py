@@ -1,0 +1,46 @@
+"""Observations that were rounded to a lattice."""
+
+from typing import Any, ClassVar
+
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+from numpyro.distributions import Distribution, constraints
+from numpyro.distributions.util import validate_sample
+
+from spatialgh.distributions.quantile import QuantileDistribution
+
+
+class Rounded(Distribution):
+    """A g-and-h or POQ variable rounded to the nearest multiple of `step`.
+
+    `log_prob(value)` is the log probability of the interval of width `step` centred on `value`.
+    """
+
+    arg_constraints: ClassVar[dict[str, Any]] = {"step": constraints.positive}  # type: ignore[misc]
+    support = constraints.real
+    pytree_data_fields = ("base", "step")
+
+    def __init__(
+        self, base: QuantileDistribution, step: ArrayLike, *, validate_args: bool | None = None
+    ) -> None:
+        self.base, self.step = base, step
+        batch_shape = jnp.broadcast_shapes(base.batch_shape, jnp.shape(step))
+        super().__init__(batch_shape=batch_shape, validate_args=validate_args)
+
+    @validate_sample
+    def log_prob(self, value: ArrayLike) -> Array:
+        return self.base.log_prob_between(value - self.step / 2, value + self.step / 2)
+
+    def cdf(self, value: ArrayLike) -> Array:
+        # The nudge keeps a multiple of the step, such as 0.3 = 2.9999999999999996 * 0.1, on its own point.
+        return self.base.cdf((jnp.floor(value / self.step + 1e-4) + 0.5) * self.step)
+
+    def icdf(self, q: ArrayLike) -> Array:
+        return self._round(self.base.icdf(q))
+
+    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Array:
+        return self._round(self.base.expand(self.batch_shape).sample(key, sample_shape))
+
+    def _round(self, value: ArrayLike) -> Array:
+        return jnp.round(value / self.step) * self.step

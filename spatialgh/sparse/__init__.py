@@ -1,0 +1,6 @@
+"""Sparse Cholesky factors: analyse a pattern once, then factor, solve, sample and invert on it."""
+
+from spatialgh.sparse.factor import Cholesky, Factor, NotPositiveDefiniteError
+from spatialgh.sparse.pattern import Pattern
+
+__all__ = ["Cholesky", "Factor", "NotPositiveDefiniteError", "Pattern"]

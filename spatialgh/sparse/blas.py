@@ -1,0 +1,62 @@
+"""SciPy's BLAS and LAPACK, callable from numba kernels.
+
+The routines are bound by symbol, because a ctypes pointer in a global would keep numba from caching
+a kernel on disk. Fortran takes every argument by address: `ref` makes one for a scalar, `at` for an
+array element.
+"""
+
+from contextlib import AbstractContextManager
+from typing import Any
+
+from llvmlite import binding, ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import get_cython_function_address, intrinsic
+from scipy import linalg  # noqa: F401  (loads the BLAS before the thread pools are listed)
+from threadpoolctl import ThreadpoolController
+
+LOWER, LEFT, RIGHT, PLAIN, TRANSPOSE, NON_UNIT = map(ord, "LLRNTN")
+
+_POOLS = ThreadpoolController()
+
+
+def one_thread() -> AbstractContextManager[Any]:
+    """Keep BLAS to one thread: on blocks as small as supernodes, more threads are slower."""
+    return _POOLS.limit(limits=1, user_api="blas")
+
+
+def _bind(library: str, name: str, arguments: int) -> Any:
+    symbol = f"spatialgh_{name}"
+    binding.add_symbol(symbol, get_cython_function_address(f"scipy.linalg.cython_{library}", name))
+    return types.ExternalFunction(symbol, types.void(*[types.voidptr] * arguments))
+
+
+gemm = _bind("blas", "dgemm", 13)
+symm = _bind("blas", "dsymm", 12)
+syrk = _bind("blas", "dsyrk", 10)
+trsm = _bind("blas", "dtrsm", 11)
+potrf = _bind("lapack", "dpotrf", 5)
+potri = _bind("lapack", "dpotri", 5)
+
+
+@intrinsic
+def ref(typing_context: Any, value: Any) -> Any:
+    """The address of a copy of `value` on the stack: a double, or a 32-bit integer or character."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = types.float64 if isinstance(value, types.Float) else types.int32
+        slot = cgutils.alloca_once_value(builder, context.cast(builder, arguments[0], value, kind))
+        return builder.bitcast(slot, ir.IntType(8).as_pointer())
+
+    return types.voidptr(value), generate
+
+
+@intrinsic
+def at(typing_context: Any, array: Any, offset: Any) -> Any:
+    """The address of element `offset` of a contiguous array."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        return builder.bitcast(builder.gep(data, [arguments[1]]), ir.IntType(8).as_pointer())
+
+    return types.voidptr(array, offset), generate

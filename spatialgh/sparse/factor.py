@@ -1,0 +1,98 @@
+"""The factor interface that the rest of the package uses."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from spatialgh.errors import check_choice
+from spatialgh.sparse import kernels
+from spatialgh.sparse.blas import one_thread
+from spatialgh.sparse.cholmod import cholmod_blocks
+from spatialgh.sparse.pattern import Pattern
+from spatialgh.sparse.symbolic import analyse
+
+
+class NotPositiveDefiniteError(np.linalg.LinAlgError):
+    """The matrix has no Cholesky factor."""
+
+
+class Cholesky:
+    """The analysis of one pattern, which then factors any matrix on it.
+
+    Parameters
+    ----------
+    pattern
+        The entries that may be non-zero.
+    engine
+        "numba", the package's own kernels, or "cholmod", which needs the extra of that name.
+    """
+
+    def __init__(self, pattern: Pattern, engine: str = "numba") -> None:
+        check_choice("engine", engine, ["numba", "cholmod"])
+        self.pattern, self.engine = pattern, engine
+        self.order, self.nodes = analyse(pattern)
+        self.position = np.argsort(self.order)
+        rows, columns = self.position[pattern.rows], self.position[pattern.columns]
+        self.entries = self.nodes.locate(np.maximum(rows, columns), np.minimum(rows, columns))
+        self.diagonal = self.entries[pattern.rows == pattern.columns]
+        widths = np.diff(self.nodes.first)
+        below = np.diff(self.nodes.row_start) - widths
+        self.most_below, self.largest_panel = int(below.max()), int((below * widths).max())
+
+    def factor(self, values: np.ndarray) -> "Factor":
+        """Factor the matrix with these values on the pattern."""
+        status = np.zeros(1, np.int32)
+        if self.engine == "cholmod":
+            blocks = cholmod_blocks(self.pattern.matrix(values)[self.order][:, self.order], self.nodes)
+        else:
+            blocks = np.zeros(self.nodes.block_start[-1])
+            blocks[self.entries] = values
+            with one_thread():
+                kernels.factorise(self.nodes, blocks, *self.workspace(), status)
+        pivots = blocks[self.diagonal]
+        if status[0] or not np.all((pivots > 0) & np.isfinite(pivots)):
+            raise NotPositiveDefiniteError(
+                "The precision matrix is not positive definite to working precision. "
+                "Look for terms that repeat each other, or for a prior that is far too wide."
+            )
+        return Factor(self, blocks)
+
+    def workspace(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.empty(self.most_below**2), np.empty(self.most_below, np.int64)
+
+
+@dataclass(frozen=True, eq=False)
+class Factor:
+    """The Cholesky factor of a sparse symmetric positive definite matrix Q."""
+
+    analysis: Cholesky
+    blocks: np.ndarray
+
+    @property
+    def log_determinant(self) -> float:
+        return 2 * float(np.log(self.blocks[self.analysis.diagonal]).sum())
+
+    def solve(self, right: np.ndarray) -> np.ndarray:
+        """Q^-1 right, for `right` of shape (size,) or (size, k)."""
+        return self._substitute(right, (False, True))
+
+    def colour(self, noise: np.ndarray) -> np.ndarray:
+        """Turn standard normal `noise`, (size,) or (size, k), into draws from N(0, Q^-1)."""
+        return self._substitute(noise, (True,))
+
+    def selected_inverse(self) -> np.ndarray:
+        """The values of Q^-1 on the pattern."""
+        analysis, blocks = self.analysis, self.blocks.copy()
+        with one_thread():
+            kernels.invert(analysis.nodes, blocks, *analysis.workspace(), np.empty(analysis.largest_panel))
+        return blocks[analysis.entries]
+
+    def _substitute(self, right: np.ndarray, sweeps: tuple[bool, ...]) -> np.ndarray:
+        analysis = self.analysis
+        x = np.ascontiguousarray(right[analysis.order], dtype=np.float64)
+        count = x.size // len(x)
+        work = np.empty(analysis.most_below * count)
+        with one_thread():
+            for backward in sweeps if count else ():
+                kernels.substitute(analysis.nodes, self.blocks, x.reshape(-1), count, work, backward)
+        return x[analysis.position]

@@ -1,0 +1,133 @@
+"""Numeric kernels on supernodes. Each works in place, on blocks laid out as in `Supernodes`.
+
+A supernode's block is [L11; L21]: `width` columns, with `below` rows under its diagonal block.
+"""
+
+import numpy as np
+from numba import njit, uintp
+
+from spatialgh.sparse.blas import (
+    LEFT,
+    LOWER,
+    NON_UNIT,
+    PLAIN,
+    RIGHT,
+    TRANSPOSE,
+    at,
+    gemm,
+    potrf,
+    potri,
+    ref,
+    symm,
+    syrk,
+    trsm,
+)
+from spatialgh.sparse.symbolic import Supernodes
+
+# BLAS calls keep the reference argument order, which reads best on few lines.
+# fmt: off
+
+
+@njit(cache=True, nogil=True)
+def _exchange(
+    nodes: Supernodes, node: int, blocks: np.ndarray, square: np.ndarray, place: np.ndarray, gather: bool
+) -> None:
+    """Subtract the lower triangle of `square` from the ancestors' blocks, or gather it from them.
+
+    `square` is indexed, in both directions, by the rows of `node` below its diagonal block.
+    """
+    top = nodes.row_start[node] + nodes.first[node + 1] - nodes.first[node]
+    rows, below = nodes.rows, nodes.row_start[node + 1] - top
+    target = -1
+    for j in range(below):
+        column = rows[top + j]
+        if nodes.owner[column] != target:
+            target = nodes.owner[column]
+            cursor = nodes.row_start[target] + column - nodes.first[target]
+            for i in range(j, below):
+                while rows[uintp(cursor)] != rows[uintp(top + i)]:
+                    cursor += 1
+                place[i] = cursor - nodes.row_start[target]
+        height = nodes.row_start[target + 1] - nodes.row_start[target]
+        start = nodes.block_start[target] + (column - nodes.first[target]) * height
+        # Unsigned indices spare the inner loops numba's test for negative ones.
+        if gather:
+            for i in range(j, below):
+                square[uintp(j * below + i)] = blocks[uintp(start + place[uintp(i)])]
+        else:
+            for i in range(j, below):
+                blocks[uintp(start + place[uintp(i)])] -= square[uintp(j * below + i)]
+
+
+@njit(cache=True, nogil=True)
+def factorise(
+    nodes: Supernodes, blocks: np.ndarray, square: np.ndarray, place: np.ndarray, status: np.ndarray
+) -> None:
+    """Replace a matrix by its Cholesky factor; stop with status[0] != 0 at a pivot that is not positive."""
+    for node in range(len(nodes.first) - 1):
+        width = nodes.first[node + 1] - nodes.first[node]
+        height = nodes.row_start[node + 1] - nodes.row_start[node]
+        below = height - width
+        l11, l21 = at(blocks, nodes.block_start[node]), at(blocks, nodes.block_start[node] + width)
+        w, h, b = ref(width), ref(height), ref(below)
+        potrf(ref(LOWER), w, l11, h, at(status, 0))
+        if status[0] != 0:
+            return
+        if below:
+            trsm(ref(RIGHT), ref(LOWER), ref(TRANSPOSE), ref(NON_UNIT), b, w, ref(1.0), l11, h, l21, h)
+            syrk(ref(LOWER), ref(PLAIN), b, w, ref(1.0), l21, h, ref(0.0), at(square, 0), b)
+            _exchange(nodes, node, blocks, square, place, np.bool_(False))
+
+
+@njit(cache=True, nogil=True)
+def invert(
+    nodes: Supernodes, blocks: np.ndarray, square: np.ndarray, place: np.ndarray, panel: np.ndarray
+) -> None:
+    """Replace a factor by the entries Z of its matrix's inverse, from the root down.
+
+    With B = L21 L11^-1:  Z21 = -Z22 B  and  Z11 = (L11 L11')^-1 - B' Z21.
+    """
+    for node in range(len(nodes.first) - 2, -1, -1):
+        width = nodes.first[node + 1] - nodes.first[node]
+        height = nodes.row_start[node + 1] - nodes.row_start[node]
+        below, start = height - width, nodes.block_start[node]
+        l11, l21, scaled = at(blocks, start), at(blocks, start + width), at(panel, 0)
+        w, h, b = ref(width), ref(height), ref(below)
+        if below:
+            for j in range(width):
+                for i in range(below):
+                    panel[uintp(j * below + i)] = blocks[uintp(start + j * height + width + i)]
+            trsm(ref(RIGHT), ref(LOWER), ref(PLAIN), ref(NON_UNIT), b, w, ref(1.0), l11, h, scaled, b)
+        potri(ref(LOWER), w, l11, h, ref(0))
+        if below:
+            _exchange(nodes, node, blocks, square, place, np.bool_(True))
+            symm(ref(LEFT), ref(LOWER), b, w, ref(-1.0), at(square, 0), b, scaled, b, ref(0.0), l21, h)
+            gemm(ref(TRANSPOSE), ref(PLAIN), w, w, b, ref(-1.0), scaled, b, l21, h, ref(1.0), l11, h)
+
+
+@njit(cache=True, nogil=True)
+def substitute(
+    nodes: Supernodes, blocks: np.ndarray, x: np.ndarray, count: int, work: np.ndarray, backward: bool
+) -> None:
+    """Replace x, `count` right-hand sides stored row by row, by L^-1 x, or by L^-T x if `backward`."""
+    last = len(nodes.first) - 2
+    for step in range(last + 1):
+        node = last - step if backward else step
+        width = nodes.first[node + 1] - nodes.first[node]
+        height = nodes.row_start[node + 1] - nodes.row_start[node]
+        below, top = height - width, nodes.row_start[node] + width
+        l11, l21 = at(blocks, nodes.block_start[node]), at(blocks, nodes.block_start[node] + width)
+        own, rest = at(x, nodes.first[node] * count), at(work, 0)
+        w, h, b, k = ref(width), ref(height), ref(below), ref(count)
+        if backward:
+            for i in range(below):
+                for j in range(count):
+                    work[uintp(i * count + j)] = x[uintp(nodes.rows[top + i] * count + j)]
+            gemm(ref(PLAIN), ref(PLAIN), k, w, b, ref(-1.0), rest, k, l21, h, ref(1.0), own, k)
+            trsm(ref(RIGHT), ref(LOWER), ref(PLAIN), ref(NON_UNIT), k, w, ref(1.0), l11, h, own, k)
+        else:
+            trsm(ref(RIGHT), ref(LOWER), ref(TRANSPOSE), ref(NON_UNIT), k, w, ref(1.0), l11, h, own, k)
+            gemm(ref(PLAIN), ref(TRANSPOSE), k, b, w, ref(1.0), own, k, l21, h, ref(0.0), rest, k)
+            for i in range(below):
+                for j in range(count):
+                    x[uintp(nodes.rows[top + i] * count + j)] -= work[uintp(i * count + j)]

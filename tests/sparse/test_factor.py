@@ -1,0 +1,85 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+
+from spatialgh.sparse import Cholesky, NotPositiveDefiniteError, Pattern
+
+
+@pytest.fixture(params=["numba", "cholmod"], scope="module")
+def engine(request):
+    if request.param == "cholmod":
+        pytest.importorskip("sksparse", reason="the extra 'cholmod' is not installed")
+    return request.param
+
+
+def random_precision(size, density, seed, dense_rows=0):
+    rng = np.random.default_rng(seed)
+    root = sparse.random_array((size, size), density=density, rng=rng).tolil()
+    root[:, :dense_rows] = rng.normal(size=(size, dense_rows))
+    return sparse.csc_array(root.T @ root + sparse.eye_array(size))
+
+
+def lattice_precision(side):
+    line = sparse.diags_array([-1.0, 2.1, -1.0], offsets=[-1, 0, 1], shape=(side, side))
+    laplacian = sparse.kronsum(line, line)
+    return sparse.csc_array(laplacian @ laplacian)
+
+
+def assert_matches_dense(matrix, engine):
+    pattern = Pattern.of(matrix)
+    factor = Cholesky(pattern, engine).factor(pattern.values(matrix))
+    inverse = np.linalg.inv(matrix.toarray())
+    right = np.random.default_rng(0).normal(size=(pattern.size, 3))
+    assert factor.log_determinant == pytest.approx(-np.linalg.slogdet(inverse)[1], abs=1e-8)
+    np.testing.assert_allclose(factor.solve(right), inverse @ right, atol=1e-9)
+    np.testing.assert_allclose(factor.solve(right[:, 0]), inverse @ right[:, 0], atol=1e-9)
+    np.testing.assert_allclose(factor.selected_inverse(), inverse[pattern.rows, pattern.columns], atol=1e-10)
+    root = factor.colour(np.eye(pattern.size))
+    np.testing.assert_allclose(root @ root.T, inverse, atol=1e-10)
+
+
+@given(size=st.integers(1, 150), density=st.floats(0, 0.1), seed=st.integers(0, 999), dense=st.integers(0, 1))
+def test_any_pattern_matches_dense(engine, size, density, seed, dense):
+    assert_matches_dense(random_precision(size, density, seed, dense), engine)
+
+
+def test_lattice_matches_dense(engine):
+    assert_matches_dense(lattice_precision(30), engine)
+
+
+def test_engines_agree_on_a_large_matrix():
+    pytest.importorskip("sksparse", reason="the extra 'cholmod' is not installed")
+    matrix = lattice_precision(120)
+    pattern = Pattern.of(matrix)
+    ours, theirs = (Cholesky(pattern, name).factor(pattern.values(matrix)) for name in ("numba", "cholmod"))
+    assert ours.log_determinant == pytest.approx(theirs.log_determinant, rel=1e-12)
+    np.testing.assert_allclose(ours.selected_inverse(), theirs.selected_inverse(), rtol=1e-9)
+
+
+@pytest.mark.parametrize("corner", [-5.0, np.nan])
+def test_a_matrix_without_a_factor_is_refused(engine, corner):
+    matrix = lattice_precision(6)
+    pattern = Pattern.of(matrix)
+    values = pattern.values(matrix)
+    values[0] = corner
+    with pytest.raises(NotPositiveDefiniteError):
+        Cholesky(pattern, engine).factor(values)
+
+
+def test_products_give_gram_matrices_and_variances():
+    rng = np.random.default_rng(1)
+    design = sparse.random_array((40, 15), density=0.2, rng=rng, format="csr")
+    pattern = Pattern.of(design.T @ design)
+    products, complete = pattern.products(design)
+    weights, covariance, dense = rng.random(40), np.cov(rng.normal(size=(15, 50))), design.toarray()
+    assert complete.all()
+    np.testing.assert_allclose(pattern.matrix(products.T @ weights).toarray(), dense.T * weights @ dense)
+    values = covariance[pattern.rows, pattern.columns] * pattern.multiplicity
+    np.testing.assert_allclose(products @ values, np.diag(dense @ covariance @ dense.T))
+
+
+def test_products_flag_rows_that_leave_the_pattern():
+    design = sparse.csr_array([[1.0, 0, 0], [1, 0, 1], [0, 0, 0]])
+    assert Pattern.of(sparse.eye_array(3)).products(design)[1].tolist() == [True, False, True]
