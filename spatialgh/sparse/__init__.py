@@ -1,6 +1,7 @@
 """Sparse Cholesky factors: analyse a pattern once, then factor, solve, sample and invert on it."""
 
+from spatialgh.sparse.design import Design, PlacedDesign
 from spatialgh.sparse.factor import Cholesky, Factor, NotPositiveDefiniteError
 from spatialgh.sparse.pattern import Pattern
 
-__all__ = ["Cholesky", "Factor", "NotPositiveDefiniteError", "Pattern"]
+__all__ = ["Cholesky", "Design", "Factor", "NotPositiveDefiniteError", "Pattern", "PlacedDesign"]

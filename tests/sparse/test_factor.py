@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from spatialgh.sparse import Cholesky, NotPositiveDefiniteError, Pattern
+from spatialgh.sparse import Cholesky, Design, NotPositiveDefiniteError, Pattern
 
 
 @pytest.fixture(params=["numba", "cholmod"], scope="module")
@@ -68,18 +68,24 @@ def test_a_matrix_without_a_factor_is_refused(engine, corner):
         Cholesky(pattern, engine).factor(values)
 
 
-def test_products_give_gram_matrices_and_variances():
+def test_designs_give_gram_matrices_and_covariances():
     rng = np.random.default_rng(1)
-    design = sparse.random_array((40, 15), density=0.2, rng=rng, format="csr")
-    pattern = Pattern.of(design.T @ design)
-    products, complete = pattern.products(design)
-    weights, covariance, dense = rng.random(40), np.cov(rng.normal(size=(15, 50))), design.toarray()
-    assert complete.all()
-    np.testing.assert_allclose(pattern.matrix(products.T @ weights).toarray(), dense.T * weights @ dense)
-    values = covariance[pattern.rows, pattern.columns] * pattern.multiplicity
-    np.testing.assert_allclose(products @ values, np.diag(dense @ covariance @ dense.T))
+    matrices = [sparse.random_array((40, 15), density=0.2, rng=rng, format="csr") for _ in range(2)]
+    design = Design(matrices)
+    pattern = Pattern.of(design.links())
+    placed = design.on(pattern)
+    dense = np.stack([matrix.toarray() for matrix in matrices], axis=1)
+    weights, covariance = rng.normal(size=(40, 2, 2)), np.cov(rng.normal(size=(15, 50)))
+    weights += weights.swapaxes(1, 2)
+    gram = np.einsum("ika,ikl,ilb->ab", dense, weights, dense)
+    np.testing.assert_allclose(pattern.matrix(placed.gram(weights)).toarray(), gram, atol=1e-12)
+    found = placed.covariances(covariance[pattern.rows, pattern.columns])
+    np.testing.assert_allclose(found, dense @ covariance @ dense.swapaxes(1, 2), atol=1e-12)
+    x, cotangent = rng.normal(size=15), rng.normal(size=(40, 2))
+    np.testing.assert_allclose(design.apply(x), dense @ x)
+    np.testing.assert_allclose(design.transpose(cotangent), np.einsum("ika,ik->a", dense, cotangent))
 
 
-def test_products_flag_rows_that_leave_the_pattern():
-    design = sparse.csr_array([[1.0, 0, 0], [1, 0, 1], [0, 0, 0]])
-    assert Pattern.of(sparse.eye_array(3)).products(design)[1].tolist() == [True, False, True]
+def test_a_design_that_leaves_the_pattern_says_so():
+    design = Design([sparse.csr_array([[1.0, 0, 0], [1, 0, 1]])])
+    assert not design.on(Pattern.of(sparse.eye_array(3))).complete

@@ -1,0 +1,244 @@
+"""The mesh that users build or bring, with its finite elements."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import shapely
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from spatialgh.errors import InputError, listed
+from spatialgh.mesh.build import Region, diameter, vertex_count
+from spatialgh.mesh.geometry import EARTH_RADIUS_KM, Plane, Sphere, Surface, subdivide
+from spatialgh.mesh.locate import Locator
+from spatialgh.tables import Table
+
+GEOGRAPHIC = {("lon", "lat"), ("longitude", "latitude"), ("long", "lat")}
+FIRST_VERTICES = 300
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What a default mesh was built from, so that a fit can build a finer one."""
+
+    region: Region
+    edge: float
+    margin: float
+
+
+class Mesh:
+    """Triangles on the plane or the sphere, carrying piecewise linear functions.
+
+    Parameters
+    ----------
+    vertices : (n, 2) or (n, 3)
+        Coordinates. On the sphere: longitude and latitude in degrees, or 3-vectors of any length.
+        On the plane a constant third column is ignored.
+    triangles : (m, 3)
+        Vertex numbers, counted from 0.
+    coords
+        The two data columns that hold coordinates. ("lon", "lat") means the sphere, with lengths in km.
+    radius
+        Puts a mesh on a sphere of this radius, whatever `coords` are called.
+    """
+
+    recipe: Recipe | None = None
+
+    def __init__(
+        self,
+        vertices: ArrayLike,
+        triangles: ArrayLike,
+        coords: tuple[str, str] = ("lon", "lat"),
+        *,
+        radius: float | None = None,
+    ) -> None:
+        self.coords, self.surface = tuple(coords), _surface(coords, radius)
+        self.points = _vertex_points(self.surface, np.asarray(vertices, dtype=float))
+        self.triangles = _checked_triangles(np.asarray(triangles), len(self.points))
+        self.areas = self.surface.area(*self.points[self.triangles].swapaxes(0, 1))
+        if (flat := np.flatnonzero(self.areas <= 1e-12 * np.median(self.areas))).size:
+            raise InputError(f"These triangles have no area: {listed(flat)}.")
+
+    @classmethod
+    def around(
+        cls,
+        data: Any,
+        coords: tuple[str, str] = ("lon", "lat"),
+        *,
+        edge: float | None = None,
+        margin: float | None = None,
+        padding: float | None = None,
+        radius: float | None = None,
+    ) -> "Mesh":
+        """Build a mesh that is even over the data's convex hull, with a coarser band around it.
+
+        Parameters
+        ----------
+        data
+            A DataFrame or Dataset with the columns `coords`. Include the places you will predict at.
+        edge
+            The length of the inner edges. Left out, the mesh starts coarse, and each fit refines its own
+            copy from the range that it finds.
+        margin
+            The width of the outer band, which should be about the field's range. Default: 30% of the
+            data's diameter.
+        padding
+            How far the fine part reaches beyond the hull. Default: 2% of the diameter.
+        """
+        surface = _surface(coords, radius)
+        for name, length in {"edge": edge, "margin": margin, "padding": padding}.items():
+            if length is not None and not 0 < length < np.inf:
+                raise InputError(f"{name} must be a positive length, not {length}.")
+        table = Table.of(data, coords)
+        points = _embed(surface, table, coords)
+        points = points[np.isfinite(points).all(1)]
+        if not len(points):
+            raise InputError(f"No row has both of the coordinates {listed(coords)}.")
+        span = max(diameter(surface, points), padding or 0, edge or 0)
+        if span == 0:
+            raise InputError("All rows are at one place, so the mesh has no size. Give edge=.")
+        region = Region.around(surface, points, max(padding or 0.02 * span, 1e-3 * span))
+        first_edge = max(np.sqrt(vertex_count(region.area(), 1) / FIRST_VERTICES), span / 100)
+        recipe = Recipe(region, edge or float(first_edge), margin or 0.3 * span)
+        mesh = cls._following(recipe, coords, np.inf)
+        mesh.recipe = recipe if edge is None else None
+        return mesh
+
+    @classmethod
+    def _following(cls, recipe: Recipe, coords: Any, outer_edge: float) -> "Mesh":
+        points, triangles = recipe.region.mesh(recipe.edge, recipe.margin, outer_edge)
+        mesh = cls(points, triangles, coords, radius=getattr(recipe.region.surface, "radius", None))
+        mesh.recipe = recipe
+        return mesh
+
+    def rebuilt(self, edge: float, margin: float, outer_edge: float) -> "Mesh":
+        """A default mesh again, with other lengths."""
+        assert self.recipe is not None
+        return self._following(Recipe(self.recipe.region, edge, margin), self.coords, outer_edge)
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    def __repr__(self) -> str:
+        where = type(self.surface).__name__.lower()
+        return f"Mesh({len(self):,} vertices on the {where}, coords={self.coords})"
+
+    @property
+    def vertices(self) -> np.ndarray:
+        """(n, 2) coordinates."""
+        return self.surface.coordinates(self.points)
+
+    @property
+    def radius(self) -> float | None:
+        """The sphere's radius; None on the plane."""
+        return getattr(self.surface, "radius", None)
+
+    @cached_property
+    def mass(self) -> np.ndarray:
+        """The lumped mass matrix's diagonal: the area that each vertex stands for."""
+        return np.bincount(self.triangles.ravel(), np.repeat(self.areas / 3, 3), len(self))
+
+    @cached_property
+    def stiffness(self) -> sparse.csr_array:
+        """G_ij, the integral of grad(phi_i) . grad(phi_j), over flat triangles."""
+        corners = self.points[self.triangles]
+        sides = np.roll(corners, 1, axis=1) - np.roll(corners, -1, axis=1)
+        twice_area = np.linalg.norm(np.cross(sides[:, 0], sides[:, 1]), axis=1)
+        local = sides @ sides.swapaxes(1, 2) / (2 * twice_area[:, None, None])
+        rows, columns = np.repeat(self.triangles, 3, axis=1), np.tile(self.triangles, 3)
+        return sparse.csr_array((local.ravel(), (rows.ravel(), columns.ravel())), shape=(len(self),) * 2)
+
+    @cached_property
+    def _locator(self) -> Locator:
+        return Locator(self.surface, self.points[self.triangles])
+
+    def embed(self, data: Any) -> np.ndarray:
+        """The rows' places as (n, 3) points on the surface."""
+        return _embed(self.surface, Table.of(data, self.coords), self.coords)
+
+    def projector(self, data: Any) -> sparse.csr_array:
+        """The (rows, vertices) matrix that interpolates to the rows' places.
+
+        A row outside the mesh, or without coordinates, is empty.
+        """
+        points = self.embed(data)
+        triangle = np.full(len(points), -1)
+        known = np.isfinite(points).all(1)
+        triangle[known] = self._locator.locate(points[known])
+        inside = triangle >= 0
+        vertices = self.triangles[triangle[inside]]
+        corners = self.points[vertices]
+        weights = self.surface.area(points[inside, None], np.roll(corners, -1, 1), np.roll(corners, -2, 1))
+        weights /= weights.sum(1, keepdims=True)
+        starts = np.concatenate([[0], np.cumsum(3 * inside)])
+        return sparse.csr_array((weights.ravel(), vertices.ravel(), starts), shape=(len(points), len(self)))
+
+    def integration_points(self, region: Any = None) -> pd.DataFrame:
+        """Points, with an `area` each, for integrals over the mesh or over its part inside `region`.
+
+        `region` is a shapely polygon in the mesh's coordinates.
+        """
+        corners = subdivide(self.surface, self.points[self.triangles])
+        areas = self.surface.area(*corners.swapaxes(0, 1))
+        places = np.array(self.surface.coordinates(self.surface.onto(corners.sum(1))))
+        if region is not None:
+            outlines = np.array(self.surface.coordinates(corners.reshape(-1, 3))).reshape(-1, 3, 2)
+            if self.radius is not None:  # keep each triangle in one piece, on the region's side of the dateline
+                middle = (region.bounds[0] + region.bounds[2]) / 2
+                places[:, 0] = (places[:, 0] - middle + 180) % 360 - 180 + middle
+                outlines[..., 0] = (outlines[..., 0] - places[:, :1] + 180) % 360 - 180 + places[:, :1]
+            cells = shapely.polygons(outlines)
+            if shapely.difference(region, shapely.union_all(cells)).area > 1e-3 * region.area:
+                raise InputError("The region reaches outside the mesh. Build the mesh around the whole region.")
+            parts = shapely.intersection(cells, region)
+            share = shapely.area(parts) / shapely.area(cells)
+            kept = share > 1e-9
+            places, areas = shapely.get_coordinates(shapely.centroid(parts[kept])), (areas * share)[kept]
+        return pd.DataFrame(places, columns=list(self.coords)).assign(area=areas)
+
+
+def _surface(coords: Any, radius: float | None) -> Surface:
+    if isinstance(coords, str) or len(coords) != 2:
+        raise InputError(f'coords names two columns, such as ("lon", "lat") or ("x", "y"), not {coords!r}.')
+    names = tuple(name.lower() for name in coords)
+    if names[::-1] in GEOGRAPHIC:
+        raise InputError(f"Longitude comes first: write coords={tuple(coords)[::-1]}.")
+    return Sphere(radius or EARTH_RADIUS_KM) if radius or names in GEOGRAPHIC else Plane()
+
+
+def _embed(surface: Surface, table: Table, coords: Any) -> np.ndarray:
+    coordinates = np.column_stack([table.numbers(name) for name in coords])
+    if isinstance(surface, Sphere):
+        table.refuse(np.abs(coordinates[:, 1]) > 90, coords[1], "is not a latitude in degrees")
+        table.refuse(np.abs(coordinates[:, 0]) > 360, coords[0], "is not a longitude in degrees")
+    return surface.embed(coordinates)
+
+
+def _vertex_points(surface: Surface, vertices: np.ndarray) -> np.ndarray:
+    if vertices.ndim != 2 or vertices.shape[1] not in (2, 3) or not np.isfinite(vertices).all():
+        raise InputError(f"vertices must be finite, with two or three columns; their shape is {vertices.shape}.")
+    if isinstance(surface, Sphere) and vertices.shape[1] == 3:
+        if np.ptp(lengths := np.linalg.norm(vertices, axis=1)) > 1e-3 * lengths.max():
+            raise InputError('These vertices are not on a sphere. For a plane, name its columns: coords=("x", "y").')
+        return surface.onto(vertices)
+    if vertices.shape[1] == 3 and np.ptp(vertices[:, 2]) > 0:
+        raise InputError('These vertices are not in a plane. For a sphere, use coords=("lon", "lat").')
+    names = ("first coordinate", "second coordinate")
+    return _embed(surface, Table.of(dict(zip(names, vertices.T, strict=False)), names), names)
+
+
+def _checked_triangles(triangles: np.ndarray, size: int) -> np.ndarray:
+    if triangles.ndim != 2 or triangles.shape[1] != 3 or not len(triangles) or np.any(triangles % 1):
+        raise InputError(f"triangles must be whole numbers in three columns; their shape is {triangles.shape}.")
+    triangles = triangles.astype(np.int64)
+    if triangles.min() < 0 or triangles.max() >= size:
+        raise InputError(
+            f"triangles refer to vertices {triangles.min()} to {triangles.max()}, but there are {size}, "
+            "counted from 0. Subtract 1 from a mesh made in R."
+        )
+    if (unused := np.setdiff1d(np.arange(size), triangles)).size:
+        raise InputError(f"These vertices are in no triangle: {listed(unused)}.")
+    return triangles

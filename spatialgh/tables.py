@@ -1,0 +1,125 @@
+"""Users' DataFrames and Datasets as flat columns, and results put back in their shape."""
+
+import difflib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from spatialgh.errors import InputError, listed
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Named columns of one length. The frame's index holds the labels that messages call rows by."""
+
+    frame: pd.DataFrame
+    grid: xr.DataArray | None = None  # the shape and coordinates, if the rows are a Dataset's cells
+
+    @classmethod
+    def of(cls, data: Any, needed: Iterable[str], optional: Iterable[str] = ()) -> "Table":
+        """The named columns of a DataFrame, a mapping, or a Dataset, whose variables are broadcast."""
+        if isinstance(data, Table):
+            data.require(needed)
+            return data
+        if isinstance(data, xr.DataArray):
+            data = data.to_dataset(name=data.name or "values")
+        if not isinstance(data, pd.DataFrame | Mapping):
+            raise InputError(f"Data must be a pandas DataFrame or an xarray Dataset, not {type(data).__name__}.")
+        present = list(data.variables if isinstance(data, xr.Dataset) else data)
+        if isinstance(data, pd.DataFrame):
+            present += [name for name in data.index.names if name is not None and name not in present]
+        needed = list(needed)
+        _require(needed, present)
+        names = list(dict.fromkeys([*needed, *(name for name in optional if name in present)]))
+        if isinstance(data, xr.Dataset):
+            return cls._of_dataset(data, names)
+        frame = data if isinstance(data, pd.DataFrame) else pd.DataFrame(data)
+        if repeated := [name for name in names if list(frame.columns).count(name) > 1]:
+            raise InputError(f"The data have more than one column called {listed(repeated)}.")
+        columns = {n: (frame[n] if n in frame else frame.index.get_level_values(n)).to_numpy() for n in names}
+        return cls(pd.DataFrame(columns, index=frame.index))
+
+    @classmethod
+    def _of_dataset(cls, data: xr.Dataset, names: list[str]) -> "Table":
+        used = {dim for name in names for dim in data[name].dims} or set(data.dims)
+        widest = max(data.data_vars.values(), key=lambda variable: variable.ndim, default=data)
+        sizes = {dim: data.sizes[dim] for dim in (*widest.dims, *data.dims) if dim in used}
+        shape = tuple(sizes.values())
+        coords = {name: coord for name, coord in data.coords.items() if set(coord.dims) <= used}
+        columns = {name: data[name].variable.set_dims(sizes).to_numpy().ravel() for name in names}
+        grid = xr.DataArray(np.broadcast_to(False, shape), coords, list(sizes))
+        return cls(pd.DataFrame(columns, index=pd.RangeIndex(grid.size)), grid)
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.frame
+
+    def require(self, names: Iterable[str]) -> None:
+        _require(list(names), list(self.frame))
+
+    def take(self, rows: np.ndarray | slice) -> "Table":
+        return Table(self.frame.iloc[rows])
+
+    def numbers(self, name: str) -> np.ndarray:
+        """A column as floats, with NaN where it is missing. Dates become days since 1970."""
+        column = self.frame[name]
+        if pd.api.types.infer_dtype(column) in ("datetime64", "datetime", "date"):
+            dates = pd.to_datetime(column, utc=True)
+            return ((dates - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)).to_numpy(float, na_value=np.nan)
+        values = pd.to_numeric(column, errors="coerce")
+        self.refuse((values.isna() & column.notna()).to_numpy(), name, "is not a number")
+        return values.to_numpy(float, na_value=np.nan)
+
+    def labels(self, name: str) -> np.ndarray:
+        """A column as text, with "" where it is missing; 3 and 3.0 are one label."""
+        codes, levels = pd.factorize(self.frame[name])
+        texts = [str(int(x) if isinstance(x, float) and x.is_integer() else x) for x in levels.tolist()]
+        return np.array([*texts, ""])[codes]
+
+    def unusable(self, name: str) -> np.ndarray:
+        """Where a column is missing or infinite."""
+        column = self.frame[name]
+        return (column.isna() | column.isin([np.inf, -np.inf])).to_numpy()
+
+    def refuse(self, bad: np.ndarray, name: str, fault: str) -> None:
+        """Raise an error that names the column and the rows, if any row is `bad`."""
+        if bad.any():
+            example = f" (first value: {self.frame[name].to_numpy()[bad][0]})" if name in self else ""
+            raise InputError(f"Column {name!r} {fault} in {self.name_rows(bad)}{example}.")
+
+    def name_rows(self, which: np.ndarray) -> str:
+        return f"row{'s' if which.sum() > 1 else ''} {listed(self.frame.index[which])}"
+
+    def shaped(self, values: np.ndarray, **leading: Any) -> Any:
+        """Values with the rows on their last axis: as they are for a table, labelled for a Dataset."""
+        if self.grid is None:
+            return values
+        labels = {name: np.asarray(axis) for name, axis in leading.items()}
+        shaped = values.reshape(*values.shape[:-1], *self.grid.shape)
+        return xr.DataArray(shaped, {**self.grid.coords, **labels}, [*leading, *self.grid.dims])
+
+    def flat(self, values: Any) -> np.ndarray:
+        """One float for each row, from a scalar or from values shaped like the data."""
+        if self.grid is not None and isinstance(values, xr.DataArray):
+            values = xr.align(values, self.grid, join="right")[0].broadcast_like(self.grid)
+            values = values.transpose(*self.grid.dims)
+        shape = (len(self),) if self.grid is None else self.grid.shape
+        try:
+            return np.broadcast_to(np.asarray(values, dtype=float), shape).ravel()
+        except ValueError as error:
+            raise InputError(f"Give one number, or one for each row: the data's shape is {shape}.") from error
+
+
+def _require(needed: list[str], present: list[Any]) -> None:
+    for name in needed:
+        if name not in present:
+            lowered = {str(column).lower(): column for column in present}
+            close = difflib.get_close_matches(str(name).lower(), lowered, 1)
+            hint = f"Did you mean {lowered[close[0]]!r}?" if close else f"They have: {listed(present, 12)}."
+            raise InputError(f"The data have no column {name!r}. {hint}")
