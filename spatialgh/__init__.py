@@ -1,0 +1,38 @@
+"""Bayesian spatial modelling with transformed Gaussian fields.
+
+Names are imported on first use, since JAX and the plotting libraries take seconds to load.
+"""
+
+from importlib import import_module
+from typing import Any
+
+_HOMES = {
+    "climate.fit": ["StationFit"],
+    "climate.two_step": ["fit_stations"],
+    "distributions": ["Gamma", "POQ", "Rounded", "TukeyGH"],
+    "errors": ["ConvergenceError", "DataWarning", "InputError"],
+    "loading": ["load"],
+    "mesh": ["Mesh"],
+    "model": ["Model"],
+    "results.fit": ["Fit"],
+    "stations.read": ["read_stations"],
+    "terms.effects": ["Categorical", "Constant", "Linear"],
+    "terms.expressions": ["Column", "exp", "log"],
+    "terms.observed": ["Observed", "PointProcess"],
+    "terms.priors": ["OnLink", "range_prior", "sd_prior"],
+    "terms.random": ["AR1", "Harmonics", "IID", "Matern", "Spline"],
+}
+_HOME_OF = {name: module for module, names in _HOMES.items() for name in names}
+__all__ = sorted(_HOME_OF)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "plot":
+        return import_module("spatialgh.plot")
+    if name not in _HOME_OF:
+        raise AttributeError(f"module 'spatialgh' has no attribute {name!r}")
+    return getattr(import_module(f"spatialgh.{_HOME_OF[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "plot"]

@@ -1,6 +1,7 @@
 """The errors and warnings that users are meant to read."""
 
 from collections.abc import Iterable
+from typing import Any
 
 
 class InputError(ValueError):
@@ -27,3 +28,14 @@ def check_choice(name: str, value: object, choices: Iterable[object]) -> None:
     allowed = list(choices)
     if value not in allowed:
         raise InputError(f"{name} must be one of {listed(allowed, 20)}, not {value!r}.")
+
+
+def check_probabilities(name: str, values: Any) -> list[float]:
+    """One probability or several, as a list."""
+    try:
+        levels = [float(value) for value in (values if hasattr(values, "__len__") else [values])]
+    except (TypeError, ValueError):
+        levels = []
+    if not levels or not all(0 < level < 1 for level in levels):
+        raise InputError(f"{name} must lie strictly between 0 and 1, such as 0.95 for 95%, not {values}.")
+    return levels

@@ -41,7 +41,7 @@ class Table:
         if repeated := [name for name in names if list(frame.columns).count(name) > 1]:
             raise InputError(f"The data have more than one column called {listed(repeated)}.")
         columns = {n: (frame[n] if n in frame else frame.index.get_level_values(n)).to_numpy() for n in names}
-        return cls(pd.DataFrame(columns, index=frame.index))
+        return cls(pd.DataFrame({name: _with_plain_dates(column) for name, column in columns.items()}, frame.index))
 
     @classmethod
     def _of_dataset(cls, data: xr.Dataset, names: list[str]) -> "Table":
@@ -69,10 +69,10 @@ class Table:
     def numbers(self, name: str) -> np.ndarray:
         """A column as floats, with NaN where it is missing. Dates become days since 1970."""
         column = self.frame[name]
-        if pd.api.types.infer_dtype(column) in ("datetime64", "datetime", "date"):
-            dates = pd.to_datetime(column, utc=True)
-            return ((dates - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)).to_numpy(float, na_value=np.nan)
         values = pd.to_numeric(column, errors="coerce")
+        if column.dtype.kind == "M" or values.isna().all():
+            dates = pd.to_datetime(column, utc=True, format="ISO8601", errors="coerce")
+            values = (dates - pd.Timestamp("1970-01-01", tz="UTC").as_unit("s")) / pd.Timedelta(1, "D").as_unit("s")
         self.refuse((values.isna() & column.notna()).to_numpy(), name, "is not a number")
         return values.to_numpy(float, na_value=np.nan)
 
@@ -114,6 +114,12 @@ class Table:
             return np.broadcast_to(np.asarray(values, dtype=float), shape).ravel()
         except ValueError as error:
             raise InputError(f"Give one number, or one for each row: the data's shape is {shape}.") from error
+
+
+def _with_plain_dates(column: np.ndarray) -> np.ndarray:
+    if column.dtype == object and pd.api.types.infer_dtype(column) in ("datetime", "date"):
+        return pd.to_datetime(column, utc=True).tz_localize(None).to_numpy()
+    return column
 
 
 def _require(needed: list[str], present: list[Any]) -> None:

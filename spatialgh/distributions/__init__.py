@@ -3,6 +3,7 @@
 from spatialgh.distributions.poq import POQ
 from spatialgh.distributions.quantile import QuantileDistribution
 from spatialgh.distributions.rounded import Rounded
+from spatialgh.distributions.standard import Gamma
 from spatialgh.distributions.tukey import TukeyGH
 
-__all__ = ["POQ", "QuantileDistribution", "Rounded", "TukeyGH"]
+__all__ = ["POQ", "Gamma", "QuantileDistribution", "Rounded", "TukeyGH"]

@@ -1,6 +1,7 @@
 """What all distributions of the form centre + scale * T(u) share, u being a symmetric standard variable."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -12,6 +13,20 @@ from numpyro.distributions.util import promote_shapes, validate_sample
 
 from spatialgh.distributions.inverse import find_root, inverse
 from spatialgh.errors import InputError
+
+
+def log_prob_of_span(log_cdf: Callable[[Array], Array], u: Array) -> Array:
+    """log P(u[0] < U <= u[1]) for a symmetric U: an interval on the right is measured on the left."""
+    outer, inner = _with_ends(log_cdf, jnp.where(u[0] > 0, -u[::-1], u))
+    empty = outer >= inner
+    log_ratio = jnp.where(empty, -1, outer - jnp.where(empty, 0, inner))
+    return jnp.where(empty, -jnp.inf, inner + jnp.log(-jnp.expm1(log_ratio)))
+
+
+def _with_ends(log_cdf: Callable[[Array], Array], u: Array) -> Array:
+    """`log_cdf(u)`, with derivatives of zero where u is infinite."""
+    end = jnp.isinf(u)
+    return jnp.where(end, jnp.where(u < 0, -jnp.inf, 0), log_cdf(jnp.where(end, 0, u)))
 
 
 class QuantileDistribution(Distribution):
@@ -87,10 +102,6 @@ class QuantileDistribution(Distribution):
         finite = end & jnp.isfinite(bound)
         return jnp.where(end & ~finite, u, centre + scale * jnp.where(finite, bound, inside))
 
-    def _log_cdf_at(self, u: Array) -> Array:
-        end = jnp.isinf(u)
-        return jnp.where(end, jnp.where(u < 0, -jnp.inf, 0), self._base_log_cdf(jnp.where(end, 0, u)))
-
     def _log_prob_at(self, u: Array) -> Array:
         u, _, scale, *shape = self._with_parameters(u)
         end = jnp.isinf(u)
@@ -103,7 +114,7 @@ class QuantileDistribution(Distribution):
 
     @jax.jit
     def log_cdf(self, value: ArrayLike) -> Array:
-        return self._log_cdf_at(self._to_base(value))
+        return _with_ends(self._base_log_cdf, self._to_base(value))
 
     def cdf(self, value: ArrayLike) -> Array:
         return jnp.exp(self.log_cdf(value))
@@ -130,12 +141,7 @@ class QuantileDistribution(Distribution):
     def log_prob_between(self, low: ArrayLike, high: ArrayLike) -> Array:
         """log P(low < Y <= high), accurate in both tails. Either end may be infinite."""
         ends = jnp.broadcast_arrays(self._with_parameters(low)[0], high, jnp.zeros(self.batch_shape, bool))
-        u = self._to_base(jnp.stack(ends[:2]))
-        # The standard variable is symmetric, so an interval on the right can be measured on the left.
-        outer, inner = self._log_cdf_at(jnp.where(u[0] > 0, -u[::-1], u))
-        empty = outer >= inner
-        log_ratio = jnp.where(empty, -1, outer - jnp.where(empty, 0, inner))
-        return jnp.where(empty, -jnp.inf, inner + jnp.log(-jnp.expm1(log_ratio)))
+        return log_prob_of_span(self._base_log_cdf, self._to_base(jnp.stack(ends[:2])))
 
     def central_interval(self, level: ArrayLike) -> tuple[Array, Array]:
         """The interval of probability `level` that leaves the same probability on each side."""

@@ -8,11 +8,13 @@ from jax.typing import ArrayLike
 from numpyro.distributions import Distribution, constraints
 from numpyro.distributions.util import validate_sample
 
-from spatialgh.distributions.quantile import QuantileDistribution
+from spatialgh.distributions.interval import log_prob_between
 
 
 class Rounded(Distribution):
-    """A g-and-h or POQ variable rounded to the nearest multiple of `step`.
+    """A variable rounded to the nearest multiple of `step`.
+
+    `base` is a TukeyGH, POQ, Normal, LogNormal, Logistic, Exponential or Weibull distribution.
 
     `log_prob(value)` is the log probability of the interval of width `step` centred on `value`.
     """
@@ -22,7 +24,7 @@ class Rounded(Distribution):
     pytree_data_fields = ("base", "step")
 
     def __init__(
-        self, base: QuantileDistribution, step: ArrayLike, *, validate_args: bool | None = None
+        self, base: Distribution, step: ArrayLike, *, validate_args: bool | None = None
     ) -> None:
         self.base, self.step = base, step
         batch_shape = jnp.broadcast_shapes(base.batch_shape, jnp.shape(step))
@@ -30,7 +32,7 @@ class Rounded(Distribution):
 
     @validate_sample
     def log_prob(self, value: ArrayLike) -> Array:
-        return self.base.log_prob_between(value - self.step / 2, value + self.step / 2)
+        return log_prob_between(self.base, value - self.step / 2, value + self.step / 2)
 
     def cdf(self, value: ArrayLike) -> Array:
         # The nudge keeps a multiple of the step, such as 0.3 = 2.9999999999999996 * 0.1, on its own point.

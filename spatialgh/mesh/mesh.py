@@ -136,6 +136,11 @@ class Mesh:
         """The sphere's radius; None on the plane."""
         return getattr(self.surface, "radius", None)
 
+    @property
+    def is_open(self) -> bool:
+        """Whether it has a boundary. By Euler's formula, a whole sphere has 2n - 4 triangles."""
+        return len(self.triangles) < 2 * len(self) - 4 or self.radius is None
+
     @cached_property
     def mass(self) -> np.ndarray:
         """The lumped mass matrix's diagonal: the area that each vertex stands for."""

@@ -35,6 +35,17 @@ class Design:
         joined = sparse.csr_array(parts, shape=(self.rows, self.stacked.shape[1]))
         return joined.T @ joined
 
+    def common_links(self) -> sparse.coo_array:
+        """Entries between every latent value and those that most rows use, such as an intercept.
+
+        The factor fills in there anyway, and with them new rows seldom leave the pattern.
+        """
+        size = self.stacked.shape[1]
+        common = np.flatnonzero(np.bincount(self.stacked.indices, minlength=size) > self.rows / 2)
+        pairs = np.repeat(common, size), np.tile(np.arange(size), len(common))
+        entries = np.maximum(*pairs), np.minimum(*pairs)
+        return sparse.coo_array((np.ones(len(pairs[0]), bool), entries), shape=(size, size))
+
     def on(self, pattern: Pattern) -> "PlacedDesign":
         """Look up, once, where each pair of a row's entries falls on `pattern`."""
         lengths = np.diff(self.starts)

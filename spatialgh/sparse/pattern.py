@@ -1,5 +1,6 @@
 """The non-zero pattern that a family of symmetric matrices shares."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -51,6 +52,13 @@ class Pattern:
         """The values of a symmetric matrix whose entries all lie on the pattern."""
         keys, data = _lower(matrix)
         return np.bincount(np.searchsorted(self.keys, keys), data, len(self.keys))
+
+    def multiplier(self, values: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        """Multiplication by the symmetric matrix with these values, without building its upper triangle."""
+        parts = (values * self.multiplicity / 2, self.rows, self.column_start)
+        half = sparse.csc_array(parts, shape=(self.size, self.size))
+        mirrored = half.T
+        return lambda x: half @ x + mirrored @ x
 
     def matrix(self, values: np.ndarray) -> sparse.csc_array:
         """The full symmetric matrix with these values."""

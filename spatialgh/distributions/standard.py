@@ -1,0 +1,69 @@
+"""What modelling needs and NumPyro's own families lack."""
+
+from typing import Any, ClassVar
+
+import jax.numpy as jnp
+import numpyro.distributions as dist
+from jax import Array
+from jax.scipy.special import betainc, xlogy
+from jax.typing import ArrayLike
+from numpyro.distributions import constraints
+
+from spatialgh.errors import InputError
+
+
+class Gamma(dist.Gamma):
+    """The gamma distribution by its mean, with variance mean^2 / concentration."""
+
+    arg_constraints: ClassVar[dict[str, Any]] = {  # type: ignore[misc]
+        "mean": constraints.positive,
+        "concentration": constraints.positive,
+    }
+
+    def __init__(self, mean: ArrayLike, concentration: ArrayLike, *, validate_args: bool | None = None) -> None:
+        super().__init__(concentration, concentration / mean, validate_args=validate_args)
+
+    @classmethod
+    def gather_pytree_data_fields(cls) -> tuple[str, ...]:
+        return dist.Gamma.gather_pytree_data_fields()
+
+
+class PointIntensity(dist.Distribution):
+    """One row of a Poisson process's likelihood: an event (value 1), or a piece of the domain (value 0)."""
+
+    arg_constraints: ClassVar[dict[str, Any]] = {  # type: ignore[misc]
+        "intensity": constraints.positive,
+        "area": constraints.nonnegative,
+    }
+    support = constraints.boolean
+
+    def __init__(self, intensity: ArrayLike, area: ArrayLike, *, validate_args: bool | None = None) -> None:
+        self.intensity, self.area = intensity, area
+        shape = jnp.broadcast_shapes(jnp.shape(intensity), jnp.shape(area))
+        super().__init__(shape, validate_args=validate_args)
+
+    def log_prob(self, value: ArrayLike) -> Array:
+        return xlogy(value, self.intensity) - self.area * self.intensity
+
+
+def cdf(distribution: Any, value: Array) -> Array:
+    """The CDF at any real value, also outside the support and for the binomial."""
+    support = distribution.support
+    if support.is_discrete:
+        value = jnp.floor(value)
+    binary = isinstance(distribution, dist.BernoulliLogits | dist.BernoulliProbs)
+    low = 0 if binary else getattr(support, "lower_bound", -jnp.inf)
+    high = 1 if binary else getattr(support, "upper_bound", jnp.inf)
+    under, over = (value < low) if support.is_discrete else (value <= low), value >= high
+    value = jnp.where(under | over, support.feasible_like(value), value)
+    if binary or isinstance(distribution, dist.BinomialLogits | dist.BinomialProbs):
+        inside = betainc(high - value, value + 1, 1 - distribution.probs)
+    else:
+        try:
+            inside = distribution.cdf(value)
+        except NotImplementedError as error:
+            raise InputError(
+                f"NumPyro gives no CDF for {type(distribution).__name__}. "
+                "Its predictions have log_prob and sample, from which to estimate the rest."
+            ) from error
+    return jnp.where(under, 0, jnp.where(over, 1, inside))

@@ -1,0 +1,69 @@
+"""Files in and out: atomic writes, and the header that marks a stored fit."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+
+import xarray as xr
+
+from spatialgh.errors import InputError
+
+FORMAT_VERSION = 1
+PathLike = str | os.PathLike[str]
+
+
+def check_writable(path: PathLike) -> Path:
+    """Refuse an output path now that would fail after the work is done."""
+    target = Path(path).expanduser()
+    if target.is_dir():
+        raise InputError(f"{path} is a folder. Name a file to write.")
+    if not target.parent.is_dir():
+        raise InputError(f"Cannot write {path}: the folder {target.parent} does not exist.")
+    return target
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[Path]:
+    """A temporary path that replaces `path` once it is written whole."""
+    target = check_writable(path).resolve()
+    draft = target.with_name(f".{target.stem}.{uuid.uuid4().hex[:8]}{target.suffix}")
+    try:
+        yield draft
+        with draft.open("rb+") as written:
+            os.fsync(written.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_netcdf(dataset: xr.Dataset, path: PathLike) -> None:
+    packed = {name: {"zlib": True, "complevel": 1} for name, v in dataset.data_vars.items() if v.dtype.kind in "fiu"}
+    with replacing(path) as draft:
+        dataset.drop_encoding().to_netcdf(draft, engine="netcdf4", encoding=packed)
+
+
+def open_netcdf(path: PathLike) -> xr.Dataset:
+    if not Path(path).expanduser().is_file():
+        raise InputError(f"There is no file {path}.")
+    try:
+        return xr.open_dataset(path, engine="netcdf4", decode_timedelta=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path} cannot be read as NetCDF. It may be cut short, or of another kind: {error}") from error
+
+
+def save_fit(dataset: xr.Dataset, kind: str, path: PathLike) -> None:
+    header = {"spatialgh_kind": kind, "spatialgh_format": FORMAT_VERSION, "source": f"spatialgh {version('spatialgh')}"}
+    write_netcdf(dataset.assign_attrs(header), path)
+
+
+def open_fit(path: PathLike) -> tuple[str, xr.Dataset]:
+    """The kind and the contents of a stored fit."""
+    with open_netcdf(path) as dataset:
+        if "spatialgh_kind" not in dataset.attrs:
+            raise InputError(f"{path} is not a fit. Write one with `spatialgh fit` or fit.save().")
+        if dataset.attrs["spatialgh_format"] > FORMAT_VERSION:
+            raise InputError(f"{path} was written by a newer release ({dataset.attrs['source']}). Upgrade to open it.")
+        return dataset.attrs["spatialgh_kind"], dataset.load()

@@ -1,0 +1,1 @@
+"""Inference: the marginal posterior of the outer parameters, its mode, and approximations around it."""

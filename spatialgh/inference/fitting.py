@@ -1,0 +1,62 @@
+"""From a problem to its posterior."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from spatialgh.errors import ConvergenceError
+from spatialgh.inference.laplace import around_mode, at_mode
+from spatialgh.inference.optimise import Objective, find_mode
+from spatialgh.inference.posterior import Posterior
+from spatialgh.inference.refine import refined
+from spatialgh.sparse import NotPositiveDefiniteError
+from spatialgh.terms.problem import Problem
+
+METHODS = {"map": at_mode, "laplace": around_mode}
+MOST_REFINEMENTS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Start:
+    """Where a search begins. `covariance` is a guess at the outer parameters', if there is one."""
+
+    latent: np.ndarray
+    outer: np.ndarray
+    covariance: np.ndarray | None = None
+
+    @classmethod
+    def like(cls, earlier: Posterior, problem: Problem) -> "Start":
+        """The default start, with whatever an earlier fit has under the same names and sizes."""
+        old, new = earlier.problem.layout, problem.layout
+        latent, outer = new.start()
+        values = {parameter.name: old.value(parameter, earlier.outer_mode) for parameter in old.outer}
+        for index, parameter in enumerate(new.outer):
+            if np.isfinite(raw := parameter.link.raw(values.get(parameter.name, np.nan))):
+                outer[index] = raw
+        parts = {(block.name, block.size): old.slices[key] for key, block in old.blocks.items()}
+        for key, block in new.blocks.items():
+            if (block.name, block.size) in parts and block.field:
+                latent[new.slices[key]] = earlier.modes.mean(0)[parts[block.name, block.size]]
+        same = list(values) == [parameter.name for parameter in new.outer]
+        return cls(latent, outer, earlier.outer_covariance if same else None)
+
+
+def infer(problem: Problem, method: str, start: Start | None = None) -> Posterior:
+    """Find the outer parameters' mode, refine default meshes, and approximate the posterior by `method`."""
+    start = start or Start(*problem.layout.start())
+    objective, outer, covariance = Objective(problem, start.latent), start.outer, start.covariance
+    adaptive = any(block.field and block.field.mesh.recipe for block in problem.layout.blocks.values())
+    try:
+        for _ in range(MOST_REFINEMENTS if adaptive else 0):
+            rough, covariance = find_mode(objective, outer, covariance, tolerance=0.3)
+            outer, finer = rough.outer, refined(objective.problem, rough)
+            if finer is None:
+                break
+            objective = Objective(objective.problem.with_layout(finer[0]), finer[1])
+        mode, covariance = find_mode(objective, outer, covariance, 1e-5 if method == "map" else 1e-3)
+        return METHODS[method](objective, mode, covariance)
+    except (ConvergenceError, NotPositiveDefiniteError) as error:
+        raise ConvergenceError(
+            f"The fit did not converge. {error} Look for outliers and for terms that repeat each other, "
+            "or give the parameters that the data cannot settle a firmer prior or a fixed value."
+        ) from error

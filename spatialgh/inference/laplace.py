@@ -1,0 +1,89 @@
+"""MAP and Laplace fits: the posterior at the outer parameters' mode, or averaged around it."""
+
+import numpy as np
+
+from spatialgh.errors import ConvergenceError
+from spatialgh.inference.marginal import Point
+from spatialgh.inference.optimise import Objective, find_mode
+from spatialgh.inference.posterior import Posterior
+
+MOST_ROUNDS = 6
+WIDEST_SD = 3.0  # of a raw parameter; their priors are all narrower unless a user says otherwise
+
+
+def at_mode(objective: Objective, mode: Point, guess: np.ndarray) -> Posterior:
+    """The posterior given the mode, with the outer parameters' covariance from the curvature there."""
+    covariance = guess
+    for _ in range(MOST_ROUNDS if len(guess) else 0):
+        root = np.linalg.cholesky(covariance)
+        _, curvature, slope = _probe(objective, mode.outer, root, 0.02)
+        covariance = _inverse(root, curvature, floor=0.01)
+        if mode.gradient @ covariance @ mode.gradient < 1e-4 or abs(slope @ slope) < 1e-4:
+            break
+        mode, covariance = find_mode(objective, mode.outer, covariance)
+    rows = (mode.outer[None], mode.mode[None], mode.mean[None])
+    return Posterior(objective.problem, mode.outer, mode.outer, covariance, *rows, mode.value, mode.covariance)
+
+
+def around_mode(objective: Objective, mode: Point, guess: np.ndarray) -> Posterior:
+    """The posterior averaged over the outer parameters.
+
+    Their Gaussian is fitted to gradients at points that are spread as it is itself: its mean is where
+    the average gradient vanishes, and its precision the average curvature. So it follows a skewed
+    posterior better than the curvature at the mode does.
+    """
+    if not len(guess):
+        return at_mode(objective, mode, guess)
+    mean, covariance = mode.outer, guess
+    for attempt in range(MOST_ROUNDS):
+        root = np.linalg.cholesky(covariance)
+        points, curvature, slope = _probe(objective, mean, root, 1.0)
+        values = np.linalg.eigvalsh(curvature)
+        covariance = _inverse(root, curvature, floor=0.2)
+        shift = covariance @ np.linalg.solve(root.T, slope)
+        distance = np.abs(np.linalg.solve(root, shift)).max()
+        mean = mean + shift / max(1, distance)
+        if distance < 0.6 and 0.5 < values[0] <= values[-1] < 2:
+            break
+        if attempt:  # a second miss suggests overshooting, so meet halfway
+            covariance = _inverse(root, _power(curvature, 0.5), floor=0.2)
+    outer, modes, means = (np.array([getattr(p, name) for p in points]) for name in ("outer", "mode", "mean"))
+    latent_covariance = np.mean([point.covariance for point in points], axis=0)
+    return Posterior(objective.problem, mode.outer, mean, covariance, outer, modes, means, mode.value, latent_covariance)
+
+
+def _probe(
+    objective: Objective, centre: np.ndarray, root: np.ndarray, radius: float
+) -> tuple[list[Point], np.ndarray, np.ndarray]:
+    """Points with mean `centre` and covariance radius^2 root root', and the whitened curvature and slope.
+
+    The 2d points are plus and minus the rows of a Hartley matrix, whose entries are at most sqrt(2):
+    no single parameter is pushed far. A pair that leaves the approximation's domain is drawn inwards.
+    """
+    angles = 2 * np.pi * np.outer(*[np.arange(len(centre))] * 2) / len(centre)
+    points, steps, changes, slopes = [], [], [], []
+    for direction in np.cos(angles) + np.sin(angles):
+        for step in np.outer(radius * 0.5 ** np.arange(6), direction):
+            plus = objective.attempt(centre + root @ step)
+            minus = plus and objective.attempt(centre - root @ step)
+            if plus and minus:
+                break
+        else:
+            raise ConvergenceError("The marginal posterior breaks down right beside its mode.")
+        points += [plus, minus]
+        steps.append(step)
+        changes.append((minus.gradient - plus.gradient) @ root / 2)
+        slopes.append((minus.gradient + plus.gradient) @ root / 2)
+    curvature = np.linalg.solve(steps, changes)
+    return points, (curvature + curvature.T) / 2, np.mean(slopes, axis=0)
+
+
+def _power(curvature: np.ndarray, power: float, floor: float = 0.01) -> np.ndarray:
+    values, vectors = np.linalg.eigh(curvature)
+    return vectors * np.maximum(values, floor) ** power @ vectors.T
+
+
+def _inverse(root: np.ndarray, curvature: np.ndarray, floor: float) -> np.ndarray:
+    covariance = root @ _power(curvature, -1, floor) @ root.T
+    values, vectors = np.linalg.eigh(covariance)
+    return vectors * np.minimum(values, WIDEST_SD**2) @ vectors.T

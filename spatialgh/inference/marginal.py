@@ -1,0 +1,153 @@
+"""Laplace's approximation to the marginal posterior of the outer parameters psi, with its exact gradient.
+
+With xhat the mode of the latent vector and H = Q + sum_i A_i' W_i A_i the curvature there,
+
+    log p(psi, y) = sum_i l_i - xhat' Q xhat / 2 + (log|Q| - log|H|) / 2 + log p(psi).
+
+The gradient takes one selected inverse, and one solve for the dependence of log|H| on xhat.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from spatialgh.errors import ConvergenceError
+from spatialgh.sparse import Factor, NotPositiveDefiniteError
+from spatialgh.terms.precision import Prior
+from spatialgh.terms.priors import log_prior
+from spatialgh.terms.problem import Problem
+
+MOST_NEWTON_STEPS = 200
+TOLERANCE = 1e-7  # of the Newton decrement: the squared distance from the mode, in posterior sds
+
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    """The marginal posterior at one value of the raw outer parameters."""
+
+    outer: np.ndarray
+    value: float
+    gradient: np.ndarray
+    mode: np.ndarray
+    mean: np.ndarray  # the mode, corrected for skewness to second order
+    covariance: np.ndarray  # H^-1 on the problem's pattern
+
+
+class Expansion(NamedTuple):
+    """The log joint density around a latent vector."""
+
+    latent: np.ndarray
+    value: float
+    gradient: np.ndarray
+    leaves: list[np.ndarray]
+    curvatures: list[np.ndarray]
+
+
+class Conditional:
+    """The latent vector's posterior given the outer parameters."""
+
+    def __init__(self, problem: Problem, outer: np.ndarray) -> None:
+        self.problem, self.outer = problem, outer
+        self.prior: Prior = problem.structure.at(outer)
+        self.times_prior = problem.pattern.multiplier(self.prior.values)
+
+    def expand(self, latent: np.ndarray) -> Expansion:
+        gradient = -self.times_prior(latent)
+        value, leaves, curvatures = latent @ gradient / 2, [], []
+        for likelihood in self.problem.likelihoods:
+            leaves.append(likelihood.predictors.leaves(latent, self.outer))
+            part, slope, curvature = likelihood.expansion(leaves[-1])
+            value, gradient = value + part, gradient + likelihood.predictors.design.transpose(slope)
+            curvatures.append(curvature)
+        return Expansion(latent, value if np.isfinite(gradient).all() else -np.inf, gradient, leaves, curvatures)
+
+    def hessian(self, curvatures: list[np.ndarray]) -> np.ndarray:
+        parts = zip(self.problem.designs, curvatures, strict=True)
+        return self.prior.values + sum(design.gram(curvature) for design, curvature in parts)
+
+    def factor(self, curvatures: list[np.ndarray]) -> Factor:
+        return self.problem.cholesky.factor(self.hessian(curvatures))
+
+    def mode(self, *starts: np.ndarray) -> tuple[Expansion, Factor, np.ndarray]:
+        """The expansion at the mode, the factor of H there, and the tiny Newton step that remains.
+
+        The search begins at the first of `starts` where the data have a positive density.
+        """
+        here = next((e for e in map(self.expand, starts) if np.isfinite(e.value)), None)
+        if here is None:
+            raise ConvergenceError("Some observations have no density at the starting values.")
+        for _ in range(MOST_NEWTON_STEPS):
+            factor, exact = self._damped_factor(here.curvatures)
+            step = factor.solve(here.gradient)
+            decrement = step @ here.gradient
+            if self.problem.quadratic:
+                return self.expand(here.latent + step), factor, 0 * step
+            if decrement < TOLERANCE:
+                if exact:
+                    return here, factor, step
+                break
+            here = self._line_search(here, step, decrement)
+        raise ConvergenceError("The latent values have no clear mode.")
+
+    def _damped_factor(self, curvatures: list[np.ndarray]) -> tuple[Factor, bool]:
+        """The factor of H if it has one; else with the rows' negative curvature taken out, in two stages."""
+        try:
+            return self.factor(curvatures), True
+        except NotPositiveDefiniteError:
+            convex = [_without_negative_part(curvature) for curvature in curvatures]
+        try:
+            return self.factor([0.7 * a + 0.3 * b for a, b in zip(curvatures, convex, strict=True)]), False
+        except NotPositiveDefiniteError:
+            return self.factor(convex), False
+
+    def _line_search(self, here: Expansion, step: np.ndarray, decrement: float) -> Expansion:
+        noise = 1e-13 * abs(here.value)
+        for length in 0.4 ** np.arange(25):
+            trial = self.expand(here.latent + length * step)
+            if trial.value >= here.value + 0.05 * length * decrement - noise:
+                return trial
+        raise ConvergenceError("Newton's method found no better latent values.")
+
+
+def _without_negative_part(curvature: np.ndarray) -> np.ndarray:
+    if curvature.shape[1] == 1:
+        return np.abs(curvature)
+    size = np.sqrt(np.abs(np.einsum("ikk->ik", curvature)).mean(0)) + 1e-150
+    sizes = np.outer(size, size)
+    values, vectors = np.linalg.eigh(curvature / sizes)
+    return (vectors * np.maximum(values, 0)[:, None]) @ vectors.swapaxes(1, 2) * sizes
+
+
+def evaluate(problem: Problem, outer: np.ndarray, *starts: np.ndarray) -> Point:
+    """The marginal posterior at `outer`; the search for the latent mode begins at one of `starts`."""
+    conditional = Conditional(problem, outer)
+    at, factor, remainder = conditional.mode(*starts)
+    prior, pattern = conditional.prior, problem.pattern
+    covariance = factor.selected_inverse()
+    value, gradient = log_prior(problem.layout.outer, outer)
+    value += at.value + (prior.log_determinant - factor.log_determinant) / 2
+
+    rows = list(zip(problem.likelihoods, problem.designs, at.leaves, strict=True))
+    pull = -conditional.times_prior(at.latent) - at.gradient  # becomes the gradient of -log|H| / 2 in x
+    for likelihood, design, leaves in rows:
+        cotangent = likelihood.pull_back(leaves, design.covariances(covariance))
+        gradient = gradient + likelihood.predictors.outer_gradient(cotangent)
+        pull += design.design.transpose(cotangent[list(likelihood.predictors.inner)].T)
+
+    shift = np.zeros_like(pull)
+    if not problem.quadratic:
+        shift = factor.solve(pull)
+        value += pull @ remainder
+        for likelihood, design, leaves in rows:
+            change = likelihood.gradient_change(leaves, design.design.apply(shift + remainder))
+            gradient = gradient + likelihood.predictors.outer_gradient(change)
+
+    mode = at.latent + remainder
+    i, j = pattern.rows, pattern.columns
+    mean = mode + shift
+    second_moment = covariance + mean[i] * mean[j] - (0 if problem.quadratic else shift[i] * shift[j])
+    gradient = gradient + prior.gradient(-pattern.multiplicity * second_moment / 2)
+    if not np.isfinite(gradient).all() or not np.isfinite(value):
+        raise ConvergenceError("The marginal posterior is not finite.")
+    return Point(outer, value, gradient, mode, mean, covariance)

@@ -1,0 +1,115 @@
+"""The mode of the outer parameters' marginal posterior, by a quasi-Newton method."""
+
+import numpy as np
+
+from spatialgh.errors import ConvergenceError
+from spatialgh.inference.marginal import Point, evaluate
+from spatialgh.sparse import NotPositiveDefiniteError
+from spatialgh.terms.problem import Problem
+
+MOST_STEPS = 300
+LONGEST_STEP = 1.5  # in any raw parameter
+
+
+class Objective:
+    """The marginal posterior. It remembers latent modes, to start each search close to its answer."""
+
+    def __init__(self, problem: Problem, latent: np.ndarray) -> None:
+        self.problem, self.latent = problem, latent
+        self.visited: list[tuple[np.ndarray, np.ndarray]] = []
+        self.evaluations = 0
+
+    def __call__(self, outer: np.ndarray) -> Point:
+        self.evaluations += 1
+        with np.errstate(all="ignore"):
+            point = evaluate(self.problem, outer, *self._starts(outer), self.latent)
+        if not self.problem.quadratic:
+            self.visited = [*self.visited[-2 * len(outer) - 2 :], (outer, point.mode)]
+        return point
+
+    def attempt(self, outer: np.ndarray) -> Point | None:
+        """None where the approximation does not exist."""
+        try:
+            return self(outer)
+        except (ConvergenceError, NotPositiveDefiniteError, OverflowError, ZeroDivisionError):
+            return None
+
+    def _starts(self, outer: np.ndarray) -> list[np.ndarray]:
+        """A linear prediction from nearby modes, weighted by their nearness, and then the nearest itself."""
+        if not self.visited:
+            return []
+        places, modes = map(np.array, zip(*self.visited, strict=True))
+        nearest = np.linalg.norm(places - outer, axis=1).argmin()
+        offsets, target = places - places[nearest], outer - places[nearest]
+        # A mode that is far from the target brings a second-order error, which this ridge weighs.
+        error = (offsets**2).sum(1) * ((places - outer) ** 2).sum(1) + 1e-7
+        weights = np.linalg.solve(offsets @ offsets.T + np.diag(error), offsets @ target)
+        return [modes[nearest] + weights @ (modes - modes[nearest]), modes[nearest]]
+
+
+def find_mode(
+    objective: Objective, start: np.ndarray, covariance: np.ndarray | None = None, tolerance: float = 1e-5
+) -> tuple[Point, np.ndarray]:
+    """The mode, and BFGS's estimate of the inverse curvature there.
+
+    `tolerance` bounds the squared distance from the mode, in posterior standard deviations.
+    """
+    here = objective(start)
+    if not len(start):
+        return here, np.zeros((0, 0))
+    fresh = covariance is None
+    inverse = _inverse_curvature(objective, here) if covariance is None else covariance
+    for _ in range(MOST_STEPS):
+        step = inverse @ here.gradient
+        decrement = step @ here.gradient
+        if decrement < tolerance:
+            return here, inverse
+        there = _line_search(objective, here, step * min(1, LONGEST_STEP / np.abs(step).max()))
+        if there is None:
+            if fresh and decrement < 0.01:  # as near as the noise in the values allows
+                return here, inverse
+            if fresh:
+                break
+            inverse, fresh = _inverse_curvature(objective, here), True
+            continue
+        inverse, fresh = _updated(inverse, there.outer - here.outer, here.gradient - there.gradient), False
+        here = there
+    layout = objective.problem.layout
+    worst = layout.outer[np.abs(here.gradient * np.sqrt(np.diag(inverse))).argmax()]
+    raise ConvergenceError(f"The search stopped with {worst.name} at {layout.value(worst, here.outer):.3g}, still moving.")
+
+
+def _line_search(objective: Objective, here: Point, step: np.ndarray) -> Point | None:
+    slope, length = step @ here.gradient, 1.0
+    for _ in range(10):
+        there = objective.attempt(here.outer + length * step)
+        if there is None:
+            length /= 4
+            continue
+        gain = there.value - here.value
+        if gain >= 1e-3 * length * slope - 1e-12 * abs(here.value):
+            return there
+        length *= np.clip(length * slope / (2 * (length * slope - gain)), 0.1, 0.6)
+    return None
+
+
+def _updated(inverse: np.ndarray, move: np.ndarray, change: np.ndarray) -> np.ndarray:
+    """The BFGS update. Where the curvature was overestimated throughout, the whole matrix grows first."""
+    bend = move @ change
+    if bend <= 1e-10 * np.linalg.norm(move) * np.linalg.norm(change):
+        return 2 * inverse
+    inverse = inverse * np.clip(bend / (change @ inverse @ change), 1, 2)
+    projector = np.eye(len(move)) - np.outer(move, change) / bend
+    return projector @ inverse @ projector.T + np.outer(move, move) / bend
+
+
+def _inverse_curvature(objective: Objective, here: Point) -> np.ndarray:
+    """From forward differences of the gradient, made positive definite."""
+    size = len(here.outer)
+    curvature = np.diag(np.abs(here.gradient) + 1)
+    for index, step in enumerate(np.eye(size) * np.where(here.gradient < 0, -1e-2, 1e-2)):
+        if (there := objective.attempt(here.outer + step)) is not None:
+            curvature[index] = (here.gradient - there.gradient) / step[index]
+    values, vectors = np.linalg.eigh((curvature + curvature.T) / 2)
+    floor = np.abs(vectors.T @ here.gradient) / LONGEST_STEP + 0.1
+    return vectors / np.maximum(np.abs(values), floor) @ vectors.T

@@ -1,0 +1,94 @@
+"""Refining default meshes until they stop mattering.
+
+Linear interpolation on edges of length h misses about 0.1 (kappa h)^2 of a Matern field's variance.
+Intervals cover once that is small beside the posterior variance of the predictor that the field is in.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from spatialgh.inference.marginal import Point
+from spatialgh.mesh import Mesh
+from spatialgh.mesh.build import diameter, vertex_count
+from spatialgh.terms.axes import Field
+from spatialgh.terms.blocks import Block
+from spatialgh.terms.layout import Layout
+from spatialgh.terms.problem import Problem
+
+MISSED_SHARE = 0.07  # of the posterior variance
+MOST_VALUES = 60_000  # inner vertices, times the copies that are solved together
+
+
+@dataclass(frozen=True)
+class Resolution:
+    """How well a field's mesh resolves it. Lengths are in the mesh's units."""
+
+    key: str
+    name: str
+    range: float
+    edge: float
+    needed_edge: float
+    missed_share: float
+
+
+def resolutions(problem: Problem, outer: np.ndarray, covariance: np.ndarray) -> list[Resolution]:
+    layout, found = problem.layout, []
+    variances = [np.einsum("ikk->ki", design.covariances(covariance)) for design in problem.designs]
+    for key, block in layout.blocks.items():
+        if block.field is None:
+            continue
+        mesh, ratios, areas = block.field.mesh, [], []
+        for likelihood, by_leaf in zip(problem.likelihoods, variances, strict=True):
+            for leaf, variance in zip(likelihood.predictors.inner, by_leaf, strict=True):
+                part = likelihood.predictors.matrices[leaf][:, layout.slices[key]]
+                if part.nnz:
+                    weight = _squared_weights(part, len(mesh))
+                    ratios.append(variance[weight > 0] / weight[weight > 0])
+                    areas.append(mesh.mass[part.indices % len(mesh)])
+        if not ratios:
+            continue
+        reach, sd = layout.value(block.field.parameter, outer), layout.value(block.sd, outer)
+        edge = float(np.sqrt(np.median(np.concatenate(areas)) / (3**0.5 / 2)))
+        missed = sd**2 * min(0.8 * (edge / reach) ** 2, 1)
+        total = float(np.median(np.concatenate(ratios))) + missed
+        needed = reach * np.sqrt(MISSED_SHARE * total / (0.8 * sd**2))
+        found.append(Resolution(key, block.name, reach, edge, max(needed, edge * (missed < MISSED_SHARE * total)), missed / total))
+    return found
+
+
+def _squared_weights(design: sparse.csr_array, vertices: int) -> np.ndarray:
+    """The squared factor by which each row takes the field, summed over the field's copies."""
+    merged = sparse.csr_array((design.data, design.indices // vertices, design.indptr), copy=True)
+    merged.sum_duplicates()
+    return merged.power(2).sum(1)
+
+
+def refined(problem: Problem, point: Point) -> tuple[Layout, np.ndarray] | None:
+    """The layout on finer meshes and the latent mode carried over to it; None if no mesh needs that."""
+    layout = problem.layout
+    meshes, moved = {}, {key: point.mode[part] for key, part in layout.slices.items()}
+    for found in resolutions(problem, point.outer, point.covariance):
+        block = layout.blocks[found.key]
+        if (mesh := _finer(block, found)) is not None and block.field is not None:
+            meshes[found.key], old = mesh, block.field.mesh
+            projector = old.projector(dict(zip(old.coords, mesh.vertices.T, strict=True)))
+            moved[found.key] = (moved[found.key].reshape(-1, len(old)) @ projector.T).ravel()
+    return (layout.on_meshes(meshes), np.concatenate(list(moved.values()))) if meshes else None
+
+
+def _finer(block: Block, found: Resolution) -> Mesh | None:
+    assert block.field is not None
+    mesh = block.field.mesh
+    if (recipe := mesh.recipe) is None:
+        return None
+    # Coupled copies fill in, so they count for more than their number.
+    copies = np.prod([axis.size ** (1.4 if axis.couples else 1.0) for axis in block.axes[:-1]])
+    finest = np.sqrt(vertex_count(recipe.region.area(), 1) * copies / MOST_VALUES)
+    edge = min(max(found.needed_edge, finest, recipe.edge / 5), recipe.edge)
+    span = diameter(mesh.surface, recipe.region.outline)
+    if edge > 0.85 * recipe.edge and recipe.margin > min(found.range, span) / 2:
+        return None
+    margin = max(min(1.5 * found.range, 2 * span), recipe.margin)
+    return mesh.rebuilt(edge, margin, max(found.range / 2, 3 * edge))

@@ -1,0 +1,130 @@
+"""The model: observed columns, fitted, simulated and cross-validated."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+
+from spatialgh.errors import InputError, check_choice
+from spatialgh.float64 import in_float64
+from spatialgh.folds import assign_folds
+from spatialgh.inference.fitting import METHODS, Start, infer
+from spatialgh.progress import each, working
+from spatialgh.results.fit import Fit
+from spatialgh.results.predictive import realise
+from spatialgh.results.scores import Scores
+from spatialgh.sparse import Cholesky
+from spatialgh.tables import Table
+from spatialgh.terms.binding import bind
+from spatialgh.terms.likelihood import Form, as_recorded
+from spatialgh.terms.observed import Observed, PointProcess
+from spatialgh.terms.precision import PriorStructure
+from spatialgh.terms.problem import Problem, check_covariates, training_table
+from spatialgh.terms.random import Matern
+
+
+class Model:
+    """A latent Gaussian model, with one keyword for each observed column: `Model(y=Observed(...))`.
+
+    Columns may share terms, and each may be missing in some rows.
+    """
+
+    def __init__(self, **observed: Observed) -> None:
+        if not observed or not all(isinstance(value, Observed) for value in observed.values()):
+            raise InputError("A model names its observed columns: sg.Model(y=sg.Observed(dist.Normal, loc=...)).")
+        self.observed = observed
+
+    def __repr__(self) -> str:
+        return "Model(" + ", ".join(f"{name} ~ {observed!r}" for name, observed in self.observed.items()) + ")"
+
+    @in_float64
+    def fit(
+        self, data: Any, method: str = "laplace", *, seed: int = 0, start: Fit | None = None, engine: str = "numba"
+    ) -> Fit:
+        """Fit the model to a DataFrame or a Dataset. A fit that does not converge raises ConvergenceError.
+
+        Parameters
+        ----------
+        method
+            "laplace" averages over the outer parameters. "map" holds them at their marginal mode.
+        seed
+            The default seed of the fit's draws. The fit itself is deterministic.
+        start
+            An earlier fit to start from. Parameters are matched by name.
+        engine
+            The sparse Cholesky: "numba", or "cholmod" with the extra of that name.
+        """
+        check_choice("method", method, METHODS)
+        with working("Fitting"):
+            problem = Problem.of(self.observed, data, engine)
+            return Fit(infer(problem, method, start and Start.like(start.posterior, problem)), method, seed)
+
+    @in_float64
+    def simulate(self, data: Any, count: int = 1, seed: int = 0) -> dict[str, Any]:
+        """`count` draws from the prior at the rows of `data`, along a first axis.
+
+        The result holds each observed column, and each of its parameters under a name such as "y.loc".
+        Default priors take their scale from an observed column if `data` has it, and otherwise from 1.
+        """
+        if any(isinstance(observed, PointProcess) for observed in self.observed.values()):
+            raise InputError("To simulate a point process, use dist.Poisson with exposure= on its integration points.")
+        table = Table.of(data, [c for observed in self.observed.values() for c in observed.columns()], self.observed)
+        for observed in self.observed.values():
+            check_covariates(observed, table)
+        layout = bind(self.observed, dict.fromkeys(self.observed, table))
+        structure, rng = PriorStructure(layout), np.random.default_rng(seed)
+        outer = np.zeros((len(layout.outer), count))
+        for row, parameter in zip(outer, layout.outer, strict=True):
+            row[:] = parameter.draws(jax.random.key(rng.integers(2**31)), count)
+        cholesky = Cholesky(structure.pattern)
+        factors = (cholesky.factor(structure.at(raw).values) for raw in each(list(outer.T), "Simulating"))
+        latent = np.column_stack([factor.colour(rng.standard_normal(layout.size)) for factor in factors])
+        results = {}
+        for name, observed in self.observed.items():
+            form, predictors = Form.of(observed, layout, table)
+            leaves = predictors.leaves(latent, outer)
+            drawn = {name: as_recorded(observed, table, realise(form, leaves, predictors.known, rng).T)}
+            for parameter, tree in zip(form.names, form.trees, strict=True):
+                drawn[f"{name}.{parameter}"] = realise(tree, leaves, predictors.known, rng).T
+            results |= {key: np.where(predictors.outside, np.nan, values) for key, values in drawn.items()}
+        return {name: table.shaped(values, draw=np.arange(count)) for name, values in results.items()}
+
+    def cross_validate(
+        self,
+        data: Any,
+        *,
+        site: str | Sequence[str] | None = None,
+        block: float | None = None,
+        time: str | None = None,
+        folds: int = 5,
+        method: str = "laplace",
+        level: float = 0.95,
+        seed: int = 0,
+    ) -> Scores:
+        """Refit without each fold, and score its rows. By default the rows are dealt into folds at random.
+
+        Parameters
+        ----------
+        site
+            A column, or the coordinate columns: rows that agree in it are held out together.
+        block
+            The side of spatial blocks that are held out whole, in the units of the model's mesh.
+        time
+            A column: each fold is one unbroken stretch of it.
+        """
+        grouping = [site] if isinstance(site, str) else list(site or ())
+        table = training_table(self.observed, data, [*grouping, *([time] if time else [])])
+        terms = (term for observed in self.observed.values() for value in observed.values() for term in value.terms())
+        mesh = next((term.mesh for term in terms if isinstance(term, Matern)), None)
+        if any(isinstance(observed, PointProcess) for observed in self.observed.values()):
+            raise InputError("A point process has no rows to hold out. Compare fits by log_marginal_likelihood.")
+        present = np.flatnonzero(~np.all([np.isnan(table.numbers(name)) for name in self.observed], axis=0))
+        table = table.take(present)
+        fold_of = assign_folds(table, folds, seed, grouping, time, block, mesh)
+        fit, frames = None, []
+        for fold in each(range(folds), "Cross-validating"):
+            fit = self.fit(table.take(fold_of != fold), method, seed=seed + fold, start=fit)
+            frames.append(fit.score(table.take(fold_of == fold), level).rows.assign(fold=fold))
+        return Scores(pd.concat(frames), level)

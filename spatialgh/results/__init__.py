@@ -1,0 +1,1 @@
+"""Fits and what comes of them: predictions, scores, summaries, checks and files."""

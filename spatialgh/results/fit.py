@@ -1,0 +1,167 @@
+"""A fitted model."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from spatialgh import files
+from spatialgh.errors import InputError, check_probabilities, listed
+from spatialgh.float64 import in_float64
+from spatialgh.inference.posterior import Posterior
+from spatialgh.mesh import Mesh
+from spatialgh.results import checks, export, summary
+from spatialgh.results.predictive import Predictive, Site
+from spatialgh.results.scores import Scores, score_rows
+from spatialgh.results.serialise import Reader, Writer
+from spatialgh.tables import Table
+from spatialgh.terms.blocks import Block
+from spatialgh.terms.expressions import Expression, Term
+from spatialgh.terms.observed import Observed, PointProcess
+from spatialgh.terms.problem import Problem, check_covariates
+
+STORED = ("outer_mode", "outer_mean", "outer_covariance", "points", "modes", "means", "log_density")
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """What `Model.fit` returns. Wherever `new` rows are left out, the training rows are used."""
+
+    posterior: Posterior
+    method: str
+    seed: int
+
+    @property
+    def _model(self) -> Mapping[str, Observed]:
+        return self.posterior.problem.model
+
+    @property
+    def log_marginal_likelihood(self) -> float:
+        """log p(y), by Laplace's method over the latent values and then over the outer parameters."""
+        return float(self.posterior.log_marginal_likelihood)
+
+    @property
+    def log_posterior(self) -> float:
+        """log p(y, psi) at the mode, with all constants. psi holds the outer parameters on their link scales."""
+        layout = self.posterior.problem.layout
+        units = [parameter.link.scale for parameter in layout.outer if parameter.link.name == "identity"]
+        return float(self.posterior.log_density - np.log(units).sum())
+
+    @property
+    def meshes(self) -> dict[str, Mesh]:
+        """The mesh that each field ended on, by the field's name."""
+        return {block.name: block.field.mesh for block in self.posterior.problem.layout.blocks.values() if block.field}
+
+    @in_float64
+    def _site(self, expressions: list[Expression], new: Any, optional: list[str]) -> Site:
+        needed = [column for expression in expressions for column in expression.columns()]
+        table = Table.of(self.posterior.problem.table if new is None else new, needed, optional)
+        return Site.of(self.posterior, expressions, table, self.seed)
+
+    def predict(self, new: Any = None) -> dict[str, Predictive]:
+        """The distribution of a new observation of each column, at a DataFrame's rows or a Dataset's cells.
+
+        Places, times and the groups of `sg.IID` may be new. For a point process it is the intensity's.
+        """
+        targets = {n: o.value("intensity") if isinstance(o, PointProcess) else o for n, o in self._model.items()}
+        parts = [target.values() if isinstance(target, Observed) else [target] for target in targets.values()]
+        settings = [column for observed in self._model.values() for column in observed.columns()]
+        site = self._site([expression for part in parts for expression in part], new, settings)
+        return {name: Predictive(site, target, name) for name, target in targets.items()}
+
+    def evaluate(self, what: Expression | str, new: Any = None) -> Predictive:
+        """The posterior of a term or an expression, or of one by name.
+
+        A name is a term's, or a parameter's such as "y.scale", which gives it on its own scale.
+        """
+        expression = what if isinstance(what, Expression) else self._named(what)
+        return Predictive(self._site([expression], new, []), expression, str(what))
+
+    def _named(self, name: str) -> Expression:
+        layout = self.posterior.problem.layout
+        known: dict[str, Expression] = {layout.bound[key].name: term for key, term in layout.terms.items()}
+        for column, observed in self._model.items():
+            for parameter in observed.parameters:
+                known[f"{column}.{parameter}"] = observed.value(parameter)
+                if len(self._model) == 1:
+                    known[parameter] = observed.value(parameter)
+        if not isinstance(name, str) or name not in known:
+            raise InputError(f"The model has nothing called {name!r}. It has: {listed(known, 20)}.")
+        return known[name]
+
+    def simulate(self, new: Any = None, count: int = 1, seed: int | None = None) -> dict[str, Any]:
+        """`count` joint draws of every observed column from the posterior predictive distribution."""
+        return {name: predictive.sample(count, seed) for name, predictive in self.predict(new).items()}
+
+    def score(self, new: Any, level: float = 0.95) -> Scores:
+        """Score the predictions of the observed columns in `new`. Missing values are passed over."""
+        check_probabilities("level", level)
+        scored = {name: observed for name, observed in self._model.items() if not isinstance(observed, PointProcess)}
+        columns = [column for observed in scored.values() for column in observed.columns()]
+        table, frames = Table.of(new, [], [*scored, *columns]), []
+        for name, observed in scored.items():
+            if name in table and len(rows := observed.rows(name, table)):
+                rows.require(observed.columns())
+                check_covariates(observed, rows)
+                predictive = Predictive(self._site(observed.values(), rows, []), observed, name)
+                scores = score_rows(predictive, rows.numbers(name), level)
+                frames.append(pd.DataFrame({"variable": name, **scores}, index=rows.frame.index))
+        if not frames:
+            raise InputError(f"There is nothing to score: the data have no values of {listed(self._model)}.")
+        return Scores(pd.concat(frames), level)
+
+    @in_float64
+    def summary(self, level: float = 0.95) -> pd.DataFrame:
+        """Each coefficient and parameter, with a central interval.
+
+        `role` is "inner" for what is integrated out with the fields, and "outer" for the rest.
+        """
+        return summary.summary(self.posterior, check_probabilities("level", level)[0])
+
+    @in_float64
+    def check(self) -> checks.Check:
+        """Problems of the mesh, the priors, identification, the approximation and the family, with remedies."""
+        with np.errstate(all="ignore"):
+            return checks.check(self.posterior)
+
+    @in_float64
+    def to_arviz(self, draws: int = 1000, seed: int | None = None) -> Any:
+        """Independent draws, laid out as four chains, with the posterior predictive and the log likelihood."""
+        return export.to_arviz(self.posterior, draws, self.seed if seed is None else seed)
+
+    def __repr__(self) -> str:
+        problem = self.posterior.problem
+        blocks = [block for block in problem.layout.bound.values() if isinstance(block, Block)]
+        lines = [
+            f"Fit by {self.method}, log marginal likelihood {self.log_marginal_likelihood:.2f}",
+            *(f"{part.name} ~ {self._model[part.name]!r}, {len(part.table):,} rows" for part in problem.likelihoods),
+            *(f"{block.name}: {' x '.join(f'{axis.size:,}' for axis in block.axes)} values, inner" for block in blocks),
+        ]
+        return "\n".join([*lines, self.summary().rename_axis(None).to_string(float_format="{:.4g}".format)])
+
+    def save(self, path: files.PathLike) -> None:
+        """Write the fit, with the columns of data that it used, as NetCDF. `spatialgh.load` reads it."""
+        problem, writer = self.posterior.problem, Writer()
+        responses = {name: problem.table.numbers(name) for name in self._model if name in problem.table}
+        contents = {
+            "model": dict(self._model),
+            "data": problem.table.frame.assign(**responses),
+            "meshes": {key: block.field.mesh for key, block in problem.layout.blocks.items() if block.field},
+            "posterior": {name: getattr(self.posterior, name) for name in STORED},
+            "method": self.method,
+            "seed": self.seed,
+        }
+        description = json.dumps(writer.encode(contents))
+        files.save_fit(xr.Dataset(writer.variables, attrs={"contents": description}), "model", path)
+
+    @classmethod
+    @in_float64
+    def from_dataset(cls, dataset: xr.Dataset) -> "Fit":
+        contents = Reader(dataset).decode(json.loads(dataset.attrs["contents"]))
+        problem = Problem.of(contents["model"], contents["data"])
+        problem = problem.with_layout(problem.layout.on_meshes(contents["meshes"]))
+        return cls(Posterior(problem, **contents["posterior"]), contents["method"], contents["seed"])

@@ -1,0 +1,126 @@
+"""Row-by-row posterior distributions of an expression, and what any such distributions share."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+from scipy.stats import norm
+
+from spatialgh.results.leaves import Leaves, cubature, trapezoid
+from spatialgh.terms.predictors import Tree, evaluate
+
+Record = dict[str, np.ndarray]
+GAUSS_LEGENDRE = np.polynomial.legendre.leggauss(20)
+
+
+class Marginals:
+    """One distribution for each row. Arrays have one value for each row."""
+
+    discrete = False
+
+    def __init__(self, leaves: Leaves) -> None:
+        self.leaves, self.count = leaves, len(leaves.mean)
+
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """The means and variances."""
+        raise NotImplementedError
+
+    def cdf(self, value: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def log_prob(self, record: Record) -> np.ndarray:
+        raise NotImplementedError
+
+    def quantile(self, probability: float) -> np.ndarray:
+        raise NotImplementedError
+
+    def crps(self, value: np.ndarray, lower: np.ndarray | float, upper: np.ndarray | float) -> np.ndarray:
+        """The integral of (F(x) - [x >= value])^2 between the censoring limits."""
+        low, middle, high = (np.clip(self.quantile(p), lower, upper) for p in (1e-5, 0.5, 1 - 1e-5))
+        y = np.clip(np.clip(value, lower, upper), low, high)
+        total = np.abs(np.clip(value, lower, upper) - y)
+        if self.discrete:
+            pieces = [_lattice(low, y), _lattice(y, high)]
+        else:
+            unit = np.maximum(self.quantile(0.75) - self.quantile(0.25), 1e-300)
+            ends = low, np.minimum(middle, y), np.maximum(middle, y), high
+            pieces = [_stretched(ends[k], ends[k + 1], middle, unit) for k in range(3)]
+        for nodes, weights in pieces:
+            for x, weight in zip(nodes, weights, strict=True):
+                total += weight * (self.cdf(x) - (x >= y)) ** 2
+        return total
+
+
+def _stretched(low: np.ndarray, high: np.ndarray, centre: np.ndarray, unit: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Gauss-Legendre in u, where x = centre + unit sinh(u), which reaches heavy tails."""
+    a, b = np.arcsinh((low - centre) / unit), np.arcsinh((high - centre) / unit)
+    u = a + np.outer(GAUSS_LEGENDRE[0] + 1, b - a) / 2
+    return centre + unit * np.sinh(u), np.outer(GAUSS_LEGENDRE[1], b - a) / 2 * unit * np.cosh(u)
+
+
+def _lattice(low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The whole numbers from `low` up to `high`, thinned evenly where there are more than 64."""
+    pieces = np.clip(high - low, 1, 64)
+    index = np.arange(np.nanmax(pieces, initial=1))[:, None]
+    stride = (high - low) / pieces
+    return low + np.floor((np.minimum(index, pieces - 1) + 0.5) * stride), stride * (index < pieces)
+
+
+class Values(Marginals):
+    """An expression. Its quantiles are tabulated against normal scores, and are linear between and beyond."""
+
+    def __init__(self, tree: Tree, leaves: Leaves) -> None:
+        super().__init__(leaves)
+        self.tree = tree
+
+    def _at(self, nodes: np.ndarray) -> np.ndarray:
+        values = self.leaves.mean[:, :, None] + self.leaves.root(0) @ nodes.T
+        result = evaluate(self.tree, values.swapaxes(0, 1), self.leaves.known.T[:, :, None], plain=True)
+        return np.broadcast_to(result, (self.count, len(nodes)))
+
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        if self.tree[0] == "leaf":
+            return self.leaves.mean[:, 0], self.leaves.covariance[:, 0, 0]
+        dimension = self.leaves.mean.shape[1]
+        nodes, weights = trapezoid(0.5, 9) if dimension == 1 else cubature(dimension, 1024)
+        values = self._at(nodes.reshape(-1, dimension))
+        mean = values @ weights
+        return mean, (values - mean[:, None]) ** 2 @ weights
+
+    @cached_property
+    def _table(self) -> tuple[np.ndarray, np.ndarray]:
+        """Normal scores, and each row's quantiles at them."""
+        dimension = self.leaves.mean.shape[1]
+        if dimension == 1:
+            scores = np.array([-1.0, 1.0]) if self.tree[0] == "leaf" else np.linspace(-6, 6, 385)
+            values = self._at(scores[:, None])
+            steps = np.diff(values)
+            if np.all((steps >= 0).all(1) | (steps <= 0).all(1)):
+                return scores, np.sort(values)
+            nodes = ndtri((np.arange(1024) + 0.5) / 1024)[:, None]
+        else:
+            nodes = cubature(dimension, 1024)[0]
+        ranks = (ndtr(np.linspace(-2.8, 2.8, 21)) * len(nodes)).astype(int)
+        return ndtri((ranks + 0.5) / len(nodes)), np.sort(self._at(nodes))[:, ranks]
+
+    def _score(self, value: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The normal score of `value`, and its slope."""
+        scores, values = self._table
+        piece, rows = (values[:, 1:-1] <= value[:, None]).sum(1), np.arange(self.count)
+        start = values[rows, piece]
+        slope = np.diff(scores)[piece] / np.maximum(values[rows, piece + 1] - start, 1e-150)
+        return scores[piece] + (value - start) * slope, slope
+
+    def cdf(self, value: np.ndarray) -> np.ndarray:
+        return ndtr(self._score(value)[0])
+
+    def log_prob(self, record: Record) -> np.ndarray:
+        score, slope = self._score(record["y"])
+        return norm.logpdf(score) + np.log(slope)
+
+    def quantile(self, probability: float) -> np.ndarray:
+        scores, values = self._table
+        score = ndtri(probability)
+        piece = np.searchsorted(scores[1:-1], score)
+        share = (score - scores[piece]) / (scores[piece + 1] - scores[piece])
+        return values[:, piece] + share * (values[:, piece + 1] - values[:, piece])

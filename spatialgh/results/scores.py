@@ -1,0 +1,66 @@
+"""Scores of predictions against what was observed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from spatialgh.errors import check_probabilities
+from spatialgh.results.predictive import Predictive
+
+PROBABILITIES = (0.001, 0.01, 0.1, 0.5, 0.9, 0.99, 0.999)
+
+
+def interval_score(value: Any, low: Any, high: Any, level: float) -> Any:
+    """The interval's width, plus 2 / (1 - level) times the distance by which it misses the value."""
+    return high - low + 2 / (1 - level) * (np.maximum(low - value, 0) + np.maximum(value - high, 0))
+
+
+def score_rows(predictive: Predictive, y: np.ndarray, level: float) -> dict[str, np.ndarray]:
+    low, high = predictive.quantile([(1 - level) / 2, (1 + level) / 2])
+    return {
+        "observed": y,
+        "mean": predictive.mean,
+        "log_score": -predictive.log_prob(y),
+        "crps": predictive.crps(y),
+        "interval_score": interval_score(y, low, high, level),
+        "pit": predictive.pit(y),
+    }
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """Scores of held-out values. For each of them, lower is better.
+
+    Attributes
+    ----------
+    rows
+        One row for each value: its `variable`, the `observed` value, the predictive `mean`, the `log_score`
+        (minus the log density, with all constants), `crps`, `interval_score` and `pit`.
+    level
+        The probability of the central interval behind `interval_score` and `coverage`.
+    """
+
+    rows: pd.DataFrame
+    level: float
+
+    def summary(self, by: str | Sequence[str] = "variable") -> pd.DataFrame:
+        """Means over the rows, for each variable or each level of other columns of `rows`."""
+        rows = self.rows.assign(
+            rmse=(self.rows["observed"] - self.rows["mean"]) ** 2,
+            coverage=(self.rows["pit"] - 0.5).abs().le(self.level / 2).where(self.rows["pit"].notna()).astype(float),
+        )
+        groups = rows.groupby(by if isinstance(by, str) else list(by))
+        means = groups[["log_score", "crps", "rmse", "interval_score", "coverage"]].mean()
+        return means.assign(rmse=np.sqrt(means["rmse"]), count=groups["log_score"].count())
+
+    def quantile_coverage(self, probabilities: Sequence[float] = PROBABILITIES) -> pd.DataFrame:
+        """The share of values below each predicted quantile, which should be its probability."""
+        pit = self.rows.dropna(subset="pit").set_index("variable")["pit"]
+        shares = {p: pit.le(p) for p in check_probabilities("probabilities", probabilities)}
+        return pd.DataFrame(shares).groupby("variable").mean()
+
+    def __repr__(self) -> str:
+        return f"Scores, with {self.level:.0%} intervals\n{self.summary().to_string(float_format='{:.4g}'.format)}"

@@ -1,0 +1,122 @@
+"""Binding a model's terms to data: default priors, and the split into inner and outer."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from spatialgh.errors import InputError
+from spatialgh.tables import Table
+from spatialgh.terms.blocks import Usage
+from spatialgh.terms.effects import Categorical, Constant, Effect, Linear
+from spatialgh.terms.expressions import Expression, Operation, Term, summands
+from spatialgh.terms.families import SHAPES, first_guesses
+from spatialgh.terms.layout import Layout
+from spatialgh.terms.observed import Observed, check_support
+from spatialgh.terms.predictors import known_values
+from spatialgh.terms.random import Random
+
+
+def bind(model: Mapping[str, Observed], tables: Mapping[str, Table]) -> Layout:
+    """Lay out the model's terms, given the rows of each observed column."""
+    terms: dict[str, Term] = {}
+    usages: dict[str, Usage] = {}
+    users: dict[str, dict[str, Table]] = {}
+    for name, observed in model.items():
+        for parameter, usage in _parameter_usages(name, observed, tables[name]).items():
+            prefix = f"{name}.{parameter}" if len(model) > 1 else parameter
+            whole = observed.parameters[parameter]
+            for term, use in _walk(whole, usage, tables[name]):
+                label = term.name or (prefix if isinstance(whole, Constant) else f"{prefix}.{term!r}")
+                first = usages.get(term.key, replace(use, name=label))
+                terms[term.key], usages[term.key] = term, replace(first, outer=first.outer or use.outer)
+                users.setdefault(term.key, {})[name] = tables[name]
+
+    bound, seen = {}, Counter[str]()
+    for key, term in terms.items():
+        assert isinstance(term, Effect | Random)
+        usage = usages[key]
+        seen[usage.name] += 1
+        if seen[usage.name] > 1:
+            if term.name:
+                raise InputError(f"Two different terms are called {term.name!r}.")
+            usage = replace(usage, name=f"{usage.name}#{seen[usage.name]}")
+        columns = list(dict.fromkeys(term.columns()))
+        bound[key] = term.bind(Table(pd.concat([table.frame[columns] for table in users[key].values()])), usage)
+    return Layout(terms, bound)
+
+
+def _parameter_usages(name: str, observed: Observed, table: Table) -> dict[str, Usage]:
+    """For each parameter with unknowns, what the data suggest about its level and its variation."""
+    free = [parameter for parameter, value in observed.parameters.items() if value.terms()]
+    known = {p: known_values(value, table) for p, value in observed.parameters.items() if p not in free}
+    check_support(observed, name, table, known)
+    guesses, data_spread = dict[str, float](), 1.0
+    if name in table:
+        y = table.numbers(name)
+        if np.ptp(y) == 0 and free not in ([], [observed.location]):
+            raise InputError(f"Column {name!r} is {y[0]:g} in every row, so its spread cannot be estimated.")
+        exposure = known_values(observed.settings["exposure"], table) if "exposure" in observed.settings else 1.0
+        guesses, data_spread = first_guesses(observed.family, y, known, exposure * np.ones(len(y)))
+    usages = {}
+    for parameter in free:
+        link, is_location = observed.link(parameter), parameter == observed.location
+        centre = link.raw(guesses.get(parameter, math.nan))
+        centre = centre if math.isfinite(centre) else float(link.name == "identity" and parameter == "scale")
+        shape = SHAPES.get((observed.family, parameter))
+        if shape and parameter not in observed.link_names:
+            usage = Usage("", shape.start, shape.spread, shape.width, shape.prior_mean)
+        elif shape:
+            start = Observed(observed.family).link(parameter).value(shape.start)
+            usage = Usage("", link.raw(start), shape.spread, shape.width)
+        elif link.name == "identity" and parameter != "logits":
+            spread = data_spread if parameter in ("loc", "median") else abs(centre) or 1.0
+            usage = Usage("", centre, spread, 10 * spread)
+        else:
+            usage = Usage("", centre, 1.0, 5.0) if is_location else Usage("", centre, 0.5, 2.5)
+        usages[parameter] = replace(usage, outer=not is_location)
+    return usages
+
+
+def _walk(expression: Expression, usage: Usage, table: Table) -> Iterator[tuple[Term, Usage]]:
+    """Each use of a term in a sum, with the part of the parameter's usage that falls to it."""
+    parts = summands(expression)
+    offset = sum(known_values(part, table).mean() for part in parts if not part.terms())
+    usage = replace(usage, centre=usage.centre - offset) if offset and math.isfinite(offset) else usage
+    levels = [part for kind in (Constant, Categorical) for part in parts if isinstance(part, kind)]
+    intercept = levels[0].key if levels and isinstance(levels[0], Constant) and levels[0].prior is None else None
+    for part in parts:
+        use = replace(usage, has_level=usage.has_level or (bool(levels) and part is not levels[0]))
+        if isinstance(part, Term):
+            yield part, replace(use, centred_by=intercept if isinstance(part, Linear) else None)
+        elif part.terms():
+            assert isinstance(part, Operation)
+            for argument, within in zip(part.arguments, _argument_usages(part, use, table), strict=True):
+                yield from _walk(argument, within, table) if argument.terms() else ()
+
+
+def _argument_usages(operation: Operation, usage: Usage, table: Table) -> list[Usage]:
+    arguments = operation.arguments
+    unknown = [bool(argument.terms()) for argument in arguments]
+    centre = 0.0 if usage.has_level else usage.centre
+    plain = Usage("", 1.0, 0.5, 2.5, outer=usage.outer)
+    if operation.name == "exp":
+        return [replace(plain, centre=math.log(abs(centre) or usage.spread), spread=1.0)]
+    if operation.name not in ("multiply", "divide"):
+        return [plain] * len(arguments)
+    if not all(unknown):
+        if operation.name == "divide" and unknown[1]:
+            return [plain, plain]
+        factor = known_values(arguments[unknown.index(False)], table) ** (-1 if operation.name == "divide" else 1)
+        size = float(np.sqrt(np.mean(factor**2))) or 1.0
+        level = centre * float(factor.mean()) / size**2
+        return [Usage("", level, usage.spread / size, usage.width / size, outer=usage.outer)] * 2
+    # Maximising a factor beside what it multiplies gives the wrong mode, so the smaller one is outer.
+    counts = [sum(1000 if isinstance(t, Random) else 1 + len(t.columns()) for t in a.terms()) for a in arguments]
+    main = 0 if operation.name == "divide" else int(np.argmax(counts))
+    usages = [replace(plain, outer=True)] * 2
+    usages[main] = Usage("", centre, usage.spread, usage.width, outer=usage.outer or counts[main] < max(counts))
+    return usages

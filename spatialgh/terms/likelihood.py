@@ -1,0 +1,172 @@
+"""The log density of each row, and its derivatives in the row's linear predictors."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+
+from spatialgh.distributions.interval import log_prob_between
+from spatialgh.errors import InputError
+from spatialgh.tables import Table
+from spatialgh.terms.expressions import Number
+from spatialgh.terms.layout import Layout
+from spatialgh.terms.observed import Observed
+from spatialgh.terms.predictors import Predictors, Tree, evaluate, known_values, leaves_of
+
+
+@dataclass(frozen=True)
+class Form:
+    """A likelihood without its numbers. Models of one form share their compiled code."""
+
+    family: type[dist.Distribution]
+    names: tuple[str, ...]
+    trees: tuple[Tree, ...]
+
+    @classmethod
+    def of(cls, observed: Observed, layout: Layout, table: Table) -> tuple["Form", Predictors]:
+        predictors = Predictors.of(layout, observed.values(), table)
+        return cls(observed.family, tuple(observed.parameters), predictors.trees), predictors
+
+    @property
+    def normal_location(self) -> int | None:
+        """The leaf that is a normal distribution's mean and nothing else, if there is one."""
+        if self.family is not dist.Normal or self.trees[0][0] != "leaf":
+            return None
+        return None if self.trees[0][1] in leaves_of(self.trees[1]) else self.trees[0][1]
+
+    def distribution(self, leaves: Any, known: Any) -> dist.Distribution:
+        parameters = {name: evaluate(tree, leaves, known) for name, tree in zip(self.names, self.trees, strict=True)}
+        return self.family(**parameters, validate_args=False)
+
+
+def coarsening(observed: Observed, table: Table) -> tuple[np.ndarray, ...]:
+    """Each row's rounding step, and its lower and upper censoring limits."""
+    defaults = {"rounding": 0.0, "lower": -np.inf, "upper": np.inf}
+    step, lower, upper = (known_values(observed.settings.get(n, Number(v)), table) for n, v in defaults.items())
+    if np.any(step < 0) or np.any(lower >= upper):
+        raise InputError("rounding cannot be negative, and lower must lie below upper.")
+    return step, lower, upper
+
+
+def recorded(observed: Observed, table: Table, y: np.ndarray) -> dict[str, np.ndarray]:
+    """The values `y`, and for rounded or censored data the interval from `low` to `high` that each stands for."""
+    if not observed.coarse:
+        return {"y": y}
+    step, lower, upper = coarsening(observed, table)
+    middle = np.clip(y, lower, upper)
+    low, high = np.where(y <= lower, -np.inf, middle - step / 2), np.where(y >= upper, np.inf, middle + step / 2)
+    return {"y": y, "low": low, "high": high}
+
+
+def as_recorded(observed: Observed, table: Table, y: np.ndarray) -> np.ndarray:
+    """True values, rounded and censored."""
+    step, lower, upper = coarsening(observed, table)
+    return np.clip(np.where(step > 0, np.round(y / np.where(step > 0, step, 1)) * step, y), lower, upper)
+
+
+def log_density(distribution: dist.Distribution, record: dict[str, Any]) -> jax.Array:
+    """The log density of an exact value, or the log probability of an interval."""
+    if "low" not in record:
+        return distribution.log_prob(record["y"])
+    exact = record["low"] == record["high"]
+    # Each branch is given a harmless argument where the other counts, which keeps NaN out of derivatives.
+    point = distribution.log_prob(jnp.where(exact, record["y"], jax.lax.stop_gradient(distribution.icdf(0.5))))
+    low, high = jnp.where(exact, -jnp.inf, record["low"]), jnp.where(exact, jnp.inf, record["high"])
+    return jnp.where(exact, point, log_prob_between(distribution, low, high))
+
+
+@dataclass(frozen=True, eq=False)
+class Likelihood:
+    """One observed column."""
+
+    name: str
+    table: Table
+    form: Form
+    predictors: Predictors
+    record: dict[str, np.ndarray]
+    weights: np.ndarray
+
+    @classmethod
+    def of(cls, name: str, observed: Observed, layout: Layout, table: Table) -> "Likelihood":
+        form, predictors = Form.of(observed, layout, table)
+        if predictors.outside.any():
+            raise InputError(
+                f"{name}: the mesh does not cover {table.name_rows(predictors.outside)}. "
+                "Build it with sg.Mesh.around(data), and check its coords."
+            )
+        broken = ~np.isfinite([*(m.sum(1) for m in predictors.matrices), *predictors.known]).all(0)
+        if broken.any():
+            raise InputError(
+                f"{name}: an expression in the columns {observed.columns()} is not finite in "
+                f"{table.name_rows(broken)}. Look for the log of 0, a zero exposure or a division by 0."
+            )
+        weights = np.ones(len(table))
+        if "weights" in observed.settings:
+            weights = known_values(observed.settings["weights"], table)
+            if (weights < 0).any():
+                raise InputError(f"{name}: {observed.settings['weights']!r} is negative in {table.name_rows(weights < 0)}.")
+        return cls(name, table, form, predictors, recorded(observed, table, table.numbers(name)), weights)
+
+    @property
+    def quadratic(self) -> bool:
+        """Whether the log density is quadratic in the latent vector, which makes Laplace's method exact."""
+        return "low" not in self.record and self.predictors.inner == (self.form.normal_location,)
+
+    def with_values(self, y: np.ndarray, known: np.ndarray) -> "Likelihood":
+        """The same rows with another exact response and other known values."""
+        return replace(self, record={"y": y}, predictors=replace(self.predictors, known=known))
+
+    def expansion(self, leaves: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        """The log likelihood, its gradient (rows, K) in the inner leaves, and minus its Hessian (rows, K, K)."""
+        value, gradient, curvature = _expansion(self.form, self.predictors.inner, leaves, *self._data)
+        return float(value), np.asarray(gradient).T, np.asarray(curvature).transpose(2, 0, 1)
+
+    def pull_back(self, leaves: np.ndarray, covariances: np.ndarray) -> np.ndarray:
+        """The gradient, (leaves, rows), of the log likelihood minus tr(covariances curvature) / 2."""
+        inner = self.predictors.inner
+        return np.asarray(_pull_back(self.form, inner, leaves, covariances.transpose(1, 2, 0), *self._data))
+
+    def gradient_change(self, leaves: np.ndarray, direction: np.ndarray) -> np.ndarray:
+        """How the gradient in all leaves changes along `direction` (rows, K) of the inner ones."""
+        tangent = np.zeros_like(leaves)
+        tangent[list(self.predictors.inner)] = direction.T
+        return np.asarray(_gradient_change(self.form, leaves, tangent, *self._data))
+
+    @property
+    def _data(self) -> tuple[Any, ...]:
+        return self.predictors.known, self.record, self.weights
+
+
+def _total(form: Form, known: Any, record: Any, weights: Any, leaves: Any) -> jax.Array:
+    return (weights * log_density(form.distribution(leaves, known), record)).sum()
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def _expansion(form: Form, inner: tuple[int, ...], leaves: Any, *data: Any) -> tuple[jax.Array, ...]:
+    def total(values: jax.Array) -> jax.Array:
+        return _total(form, *data, [values[inner.index(k)] if k in inner else row for k, row in enumerate(leaves)])
+
+    # Rows are independent, so one tangent for each leaf gives that leaf's column of every row's Hessian.
+    values = jnp.stack([leaves[k] for k in inner])
+    tangents = jnp.broadcast_to(jnp.eye(len(inner))[:, :, None], (len(inner), *values.shape))
+    along = partial(jax.jvp, jax.value_and_grad(total), (values,))
+    (value, gradient), (_, hessian) = jax.vmap(lambda t: along((t,)), out_axes=(None, 0))(tangents)
+    return value, gradient, -hessian
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def _pull_back(form: Form, inner: tuple[int, ...], leaves: Any, covariances: Any, *data: Any) -> jax.Array:
+    def objective(leaves: jax.Array) -> jax.Array:
+        value, _, curvature = _expansion(form, inner, leaves, *data)
+        return value - (covariances * curvature).sum() / 2
+
+    return jax.grad(objective)(leaves)
+
+
+@partial(jax.jit, static_argnums=0)
+def _gradient_change(form: Form, leaves: Any, tangent: Any, *data: Any) -> jax.Array:
+    return jax.jvp(jax.grad(partial(_total, form, *data)), (leaves,), (tangent,))[1]

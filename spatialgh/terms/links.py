@@ -1,0 +1,57 @@
+"""Links: maps from the real line onto the values that a parameter may take."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from spatialgh.terms.expressions import OPERATIONS, Expression, apply
+
+# The operation that undoes each link, and the link itself.
+LINKS: dict[str, tuple[str | None, Any]] = {
+    "identity": (None, lambda x: x),
+    "log": ("exp", np.log),
+    "softplus": ("softplus", lambda x: x + np.log(-np.expm1(-x))),
+    "logit": ("sigmoid", special.logit),
+    "probit": ("normal_cdf", special.ndtri),
+    "cloglog": ("gumbel_cdf", lambda x: np.log(-np.log1p(-x))),
+}
+
+
+@dataclass(frozen=True)
+class Link:
+    """value = shift + scale * inverse_link(raw)."""
+
+    name: str = "identity"
+    shift: float = 0.0
+    scale: float = 1.0
+
+    @classmethod
+    def onto(cls, constraint: Any) -> "Link":
+        """The usual link for a NumPyro constraint."""
+        low = float(np.max(getattr(constraint, "lower_bound", -np.inf)))
+        high = float(np.min(getattr(constraint, "upper_bound", np.inf)))
+        if np.isfinite(low):
+            return cls("logit", low, high - low) if np.isfinite(high) else cls("log", low)
+        return cls("log", high, -1.0) if np.isfinite(high) else cls()
+
+    def value(self, raw: Any) -> Any:
+        """The value, as a NumPy array for a NumPy array or a number, else as a JAX array."""
+        operation, plain = LINKS[self.name][0], isinstance(raw, np.ndarray | float)
+        return self.shift + self.scale * (OPERATIONS[operation][plain](raw) if operation else raw)
+
+    def slope(self, raw: float) -> float:
+        """The derivative of `value`, for the links that `onto` gives."""
+        unit = (self.value(raw) - self.shift) / self.scale
+        return self.scale * {"identity": 1.0, "log": unit, "logit": unit * (1 - unit)}[self.name]
+
+    def raw(self, value: float) -> float:
+        """NaN or infinite where the link cannot reach `value`."""
+        with np.errstate(all="ignore"):
+            return float(LINKS[self.name][1]((np.float64(value) - self.shift) / self.scale))
+
+    def expression(self, raw: Expression) -> Expression:
+        operation = LINKS[self.name][0]
+        value = apply(operation, raw) if operation else raw
+        return value if (self.shift, self.scale) == (0, 1) else self.shift + self.scale * value

@@ -1,0 +1,108 @@
+"""Priors, and the outer parameters that carry them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+
+from spatialgh.errors import InputError
+from spatialgh.terms.links import Link
+
+
+def range_prior(below: float, probability: float = 0.05) -> dist.Distribution:
+    """The penalised-complexity prior of a Matern range, with P(range < below) = probability.
+
+    `below` is in km on the sphere, and in the coordinates' units on the plane.
+    """
+    return dist.InverseGamma(1.0, _surprise(below, probability) * below, validate_args=False)
+
+
+def sd_prior(above: float, probability: float = 0.05) -> dist.Distribution:
+    """The penalised-complexity prior of a standard deviation, with P(sd > above) = probability."""
+    return dist.Exponential(_surprise(above, probability) / above, validate_args=False)
+
+
+def _surprise(limit: float, probability: float) -> float:
+    if not (0 < limit < math.inf and 0 < probability < 1):
+        raise InputError(f"A prior needs a positive limit and a probability in (0, 1), not {limit}, {probability}.")
+    return -math.log(probability)
+
+
+@dataclass(frozen=True, eq=False)
+class OnLink:
+    """A prior for a parameter's link scale: log sd, log range, or log((1 + rho) / (1 - rho))."""
+
+    prior: dist.Distribution
+
+
+Setting = float | dist.Distribution | OnLink | None
+"""A fixed value, a prior, or None for the default prior."""
+
+
+@dataclass(frozen=True, eq=False)
+class Outer:
+    """One outer parameter: a raw number on the real line, whose value is link.value(raw)."""
+
+    name: str
+    link: Link
+    prior: dist.Distribution
+    start: float  # raw
+    on_link: bool = False  # the prior is that of the raw number
+
+    @classmethod
+    def of(cls, name: str, prior: dist.Distribution | OnLink, link: Link, start: float) -> "Outer":
+        """A parameter that starts at the value `start`, or as near as its prior allows."""
+        on_link = isinstance(prior, OnLink)
+        density = prior.prior if isinstance(prior, OnLink) else prior
+        if not isinstance(density, dist.Distribution) or density.shape() or density.support.is_discrete:
+            raise InputError(f"The prior of {name} must be a continuous NumPyro distribution of one number.")
+        narrowed = Link.onto(density.support)
+        if not on_link and narrowed.name != "identity" and link.name in ("identity", "log", narrowed.name):
+            link = narrowed
+        raw = link.raw(start)
+        return cls(name, link, density, raw if np.isfinite(raw) else 0.0, on_link)
+
+    def draws(self, key: Any, count: int) -> np.ndarray:
+        """Raw values from the prior, cut to the values that the parameter may take."""
+        values = np.asarray(self.prior.sample(key, (20 * count + 200,)))
+        raw = values if self.on_link else np.array([self.link.raw(value) for value in values])
+        if np.isfinite(raw).sum() < count:
+            raise InputError(f"The prior of {self.name} has almost no weight on the values that it may take.")
+        return raw[np.isfinite(raw)][:count]
+
+
+def outer_or_fixed(
+    name: str, setting: Setting, default: dist.Distribution | OnLink, link: Link, start: float
+) -> Outer | float:
+    if setting is None or isinstance(setting, dist.Distribution | OnLink):
+        return Outer.of(name, default if setting is None else setting, link, start)
+    if not isinstance(setting, int | float | np.number) or not np.isfinite(link.raw(setting)):
+        raise InputError(f"{name} cannot be fixed at {setting!r}: give a value that it may take, or a prior.")
+    return float(setting)
+
+
+def log_prior(outer: Sequence[Outer], raw: np.ndarray) -> tuple[float, np.ndarray]:
+    """The log prior density of the raw parameters, and its gradient."""
+    if not len(raw):
+        return 0.0, raw
+    forms = tuple((parameter.link.name, parameter.on_link) for parameter in outer)
+    scales = np.array([(parameter.link.shift, parameter.link.scale) for parameter in outer])
+    value, gradient = _log_prior(forms, raw, scales, [parameter.prior for parameter in outer])
+    return float(value), np.asarray(gradient)
+
+
+@partial(jax.jit, static_argnums=0)
+@partial(jax.value_and_grad, argnums=1)
+def _log_prior(forms: tuple[tuple[str, bool], ...], raw: jax.Array, scales: Any, priors: Any) -> jax.Array:
+    total = jnp.zeros(())
+    for index, ((name, on_link), prior) in enumerate(zip(forms, priors, strict=True)):
+        link = Link() if on_link else Link(name, scales[index, 0], scales[index, 1])
+        value, slope = jax.jvp(link.value, (raw[index],), (jnp.ones(()),))
+        total += prior.log_prob(value) + jnp.log(jnp.abs(slope))
+    return total
