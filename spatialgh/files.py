@@ -40,22 +40,37 @@ def replacing(path: PathLike) -> Iterator[Path]:
 
 
 def write_netcdf(dataset: xr.Dataset, path: PathLike) -> None:
-    packed = {name: {"zlib": True, "complevel": 1} for name, v in dataset.data_vars.items() if v.dtype.kind in "fiu"}
+    packed = {
+        name: {"zlib": True, "complevel": 1} for name, v in dataset.data_vars.items() if v.dtype.kind in "fiu"
+    }
     with replacing(path) as draft:
         dataset.drop_encoding().to_netcdf(draft, engine="netcdf4", encoding=packed)
 
 
-def open_netcdf(path: PathLike) -> xr.Dataset:
+def is_netcdf(path: PathLike) -> bool:
     if not Path(path).expanduser().is_file():
         raise InputError(f"There is no file {path}.")
+    with Path(path).expanduser().open("rb") as file:
+        return file.read(4) in (b"CDF\x01", b"CDF\x02", b"CDF\x05", b"\x89HDF")
+
+
+def open_netcdf(path: PathLike) -> xr.Dataset:
+    if not is_netcdf(path):
+        raise InputError(f"{path} is not a NetCDF file.")
     try:
         return xr.open_dataset(path, engine="netcdf4", decode_timedelta=False)
     except (OSError, ValueError) as error:
-        raise InputError(f"{path} cannot be read as NetCDF. It may be cut short, or of another kind: {error}") from error
+        raise InputError(
+            f"{path} cannot be read as NetCDF. It may be cut short, or of another kind: {error}"
+        ) from error
 
 
 def save_fit(dataset: xr.Dataset, kind: str, path: PathLike) -> None:
-    header = {"spatialgh_kind": kind, "spatialgh_format": FORMAT_VERSION, "source": f"spatialgh {version('spatialgh')}"}
+    header = {
+        "spatialgh_kind": kind,
+        "spatialgh_format": FORMAT_VERSION,
+        "source": f"spatialgh {version('spatialgh')}",
+    }
     write_netcdf(dataset.assign_attrs(header), path)
 
 
@@ -65,5 +80,7 @@ def open_fit(path: PathLike) -> tuple[str, xr.Dataset]:
         if "spatialgh_kind" not in dataset.attrs:
             raise InputError(f"{path} is not a fit. Write one with `spatialgh fit` or fit.save().")
         if dataset.attrs["spatialgh_format"] > FORMAT_VERSION:
-            raise InputError(f"{path} was written by a newer release ({dataset.attrs['source']}). Upgrade to open it.")
+            raise InputError(
+                f"{path} was written by a newer release ({dataset.attrs['source']}). Upgrade to open it."
+            )
         return dataset.attrs["spatialgh_kind"], dataset.load()

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from spatialgh.errors import InputError, check_choice
-from spatialgh.float64 import in_float64
+from spatialgh.compiled import in_float64
 from spatialgh.folds import assign_folds
 from spatialgh.inference.fitting import METHODS, Start, infer
 from spatialgh.progress import each, working
@@ -33,15 +33,25 @@ class Model:
 
     def __init__(self, **observed: Observed) -> None:
         if not observed or not all(isinstance(value, Observed) for value in observed.values()):
-            raise InputError("A model names its observed columns: sg.Model(y=sg.Observed(dist.Normal, loc=...)).")
+            raise InputError(
+                "A model names its observed columns: sg.Model(y=sg.Observed(dist.Normal, loc=...))."
+            )
         self.observed = observed
 
     def __repr__(self) -> str:
-        return "Model(" + ", ".join(f"{name} ~ {observed!r}" for name, observed in self.observed.items()) + ")"
+        return (
+            "Model(" + ", ".join(f"{name} ~ {observed!r}" for name, observed in self.observed.items()) + ")"
+        )
 
     @in_float64
     def fit(
-        self, data: Any, method: str = "laplace", *, seed: int = 0, start: Fit | None = None, engine: str = "numba"
+        self,
+        data: Any,
+        method: str = "laplace",
+        *,
+        seed: int = 0,
+        start: Fit | None = None,
+        engine: str = "numba",
     ) -> Fit:
         """Fit the model to a DataFrame or a Dataset. A fit that does not converge raises ConvergenceError.
 
@@ -69,8 +79,12 @@ class Model:
         Default priors take their scale from an observed column if `data` has it, and otherwise from 1.
         """
         if any(isinstance(observed, PointProcess) for observed in self.observed.values()):
-            raise InputError("To simulate a point process, use dist.Poisson with exposure= on its integration points.")
-        table = Table.of(data, [c for observed in self.observed.values() for c in observed.columns()], self.observed)
+            raise InputError(
+                "To simulate a point process, use dist.Poisson with exposure= on its integration points."
+            )
+        table = Table.of(
+            data, [c for observed in self.observed.values() for c in observed.columns()], self.observed
+        )
         for observed in self.observed.values():
             check_covariates(observed, table)
         layout = bind(self.observed, dict.fromkeys(self.observed, table))
@@ -116,10 +130,17 @@ class Model:
         """
         grouping = [site] if isinstance(site, str) else list(site or ())
         table = training_table(self.observed, data, [*grouping, *([time] if time else [])])
-        terms = (term for observed in self.observed.values() for value in observed.values() for term in value.terms())
+        terms = (
+            term
+            for observed in self.observed.values()
+            for value in observed.values()
+            for term in value.terms()
+        )
         mesh = next((term.mesh for term in terms if isinstance(term, Matern)), None)
         if any(isinstance(observed, PointProcess) for observed in self.observed.values()):
-            raise InputError("A point process has no rows to hold out. Compare fits by log_marginal_likelihood.")
+            raise InputError(
+                "A point process has no rows to hold out. Compare fits by log_marginal_likelihood."
+            )
         present = np.flatnonzero(~np.all([np.isnan(table.numbers(name)) for name in self.observed], axis=0))
         table = table.take(present)
         fold_of = assign_folds(table, folds, seed, grouping, time, block, mesh)

@@ -23,9 +23,7 @@ class Rounded(Distribution):
     support = constraints.real
     pytree_data_fields = ("base", "step")
 
-    def __init__(
-        self, base: Distribution, step: ArrayLike, *, validate_args: bool | None = None
-    ) -> None:
+    def __init__(self, base: Distribution, step: ArrayLike, *, validate_args: bool | None = None) -> None:
         self.base, self.step = base, step
         batch_shape = jnp.broadcast_shapes(base.batch_shape, jnp.shape(step))
         super().__init__(batch_shape=batch_shape, validate_args=validate_args)

@@ -20,7 +20,9 @@ class Gamma(dist.Gamma):
         "concentration": constraints.positive,
     }
 
-    def __init__(self, mean: ArrayLike, concentration: ArrayLike, *, validate_args: bool | None = None) -> None:
+    def __init__(
+        self, mean: ArrayLike, concentration: ArrayLike, *, validate_args: bool | None = None
+    ) -> None:
         super().__init__(concentration, concentration / mean, validate_args=validate_args)
 
     @classmethod

@@ -22,7 +22,9 @@ def at_mode(objective: Objective, mode: Point, guess: np.ndarray) -> Posterior:
             break
         mode, covariance = find_mode(objective, mode.outer, covariance)
     rows = (mode.outer[None], mode.mode[None], mode.mean[None])
-    return Posterior(objective.problem, mode.outer, mode.outer, covariance, *rows, mode.value, mode.covariance)
+    return Posterior(
+        objective.problem, mode.outer, mode.outer, covariance, *rows, mode.value, mode.covariance
+    )
 
 
 def around_mode(objective: Objective, mode: Point, guess: np.ndarray) -> Posterior:
@@ -49,7 +51,9 @@ def around_mode(objective: Objective, mode: Point, guess: np.ndarray) -> Posteri
             covariance = _inverse(root, _power(curvature, 0.5), floor=0.2)
     outer, modes, means = (np.array([getattr(p, name) for p in points]) for name in ("outer", "mode", "mean"))
     latent_covariance = np.mean([point.covariance for point in points], axis=0)
-    return Posterior(objective.problem, mode.outer, mean, covariance, outer, modes, means, mode.value, latent_covariance)
+    return Posterior(
+        objective.problem, mode.outer, mean, covariance, outer, modes, means, mode.value, latent_covariance
+    )
 
 
 def _probe(

@@ -60,7 +60,9 @@ class Conditional:
             part, slope, curvature = likelihood.expansion(leaves[-1])
             value, gradient = value + part, gradient + likelihood.predictors.design.transpose(slope)
             curvatures.append(curvature)
-        return Expansion(latent, value if np.isfinite(gradient).all() else -np.inf, gradient, leaves, curvatures)
+        return Expansion(
+            latent, value if np.isfinite(gradient).all() else -np.inf, gradient, leaves, curvatures
+        )
 
     def hessian(self, curvatures: list[np.ndarray]) -> np.ndarray:
         parts = zip(self.problem.designs, curvatures, strict=True)

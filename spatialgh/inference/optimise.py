@@ -76,7 +76,9 @@ def find_mode(
         here = there
     layout = objective.problem.layout
     worst = layout.outer[np.abs(here.gradient * np.sqrt(np.diag(inverse))).argmax()]
-    raise ConvergenceError(f"The search stopped with {worst.name} at {layout.value(worst, here.outer):.3g}, still moving.")
+    raise ConvergenceError(
+        f"The search stopped with {worst.name} at {layout.value(worst, here.outer):.3g}, still moving."
+    )
 
 
 def _line_search(objective: Objective, here: Point, step: np.ndarray) -> Point | None:

@@ -54,7 +54,16 @@ def resolutions(problem: Problem, outer: np.ndarray, covariance: np.ndarray) -> 
         missed = sd**2 * min(0.8 * (edge / reach) ** 2, 1)
         total = float(np.median(np.concatenate(ratios))) + missed
         needed = reach * np.sqrt(MISSED_SHARE * total / (0.8 * sd**2))
-        found.append(Resolution(key, block.name, reach, edge, max(needed, edge * (missed < MISSED_SHARE * total)), missed / total))
+        found.append(
+            Resolution(
+                key,
+                block.name,
+                reach,
+                edge,
+                max(needed, edge * (missed < MISSED_SHARE * total)),
+                missed / total,
+            )
+        )
     return found
 
 

@@ -11,13 +11,14 @@ import numpyro.distributions as dist
 from scipy.optimize import elementwise
 from scipy.special import logsumexp, ndtri
 
+from spatialgh.compiled import in_batches
 from spatialgh.distributions.standard import cdf
 from spatialgh.results.leaves import Leaves, cubature, trapezoid
 from spatialgh.results.marginals import Marginals, Record
 from spatialgh.terms.likelihood import Form, log_density
 from spatialgh.terms.predictors import evaluate, leaves_of
 
-BATCH = 8192  # values in each compiled call, so that one compilation serves every size
+BATCH = 8192
 MOST_HALVINGS = 6
 
 Measure = Callable[[dist.Distribution, dict[str, Any]], Any]
@@ -44,18 +45,21 @@ def _measured(measure: Measure, form: Form, leaves: Any, known: Any, record: Any
     return measure(distribution, record)
 
 
-def conditional(measure: Measure, form: Form, leaves: np.ndarray, known: np.ndarray, record: Record, blur: Any = None) -> Any:
+def conditional(
+    measure: Measure, form: Form, leaves: np.ndarray, known: np.ndarray, record: Record, blur: Any = None
+) -> Any:
     """`measure` of the family at (L, rows, m) leaves, with (J, rows) known values and a record for each row.
 
     `blur` is the sd that integrating a normal's mean out adds to each row.
     """
     rows, nodes = leaves.shape[1:]
-    flat, parts = leaves.reshape(len(leaves), -1), []
-    for start in range(0, rows * nodes, BATCH):
-        index = np.minimum(np.arange(start, start + BATCH), rows * nodes - 1)
-        by_row = jax.tree.map(lambda values, row=index // nodes: values[..., row], (known, record, blur))
-        parts.append(np.asarray(_measured(measure, form, flat[:, index], *by_row)))
-    result = np.concatenate(parts, axis=-1)[..., : rows * nodes]
+    flat = leaves.reshape(len(leaves), -1)
+
+    def arguments(index: np.ndarray) -> tuple[Any, ...]:
+        row = index // nodes
+        return flat[:, index], *jax.tree.map(lambda values: values[..., row], (known, record, blur))
+
+    result = in_batches(partial(_measured, measure, form), rows * nodes, BATCH, arguments)
     return result.reshape(*result.shape[:-1], rows, nodes)
 
 
@@ -93,7 +97,9 @@ class Outcomes(Marginals):
         leaves = leaves.reshape(*leaves.shape[:2], -1)
         return conditional(measure, self.form, leaves, known, record), np.outer(self.weights, weights).ravel()
 
-    def _integral(self, measure: Measure, record: Record, rows: np.ndarray, total: Callable[..., Any]) -> np.ndarray:
+    def _integral(
+        self, measure: Measure, record: Record, rows: np.ndarray, total: Callable[..., Any]
+    ) -> np.ndarray:
         result, halvings = np.empty(len(rows)), self._halvings[rows]
         for level in np.unique(halvings):
             chosen = np.flatnonzero(halvings == level)

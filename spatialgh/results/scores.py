@@ -10,7 +10,7 @@ import pandas as pd
 from spatialgh.errors import check_probabilities
 from spatialgh.results.predictive import Predictive
 
-PROBABILITIES = (0.001, 0.01, 0.1, 0.5, 0.9, 0.99, 0.999)
+PROBABILITIES = (0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99)
 
 
 def interval_score(value: Any, low: Any, high: Any, level: float) -> Any:
@@ -50,7 +50,11 @@ class Scores:
         """Means over the rows, for each variable or each level of other columns of `rows`."""
         rows = self.rows.assign(
             rmse=(self.rows["observed"] - self.rows["mean"]) ** 2,
-            coverage=(self.rows["pit"] - 0.5).abs().le(self.level / 2).where(self.rows["pit"].notna()).astype(float),
+            coverage=(self.rows["pit"] - 0.5)
+            .abs()
+            .le(self.level / 2)
+            .where(self.rows["pit"].notna())
+            .astype(float),
         )
         groups = rows.groupby(by if isinstance(by, str) else list(by))
         means = groups[["log_score", "crps", "rmse", "interval_score", "coverage"]].mean()

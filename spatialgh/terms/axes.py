@@ -54,7 +54,9 @@ class Axis:
 
 
 def indicators(columns: np.ndarray, size: int) -> sparse.csr_array:
-    return sparse.csr_array((np.ones(len(columns)), columns, np.arange(len(columns) + 1)), (len(columns), size))
+    return sparse.csr_array(
+        (np.ones(len(columns)), columns, np.arange(len(columns) + 1)), (len(columns), size)
+    )
 
 
 def group_labels(table: Table, columns: tuple[str, ...]) -> np.ndarray:
@@ -201,7 +203,9 @@ class Autoregression(Axis):
 
     def precision(self, value: float) -> Precision:
         if value < 0 and not self.regular:
-            raise InputError(f"With a negative rho, times in {self.column!r} must be whole steps of {self.step:g}.")
+            raise InputError(
+                f"With a negative rho, times in {self.column!r} must be whole steps of {self.step:g}."
+            )
         gaps = np.diff(self.times).round() if self.regular else np.diff(self.times)
         r, r_slope = value**gaps, gaps * value ** (gaps - 1)
         gain = 1 / (1 - r * r)
@@ -221,7 +225,9 @@ class Autoregression(Axis):
 
     def extended(self, table: Table) -> tuple[Self, np.ndarray]:
         times = np.union1d(self.times, self._steps(table))
-        return replace(self, times=times) if len(times) > self.size else self, np.searchsorted(times, self.times)
+        return replace(self, times=times) if len(times) > self.size else self, np.searchsorted(
+            times, self.times
+        )
 
     def _steps(self, table: Table) -> np.ndarray:
         steps = (table.numbers(self.column) - self.origin) / self.step

@@ -39,14 +39,18 @@ class Form:
         return None if self.trees[0][1] in leaves_of(self.trees[1]) else self.trees[0][1]
 
     def distribution(self, leaves: Any, known: Any) -> dist.Distribution:
-        parameters = {name: evaluate(tree, leaves, known) for name, tree in zip(self.names, self.trees, strict=True)}
+        parameters = {
+            name: evaluate(tree, leaves, known) for name, tree in zip(self.names, self.trees, strict=True)
+        }
         return self.family(**parameters, validate_args=False)
 
 
 def coarsening(observed: Observed, table: Table) -> tuple[np.ndarray, ...]:
     """Each row's rounding step, and its lower and upper censoring limits."""
     defaults = {"rounding": 0.0, "lower": -np.inf, "upper": np.inf}
-    step, lower, upper = (known_values(observed.settings.get(n, Number(v)), table) for n, v in defaults.items())
+    step, lower, upper = (
+        known_values(observed.settings.get(n, Number(v)), table) for n, v in defaults.items()
+    )
     if np.any(step < 0) or np.any(lower >= upper):
         raise InputError("rounding cannot be negative, and lower must lie below upper.")
     return step, lower, upper
@@ -58,7 +62,10 @@ def recorded(observed: Observed, table: Table, y: np.ndarray) -> dict[str, np.nd
         return {"y": y}
     step, lower, upper = coarsening(observed, table)
     middle = np.clip(y, lower, upper)
-    low, high = np.where(y <= lower, -np.inf, middle - step / 2), np.where(y >= upper, np.inf, middle + step / 2)
+    low, high = (
+        np.where(y <= lower, -np.inf, middle - step / 2),
+        np.where(y >= upper, np.inf, middle + step / 2),
+    )
     return {"y": y, "low": low, "high": high}
 
 
@@ -74,7 +81,9 @@ def log_density(distribution: dist.Distribution, record: dict[str, Any]) -> jax.
         return distribution.log_prob(record["y"])
     exact = record["low"] == record["high"]
     # Each branch is given a harmless argument where the other counts, which keeps NaN out of derivatives.
-    point = distribution.log_prob(jnp.where(exact, record["y"], jax.lax.stop_gradient(distribution.icdf(0.5))))
+    point = distribution.log_prob(
+        jnp.where(exact, record["y"], jax.lax.stop_gradient(distribution.icdf(0.5)))
+    )
     low, high = jnp.where(exact, -jnp.inf, record["low"]), jnp.where(exact, jnp.inf, record["high"])
     return jnp.where(exact, point, log_prob_between(distribution, low, high))
 
@@ -108,7 +117,9 @@ class Likelihood:
         if "weights" in observed.settings:
             weights = known_values(observed.settings["weights"], table)
             if (weights < 0).any():
-                raise InputError(f"{name}: {observed.settings['weights']!r} is negative in {table.name_rows(weights < 0)}.")
+                raise InputError(
+                    f"{name}: {observed.settings['weights']!r} is negative in {table.name_rows(weights < 0)}."
+                )
         return cls(name, table, form, predictors, recorded(observed, table, table.numbers(name)), weights)
 
     @property
@@ -148,7 +159,9 @@ def _total(form: Form, known: Any, record: Any, weights: Any, leaves: Any) -> ja
 @partial(jax.jit, static_argnums=(0, 1))
 def _expansion(form: Form, inner: tuple[int, ...], leaves: Any, *data: Any) -> tuple[jax.Array, ...]:
     def total(values: jax.Array) -> jax.Array:
-        return _total(form, *data, [values[inner.index(k)] if k in inner else row for k, row in enumerate(leaves)])
+        return _total(
+            form, *data, [values[inner.index(k)] if k in inner else row for k, row in enumerate(leaves)]
+        )
 
     # Rows are independent, so one tangent for each leaf gives that leaf's column of every row's Hessian.
     values = jnp.stack([leaves[k] for k in inner])

@@ -30,7 +30,9 @@ def sd_prior(above: float, probability: float = 0.05) -> dist.Distribution:
 
 def _surprise(limit: float, probability: float) -> float:
     if not (0 < limit < math.inf and 0 < probability < 1):
-        raise InputError(f"A prior needs a positive limit and a probability in (0, 1), not {limit}, {probability}.")
+        raise InputError(
+            f"A prior needs a positive limit and a probability in (0, 1), not {limit}, {probability}."
+        )
     return -math.log(probability)
 
 

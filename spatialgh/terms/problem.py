@@ -61,7 +61,12 @@ class Problem:
 
     @classmethod
     def _laid_out(
-        cls, model: Mapping[str, Observed], table: Table, tables: Mapping[str, Table], layout: Layout, engine: str
+        cls,
+        model: Mapping[str, Observed],
+        table: Table,
+        tables: Mapping[str, Table],
+        layout: Layout,
+        engine: str,
     ) -> "Problem":
         require_memory(layout, expected_entries(layout))
         likelihoods = [Likelihood.of(name, model[name], layout, rows) for name, rows in tables.items()]

@@ -1,0 +1,3 @@
+from spatialgh.cli import main
+
+main()

@@ -1,0 +1,278 @@
+"""The commands. Each imports what it needs when it runs, which keeps --help quick."""
+
+import os
+import sys
+import warnings
+from pathlib import Path
+from typing import Annotated, Any
+
+import platformdirs
+import typer
+from typer import Argument, Option
+
+import spatialgh as sg
+from spatialgh.errors import ConvergenceError, DataWarning, InputError
+
+app = typer.Typer(
+    add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+
+Paths = Annotated[
+    list[Path],
+    Argument(
+        metavar="PATH...",
+        help="Station files, folders or tar archives: GHCN-Daily with its station list, or CF NetCDF.",
+    ),
+]
+Units = Annotated[
+    str | None, Option(help="degC, degF, K or 0.1degC, for files that do not state their units.")
+]
+Years = Annotated[
+    str | None, Option(help="The period, such as 1981-2010. Default: all the years of the data.")
+]
+FitFile = Annotated[Path, Argument(metavar="FIT.nc", help="A file that `spatialgh fit` wrote.")]
+Picture = Annotated[Path, Option(help="The picture to write: .png, .pdf, .svg or .jpg.")]
+
+
+@app.callback()
+def about() -> None:
+    """From daily station temperatures to maps of the climate, with their uncertainty.
+
+    \b
+    The main job takes three commands:
+      spatialgh fit ghcnd/ --variable range --years 1981-2010 --out fit.nc
+      spatialgh climatology fit.nc --at elevation.nc --out climatology.nc
+      spatialgh map climatology.nc --month 2 --out february.png
+
+    To see it done on simulated data, run `spatialgh demo --out demo`.
+    """
+
+
+@app.command()
+def demo(out: Annotated[Path, Option(help="The folder to write to.")] = Path("demo")) -> None:
+    """Do the whole main job offline, on a simulated network, and leave its maps."""
+    from spatialgh.demo import run_demo
+
+    run_demo(out, print)
+
+
+@app.command()
+def read(
+    paths: Paths,
+    out: Annotated[Path, Option(help="The NetCDF file to write.")],
+    units: Units = None,
+    years: Years = None,
+) -> None:
+    """Convert station files to one NetCDF file in degC, and report the values that were masked."""
+    from spatialgh.files import write_netcdf
+
+    _check_output(out, *paths)
+    write_netcdf(_stations(paths, units, years), out)
+    print(f"Wrote {out}.")
+
+
+@app.command()
+def fit(
+    paths: Paths,
+    out: Annotated[Path, Option(help="The fit to write, as NetCDF.")],
+    variable: Annotated[str, Option(help="range, mean, tmax, tmin, or both (mean and range).")] = "range",
+    marginal: Annotated[
+        str, Option(help="A day's distribution: poq, gh (Tukey's g-and-h) or normal.")
+    ] = "poq",
+    years: Years = None,
+    method: Annotated[
+        str, Option(help="two-step: fit each station, then smooth the fits in space.")
+    ] = "two-step",
+    covariates: Annotated[
+        str | None,
+        Option(
+            metavar="GRID.nc",
+            help="A grid whose variables are used beside elevation; or none, for no covariate at all.",
+        ),
+    ] = None,
+    daily_mean: Annotated[
+        str | None, Option(help="measured, or midrange for (max + min)/2. Default: the one with more values.")
+    ] = None,
+    units: Units = None,
+) -> None:
+    """Fit the seasonal distribution of a daily temperature, and how it varies in space.
+
+    Short and one-season records are used. A station that cannot be fitted is named and left out.
+
+    \b
+    Example:
+      spatialgh fit ghcnd/ --variable range --years 1981-2010 --out fit.nc
+    """
+    _check_output(out, *paths, *([Path(covariates)] if covariates else []))
+    layers = [] if (covariates or "").lower() == "none" else covariates
+    options: dict[str, Any] = {
+        "marginal": marginal.lower(),
+        "years": years,
+        "method": method.lower(),
+        "covariates": layers,
+    }
+    stations = _stations(paths, units, years)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Not fitted", DataWarning)  # the fit's own text names them
+        fitted = sg.fit_stations(stations, variable.lower(), daily_mean=daily_mean, **options)
+    fitted.save(out)
+    print(f"{fitted}\nWrote {out}.")
+
+
+@app.command()
+def climatology(
+    fit: FitFile,
+    out: Annotated[Path, Option(help="The CF NetCDF file to write.")],
+    at: Annotated[
+        Path | None,
+        Option(
+            metavar="GRID.nc|SITES.csv",
+            help="Places, with lon, lat, elevation and any other covariate. Default: the stations.",
+        ),
+    ] = None,
+    quantiles: Annotated[str, Option(help="Probabilities, separated by commas.")] = "0.05,0.5,0.95",
+    below: Annotated[
+        list[float] | None, Option(metavar="T", help="Adds the share of days below T degC. Repeatable.")
+    ] = None,
+    above: Annotated[
+        list[float] | None, Option(metavar="T", help="Adds the share of days above T degC. Repeatable.")
+    ] = None,
+    by: Annotated[str, Option(help="day, month, season or year.")] = "month",
+    parameters: Annotated[bool, Option("--parameters", help="Adds the distribution's parameters.")] = False,
+    draws: Annotated[int, Option(metavar="N", help="Adds N spatially coherent draws of the quantiles.")] = 0,
+    target: Annotated[
+        str, Option(help="station: what a new station would record. area: without the station-level term.")
+    ] = "station",
+    max_distance: Annotated[
+        float | None,
+        Option(
+            metavar="KM", help="Masks places farther from every station. The default follows their spacing."
+        ),
+    ] = None,
+    seed: Annotated[int, Option(help="The seed of the draws.")] = 0,
+) -> None:
+    """Compute the posterior mean and sd of each month's mean and quantiles, on a grid or at sites.
+
+    \b
+    Example:
+      spatialgh climatology fit.nc --at elevation.nc --below 0 --out climatology.nc
+    """
+    _check_output(out, fit, *([at] if at else []))
+    options = {
+        "below": below,
+        "above": above,
+        "by": by.lower(),
+        "parameters": parameters,
+        "draws": draws,
+        "seed": seed,
+    }
+    levels = quantiles.replace(",", " ").split()
+    with _station_fit(fit).climatology(
+        at, levels, target=target.lower(), max_distance_km=max_distance, out=out, **options
+    ) as result:
+        means = result["mean_mean"]
+        missing = means.isel(dict.fromkeys(set(means.dims) - set(result["distance"].dims), 0)).isnull()
+        print(
+            f"{missing.size:,} places: {int(missing.sum()):,} are missing, for lack of a covariate or a station nearby, and "
+            f"{int(result['extrapolated'].sum()):,} are marked as extrapolated.\nWrote {out}."
+        )
+
+
+@app.command("map")
+def draw_map(
+    climatology: Annotated[
+        Path, Argument(metavar="CLIMATOLOGY.nc", help="A file that `spatialgh climatology` wrote.")
+    ],
+    out: Picture,
+    month: Annotated[str | None, Option(help="1 to 12, or its name.")] = None,
+    season: Annotated[str | None, Option(help="DJF, MAM, JJA or SON, for a climatology by season.")] = None,
+    day: Annotated[int | None, Option(help="1 to 365, for a climatology by day.")] = None,
+    quantile: Annotated[float | None, Option(help="The quantile to map. Default: the median.")] = None,
+    mean: Annotated[bool, Option("--mean", help="Maps the mean.")] = False,
+    below: Annotated[float | None, Option(metavar="T", help="Maps the share of days below T.")] = None,
+    above: Annotated[float | None, Option(metavar="T", help="Maps the share of days above T.")] = None,
+    parameters: Annotated[
+        bool, Option("--parameters", help="Maps the median and the scale of each variable.")
+    ] = False,
+    outlines: Annotated[bool, Option(help="Draws coasts and borders, which are downloaded once.")] = True,
+) -> None:
+    """Map an estimate beside its uncertainty.
+
+    \b
+    Example:
+      spatialgh map climatology.nc --month 2 --quantile 0.95 --out february.png
+    """
+    from spatialgh.files import open_netcdf
+
+    _check_output(out, climatology)
+    when = {"month": month, "season": season, "day": day, "outlines": outlines}
+    what = {"quantile": quantile, "mean": mean, "below": below, "above": above}
+    with open_netcdf(climatology) as dataset:
+        sg.plot.save(
+            sg.plot.parameter_map(dataset, **when)
+            if parameters
+            else sg.plot.climatology_map(dataset, **when, **what),
+            out,
+        )
+    print(f"Wrote {out}.")
+
+
+@app.command()
+def station(
+    fit: FitFile,
+    paths: Paths,
+    id: Annotated[str, Option(help="The station's id.")],
+    out: Picture,
+    units: Units = None,
+) -> None:
+    """Plot a station's seasonal quantile bands over its data, and its QQ plot."""
+    _check_output(out, fit, *paths)
+    fitted = _station_fit(fit)
+    sg.plot.save(sg.plot.station(fitted, sg.read_stations(paths, units=units, years=fitted.years), id), out)
+    print(f"Wrote {out}.")
+
+
+def _stations(paths: list[Path], units: str | None, years: str | None) -> Any:
+    from spatialgh.stations.quality import report
+
+    stations = sg.read_stations(paths, units=units, years=years)
+    print(report(stations), flush=True)
+    return stations
+
+
+def _station_fit(path: Path) -> Any:
+    if not isinstance(fitted := sg.load(path), sg.StationFit):
+        raise InputError(
+            f"{path} holds the fit of an sg.Model, and this command needs one from `spatialgh fit`."
+        )
+    return fitted
+
+
+def _check_output(out: Path, *inputs: Path) -> None:
+    from spatialgh.files import check_writable
+
+    target = check_writable(out)
+    members = (member for path in inputs for member in [path, *path.rglob(target.name)] if member.is_file())
+    for member in members if target.exists() else ():
+        if member.samefile(target) and (member in inputs or not _is_own_output(member)):
+            raise InputError(f"--out {out} would overwrite an input. Give another name.")
+
+
+def _is_own_output(path: Path) -> bool:
+    """Whether a file inside an input folder is an earlier fit or picture, which is not read."""
+    from spatialgh.files import is_netcdf, open_netcdf
+
+    if not is_netcdf(path):
+        return path.suffix.lower() in (".png", ".pdf", ".svg", ".jpg")
+    with open_netcdf(path) as dataset:
+        return "spatialgh_kind" in dataset.attrs
+
+
+def main() -> None:
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(platformdirs.user_cache_path("spatialgh") / "jax"))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.05")
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
+    try:
+        app()
+    except (InputError, ConvergenceError, OSError) as error:
+        sys.exit(f"Error: {error}")

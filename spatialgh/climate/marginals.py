@@ -1,0 +1,117 @@
+"""A day's distribution, from parameters that are harmonic series in the time of year.
+
+The first two parameters are the median and the spread, which is the distance between the 10% and 90%
+quantiles in units of a normal's. So the shape parameters, which are poorly known, move neither.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from spatialgh.distributions import POQ, QuantileDistribution, TukeyGH
+from spatialgh.terms.axes import harmonics
+
+CONTAMINATION = 1e-3  # the share of days that may be errors
+DECILE_SCORE = 1.2815515655446004
+
+
+@dataclass(frozen=True)
+class Seasonal:
+    """A parameter on its link scale. `typical` is how much its level differs between nearby stations."""
+
+    name: str
+    order: int
+    typical: float
+    normal: float = 0.0  # its value for a nearly normal distribution
+
+
+SHAPES = {
+    "poq": (
+        Seasonal("skew", 2, 0.2),
+        Seasonal("left_tail", 1, 0.06, -0.13),
+        Seasonal("right_tail", 1, 0.06, -0.13),
+    ),
+    "gh": (Seasonal("g", 2, 0.06), Seasonal("h", 1, 0.4, -4.0)),
+    "normal": (),
+}
+PERSISTENCE = Seasonal("persistence", 1, 0.05)
+
+
+@dataclass(frozen=True)
+class Marginal:
+    """A family for one variable. A `positive` variable has a log link on its median, and is censored at 0."""
+
+    family: str
+    positive: bool
+
+    @cached_property
+    def parameters(self) -> tuple[Seasonal, ...]:
+        """Those of the distribution, and last the correlation between one day's normal score and the next's."""
+        median = Seasonal("median", 6, 0.12 if self.positive else 1.5)
+        return median, Seasonal("spread", 4, 0.1), *SHAPES[self.family], PERSISTENCE
+
+    @property
+    def count(self) -> int:
+        """The number of the distribution's parameters."""
+        return len(self.parameters) - 1
+
+    @cached_property
+    def owner(self) -> np.ndarray:
+        """For each coefficient, the parameter that it belongs to."""
+        return np.repeat(np.arange(len(self.parameters)), [2 * p.order + 1 for p in self.parameters])
+
+    @cached_property
+    def harmonic(self) -> np.ndarray:
+        """For each coefficient, its cycles a year."""
+        return np.concatenate([(np.arange(2 * p.order + 1) + 1) // 2 for p in self.parameters])
+
+    @cached_property
+    def typical(self) -> np.ndarray:
+        return np.array([p.typical for p in self.parameters])[self.owner] / (1 + self.harmonic) ** 1.3
+
+    def waves(self, phases: np.ndarray) -> np.ndarray:
+        """(..., coefficients): each coefficient's harmonic at the phases."""
+        return np.concatenate([harmonics(phases, p.order) for p in self.parameters], axis=-1)
+
+    def at(self, coefficients: np.ndarray, phases: np.ndarray) -> np.ndarray:
+        """(parameters, n, *phases.shape) link values, from (n, coefficients)."""
+        waves = self.waves(phases.ravel())
+        values = [
+            coefficients[:, own] @ waves[:, own].T for own in self.owner == np.unique(self.owner)[:, None]
+        ]
+        return np.reshape(values, (len(values), len(coefficients), *phases.shape))
+
+    def distribution(self, links: Any) -> QuantileDistribution:
+        if self.family == "poq":  # the tails stay below 1, so that a mean exists
+            family, shape = POQ, (jnp.tanh(links[2]), -jnp.expm1(-links[3]), -jnp.expm1(-links[4]))
+        elif self.family == "gh":
+            family, shape = TukeyGH, (links[2], jax.nn.softplus(links[3]))
+        else:
+            family, shape = TukeyGH, (0.0, 0.0)
+        standard = family(0.0, 1.0, *shape, validate_args=False)
+        scale = jnp.exp(links[1]) * 2 * DECILE_SCORE / (standard.icdf(0.9) - standard.icdf(0.1))
+        return family(jnp.exp(links[0]) if self.positive else links[0], scale, *shape, validate_args=False)
+
+    @property
+    def reported(self) -> list[str]:
+        """The names of `natural`'s values."""
+        return ["median", "scale", *(parameter.name for parameter in self.parameters[2:])]
+
+    def natural(self, links: Any) -> list[Any]:
+        """The family's own parameters, and the persistence."""
+        distribution = self.distribution(links)
+        values = [getattr(distribution, name) for name in distribution.arg_constraints]
+        return [*values[: self.count], jnp.clip(links[-1], -1, 1)]
+
+    def censored(self, value: Any) -> Any:
+        return jnp.maximum(value, 0) if self.positive else value
+
+    def log_prob_between(self, links: Any, low: Any, high: Any) -> jax.Array:
+        """The log probability of an interval, allowing that a day is an error from a broad Cauchy distribution."""
+        broad = (jnp.arctan((high - 10) / 20) - jnp.arctan((low - 10) / 20)) / jnp.pi
+        own = jnp.exp(self.distribution(links).log_prob_between(low, high))
+        return jnp.log((1 - CONTAMINATION) * own + CONTAMINATION * broad + 1e-300)

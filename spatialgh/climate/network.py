@@ -1,0 +1,83 @@
+"""Where the fitted stations are, the mesh over them, and how far their climate can be carried."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy.spatial import KDTree
+
+from spatialgh.mesh import Mesh, Sphere
+from spatialgh.mesh.build import Region, diameter, vertex_count
+
+SPHERE = Sphere()
+LEAST_REACH_KM = 50.0
+LEAST_ELEVATION_SD = 150.0  # a flat network says little about a slope, so its prior stays firm
+SAME_PLACE_KM = 5.0
+
+
+def on_sphere(places: pd.DataFrame) -> np.ndarray:
+    return SPHERE.embed(places[["lon", "lat"]].to_numpy(float))
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """
+    Attributes
+    ----------
+    stations
+        `station_id`, `station_name`, `lon`, `lat`, the covariates, the number of `days` with a value, and
+        the usual rounding `step`.
+    reach_km
+        Places farther than this from every station are masked by default.
+    """
+
+    stations: pd.DataFrame
+    covariates: tuple[str, ...]
+    mesh: Mesh
+    reach_km: float
+    shortest_range_km: float
+
+    @classmethod
+    def of(cls, stations: pd.DataFrame, covariates: tuple[str, ...]) -> "Network":
+        points = on_sphere(stations)
+        gaps = SPHERE.length(KDTree(points).query(points, 2)[0][:, 1]) if len(points) > 1 else np.zeros(1)
+        reach = float(np.clip(2 * np.quantile(gaps, 0.9), LEAST_REACH_KM, 1000))
+        span = diameter(SPHERE, points) + 2 * reach
+        area = Region.around(SPHERE, points, reach).area()
+        # The station-level term hides detail finer than the stations' spacing.
+        edge = float(np.sqrt(vertex_count(area, 1) / np.clip(4 * len(points), 800, 20_000)))
+        mesh = Mesh.around(stations, edge=edge, padding=reach, margin=span / 2)
+        return cls(stations, covariates, mesh, reach, max(2 * edge, min(span / 20, 200)))
+
+    def standardised(self, places: pd.DataFrame) -> pd.DataFrame:
+        """`lon`, `lat`, then the covariates in units of their spread over the stations."""
+        columns = {"lon": places["lon"].to_numpy(float), "lat": places["lat"].to_numpy(float)}
+        for index, name in enumerate(self.covariates):
+            own = self.stations[name].to_numpy(float)
+            unit = max(own.std(), LEAST_ELEVATION_SD * (name == "elevation")) or 1.0
+            columns[f"covariate {index}"] = (places[name].to_numpy(float) - own.mean()) / unit
+        return pd.DataFrame(columns)
+
+    @cached_property
+    def _tree(self) -> KDTree:
+        return KDTree(on_sphere(self.stations))
+
+    def nearest(self, places: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+        """The distance in km to the nearest station, and its row."""
+        chords, rows = self._tree.query(on_sphere(places))
+        return SPHERE.length(chords), rows
+
+    def matches(self, places: pd.DataFrame, wanted: bool = True) -> tuple[np.ndarray, np.ndarray]:
+        """The places that have a fitted station's id and lie where it does, and those stations' rows."""
+        if not wanted or "station_id" not in places:
+            return np.zeros(0, int), np.zeros(0, int)
+        rows = pd.Index(self.stations["station_id"]).get_indexer(places["station_id"].astype(str))
+        close = np.linalg.norm(self._tree.data[rows] - on_sphere(places), axis=1) < SAME_PLACE_KM
+        own = np.flatnonzero((rows >= 0) & close)
+        return own, rows[own]
+
+    def extrapolates(self, places: pd.DataFrame) -> np.ndarray:
+        """Where a covariate lies beyond the values that it has at the stations."""
+        own, values = (table[list(self.covariates)].to_numpy(float) for table in (self.stations, places))
+        return ((values < own.min(0)) | (values > own.max(0))).any(1)

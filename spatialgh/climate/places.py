@@ -1,0 +1,142 @@
+"""The sites or the grid at which a climatology is wanted, or from which covariates are taken."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from spatialgh.errors import InputError, listed
+from spatialgh.files import is_netcdf, open_netcdf
+from spatialgh.stations.cf import roles
+from spatialgh.stations.contents import ATTRIBUTES
+from spatialgh.stations.names import in_metres, split_unit, standard_names
+from spatialgh.stations.spreadsheet import read_spreadsheet, to_numbers
+
+MOST_PLACES = 50_000_000
+LABELS = ("station_id", "station_name")
+
+
+def read_places(source: Any, covariates: Sequence[str] | None = None) -> xr.Dataset:
+    """A Dataset with `lon`, `lat` and the covariates (by default all), on (lat, lon), a grid's own axes or `site`."""
+    name = Path(source).name if isinstance(source, str | os.PathLike) else "The table of places"
+    if isinstance(source, str | os.PathLike) and is_netcdf(source):
+        with open_netcdf(source) as opened:
+            return _standard(opened, covariates, name).load()
+    if isinstance(source, str | os.PathLike):
+        source = read_spreadsheet(Path(source).expanduser().read_bytes(), name, ["lon", "lat"])
+    if isinstance(source, xr.DataArray):
+        source = source.to_dataset(name=source.name or "elevation")
+    if isinstance(source, pd.DataFrame | dict):
+        source = _sites(pd.DataFrame(source), covariates or (), name)
+    if not isinstance(source, xr.Dataset):
+        raise InputError(f"Places are a file, a DataFrame or a Dataset, not a {type(source).__name__}.")
+    return _standard(source, covariates, "The grid" if "site" not in source.dims else name)
+
+
+def _sites(table: pd.DataFrame, covariates: Sequence[str], source: str) -> xr.Dataset:
+    table = table.reset_index() if table.index.name else table
+    own = {
+        label: name for label in table for name in covariates if split_unit(label)[0] == split_unit(name)[0]
+    }
+    columns = {}
+    for label, name in (own | {label: name for name, label in standard_names(table).items()}).items():
+        if name in LABELS:
+            columns[name] = ("site", table[label].fillna("").to_numpy(str), {})
+        elif name in ("lon", "lat", *covariates):
+            units = {"units": split_unit(label)[1]} if name == "elevation" else {}
+            columns[name] = ("site", to_numbers(table[label], source), units)
+    return xr.Dataset(columns)
+
+
+def _standard(dataset: xr.Dataset, covariates: Sequence[str] | None, source: str) -> xr.Dataset:
+    names = roles(dataset) | {name: name for name in covariates or () if name in dataset.variables}
+    if covariates is None:
+        space = {dim for role in ("lon", "lat") if role in names for dim in dataset[names[role]].dims}
+        layers = [
+            n
+            for n, v in dataset.data_vars.items()
+            if set(v.squeeze().dims) == space and v.dtype.kind in "fiu"
+        ]
+        names |= {str(name): str(name) for name in layers if name not in names.values()}
+        covariates = [role for role, name in names.items() if name in layers and role not in ("lon", "lat")]
+    for needed in ("lon", "lat", *covariates):
+        if needed not in names:
+            use = "" if needed in ("lon", "lat") else ", which the fit uses as a covariate"
+            raise InputError(
+                f"{source} has no {needed}{use}. It has: {listed(dataset.variables, 12) or 'nothing usable'}."
+            )
+    lon, lat = dataset[names["lon"]], dataset[names["lat"]]
+    dims = list(dict.fromkeys([*lat.dims, *lon.dims]))
+    if not 0 < (size := np.prod([dataset.sizes[dim] for dim in dims])) <= MOST_PLACES or len(dims) not in (
+        1,
+        2,
+    ):
+        raise InputError(
+            f"{source} has {size:,} places on the axes {dims}. Give a list or a grid of 1 to {MOST_PLACES:,}."
+        )
+    if (np.abs(lat) > 90).any() or (np.abs(lon) > 360).any():
+        raise InputError(
+            f"{source} has lon or lat beyond the range of degrees. Are they swapped, or projected?"
+        )
+    renamed = (
+        {dims[0]: "site"}
+        if len(dims) == 1
+        else {lat.dims[0]: "lat", lon.dims[0]: "lon"}
+        if lat.ndim == lon.ndim == 1
+        else {}
+    )
+    variables = {}
+    for role in (
+        "lon",
+        "lat",
+        *covariates,
+        *(label for label in LABELS if label in names and len(dims) == 1),
+    ):
+        variable = dataset[names[role]].variable
+        variable = variable.squeeze(
+            [dim for dim in variable.dims if dim not in dims and variable.sizes[dim] == 1]
+        )
+        if not set(variable.dims) <= set(dims):
+            raise InputError(
+                f"{source}: {names[role]} is on {variable.dims}, and must have one value for each place."
+            )
+        variable = variable.transpose(*dims, missing_dims="ignore")
+        values = (
+            in_metres(variable.values, variable.attrs.get("units", "m"))
+            if role == "elevation"
+            else variable.values
+        )
+        attributes = ATTRIBUTES.get(role, {"units": variable.attrs.get("units", "1")})
+        variables[role] = ([renamed.get(dim, dim) for dim in variable.dims], values, attributes)
+    axes = {dim: dataset[dim].variable for dim in dims if not renamed and dim in dataset.coords}
+    return xr.Dataset(variables, axes).set_coords([name for name in variables if name not in covariates])
+
+
+def station_table(stations: xr.Dataset, covariates: Sequence[str]) -> pd.DataFrame:
+    for name in covariates:
+        if name not in stations.variables or stations[name].dims != ("station",):
+            raise InputError(
+                f"The stations have no {name}. Add it with stations.assign_coords({name}=('station', values))."
+            )
+    return pd.DataFrame({name: stations[name].to_numpy() for name in (*LABELS, "lon", "lat", *covariates)})
+
+
+def sampled(grid: xr.Dataset, stations: pd.DataFrame) -> pd.DataFrame:
+    """Each of a grid's variables in the cell that holds each station; NaN outside the grid."""
+    if set(grid.dims) != {"lon", "lat"}:
+        raise InputError("Covariates must be on a grid with the axes lon and lat.")
+    grid, west = grid.sortby(["lon", "lat"]), float(grid["lon"].min()) - 1
+    wanted = {"lon": (stations["lon"].to_numpy() - west) % 360 + west, "lat": stations["lat"].to_numpy()}
+    cells = grid.sel(
+        {axis: xr.Variable("station", np.nan_to_num(v)) for axis, v in wanted.items()}, method="nearest"
+    )
+    inside = np.all(
+        [np.abs(cells[a].values - v) <= np.diff(grid[a]).max(initial=0) for a, v in wanted.items()], axis=0
+    )
+    return pd.DataFrame(
+        {name: np.where(inside, cells[name], np.nan) for name in grid.data_vars}, stations.index
+    )

@@ -1,0 +1,47 @@
+"""The time of year, as a phase from 0 at the start of January to 1."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from spatialgh.terms.random import DAYS_PER_YEAR
+
+PENTADS = 73
+PENTAD_PHASES = (np.arange(PENTADS) + 0.5) / PENTADS
+MONTH_DAYS = np.array([31, DAYS_PER_YEAR - 337, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31])
+
+
+def elapsed_years(days: np.ndarray) -> np.ndarray:
+    """Years since 1970 at the noon of each day."""
+    return (days + 0.5) / DAYS_PER_YEAR
+
+
+def pentad_numbers(days: np.ndarray) -> np.ndarray:
+    """Five-day periods since 1970. The remainder by PENTADS is the time of year."""
+    return np.floor(elapsed_years(days) * PENTADS).astype(int)
+
+
+@dataclass(frozen=True, eq=False)
+class Periods:
+    """Parts of the year, each a mixture of its days: (periods, nodes) phases and weights of a quadrature."""
+
+    dimension: str
+    labels: np.ndarray
+    phases: np.ndarray
+    weights: np.ndarray
+
+
+def _of_months(dimension: str, labels: list, months: np.ndarray) -> Periods:
+    nodes, weights = np.polynomial.legendre.leggauss(3)
+    days = np.cumsum(MONTH_DAYS)[:, None] + np.outer(MONTH_DAYS, nodes - 1) / 2
+    shares = np.outer(MONTH_DAYS, weights)[months].reshape(len(labels), -1)
+    phases = days[months].reshape(len(labels), -1) / DAYS_PER_YEAR
+    return Periods(dimension, np.array(labels), phases, shares / shares.sum(1, keepdims=True))
+
+
+PERIODS = {
+    "day": Periods("dayofyear", np.arange(1, 366), (np.arange(365)[:, None] + 0.5) / 365, np.ones((365, 1))),
+    "month": _of_months("month", list(range(1, 13)), np.arange(12)),
+    "season": _of_months("season", ["DJF", "MAM", "JJA", "SON"], np.arange(-1, 11)),
+    "year": _of_months("period", ["year"], np.arange(12)),
+}

@@ -1,0 +1,168 @@
+"""Statistics of a part of the year, which is a mixture of its days, and their posterior means and sds."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from scipy.special import ndtr
+
+from spatialgh.climate.marginals import Marginal
+from spatialgh.climate.seasons import Periods
+from spatialgh.climate.surfaces import Coefficients
+from spatialgh.compiled import in_batches
+from spatialgh.distributions.inverse import find_root
+from spatialgh.results.leaves import cubature
+
+BATCH = 24_576  # days of the quadrature in each compiled call
+
+Statistic = Callable[[Marginal, Any, Any, Any], jax.Array]
+"""Of (K, nodes, n) links, (nodes, n) weights and an argument; gives n values."""
+
+
+def quantile(marginal: Marginal, links: Any, weights: Any, probability: Any) -> jax.Array:
+    fixed = marginal.distribution(jax.lax.stop_gradient(links))
+
+    def newton(x: jax.Array) -> tuple[jax.Array, jax.Array]:
+        below, density = jax.jvp(lambda x: (weights * fixed.cdf(x)).sum(0), (x,), (jnp.ones_like(x),))
+        return below - probability, x - (below - probability) / density
+
+    days = fixed.icdf(probability)
+    root = find_root(newton, (weights * days).sum(0), days.min(0) - 1e-6, days.max(0) + 1e-6, 1e-3)
+    # One more Newton step carries the derivative of the root.
+    below = (weights * marginal.distribution(links).cdf(root)).sum(0)
+    density = (weights * jnp.exp(fixed.log_prob(root))).sum(0)
+    return root - (below - probability) / jnp.maximum(density, 1e-9)
+
+
+def mean(marginal: Marginal, links: Any, weights: Any, _: Any) -> jax.Array:
+    scores, shares = cubature(1, 24)
+    probabilities = ndtr(scores)[..., None]
+    days = marginal.censored(marginal.distribution(links).icdf(probabilities))
+    return (shares[:, None, None] * weights * days).sum((0, 1))
+
+
+def parameter(marginal: Marginal, links: Any, weights: Any, chosen: Any) -> jax.Array:
+    return (weights * jnp.stack(marginal.natural(links))[chosen]).sum(0)
+
+
+@partial(jax.jit, static_argnums=(0, 1, 2))
+def _computed(
+    statistic: Statistic, marginal: Marginal, slopes: bool, links: Any, weights: Any, argument: Any
+) -> Any:
+    if not slopes:
+        return statistic(marginal, links, weights, argument)
+    value, pull_back = jax.vjp(lambda links: statistic(marginal, links, weights, argument), links)
+    return value, pull_back(jnp.ones_like(value))[0]
+
+
+@partial(jax.jit, static_argnums=0)
+def _crossing(marginal: Marginal, links: Any, cut: Any) -> tuple[jax.Array, jax.Array]:
+    """The density at the quantile that lies nearest to `cut`, and that quantile's slopes in the links."""
+    probability = jnp.clip(marginal.distribution(links).cdf(cut), 1e-3, 1 - 1e-3)
+    value, pull_back = jax.vjp(lambda links: marginal.distribution(links).icdf(probability), links)
+    return jnp.exp(marginal.distribution(links).log_prob(value)), pull_back(jnp.ones_like(value))[0]
+
+
+@partial(jax.jit, static_argnums=0)
+def _cdf(marginal: Marginal, links: Any, cut: Any) -> jax.Array:
+    return marginal.distribution(links).cdf(cut)
+
+
+@dataclass(frozen=True, eq=False)
+class Climate:
+    """Periods of the year at some places. `links` are (K, places, periods, nodes)."""
+
+    marginal: Marginal
+    periods: Periods
+    links: np.ndarray
+
+    @cached_property
+    def _rows(self) -> np.ndarray:
+        """(K, nodes, places * periods)."""
+        return np.ascontiguousarray(np.moveaxis(self.links, 3, 1)).reshape(
+            len(self.links), self.links.shape[3], -1
+        )
+
+    def _call(self, function: Callable[..., Any], arguments: Callable[[np.ndarray], Any]) -> Any:
+        rows = self._rows
+        results = in_batches(
+            function, rows.shape[2], BATCH // rows.shape[1], lambda i: (rows[..., i], *arguments(i))
+        )
+        return jax.tree.map(
+            lambda result: result.reshape(*result.shape[:-1], *self.links.shape[1:3]), results
+        )
+
+    def statistic(self, statistic: Statistic, argument: Any, slopes: bool = False) -> Any:
+        """(places, periods) values, and if asked their (K, nodes, places, periods) slopes in the links."""
+        weights, function = self.periods.weights, partial(_computed, statistic, self.marginal, slopes)
+        return self._call(function, lambda index: (weights[index % len(weights)].T, argument))
+
+    def at_cuts(self, function: Any, cuts: np.ndarray) -> Any:
+        """`function` of each day, for cuts that broadcast to (nodes, places, periods)."""
+        flat = np.broadcast_to(cuts, (self.links.shape[3], *self.links.shape[1:3])).reshape(
+            self.links.shape[3], -1
+        )
+        return self._call(partial(function, self.marginal), lambda index: (flat[:, index],))
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """Posterior means and sds of statistics, by the delta method."""
+
+    marginal: Marginal
+    periods: Periods
+    coefficients: Coefficients
+
+    @cached_property
+    def _waves(self) -> np.ndarray:
+        return self.marginal.waves(self.periods.phases)
+
+    @cached_property
+    def centre(self) -> Climate:
+        """At the posterior means of the median and the spread themselves, not of their logarithms."""
+        marginal, links = self.marginal, self.marginal.at(self.coefficients.mean, self.periods.phases)
+        for index in (0, 1) if marginal.positive else (1,):
+            slopes = (self._waves * (marginal.owner == index)).reshape(1, -1, len(marginal.owner))
+            links[index] += self.coefficients.variance(slopes).reshape(links.shape[1:]) / 2
+        return Climate(marginal, self.periods, links)
+
+    def _sd(self, slopes: np.ndarray) -> np.ndarray:
+        """Of a statistic with these (K, nodes, places, periods) slopes."""
+        by_period, owner = np.ascontiguousarray(slopes.transpose(0, 3, 2, 1)), self.marginal.owner
+        parts = [part @ self._waves[..., owner == index] for index, part in enumerate(by_period)]
+        return np.sqrt(self.coefficients.variance(np.concatenate(parts, axis=2).swapaxes(0, 1)))
+
+    def statistic(self, statistic: Statistic, argument: Any) -> tuple[np.ndarray, np.ndarray]:
+        value, slopes = self.centre.statistic(statistic, argument, slopes=True)
+        return value, self._sd(slopes)
+
+    def below(self, cuts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """P(value < cut), for one cut at each place.
+
+        A probability is far from linear in the coefficients, but the quantile next to the cut is not.
+        So the uncertainty is taken as a normal shift of each day's distribution, by that quantile's sd.
+        """
+        density, slopes = self.centre.at_cuts(_crossing, cuts[:, None])
+        weights = self.periods.weights.T[:, None]
+        sds = np.array([self._sd(slopes * node[:, None, None]) for node in np.eye(len(density))])
+        scores, shares = cubature(1, 32)
+        values = np.array(
+            [(weights * self.centre.at_cuts(_cdf, cuts[:, None] + z * sds)).sum(0) for z in scores]
+        )
+        average = np.tensordot(shares, values, 1)
+        # The days' shifts are not perfectly correlated.
+        agreement = self._sd(slopes * weights * density) / (weights * density * sds).sum(0)
+        return average, agreement * np.sqrt(np.tensordot(shares, (values - average) ** 2, 1))
+
+
+def censored_moments(centre: np.ndarray, sd: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and sd of max(0, a normal variable)."""
+    score = centre / np.maximum(sd, 1e-12)
+    inside, density = ndtr(score), np.exp(-(score**2) / 2) / np.sqrt(2 * np.pi)
+    average = centre * inside + sd * density
+    square = (centre**2 + sd**2) * inside + centre * sd * density
+    return np.maximum(average, 0), np.sqrt(np.maximum(square - average**2, 0))

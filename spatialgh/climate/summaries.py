@@ -1,0 +1,155 @@
+"""Step one's result: each station's record as a Gaussian likelihood of its seasonal coefficients."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from spatialgh.climate import anomalies, dependence
+from spatialgh.climate.daily import Cells, Daily
+from spatialgh.climate.marginals import Marginal
+from spatialgh.climate.seasons import PENTAD_PHASES, PENTADS
+from spatialgh.climate.station_modes import (
+    HERMITE_ORDERS,
+    Likelihoods,
+    expected_scores,
+    find_modes,
+    first_guess,
+    in_coefficients,
+    normal_scores,
+    padded,
+    score_edges,
+)
+from spatialgh.progress import each
+
+GROUP = 128  # stations that are fitted together
+PRIOR_WIDTH = 3.0  # in typical differences between stations
+
+
+@dataclass(frozen=True, eq=False)
+class Summaries:
+    """A station's log likelihood is theta' pull - theta' precision theta / 2.
+
+    That counts the station's own sampling error. The error that comes from the period's weather is common
+    to neighbours, so it does not average out; its covariance is `shared`.
+    """
+
+    precision: np.ndarray
+    pull: np.ndarray
+    shared: np.ndarray
+
+    def take(self, stations: np.ndarray) -> "Summaries":
+        return Summaries(self.precision[stations], self.pull[stations], self.shared)
+
+
+class Local(NamedTuple):
+    """What is known of one station before its neighbours are consulted."""
+
+    mode: np.ndarray
+    score: np.ndarray  # of the likelihood at the mode
+    information: np.ndarray
+    hermite: np.ndarray  # (orders, pentads, coefficients): a day's score in Hermite polynomials
+    lag_sums: np.ndarray
+    monthly: np.ndarray
+    persistence: tuple[np.ndarray, np.ndarray]
+
+
+def summarise(marginal: Marginal, daily: Daily, points: np.ndarray) -> tuple[Summaries, np.ndarray]:
+    """The summaries of the stations whose fit converged, and which those are. `points` are in km."""
+    order = np.argsort(np.isnan(daily.values).sum(1), kind="stable")
+    found: dict[int, Local] = {}
+    shape = None
+    for group in each(np.array_split(order, -(-len(order) // GROUP)), f"Fitting {len(order):,} stations"):
+        guesses, spreads = zip(*(first_guess(marginal, daily, station) for station in group), strict=True)
+        cells = [daily.cells(station, spread / 6) for station, spread in zip(group, spreads, strict=True)]
+        likelihoods, start = Likelihoods(marginal, cells), np.array(guesses)
+        precision, is_shape = _prior_precision(marginal, len(group)), marginal.owner[: start.shape[1]] > 1
+        rough = start
+        if shape is None:  # centre the shape's prior on the longest records, so that all find the same mode
+            rough = find_modes(likelihoods, start, start, precision, tolerance=30)[0]
+            shape = np.median(rough[: -(-len(group) // 2)], axis=0)
+        centre = np.where(is_shape, shape, start)
+        modes, converged = find_modes(likelihoods, rough, centre, precision)
+        locals_ = _locals(marginal, daily.days, cells, modes, np.matvec(precision, modes - centre))
+        found |= {
+            station: local for station, local, good in zip(group, locals_, converged, strict=True) if good
+        }
+    fitted = np.array(sorted(found), int)
+    if not len(fitted):
+        return Summaries(*np.zeros((3, 0))), fitted
+    return _adjusted(
+        marginal, daily.take(fitted), points[fitted], [found[station] for station in fitted]
+    ), fitted
+
+
+def _prior_precision(marginal: Marginal, count: int) -> np.ndarray:
+    """A weak prior that keeps a short record's fit defined. Its pull is taken out of the summary again."""
+    sd = (PRIOR_WIDTH * marginal.typical * np.where(marginal.owner < 2, 2, 1))[
+        marginal.owner < marginal.count
+    ]
+    return np.broadcast_to(np.diag(sd**-2), (count, len(sd), len(sd)))
+
+
+def _locals(
+    marginal: Marginal, days: np.ndarray, cells: list[Cells], modes: np.ndarray, scores: np.ndarray
+) -> list[Local]:
+    links = marginal.at(padded(marginal, modes), PENTAD_PHASES)
+    edges = score_edges(marginal, links)
+    fisher, hermite = (
+        a.reshape(len(cells), PENTADS, *a.shape[1:]) for a in expected_scores(marginal, links, edges)
+    )
+    counts = np.array([np.bincount(own.pentad, own.counts, PENTADS) for own in cells])
+    information = in_coefficients(marginal, fisher * counts[..., None, None])
+    size = modes.shape[1]
+    hermite = (
+        np.moveaxis(hermite, -1, 1)[..., marginal.owner[:size]] * marginal.waves(PENTAD_PHASES)[:, :size]
+    )
+    results = []
+    for index, own in enumerate(cells):
+        z = normal_scores(own, edges[index * PENTADS : (index + 1) * PENTADS], len(days))
+        serial = dependence.lag_sums(z), anomalies.monthly_means(days, z), dependence.persistence(days, z)
+        results.append(Local(modes[index], scores[index], information[index], hermite[index], *serial))
+    return results
+
+
+def _adjusted(marginal: Marginal, daily: Daily, points: np.ndarray, locals_: list[Local]) -> Summaries:
+    """Tie each record to the period, and replace its information I by I J^-1 I, J being the score's variance."""
+    monthly = np.array([local.monthly for local in locals_])
+    correlation = anomalies.Correlation.of(points, monthly)
+    predicted, explained = anomalies.tie(points, monthly, correlation)
+    common = correlation(np.median(KDTree(points).query(points, 2)[0][:, 1])) ** np.arange(
+        1, HERMITE_ORDERS + 1
+    )
+    memory = dependence.memory_weights(np.array([local.lag_sums for local in locals_]))
+    present = np.isfinite(daily.values)
+    period = dependence.pentad_counts(daily.days, np.ones(len(daily.days)))
+    coverage = present.sum(1) / present.any(0).sum()
+
+    size, whole = len(locals_[0].mode), len(marginal.owner)
+    precision, pull = np.zeros((len(locals_), whole, whole)), np.zeros((len(locals_), whole))
+    prior, shared = _prior_precision(marginal, 1)[0], []
+    for index, local in enumerate(locals_):
+        counts = dependence.pentad_counts(daily.days, present[index])
+        pairs = dependence.pair_sums(counts, period)
+        fast = np.tensordot(memory[index] * dependence.WEATHER, pairs, 1)
+        slow = np.tensordot(memory[index] * ~dependence.WEATHER, pairs, 1)
+        weather = local.hermite.swapaxes(1, 2) @ (fast + np.diag(counts.sum(0))) @ local.hermite
+        variance = local.information + (local.hermite.swapaxes(1, 2) @ (fast + slow) @ local.hermite).sum(0)
+        removed = common * coverage[index]
+        removed[0] += explained[index] * (1 - coverage[index])
+        gain = np.linalg.solve(
+            variance - np.tensordot(removed, weather, 1) + 1e-6 * prior, local.information
+        ).T
+        score = (
+            local.score
+            - anomalies.pentad_sums(daily.days, present[index], predicted[index]) @ local.hermite[0]
+        )
+        own = gain @ local.information
+        precision[index, :size, :size] = (own + own.T) / 2
+        pull[index, :size] = own @ local.mode + gain @ score
+        precision[index, size:, size:], pull[index, size:] = local.persistence
+        if coverage[index] >= 0.9 * coverage.max():
+            inverse = np.linalg.inv(local.information + prior)
+            shared.append(inverse @ np.tensordot(common, weather, 1) @ inverse)
+    return Summaries(precision, pull, np.pad(np.mean(shared, axis=0), (0, whole - size)))

@@ -1,0 +1,238 @@
+"""Step two: each component is a regression on covariates, plus a Matern field, plus a station-level term."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import numpyro.distributions as dist
+import pandas as pd
+from scipy import sparse
+from scipy.sparse.linalg import LinearOperator, cg
+
+from spatialgh.climate.components import Rotation
+from spatialgh.climate.marginals import Marginal
+from spatialgh.climate.network import Network
+from spatialgh.climate.summaries import Summaries
+from spatialgh.errors import ConvergenceError
+from spatialgh.inference.optimise import Objective, find_mode
+from spatialgh.progress import each
+from spatialgh.sparse import Factor
+from spatialgh.tables import Table
+from spatialgh.terms.effects import Constant, Linear
+from spatialgh.terms.expressions import Column, Expression
+from spatialgh.terms.observed import Observed
+from spatialgh.terms.predictors import Predictors
+from spatialgh.terms.priors import range_prior, sd_prior
+from spatialgh.terms.problem import Problem
+from spatialgh.terms.random import Matern
+
+HYPERPARAMETERS = ("range_km", "field_sd", "station_sd")
+VAGUE = 0.01  # a precision that gives a component an estimate at a station that says nothing about it
+
+
+def component_problem(network: Network) -> Problem:
+    """The model of one component, whose data are put in later. Its outer parameters are HYPERPARAMETERS."""
+    table = network.standardised(network.stations)
+    location: Expression = Constant(prior=dist.Normal(0.0, 10.0))
+    if network.covariates:
+        location += Linear(list(table.columns[2:]), prior=dist.Normal(0.0, 2.0))
+    location += Matern(network.mesh, range=range_prior(network.shortest_range_km), sd=sd_prior(3))
+    scale = (Column("error") ** 2 + Constant(prior=sd_prior(2)) ** 2) ** 0.5
+    model = {"y": Observed(dist.Normal, loc=location, scale=scale, links={"scale": "identity"})}
+    return Problem.of(model, table.assign(y=np.arange(len(table)), error=1.0))
+
+
+@dataclass(frozen=True, eq=False)
+class Coefficients:
+    """The posterior of the seasonal coefficients at some places.
+
+    The covariance at a place is rotation diag(variances) rotation' + shared shared'. At the fitted stations
+    in the rows `own`, `own_roots` R give it as R R' + shared shared'.
+    """
+
+    mean: np.ndarray
+    variances: np.ndarray
+    rotation: np.ndarray
+    shared: np.ndarray
+    own: np.ndarray
+    own_roots: np.ndarray
+
+    def covariance(self, place: int) -> np.ndarray:
+        roots = self.own_roots[self.own == place]
+        root = roots[0] if len(roots) else self.rotation * np.sqrt(self.variances[place])
+        return root @ root.T + self.shared @ self.shared.T
+
+    def variance(self, slopes: np.ndarray) -> np.ndarray:
+        """(places, m) variances of linear functions, whose `slopes` are (places or 1, m, coefficients)."""
+        flat = slopes.reshape(-1, slopes.shape[2])
+        total = np.matvec((flat @ self.rotation).reshape(slopes.shape) ** 2, self.variances)
+        at_own = np.broadcast_to(slopes, (len(self.mean), *slopes.shape[1:]))[self.own] @ self.own_roots
+        total[self.own] = np.vecdot(at_own, at_own)
+        common = flat @ self.shared
+        return total + np.vecdot(common, common).reshape(slopes.shape[:2])
+
+
+@dataclass(frozen=True, eq=False)
+class Surfaces:
+    """The fit of one quantity. `hyperparameters` are (components, 3)."""
+
+    quantity: str
+    marginal: Marginal
+    network: Network
+    summaries: Summaries
+    rotation: Rotation
+    hyperparameters: np.ndarray
+
+    @classmethod
+    def fit(cls, quantity: str, marginal: Marginal, network: Network, summaries: Summaries) -> "Surfaces":
+        problem = component_problem(network)
+        rotation = Rotation.of(marginal, summaries, network.standardised(network.stations).to_numpy()[:, 2:])
+        precision, pull = rotation.applied(summaries)
+        errors = np.linalg.inv(precision + VAGUE * np.eye(pull.shape[1]))
+        likelihood, found = problem.likelihoods[0], []
+        start = np.log([4 * network.shortest_range_km, 0.5, 0.5])
+        components = list(zip(np.matvec(errors, pull).T, np.einsum("skk->ks", errors), strict=True))
+        for estimates, variances in each(components, "Smoothing"):
+            known = likelihood.predictors.known.copy()
+            known[0] = variances
+            objective = Objective(
+                problem.with_likelihoods([likelihood.with_values(estimates, known)]),
+                problem.layout.start()[0],
+            )
+            found.append(np.exp(find_mode(objective, start, tolerance=0.01)[0].outer))
+        return cls(quantity, marginal, network, summaries, rotation, np.array(found))
+
+    def without(self, stations: np.ndarray) -> "Surfaces":
+        """The fit with these stations' data left out, and all else as it is."""
+        kept = ~np.isin(np.arange(len(self.summaries.pull)), stations)
+        precision, pull = self.summaries.precision * kept[:, None, None], self.summaries.pull * kept[:, None]
+        other = replace(self, summaries=replace(self.summaries, precision=precision, pull=pull))
+        vars(other).update(_problem=self._problem, _priors=self._priors)
+        return other
+
+    @cached_property
+    def _problem(self) -> Problem:
+        return component_problem(self.network)
+
+    @cached_property
+    def _priors(self) -> list[np.ndarray]:
+        return [self._problem.structure.at(np.log(values)).values for values in self.hyperparameters]
+
+    @property
+    def _station_variances(self) -> np.ndarray:
+        return self.hyperparameters[:, 2] ** 2
+
+    @cached_property
+    def _likelihood(self) -> tuple[np.ndarray, np.ndarray]:
+        """The stations' precisions and pulls for the smooth part, with their own terms integrated out."""
+        precision, pull = self.rotation.applied(self.summaries)
+        discount = np.linalg.inv(np.eye(pull.shape[1]) + precision * self._station_variances)
+        return discount @ precision, np.matvec(discount, pull)
+
+    @cached_property
+    def _factors(self) -> list[Factor]:
+        """Each component's posterior precision, from what the stations say of it with the others unknown."""
+        precision = self._likelihood[0]
+        weights = (
+            1 / np.einsum("skk->ks", np.linalg.inv(precision + VAGUE * np.eye(precision.shape[1]))) - VAGUE
+        )
+        grams = (self._problem.designs[0].gram(np.maximum(row, 0)[:, None, None]) for row in weights)
+        return [
+            self._problem.cholesky.factor(prior + gram)
+            for prior, gram in zip(self._priors, grams, strict=True)
+        ]
+
+    @cached_property
+    def _covariances(self) -> list[np.ndarray]:
+        return [factor.selected_inverse() for factor in self._factors]
+
+    @cached_property
+    def _mean(self) -> np.ndarray:
+        """(latent, components): the mean of all components together, by preconditioned conjugate gradients."""
+        (precision, pull), design = self._likelihood, self._problem.designs[0].design.stacked
+        shape, priors = (
+            (pull.shape[1], design.shape[1]),
+            list(map(self._problem.pattern.multiplier, self._priors)),
+        )
+
+        def times(x: np.ndarray) -> np.ndarray:
+            coupled = design.T @ np.matvec(precision, design @ x.reshape(shape).T)
+            return (
+                np.array([prior(row) for prior, row in zip(priors, x.reshape(shape), strict=True)])
+                + coupled.T
+            ).ravel()
+
+        def precondition(x: np.ndarray) -> np.ndarray:
+            return np.concatenate(
+                [factor.solve(row) for factor, row in zip(self._factors, x.reshape(shape), strict=True)]
+            )
+
+        system, inverse = (
+            LinearOperator((np.prod(shape),) * 2, f, dtype=float) for f in (times, precondition)
+        )
+        solution, failed = cg(system, (design.T @ pull).T.ravel(), rtol=1e-8, maxiter=2000, M=inverse)
+        if failed:
+            raise ConvergenceError("The coupled fields did not converge.")
+        return solution.reshape(shape).T
+
+    @cached_property
+    def _shared_root(self) -> np.ndarray:
+        return _root(self.summaries.shared)
+
+    def _predictors(self, places: pd.DataFrame) -> Predictors:
+        location = self._problem.model["y"].parameters["loc"]
+        return Predictors.of(self._problem.layout, [location], Table(self.network.standardised(places)))
+
+    def covers(self, places: pd.DataFrame) -> np.ndarray:
+        return np.diff(self.network.mesh.projector(places).indptr) > 0
+
+    def _own_terms(self, stations: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Given the smooth part u, a fitted station's components are gain u + offset + root times noise."""
+        precision, pull = (part[stations] for part in self._likelihood)
+        variances = self._station_variances
+        gain = np.eye(len(variances)) - variances[:, None] * precision
+        return gain, variances * pull, _root(gain * variances)
+
+    def at(self, places: pd.DataFrame, station_term: bool) -> Coefficients:
+        """At places inside the mesh. With the station term, a fitted station's id brings its own."""
+        design = self._predictors(places).design
+        placed = design.on(self._problem.pattern)
+        mean = design.stacked @ self._mean
+        variances = np.column_stack([placed.covariances(values).ravel() for values in self._covariances])
+        own, stations = self.network.matches(places, station_term)
+        gain, offset, root = self._own_terms(stations)
+        mean[own] = np.matvec(gain, mean[own]) + offset
+        roots = self.rotation.matrix @ np.concatenate([gain * np.sqrt(variances[own, None]), root], axis=2)
+        variances += station_term * self._station_variances
+        mean = self.rotation.centre + mean @ self.rotation.matrix.T
+        return Coefficients(mean, variances, self.rotation.matrix, self._shared_root, own, roots)
+
+    def sampler(self, count: int, station_term: bool, rng: np.random.Generator) -> Any:
+        """A function of places that gives (count, places, coefficients) draws, coherent between its calls."""
+        size, components = self._mean.shape
+        latent = np.empty((size, count, components), np.float32)
+        for index, factor in enumerate(self._factors):
+            latent[..., index] = self._mean[:, index, None] + factor.colour(
+                rng.standard_normal((size, count))
+            )
+        shared = self.rotation.centre + rng.standard_normal((count, components)) @ self._shared_root.T
+
+        def draw(places: pd.DataFrame) -> np.ndarray:
+            design = sparse.csr_array(self._predictors(places).design.stacked, dtype=np.float32)
+            smooth = (
+                (design @ latent.reshape(size, -1)).reshape(len(places), count, components).swapaxes(0, 1)
+            )
+            noise = rng.standard_normal(smooth.shape) * station_term
+            values = smooth + noise * np.sqrt(self._station_variances)
+            own, stations = self.network.matches(places, station_term)
+            gain, offset, root = self._own_terms(stations)
+            values[:, own] = np.matvec(gain, smooth[:, own]) + offset + np.matvec(root, noise[:, own])
+            return shared[:, None] + values @ self.rotation.matrix.T
+
+        return draw
+
+
+def _root(covariance: np.ndarray) -> np.ndarray:
+    values, vectors = np.linalg.eigh(covariance)
+    return vectors * np.sqrt(np.maximum(values, 0))[..., None, :]

@@ -1,0 +1,144 @@
+"""The two-step method: fit each station, then smooth the fits in space."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from spatialgh.climate.daily import SOURCES, Daily
+from spatialgh.climate.fit import StationFit, describe_skipped
+from spatialgh.climate.marginals import SHAPES, Marginal
+from spatialgh.climate.network import Network, on_sphere
+from spatialgh.climate.places import read_places, sampled, station_table
+from spatialgh.climate.summaries import summarise
+from spatialgh.climate.surfaces import Surfaces
+from spatialgh.compiled import in_float64
+from spatialgh.errors import DataWarning, InputError, check_choice
+from spatialgh.stations.read import Years, as_stations, day_range, parse_years
+
+VARIABLES = ("range", "mean", "tmax", "tmin", "both")
+FEWEST_DAYS = 30
+MOST_YEARS = 400
+
+
+@in_float64
+def fit_stations(
+    stations: Any,
+    variable: str = "range",
+    *,
+    marginal: str = "poq",
+    years: Years = None,
+    method: str = "two-step",
+    covariates: Any = ("elevation",),
+    daily_mean: str | None = None,
+) -> StationFit:
+    """Fit the seasonal distribution of a daily temperature, and how it varies in space.
+
+    Parameters
+    ----------
+    stations
+        A Dataset from `read_stations`, or what that function takes.
+    variable
+        "range", "mean", "tmax", "tmin", or "both" for the mean and the range.
+    marginal
+        "poq", "gh" (Tukey's g-and-h) or "normal".
+    years
+        The period whose climate is wanted, such as "1981-2010". Default: all the years of the data.
+    covariates
+        Names of the Dataset's station coordinates, each with a seasonal effect; `[]` for none. Or a grid, as a
+        Dataset or a NetCDF file, whose variables are all used beside the stations' elevation.
+    daily_mean
+        "measured", or "midrange" for (max + min)/2. The two are never mixed. Default: the one with more values.
+    """
+    check_choice("variable", variable, VARIABLES)
+    check_choice("marginal", marginal, SHAPES)
+    check_choice("method", method, ["two-step"])
+    check_choice("daily_mean", daily_mean, [None, "measured", "midrange"])
+    stations = as_stations(stations, years)
+    period = parse_years(years) or tuple(stations["time"].dt.year.to_numpy()[[0, -1]].tolist())
+    if period[1] - period[0] >= MOST_YEARS:
+        raise InputError(
+            f"The period {period[0]}-{period[1]} is longer than the limit of {MOST_YEARS} years."
+        )
+    time = np.arange(*day_range(period)).astype("datetime64[D]").astype(stations["time"].dtype)
+    stations = stations if len(time) == stations.sizes["time"] else stations.reindex(time=time)
+    table, names = _with_covariates(stations, covariates)
+
+    parts, skipped, covered = {}, {}, []
+    for name in ("mean", "range") if variable == "both" else (variable,):
+        daily = Daily.of(stations, _mean_quantity(stations, daily_mean) if name == "mean" else name)
+        family, reasons = Marginal(marginal, daily.positive), _faults(table, daily, period)
+        rows = np.flatnonzero(reasons == "")
+        if len(rows):
+            summaries, converged = summarise(family, daily.take(rows), on_sphere(table.iloc[rows]))
+            reasons[np.delete(rows, converged)] = "since their own fit did not converge"
+            rows = rows[converged]
+        skipped |= {station: why for station, why in zip(table["station_id"], reasons, strict=True) if why}
+        if not len(rows):
+            raise InputError(
+                " ".join(["No station can be fitted.", *describe_skipped(skipped), _remedy(reasons)]).strip()
+            )
+        daily = daily.take(rows)
+        fitted = table.iloc[rows].assign(days=np.isfinite(daily.values).sum(1), step=daily.usual_steps())
+        parts[name] = Surfaces.fit(
+            daily.quantity, family, Network.of(fitted.reset_index(drop=True), names), summaries
+        )
+        covered.append(int(np.isfinite(daily.values).any(0).sum()))
+    for line in describe_skipped(skipped):
+        warnings.warn(line, DataWarning, stacklevel=3)
+    return StationFit(parts, period, skipped, min(covered), method, stations.attrs.get("comment", ""))
+
+
+def _mean_quantity(stations: xr.Dataset, choice: str | None) -> str:
+    def count(quantity: str) -> int:
+        if not all(name in stations for name in SOURCES[quantity]):
+            return 0
+        return int(np.all([stations[name].notnull() for name in SOURCES[quantity]], axis=0).sum())
+
+    return (
+        {"measured": "tmean", "midrange": "midrange"}[choice]
+        if choice
+        else max(["tmean", "midrange"], key=count)
+    )
+
+
+def _with_covariates(stations: xr.Dataset, covariates: Any) -> tuple[pd.DataFrame, tuple[str, ...]]:
+    if isinstance(covariates, str) and covariates in stations.variables:
+        covariates = [covariates]
+    if covariates is None or (isinstance(covariates, Sequence) and not isinstance(covariates, str)):
+        names = tuple(dict.fromkeys(("elevation",) if covariates is None else covariates))
+        return station_table(stations, names), names
+    table = station_table(stations, ["elevation"])
+    layers = sampled(read_places(covariates), table)
+    if layers.columns.empty or (taken := layers.columns.intersection(["days", "step", "coverage"])).size:
+        fault = (
+            "has no variable on lon and lat"
+            if layers.columns.empty
+            else f"must not call a variable {taken[0]!r}"
+        )
+        raise InputError(f"The grid of covariates {fault}.")
+    return table.combine_first(layers), tuple(dict.fromkeys(["elevation", *layers]))
+
+
+def _faults(table: pd.DataFrame, daily: Daily, period: tuple[int, int]) -> np.ndarray:
+    """Why each station cannot be fitted; "" if it can."""
+    reasons = np.full(len(table), "", object)
+    for name in reversed(table.columns.drop(["station_id", "station_name"])):
+        reasons[table[name].isna()] = f"for lack of {'coordinates' if name in ('lon', 'lat') else name}"
+    for row, line in enumerate(daily.values):
+        if len(values := line[np.isfinite(line)]) < FEWEST_DAYS:
+            reasons[row] = f"with under {FEWEST_DAYS} days of data in {period[0]}-{period[1]}"
+        elif np.ptp(np.quantile(values, [0.25, 0.75])) < 1e-3:
+            reasons[row] = "since most of their values are the same"
+    return reasons
+
+
+def _remedy(reasons: np.ndarray) -> str:
+    if "for lack of coordinates" in reasons:
+        return "Give the station list, such as ghcnd-stations.txt, as one more path."
+    if "for lack of elevation" in reasons:
+        return "Give an elevation grid with --covariates, or fit without one: --covariates none (covariates=[] in Python)."
+    return ""

@@ -1,0 +1,84 @@
+"""A station's fit beside its data."""
+
+import calendar
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from scipy.special import ndtri
+
+from spatialgh.climate.daily import DESCRIPTIONS
+from spatialgh.climate.fit import StationFit
+from spatialgh.climate.places import station_table
+from spatialgh.climate.seasons import MONTH_DAYS
+from spatialgh.errors import InputError, listed
+from spatialgh.plot.saving import literal
+from spatialgh.stations.read import as_stations
+
+BANDS = ((0.01, 0.99), (0.05, 0.95), (0.25, 0.75))
+
+
+def station(fit: StationFit, stations: Any, station_id: str) -> Figure:
+    """A station's seasonal quantile bands over its data in the fit's period, and its QQ plot."""
+    stations = as_stations(stations, fit.years)
+    ids = stations["station_id"].to_numpy()
+    if str(station_id) not in ids:
+        raise InputError(
+            f"There is no station {station_id!r} with data in the fit's period. There are: {listed(ids)}."
+        )
+    own = stations.isel(station=np.flatnonzero(ids == str(station_id)))
+    rows = fit.score(own).rows
+    place = station_table(own, fit.covariates)
+    quantiles = fit.climatology(place, [0.5, *np.ravel(BANDS)], by="day")["quantile_mean"].isel(site=0)
+    figure = Figure((11, 0.4 + 4 * len(fit.parts)), layout="constrained")
+    panels = figure.subplots(len(fit.parts), 2, width_ratios=[2, 1], squeeze=False)
+    for (variable, part), (left, right) in zip(fit.parts.items(), panels, strict=True):
+        values = rows[rows["variable"] == variable]
+        _bands(left, quantiles.sel(variable=variable) if len(fit.parts) > 1 else quantiles, values)
+        left.set(ylabel="°C", title=DESCRIPTIONS[part.quantity].capitalize())
+        _qq(right, values["pit"].to_numpy())
+    name, height = own["station_name"].item(), own["elevation"].item()
+    title = ", ".join(
+        [
+            f"{station_id} {name}".strip(),
+            *[f"{height:.0f} m"] * int(np.isfinite(height)),
+            "{}-{}".format(*fit.years),
+        ]
+    )
+    figure.suptitle(literal(f"{title}\n{fit.note}".strip()))
+    return figure
+
+
+def _bands(axes: Any, quantiles: Any, rows: pd.DataFrame) -> None:
+    days = quantiles["dayofyear"]
+    shade = float(np.clip(2500 / max(len(rows), 1), 0.15, 0.8))
+    axes.scatter(
+        rows["time"].dt.dayofyear,
+        rows["observed"],
+        2,
+        "black",
+        alpha=shade,
+        linewidths=0,
+        zorder=2,
+        rasterized=True,
+    )
+    for (low, high), colour in zip(BANDS, ["#deebf7", "#b3d2ea", "#7fb5dc"], strict=True):
+        limits = quantiles.sel(probability=low), quantiles.sel(probability=high)
+        axes.fill_between(days, *limits, color=colour, linewidth=0, label=f"{low:.0%} to {high:.0%}")
+    axes.plot(days, quantiles.sel(probability=0.5), color="#b2182b", label="median", zorder=3)
+    axes.set_xticks(np.cumsum(MONTH_DAYS) - MONTH_DAYS / 2, calendar.month_abbr[1:])
+    axes.set_xlim(1, 365)
+    axes.margins(y=0.12)
+    axes.legend(ncols=4, fontsize=8, frameon=False, loc="upper center")
+
+
+def _qq(axes: Any, pit: np.ndarray) -> None:
+    expected = ndtri((np.arange(len(pit)) + 0.5) / len(pit))
+    axes.axline((0, 0), slope=1, color="#b2182b", linewidth=1)
+    axes.scatter(
+        expected, ndtri(np.clip(np.sort(pit), 1e-6, 1 - 1e-6)), 5, "black", linewidths=0, rasterized=True
+    )
+    axes.set(
+        title="QQ plot", xlabel="standard normal quantile", ylabel="normal score of the day under the fit"
+    )

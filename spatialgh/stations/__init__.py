@@ -1,0 +1,1 @@
+"""Daily station records: readers, quality control and the layout that they share."""

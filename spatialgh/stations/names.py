@@ -1,0 +1,81 @@
+"""The names and units that people and publishers give to places and temperatures."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from spatialgh.errors import InputError
+
+TEMPERATURES = ("tmax", "tmin", "tmean")
+PLACE = ("station_name", "lon", "lat", "elevation")
+
+SPELLINGS = {
+    "tmax": "tmax tasmax tx maxtemp maximumtemperature tempmax",
+    "tmin": "tmin tasmin tn mintemp minimumtemperature tempmin",
+    "tmean": "tmean tas tg tavg meantemp meantemperature tempmean",
+    "station_id": "stationid id station stid staid",
+    "station_name": "stationname name staname",
+    "lon": "lon longitude long lng",
+    "lat": "lat latitude",
+    "elevation": "elevation elev altitude alt orog height dem",
+}
+_STANDARD = {spelling: name for name, spellings in SPELLINGS.items() for spelling in spellings.split()}
+_METRES = {
+    "m": 1.0,
+    "meter": 1.0,
+    "meters": 1.0,
+    "metre": 1.0,
+    "metres": 1.0,
+    "km": 1e3,
+    "ft": 0.3048,
+    "feet": 0.3048,
+}
+# The offset and factor that give degC.
+UNITS = {"degC": (0.0, 1.0), "degF": (-32.0, 5 / 9), "K": (-273.15, 1.0), "0.1degC": (0.0, 0.1)}
+_UNIT_NAMES = {"c": "degC", "celsius": "degC", "f": "degF", "fahrenheit": "degF", "k": "K", "kelvin": "K"}
+
+
+def split_unit(label: Any) -> tuple[str, str]:
+    """A label such as "Elevation (ft)" or "elevation_m" as a bare lower-case name and its unit."""
+    found = re.fullmatch(r"(.+?)(?:\s*[(\[](.*)[)\]]|[_ ](m|km|ft|deg|dd))?", str(label).strip().lower())
+    return (re.sub(r"[\W_]", "", found[1]), (found[2] or found[3] or "").strip()) if found else ("", "")
+
+
+def standard_names(labels: Iterable[Any]) -> dict[str, Any]:
+    """The label that stands for each of the package's names. An earlier spelling wins."""
+    by_spelling = {split_unit(label)[0]: label for label in reversed(list(labels))}
+    return {
+        name: by_spelling[spelling]
+        for spelling, name in reversed(_STANDARD.items())
+        if spelling in by_spelling
+    }
+
+
+def in_metres(values: Any, unit: str) -> Any:
+    """Elevations, with the usual codes for a missing one as NaN."""
+    word = next(iter(unit.lower().split()), "m").rstrip(".")
+    if word not in _METRES and word not in ("masl", "m.a.s.l"):
+        raise InputError(f"Elevations are in {unit!r}. Give them in m, km or ft.")
+    metres = np.asarray(values, dtype=float) * _METRES.get(word, 1.0)
+    return np.where((np.asarray(values) > -999) & (metres < 9000), metres, np.nan)
+
+
+def unit_name(spelling: str) -> str | None:
+    """A key of UNITS, or None if `spelling` is not a temperature unit."""
+    bare = re.sub(r"degrees?|deg|[°º_\s]", "", spelling.lower())
+    return "0.1degC" if bare in ("0.1c", "0.1celsius", "tenths") else _UNIT_NAMES.get(bare)
+
+
+def in_celsius(values: np.ndarray, stated: str | None, given: str | None, source: str) -> np.ndarray:
+    """Convert from the units that a file states, or else from those that the user gave."""
+    unit = unit_name(stated or "")
+    if unit and given and unit != given:
+        raise InputError(
+            f"{source} says that it is in {unit}, not {given}. Leave out --units (units= in Python)."
+        )
+    if not (unit := unit or given):
+        raise InputError(f"{source} does not say what units it is in. Give --units degC, degF, K or 0.1degC.")
+    offset, factor = UNITS[unit]
+    return np.round((np.asarray(values, dtype=float) + offset) * factor, 4)
