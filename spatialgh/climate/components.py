@@ -6,9 +6,11 @@ import numpy as np
 from scipy import linalg
 
 from spatialgh.climate.marginals import Marginal
+from spatialgh.climate.network import Network
 from spatialgh.climate.summaries import Summaries
 
 TYPICAL_STATIONS = 3  # the weight of the typical differences between stations, beside the network's own
+NEIGHBOURS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,36 +21,32 @@ class Rotation:
     matrix: np.ndarray
 
     @classmethod
-    def of(cls, marginal: Marginal, summaries: Summaries, covariates: np.ndarray) -> "Rotation":
-        """Within each harmonic, make both the stations' errors and their differences uncorrelated."""
-        typical, count = marginal.typical, len(summaries.pull)
-        scaled = summaries.precision * np.outer(typical, typical)
-        pulls, identity = summaries.pull * typical, np.eye(len(typical))
+    def of(cls, marginal: Marginal, summaries: Summaries, network: Network) -> "Rotation":
+        """Within each harmonic, make the components uncorrelated both overall and between neighbours.
+
+        Then the smooth fields and the station-level terms are each nearly independent across components.
+        """
+        typical, identity = marginal.typical, np.eye(len(marginal.typical))
+        scaled, pulls = summaries.precision * np.outer(typical, typical), summaries.pull * typical
         # No station counts for more than its typical difference from the others allows.
         discount = np.linalg.inv(identity + scaled)
-        levels = np.where(marginal.harmonic == 0, 1e-6, 1e-3)
-        centre = np.linalg.solve(
-            (discount @ scaled).sum(0) + np.diag(levels), np.matvec(discount, pulls).sum(0)
-        )
+        levels = np.diag(np.where(marginal.harmonic == 0, 1e-6, 1e-3))
+        centre = np.linalg.solve((discount @ scaled).sum(0) + levels, np.matvec(discount, pulls).sum(0))
         errors = np.linalg.inv(scaled + identity / 100)
         differences = np.matvec(errors, pulls - scaled @ centre)
-        matrix = np.zeros_like(identity)
+        drift = network.standardised(network.stations).drop(columns=["lon", "lat"]).assign(level=1.0).to_numpy()
+        near, matrix = network.neighbours(NEIGHBOURS), np.zeros_like(identity)
         blocks = np.where(marginal.owner == marginal.count, -1, 1) * (1 + marginal.harmonic)
         for block in np.unique(blocks):
             own = np.flatnonzero(blocks == block)
-            error = errors[:, *np.ix_(own, own)]
-            size = np.einsum("skk->s", error)
-            weights = 1 / (1 + size / np.median(size)) ** 2
-            weights /= weights.max()
-            root = np.sqrt(weights)[:, None]
-            whole, drift = root * differences[:, own], root * np.column_stack([np.ones(count), covariates])
-            rest = whole - drift @ np.linalg.lstsq(drift, whole)[0]
-            rest_between, between = (
-                (part.T @ part + TYPICAL_STATIONS * np.eye(len(own))) / (weights.sum() + TYPICAL_STATIONS)
-                for part in (rest, whole)
-            )
-            vectors = linalg.eigh(rest_between, np.average(error, 0, weights))[1]
-            vectors /= np.sqrt(np.vecdot(vectors, between @ vectors, axis=0))
+            size = errors[:, own, own].sum(1)
+            roots = (size.min() + np.median(size)) / (size + np.median(size))  # short records count for less
+            whole = differences[:, own]
+            rest = whole - drift @ np.linalg.lstsq(roots[:, None] * drift, roots[:, None] * whole)[0]
+            gaps = (rest[:, None] - rest[near]).reshape(-1, len(own))
+            local = _covariance(gaps, (roots[:, None] * roots[near]).ravel() / max(near.shape[1], 1))
+            vectors = linalg.eigh(_covariance(rest, roots**2), local)[1]
+            vectors /= np.sqrt(np.vecdot(vectors, _covariance(whole, roots**2) @ vectors, axis=0))
             matrix[np.ix_(own, own)] = np.linalg.inv(vectors.T)
         return cls(centre * typical, typical[:, None] * matrix)
 
@@ -56,3 +54,9 @@ class Rotation:
         """The stations' precisions and pulls in the components."""
         pull = summaries.pull - summaries.precision @ self.centre
         return self.matrix.T @ summaries.precision @ self.matrix, pull @ self.matrix
+
+
+def _covariance(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Of rows in typical units, shrunk towards the identity."""
+    total = values.T * weights @ values + TYPICAL_STATIONS * np.eye(values.shape[1])
+    return total / (weights.sum() + TYPICAL_STATIONS)

@@ -14,7 +14,7 @@ from spatialgh.climate.station_modes import hermite
 from spatialgh.terms.axes import harmonics
 
 TIME_SCALES = np.array([1.0, 3.0, 10.0, 40.0, 250.0, 2500.0])  # days
-WEATHER = TIME_SCALES < 100  # slower variation is mostly the station's own history
+WEATHER = TIME_SCALES < 1000  # slower variation is mostly the station's own history
 LAG_EDGES = np.unique(np.geomspace(1, 4000, 32).astype(int))
 HALF_TRUST = 3650  # days at which a station's own autocorrelation counts as much as the network's
 
@@ -44,11 +44,11 @@ def memory_weights(sums: np.ndarray) -> np.ndarray:
         ridge = np.diag([0, 0, 0, 0, 0.02, 0.05, 0.01]) * root.max()
         system = np.vstack([shapes * root[:, None], ridge])
         return np.array(
-            [nnls(system, np.pad(row / pairs * root, (0, len(ridge))))[0][:-1] for row in own[1:]]
+            [nnls(system, np.pad(row / pairs * root, (0, len(ridge))), maxiter=500)[0][:-1] for row in own[1:]]
         )
 
     pooled = fitted(sums.sum(0))
-    trust = (sums[:, 0, 0] / (sums[:, 0, 0] + HALF_TRUST))[:, None, None] * WEATHER
+    trust = (sums[:, 0, 0] / (sums[:, 0, 0] + HALF_TRUST))[:, None, None] * (TIME_SCALES < 100)
     return trust * np.array([fitted(own) for own in sums]) + (1 - trust) * pooled
 
 

@@ -1,11 +1,13 @@
 """A day's distribution, from parameters that are harmonic series in the time of year.
 
-The first two parameters are the median and the spread, which is the distance between the 10% and 90%
-quantiles in units of a normal's. So the shape parameters, which are poorly known, move neither.
+The first two parameters are the median and the spread, which is the distance between the 5% and 95%
+quantiles in units of a normal's. POQ's third is the balance of that distance about the median. So the tails,
+which are poorly known, hardly move these three quantiles.
 """
 
 from dataclasses import dataclass
 from functools import cached_property
+from statistics import NormalDist
 from typing import Any
 
 import jax
@@ -16,7 +18,7 @@ from spatialgh.distributions import POQ, QuantileDistribution, TukeyGH
 from spatialgh.terms.axes import harmonics
 
 CONTAMINATION = 1e-3  # the share of days that may be errors
-DECILE_SCORE = 1.2815515655446004
+TAIL = 0.05
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class Seasonal:
 
 SHAPES = {
     "poq": (
-        Seasonal("skew", 2, 0.2),
+        Seasonal("skew", 3, 0.1),
         Seasonal("left_tail", 1, 0.06, -0.13),
         Seasonal("right_tail", 1, 0.06, -0.13),
     ),
@@ -52,7 +54,7 @@ class Marginal:
     def parameters(self) -> tuple[Seasonal, ...]:
         """Those of the distribution, and last the correlation between one day's normal score and the next's."""
         median = Seasonal("median", 6, 0.12 if self.positive else 1.5)
-        return median, Seasonal("spread", 4, 0.1), *SHAPES[self.family], PERSISTENCE
+        return median, Seasonal("spread", 5, 0.1), *SHAPES[self.family], PERSISTENCE
 
     @property
     def count(self) -> int:
@@ -87,13 +89,14 @@ class Marginal:
 
     def distribution(self, links: Any) -> QuantileDistribution:
         if self.family == "poq":  # the tails stay below 1, so that a mean exists
-            family, shape = POQ, (jnp.tanh(links[2]), -jnp.expm1(-links[3]), -jnp.expm1(-links[4]))
+            tails = -jnp.expm1(-links[3]), -jnp.expm1(-links[4])
+            family, shape = POQ, (_skew(links[2], *tails), *tails)
         elif self.family == "gh":
             family, shape = TukeyGH, (links[2], jax.nn.softplus(links[3]))
         else:
             family, shape = TukeyGH, (0.0, 0.0)
         standard = family(0.0, 1.0, *shape, validate_args=False)
-        scale = jnp.exp(links[1]) * 2 * DECILE_SCORE / (standard.icdf(0.9) - standard.icdf(0.1))
+        scale = jnp.exp(links[1]) * 2 * NormalDist().inv_cdf(1 - TAIL) / (standard.icdf(1 - TAIL) - standard.icdf(TAIL))
         return family(jnp.exp(links[0]) if self.positive else links[0], scale, *shape, validate_args=False)
 
     @property
@@ -115,3 +118,11 @@ class Marginal:
         broad = (jnp.arctan((high - 10) / 20) - jnp.arctan((low - 10) / 20)) / jnp.pi
         own = jnp.exp(self.distribution(links).log_prob_between(low, high))
         return jnp.log((1 - CONTAMINATION) * own + CONTAMINATION * broad + 1e-300)
+
+
+def _skew(balance: Any, left: Any, right: Any) -> jax.Array:
+    """About the POQ skew at which the upper half of the spread is exp(balance) times the lower half."""
+    ends = [[POQ(0.0, 1.0, skew, left, right, validate_args=False).icdf(p) for skew in (-1.0, 1.0)] for p in (TAIL, 1 - TAIL)]
+    (low, low_slope), (high, high_slope) = ((a + b, b - a) for a, b in ends)
+    slope = high_slope / high - low_slope / low
+    return jnp.tanh((balance - jnp.log(-high / low)) / jnp.sqrt(slope**2 + 0.04))

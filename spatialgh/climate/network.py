@@ -68,6 +68,11 @@ class Network:
         chords, rows = self._tree.query(on_sphere(places))
         return SPHERE.length(chords), rows
 
+    def neighbours(self, count: int) -> np.ndarray:
+        """For each station, the rows of at most `count` nearest others."""
+        rows = self._tree.query(self._tree.data, list(range(1, min(count + 1, len(self.stations)) + 1)))[1]
+        return rows[:, 1:]
+
     def matches(self, places: pd.DataFrame, wanted: bool = True) -> tuple[np.ndarray, np.ndarray]:
         """The places that have a fitted station's id and lie where it does, and those stations' rows."""
         if not wanted or "station_id" not in places:

@@ -18,6 +18,7 @@ from spatialgh.terms.axes import harmonics
 BATCH = 32_768
 MOST_STEPS = 150
 TOLERANCE = 0.02  # of the squared distance from the mode, in standard errors for independent days
+LONGEST_STEP = 4.0  # in typical differences between stations
 HERMITE_ORDERS = 4
 SCORE_EDGES = np.concatenate([[-np.inf], np.linspace(-3.5, 3.5, 29), [np.inf]])
 
@@ -159,7 +160,8 @@ def find_modes(
         going = ~converged[active]
         if not going.any():
             break
-        active, step = active[going], step[going] * length[active[going], None]
+        reach = np.abs(step / likelihoods.marginal.typical[: step.shape[1]]).max(1) / LONGEST_STEP
+        active, step = active[going], (step * (length[active] / np.maximum(reach, 1))[:, None])[going]
         refresh = iteration < 4 or iteration % 12 == 0
         new_value, new_gradient, new_curvature = posterior(active, modes[active] + step, refresh)
         better = new_value > value[active]

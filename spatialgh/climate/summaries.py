@@ -24,6 +24,9 @@ from spatialgh.climate.station_modes import (
 from spatialgh.progress import each
 
 GROUP = 128  # stations that are fitted together
+# The level that a complete record shows is its period's climate, so most of its sampling error is not smoothed
+# away. It is counted with the shared error instead.
+KEPT_WEATHER = 0.95
 PRIOR_WIDTH = 3.0  # in typical differences between stations
 
 
@@ -121,6 +124,7 @@ def _adjusted(marginal: Marginal, daily: Daily, points: np.ndarray, locals_: lis
     common = correlation(np.median(KDTree(points).query(points, 2)[0][:, 1])) ** np.arange(
         1, HERMITE_ORDERS + 1
     )
+    common[0] = max(common[0], KEPT_WEATHER)
     memory = dependence.memory_weights(np.array([local.lag_sums for local in locals_]))
     present = np.isfinite(daily.values)
     period = dependence.pentad_counts(daily.days, np.ones(len(daily.days)))

@@ -87,19 +87,15 @@ class Surfaces:
     @classmethod
     def fit(cls, quantity: str, marginal: Marginal, network: Network, summaries: Summaries) -> "Surfaces":
         problem = component_problem(network)
-        rotation = Rotation.of(marginal, summaries, network.standardised(network.stations).to_numpy()[:, 2:])
+        rotation = Rotation.of(marginal, summaries, network)
         precision, pull = rotation.applied(summaries)
         errors = np.linalg.inv(precision + VAGUE * np.eye(pull.shape[1]))
-        likelihood, found = problem.likelihoods[0], []
+        found = []
         start = np.log([4 * network.shortest_range_km, 0.5, 0.5])
         components = list(zip(np.matvec(errors, pull).T, np.einsum("skk->ks", errors), strict=True))
         for estimates, variances in each(components, "Smoothing"):
-            known = likelihood.predictors.known.copy()
-            known[0] = variances
-            objective = Objective(
-                problem.with_likelihoods([likelihood.with_values(estimates, known)]),
-                problem.layout.start()[0],
-            )
+            table = Table(problem.table.frame.assign(y=estimates, error=np.sqrt(variances)))
+            objective = Objective(problem.with_values(table), problem.layout.start()[0])
             found.append(np.exp(find_mode(objective, start, tolerance=0.01)[0].outer))
         return cls(quantity, marginal, network, summaries, rotation, np.array(found))
 

@@ -74,7 +74,7 @@ class Canvas:
             whole = isinstance(
                 self.projection, ccrs.EqualEarth
             )  # there cartopy must cut cells at the map's edge
-            places, frame = ((self.lon, self.lat), DEGREES) if whole else ((self.x, self.y), axes.transData)
+            places, frame = ((self.lon, self.lat), DEGREES) if whole else ((self.x, self.y), self.projection)
             image = axes.pcolormesh(*places, values, shading="nearest", transform=frame, **style)
             if self.extrapolated.any():
                 axes.contourf(

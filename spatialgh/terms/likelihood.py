@@ -127,10 +127,6 @@ class Likelihood:
         """Whether the log density is quadratic in the latent vector, which makes Laplace's method exact."""
         return "low" not in self.record and self.predictors.inner == (self.form.normal_location,)
 
-    def with_values(self, y: np.ndarray, known: np.ndarray) -> "Likelihood":
-        """The same rows with another exact response and other known values."""
-        return replace(self, record={"y": y}, predictors=replace(self.predictors, known=known))
-
     def expansion(self, leaves: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         """The log likelihood, its gradient (rows, K) in the inner leaves, and minus its Hessian (rows, K, K)."""
         value, gradient, curvature = _expansion(self.form, self.predictors.inner, leaves, *self._data)

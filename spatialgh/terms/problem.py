@@ -1,6 +1,5 @@
 """A model and its data as arrays: all that inference works from."""
 
-import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -79,11 +78,11 @@ class Problem:
         tables = {likelihood.name: likelihood.table for likelihood in self.likelihoods}
         return replace(self._laid_out(self.model, self.table, tables, layout, self.engine), links=links)
 
-    def with_likelihoods(self, likelihoods: list[Likelihood]) -> "Problem":
-        """Other values at the same rows. The sparse analysis is shared."""
-        _ = self.cholesky, self.designs
-        problem = copy.copy(self)
-        object.__setattr__(problem, "likelihoods", likelihoods)
+    def with_values(self, table: Table) -> "Problem":
+        """The same rows with other responses and known values. The design and its analysis are shared."""
+        likelihoods = [Likelihood.of(name, observed, self.layout, table) for name, observed in self.model.items()]
+        problem = replace(self, table=table, likelihoods=likelihoods)
+        vars(problem).update(structure=self.structure, cholesky=self.cholesky, designs=self.designs)
         return problem
 
     @cached_property
