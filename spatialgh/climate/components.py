@@ -9,7 +9,8 @@ from spatialgh.climate.marginals import Marginal
 from spatialgh.climate.network import Network
 from spatialgh.climate.summaries import Summaries
 
-TYPICAL_STATIONS = 3  # the weight of the typical differences between stations, beside the network's own
+TYPICAL_STATIONS = 1  # the weight of the typical differences between stations, beside the network's own
+FEW_STATIONS = 40
 NEIGHBOURS = 3
 
 
@@ -34,17 +35,23 @@ class Rotation:
         centre = np.linalg.solve((discount @ scaled).sum(0) + levels, np.matvec(discount, pulls).sum(0))
         errors = np.linalg.inv(scaled + identity / 100)
         differences = np.matvec(errors, pulls - scaled @ centre)
-        drift = network.standardised(network.stations).drop(columns=["lon", "lat"]).assign(level=1.0).to_numpy()
+        drift = (
+            network.standardised(network.stations).drop(columns=["lon", "lat"]).assign(level=1.0).to_numpy()
+        )
         near, matrix = network.neighbours(NEIGHBOURS), np.zeros_like(identity)
         blocks = np.where(marginal.owner == marginal.count, -1, 1) * (1 + marginal.harmonic)
         for block in np.unique(blocks):
             own = np.flatnonzero(blocks == block)
             size = errors[:, own, own].sum(1)
-            roots = (size.min() + np.median(size)) / (size + np.median(size))  # short records count for less
+            roots = np.minimum(np.median(size) / size, 1) ** 0.5  # short records count for less
             whole = differences[:, own]
             rest = whole - drift @ np.linalg.lstsq(roots[:, None] * drift, roots[:, None] * whole)[0]
             gaps = (rest[:, None] - rest[near]).reshape(-1, len(own))
             local = _covariance(gaps, (roots[:, None] * roots[near]).ravel() / max(near.shape[1], 1))
+            # A small network would find smooth components by chance, so it leans on its errors' covariance.
+            error = np.average(errors[:, *np.ix_(own, own)], 0, roots**2)
+            error *= np.exp((np.linalg.slogdet(local)[1] - np.linalg.slogdet(error)[1]) / len(own))
+            local += error * (FEW_STATIONS / (roots**2).sum()) ** 2
             vectors = linalg.eigh(_covariance(rest, roots**2), local)[1]
             vectors /= np.sqrt(np.vecdot(vectors, _covariance(whole, roots**2) @ vectors, axis=0))
             matrix[np.ix_(own, own)] = np.linalg.inv(vectors.T)

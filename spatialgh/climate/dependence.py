@@ -44,12 +44,16 @@ def memory_weights(sums: np.ndarray) -> np.ndarray:
         ridge = np.diag([0, 0, 0, 0, 0.02, 0.05, 0.01]) * root.max()
         system = np.vstack([shapes * root[:, None], ridge])
         return np.array(
-            [nnls(system, np.pad(row / pairs * root, (0, len(ridge))), maxiter=500)[0][:-1] for row in own[1:]]
+            [
+                nnls(system, np.pad(row / pairs * root, (0, len(ridge))), maxiter=500)[0][:-1]
+                for row in own[1:]
+            ]
         )
 
     pooled = fitted(sums.sum(0))
     trust = (sums[:, 0, 0] / (sums[:, 0, 0] + HALF_TRUST))[:, None, None] * (TIME_SCALES < 100)
-    return trust * np.array([fitted(own) for own in sums]) + (1 - trust) * pooled
+    weights = trust * np.array([fitted(own) for own in sums]) + (1 - trust) * pooled
+    return weights / np.maximum(weights.sum(2, keepdims=True), 1)
 
 
 def pentad_counts(days: np.ndarray, present: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ quantiles in units of a normal's. POQ's third is the balance of that distance ab
 which are poorly known, hardly move these three quantiles.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import NormalDist
@@ -15,10 +16,15 @@ import jax.numpy as jnp
 import numpy as np
 
 from spatialgh.distributions import POQ, QuantileDistribution, TukeyGH
+from spatialgh.distributions.special import exprel
 from spatialgh.terms.axes import harmonics
 
-CONTAMINATION = 1e-3  # the share of days that may be errors
+CONTAMINATION = 3e-3  # the share of days that may be errors
 TAIL = 0.05
+TAIL_SCORE = NormalDist().inv_cdf(1 - TAIL)
+
+# Without a barrier XLA computes a value again for each use, which makes these gradients ten times slower.
+_once = jax.lax.optimization_barrier
 
 
 @dataclass(frozen=True)
@@ -88,16 +94,19 @@ class Marginal:
         return np.reshape(values, (len(values), len(coefficients), *phases.shape))
 
     def distribution(self, links: Any) -> QuantileDistribution:
-        if self.family == "poq":  # the tails stay below 1, so that a mean exists
-            tails = -jnp.expm1(-links[3]), -jnp.expm1(-links[4])
-            family, shape = POQ, (_skew(links[2], *tails), *tails)
-        elif self.family == "gh":
-            family, shape = TukeyGH, (links[2], jax.nn.softplus(links[3]))
+        if self.family == "poq":
+            family, (shape, width) = POQ, _poq_shape(*links[2:5])
         else:
-            family, shape = TukeyGH, (0.0, 0.0)
-        standard = family(0.0, 1.0, *shape, validate_args=False)
-        scale = jnp.exp(links[1]) * 2 * NormalDist().inv_cdf(1 - TAIL) / (standard.icdf(1 - TAIL) - standard.icdf(TAIL))
-        return family(jnp.exp(links[0]) if self.positive else links[0], scale, *shape, validate_args=False)
+            family, shape = (
+                TukeyGH,
+                (links[2], jax.nn.softplus(links[3])) if self.family == "gh" else (0.0, 0.0),
+            )
+            standard = TukeyGH(0.0, 1.0, *shape, validate_args=False)
+            width = standard.from_normal(TAIL_SCORE) - standard.from_normal(-TAIL_SCORE)
+        median = jnp.exp(links[0]) if self.positive else links[0]
+        return family(
+            *_once((median, jnp.exp(links[1]) * 2 * TAIL_SCORE / width, *shape)), validate_args=False
+        )
 
     @property
     def reported(self) -> list[str]:
@@ -120,9 +129,18 @@ class Marginal:
         return jnp.log((1 - CONTAMINATION) * own + CONTAMINATION * broad + 1e-300)
 
 
-def _skew(balance: Any, left: Any, right: Any) -> jax.Array:
-    """About the POQ skew at which the upper half of the spread is exp(balance) times the lower half."""
-    ends = [[POQ(0.0, 1.0, skew, left, right, validate_args=False).icdf(p) for skew in (-1.0, 1.0)] for p in (TAIL, 1 - TAIL)]
-    (low, low_slope), (high, high_slope) = ((a + b, b - a) for a, b in ends)
-    slope = high_slope / high - low_slope / low
-    return jnp.tanh((balance - jnp.log(-high / low)) / jnp.sqrt(slope**2 + 0.04))
+def _poq_shape(balance: Any, left: Any, right: Any) -> tuple[tuple[Any, ...], Any]:
+    """The skew and tails, and the distance from the 5% to the 95% quantile at a scale of 1.
+
+    The upper part of that distance is about exp(balance) times the lower. Tails stay below 1, so a mean exists.
+    """
+    left, right = _once((-jnp.expm1(-left), -jnp.expm1(-right)))
+    # A quantile is linear in the skew. These are its values at the skews -1 and 1, halved.
+    logs = [math.log(2 * TAIL), math.log(2 - 2 * TAIL)]
+    low_left, high_left = _once([a * exprel(-left * a) / 4 for a in logs])
+    high_right, low_right = _once([-a * exprel(-right * a) / 4 for a in logs])
+    low, high = low_left + low_right, high_left + high_right
+    low_slope, high_slope = low_right - low_left, high_right - high_left
+    slope = _once(high_slope / high - low_slope / low)
+    skew = _once(jnp.tanh(_once((balance - jnp.log(-high / low)) / jnp.sqrt(slope**2 + 0.04))))
+    return (skew, left, right), high - low + skew * (high_slope - low_slope)

@@ -12,7 +12,7 @@ from scipy.special import ndtr
 
 from spatialgh.climate.marginals import Marginal
 from spatialgh.climate.seasons import Periods
-from spatialgh.climate.surfaces import Coefficients
+from spatialgh.climate.coefficients import Coefficients
 from spatialgh.compiled import in_batches
 from spatialgh.distributions.inverse import find_root
 from spatialgh.results.leaves import cubature
@@ -31,7 +31,7 @@ def quantile(marginal: Marginal, links: Any, weights: Any, probability: Any) -> 
         return below - probability, x - (below - probability) / density
 
     days = fixed.icdf(probability)
-    root = find_root(newton, (weights * days).sum(0), days.min(0) - 1e-6, days.max(0) + 1e-6, 1e-3)
+    root = find_root(newton, (weights * days).sum(0), days.min(0) - 1e-4, days.max(0) + 1e-4, 1e-3)
     # One more Newton step carries the derivative of the root.
     below = (weights * marginal.distribution(links).cdf(root)).sum(0)
     density = (weights * jnp.exp(fixed.log_prob(root))).sum(0)
@@ -83,15 +83,16 @@ class Climate:
     @cached_property
     def _rows(self) -> np.ndarray:
         """(K, nodes, places * periods)."""
-        return np.ascontiguousarray(np.moveaxis(self.links, 3, 1)).reshape(
+        return np.ascontiguousarray(np.moveaxis(self.links, 3, 1), np.float32).reshape(
             len(self.links), self.links.shape[3], -1
         )
 
     def _call(self, function: Callable[..., Any], arguments: Callable[[np.ndarray], Any]) -> Any:
         rows = self._rows
-        results = in_batches(
-            function, rows.shape[2], BATCH // rows.shape[1], lambda i: (rows[..., i], *arguments(i))
-        )
+        with jax.enable_x64(False):  # results are stored in single precision, which is also much faster
+            results = in_batches(
+                function, rows.shape[2], BATCH // rows.shape[1], lambda i: (rows.take(i, 2), *arguments(i))
+            )
         return jax.tree.map(
             lambda result: result.reshape(*result.shape[:-1], *self.links.shape[1:3]), results
         )
@@ -125,16 +126,26 @@ class Posterior:
     def centre(self) -> Climate:
         """At the posterior means of the median and the spread themselves, not of their logarithms."""
         marginal, links = self.marginal, self.marginal.at(self.coefficients.mean, self.periods.phases)
+        middle = self._waves[:, self._waves.shape[1] // 2]
+        waves = self._waves.reshape(-1, 1, middle.shape[1]) if len(middle) < 12 else middle[:, None]
         for index in (0, 1) if marginal.positive else (1,):
-            slopes = (self._waves * (marginal.owner == index)).reshape(1, -1, len(marginal.owner))
-            links[index] += self.coefficients.variance(slopes).reshape(links.shape[1:]) / 2
+            variances = self.coefficients.variance(waves * (marginal.owner == index))
+            links[index] += variances.T.reshape(*links.shape[1:3], -1) / 2
         return Climate(marginal, self.periods, links)
 
     def _sd(self, slopes: np.ndarray) -> np.ndarray:
         """Of a statistic with these (K, nodes, places, periods) slopes."""
-        by_period, owner = np.ascontiguousarray(slopes.transpose(0, 3, 2, 1)), self.marginal.owner
-        parts = [part @ self._waves[..., owner == index] for index, part in enumerate(by_period)]
-        return np.sqrt(self.coefficients.variance(np.concatenate(parts, axis=2).swapaxes(0, 1)))
+        _, _, places, periods = slopes.shape
+        by_period = np.ascontiguousarray(slopes.transpose(3, 0, 1, 2), np.float32).reshape(
+            periods, -1, places
+        )
+        return np.sqrt(self.coefficients.variance(by_period.swapaxes(1, 2) @ self._jacobian)).T
+
+    @cached_property
+    def _jacobian(self) -> np.ndarray:
+        """(periods, K * nodes, coefficients): the links' slopes in the coefficients."""
+        owned = self.marginal.owner == np.unique(self.marginal.owner)[:, None, None]
+        return (self._waves[:, None] * owned).reshape(len(self._waves), -1, owned.shape[2]).astype(np.float32)
 
     def statistic(self, statistic: Statistic, argument: Any) -> tuple[np.ndarray, np.ndarray]:
         value, slopes = self.centre.statistic(statistic, argument, slopes=True)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy import linalg
 from scipy.spatial import KDTree
 
 from spatialgh.climate import anomalies, dependence
@@ -27,6 +28,8 @@ GROUP = 128  # stations that are fitted together
 # The level that a complete record shows is its period's climate, so most of its sampling error is not smoothed
 # away. It is counted with the shared error instead.
 KEPT_WEATHER = 0.95
+HISTORY_MARGIN = 1.5  # on the variance of slow drift, which is far larger at some stations than on average
+LEAST_RATIO = 0.1  # of the score's own variance to that for independent days
 PRIOR_WIDTH = 3.0  # in typical differences between stations
 
 
@@ -41,9 +44,6 @@ class Summaries:
     precision: np.ndarray
     pull: np.ndarray
     shared: np.ndarray
-
-    def take(self, stations: np.ndarray) -> "Summaries":
-        return Summaries(self.precision[stations], self.pull[stations], self.shared)
 
 
 class Local(NamedTuple):
@@ -133,23 +133,27 @@ def _adjusted(marginal: Marginal, daily: Daily, points: np.ndarray, locals_: lis
     size, whole = len(locals_[0].mode), len(marginal.owner)
     precision, pull = np.zeros((len(locals_), whole, whole)), np.zeros((len(locals_), whole))
     prior, shared = _prior_precision(marginal, 1)[0], []
+    # Most stations want an h below 0. Without its prior that would put its link at minus infinity.
+    bounded = np.array([parameter.name == "h" for parameter in marginal.parameters])[marginal.owner[:size]]
     for index, local in enumerate(locals_):
         counts = dependence.pentad_counts(daily.days, present[index])
         pairs = dependence.pair_sums(counts, period)
         fast = np.tensordot(memory[index] * dependence.WEATHER, pairs, 1)
-        slow = np.tensordot(memory[index] * ~dependence.WEATHER, pairs, 1)
+        # A change of site or screen stretches a range, so it moves the level and the spread together.
+        history = np.sqrt(HISTORY_MARGIN * memory[index, :, -1])[:, None, None] * local.hermite
+        history = history[:2].sum(0, keepdims=True) if marginal.positive else history
         weather = local.hermite.swapaxes(1, 2) @ (fast + np.diag(counts.sum(0))) @ local.hermite
-        variance = local.information + (local.hermite.swapaxes(1, 2) @ (fast + slow) @ local.hermite).sum(0)
+        information = local.information + np.diag(np.diag(prior) * bounded)
+        variance = information + (local.hermite.swapaxes(1, 2) @ fast @ local.hermite).sum(0)
+        variance += (history.swapaxes(1, 2) @ pairs[-1] @ history).sum(0)
         removed = common * coverage[index]
         removed[0] += explained[index] * (1 - coverage[index])
-        gain = np.linalg.solve(
-            variance - np.tensordot(removed, weather, 1) + 1e-6 * prior, local.information
-        ).T
-        score = (
-            local.score
-            - anomalies.pentad_sums(daily.days, present[index], predicted[index]) @ local.hermite[0]
+        ratios, vectors = linalg.eigh(
+            variance - np.tensordot(removed, weather, 1), information + 1e-6 * prior
         )
-        own = gain @ local.information
+        gain = information @ (vectors / np.maximum(ratios, LEAST_RATIO)) @ vectors.T
+        tie = anomalies.pentad_sums(daily.days, present[index], predicted[index]) @ local.hermite[0]
+        score, own = local.score * ~bounded - tie, gain @ information
         precision[index, :size, :size] = (own + own.T) / 2
         pull[index, :size] = own @ local.mode + gain @ score
         precision[index, size:, size:], pull[index, size:] = local.persistence

@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
+from spatialgh.climate.coefficients import Coefficients
 from spatialgh.climate.components import Rotation
 from spatialgh.climate.marginals import Marginal
 from spatialgh.climate.network import Network
@@ -17,7 +18,7 @@ from spatialgh.climate.summaries import Summaries
 from spatialgh.errors import ConvergenceError
 from spatialgh.inference.optimise import Objective, find_mode
 from spatialgh.progress import each
-from spatialgh.sparse import Factor
+from spatialgh.sparse import Design, Factor
 from spatialgh.tables import Table
 from spatialgh.terms.effects import Constant, Linear
 from spatialgh.terms.expressions import Column, Expression
@@ -41,36 +42,6 @@ def component_problem(network: Network) -> Problem:
     scale = (Column("error") ** 2 + Constant(prior=sd_prior(2)) ** 2) ** 0.5
     model = {"y": Observed(dist.Normal, loc=location, scale=scale, links={"scale": "identity"})}
     return Problem.of(model, table.assign(y=np.arange(len(table)), error=1.0))
-
-
-@dataclass(frozen=True, eq=False)
-class Coefficients:
-    """The posterior of the seasonal coefficients at some places.
-
-    The covariance at a place is rotation diag(variances) rotation' + shared shared'. At the fitted stations
-    in the rows `own`, `own_roots` R give it as R R' + shared shared'.
-    """
-
-    mean: np.ndarray
-    variances: np.ndarray
-    rotation: np.ndarray
-    shared: np.ndarray
-    own: np.ndarray
-    own_roots: np.ndarray
-
-    def covariance(self, place: int) -> np.ndarray:
-        roots = self.own_roots[self.own == place]
-        root = roots[0] if len(roots) else self.rotation * np.sqrt(self.variances[place])
-        return root @ root.T + self.shared @ self.shared.T
-
-    def variance(self, slopes: np.ndarray) -> np.ndarray:
-        """(places, m) variances of linear functions, whose `slopes` are (places or 1, m, coefficients)."""
-        flat = slopes.reshape(-1, slopes.shape[2])
-        total = np.matvec((flat @ self.rotation).reshape(slopes.shape) ** 2, self.variances)
-        at_own = np.broadcast_to(slopes, (len(self.mean), *slopes.shape[1:]))[self.own] @ self.own_roots
-        total[self.own] = np.vecdot(at_own, at_own)
-        common = flat @ self.shared
-        return total + np.vecdot(common, common).reshape(slopes.shape[:2])
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,14 +69,6 @@ class Surfaces:
             objective = Objective(problem.with_values(table), problem.layout.start()[0])
             found.append(np.exp(find_mode(objective, start, tolerance=0.01)[0].outer))
         return cls(quantity, marginal, network, summaries, rotation, np.array(found))
-
-    def without(self, stations: np.ndarray) -> "Surfaces":
-        """The fit with these stations' data left out, and all else as it is."""
-        kept = ~np.isin(np.arange(len(self.summaries.pull)), stations)
-        precision, pull = self.summaries.precision * kept[:, None, None], self.summaries.pull * kept[:, None]
-        other = replace(self, summaries=replace(self.summaries, precision=precision, pull=pull))
-        vars(other).update(_problem=self._problem, _priors=self._priors)
-        return other
 
     @cached_property
     def _problem(self) -> Problem:
@@ -190,28 +153,47 @@ class Surfaces:
         gain = np.eye(len(variances)) - variances[:, None] * precision
         return gain, variances * pull, _root(gain * variances)
 
+    def _smooth_part(self, design: Design) -> tuple[np.ndarray, np.ndarray]:
+        """(places, components) means and variances."""
+        placed = design.on(self._problem.pattern)
+        variances = [placed.covariances(values).ravel() for values in self._covariances]
+        return design.stacked @ self._mean, np.column_stack(variances)
+
+    @cached_property
+    def _mixing(self) -> np.ndarray:
+        """A root of the correlation between the components' errors at a new place.
+
+        The rotation leaves some, above all between harmonics. It is that of the stations' own terms.
+        """
+        mean, variances = self._smooth_part(self._problem.designs[0].design)
+        gain, offset, root = self._own_terms(np.arange(len(mean)))
+        pulled = gain - np.eye(mean.shape[1])
+        own = np.matvec(pulled, mean) + offset
+        rest = root @ root.swapaxes(1, 2) + (pulled * variances[:, None]) @ pulled.swapaxes(1, 2)
+        moments = own.T @ own + rest.sum(0) + 2 * np.diag(self._station_variances)
+        return np.linalg.cholesky(moments) / np.sqrt(np.diag(moments))[:, None]
+
     def at(self, places: pd.DataFrame, station_term: bool) -> Coefficients:
         """At places inside the mesh. With the station term, a fitted station's id brings its own."""
-        design = self._predictors(places).design
-        placed = design.on(self._problem.pattern)
-        mean = design.stacked @ self._mean
-        variances = np.column_stack([placed.covariances(values).ravel() for values in self._covariances])
+        mean, variances = self._smooth_part(self._predictors(places).design)
         own, stations = self.network.matches(places, station_term)
         gain, offset, root = self._own_terms(stations)
         mean[own] = np.matvec(gain, mean[own]) + offset
-        roots = self.rotation.matrix @ np.concatenate([gain * np.sqrt(variances[own, None]), root], axis=2)
-        variances += station_term * self._station_variances
+        roots = self.rotation.matrix @ np.concatenate(
+            [gain * np.sqrt(variances[own, None]) @ self._mixing, root], axis=2
+        )
+        sds = np.sqrt(variances + station_term * self._station_variances)
         mean = self.rotation.centre + mean @ self.rotation.matrix.T
-        return Coefficients(mean, variances, self.rotation.matrix, self._shared_root, own, roots)
+        return Coefficients(mean, sds, self._mixing, self.rotation.matrix, self._shared_root, own, roots)
 
     def sampler(self, count: int, station_term: bool, rng: np.random.Generator) -> Any:
         """A function of places that gives (count, places, coefficients) draws, coherent between its calls."""
         size, components = self._mean.shape
-        latent = np.empty((size, count, components), np.float32)
+        latent = rng.standard_normal((size, count, components), np.float32) @ self._mixing.T.astype(
+            np.float32
+        )
         for index, factor in enumerate(self._factors):
-            latent[..., index] = self._mean[:, index, None] + factor.colour(
-                rng.standard_normal((size, count))
-            )
+            latent[..., index] = self._mean[:, index, None] + factor.colour(latent[..., index])
         shared = self.rotation.centre + rng.standard_normal((count, components)) @ self._shared_root.T
 
         def draw(places: pd.DataFrame) -> np.ndarray:
@@ -220,7 +202,7 @@ class Surfaces:
                 (design @ latent.reshape(size, -1)).reshape(len(places), count, components).swapaxes(0, 1)
             )
             noise = rng.standard_normal(smooth.shape) * station_term
-            values = smooth + noise * np.sqrt(self._station_variances)
+            values = smooth + noise @ self._mixing.T * np.sqrt(self._station_variances)
             own, stations = self.network.matches(places, station_term)
             gain, offset, root = self._own_terms(stations)
             values[:, own] = np.matvec(gain, smooth[:, own]) + offset + np.matvec(root, noise[:, own])

@@ -17,6 +17,7 @@ from spatialgh.climate.summaries import summarise
 from spatialgh.climate.surfaces import Surfaces
 from spatialgh.compiled import in_float64
 from spatialgh.errors import DataWarning, InputError, check_choice
+from spatialgh.stations.quality import without_data
 from spatialgh.stations.read import Years, as_stations, day_range, parse_years
 
 VARIABLES = ("range", "mean", "tmax", "tmin", "both")
@@ -67,7 +68,8 @@ def fit_stations(
     stations = stations if len(time) == stations.sizes["time"] else stations.reindex(time=time)
     table, names = _with_covariates(stations, covariates)
 
-    parts, skipped, covered = {}, {}, []
+    parts, covered = {}, []
+    skipped = dict.fromkeys(without_data(stations), f"with no data in {period[0]}-{period[1]}")
     for name in ("mean", "range") if variable == "both" else (variable,):
         daily = Daily.of(stations, _mean_quantity(stations, daily_mean) if name == "mean" else name)
         family, reasons = Marginal(marginal, daily.positive), _faults(table, daily, period)

@@ -54,7 +54,7 @@ def _bands(axes: Any, quantiles: Any, rows: pd.DataFrame) -> None:
     days = quantiles["dayofyear"]
     shade = float(np.clip(2500 / max(len(rows), 1), 0.15, 0.8))
     axes.scatter(
-        rows["time"].dt.dayofyear,
+        rows["time"].dt.day_of_year,
         rows["observed"],
         2,
         "black",

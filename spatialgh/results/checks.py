@@ -89,7 +89,7 @@ def _identification(posterior: Posterior) -> Iterator[Finding]:
     for block in layout.bound.values():
         if not isinstance(block, Block):
             continue
-        loose = [p.name for p in block.outer if sds[layout.outer.index(p)] > 0.9]
+        loose = [p.name for p in block.outer if sds[layout.outer.index(p)] > 0.7]
         if isinstance(block.sd, Outer) and block.sd.name in loose:
             yield Finding(
                 block.name,

@@ -36,7 +36,7 @@ class Fit:
     seed: int
 
     @property
-    def _model(self) -> Mapping[str, Observed]:
+    def model(self) -> Mapping[str, Observed]:
         return self.posterior.problem.model
 
     @property
@@ -72,10 +72,10 @@ class Fit:
         Places, times and the groups of `sg.IID` may be new. For a point process it is the intensity's.
         """
         targets = {
-            n: o.value("intensity") if isinstance(o, PointProcess) else o for n, o in self._model.items()
+            n: o.value("intensity") if isinstance(o, PointProcess) else o for n, o in self.model.items()
         }
         parts = [target.values() if isinstance(target, Observed) else [target] for target in targets.values()]
-        settings = [column for observed in self._model.values() for column in observed.columns()]
+        settings = [column for observed in self.model.values() for column in observed.columns()]
         site = self._site([expression for part in parts for expression in part], new, settings)
         return {name: Predictive(site, target, name) for name, target in targets.items()}
 
@@ -90,10 +90,10 @@ class Fit:
     def _named(self, name: str) -> Expression:
         layout = self.posterior.problem.layout
         known: dict[str, Expression] = {layout.bound[key].name: term for key, term in layout.terms.items()}
-        for column, observed in self._model.items():
+        for column, observed in self.model.items():
             for parameter in observed.parameters:
                 known[f"{column}.{parameter}"] = observed.value(parameter)
-                if len(self._model) == 1:
+                if len(self.model) == 1:
                     known[parameter] = observed.value(parameter)
         if not isinstance(name, str) or name not in known:
             raise InputError(f"The model has nothing called {name!r}. It has: {listed(known, 20)}.")
@@ -107,7 +107,7 @@ class Fit:
         """Score the predictions of the observed columns in `new`. Missing values are passed over."""
         check_probabilities("level", level)
         scored = {
-            name: observed for name, observed in self._model.items() if not isinstance(observed, PointProcess)
+            name: observed for name, observed in self.model.items() if not isinstance(observed, PointProcess)
         }
         columns = [column for observed in scored.values() for column in observed.columns()]
         table, frames = Table.of(new, [], [*scored, *columns]), []
@@ -119,7 +119,7 @@ class Fit:
                 scores = score_rows(predictive, rows.numbers(name), level)
                 frames.append(pd.DataFrame({"variable": name, **scores}, index=rows.frame.index))
         if not frames:
-            raise InputError(f"There is nothing to score: the data have no values of {listed(self._model)}.")
+            raise InputError(f"There is nothing to score: the data have no values of {listed(self.model)}.")
         return Scores(pd.concat(frames), level)
 
     @in_float64
@@ -147,7 +147,7 @@ class Fit:
         lines = [
             f"Fit by {self.method}, log marginal likelihood {self.log_marginal_likelihood:.2f}",
             *(
-                f"{part.name} ~ {self._model[part.name]!r}, {len(part.table):,} rows"
+                f"{part.name} ~ {self.model[part.name]!r}, {len(part.table):,} rows"
                 for part in problem.likelihoods
             ),
             *(
@@ -160,9 +160,9 @@ class Fit:
     def save(self, path: files.PathLike) -> None:
         """Write the fit, with the columns of data that it used, as NetCDF. `spatialgh.load` reads it."""
         problem, writer = self.posterior.problem, Writer()
-        responses = {name: problem.table.numbers(name) for name in self._model if name in problem.table}
+        responses = {name: problem.table.numbers(name) for name in self.model if name in problem.table}
         contents = {
-            "model": dict(self._model),
+            "model": dict(self.model),
             "data": problem.table.frame.assign(**responses),
             "meshes": {key: block.field.mesh for key, block in problem.layout.blocks.items() if block.field},
             "posterior": {name: getattr(self.posterior, name) for name in STORED},

@@ -55,7 +55,7 @@ def station_dataset(values: dict[str, np.ndarray], first_day: int, places: pd.Da
     days = first_day + np.arange(next(iter(values.values())).shape[1])
     columns = {
         "station_id": places.index.to_numpy(str),
-        "station_name": places["station_name"].fillna("").to_numpy(str),
+        "station_name": places["station_name"].astype(object).fillna("").to_numpy(str),
     }
     columns |= {name: places[name].to_numpy(float) for name in PLACE[1:]}
     coords = {name: ("station", column, ATTRIBUTES[name]) for name, column in columns.items()}

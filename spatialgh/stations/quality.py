@@ -68,6 +68,11 @@ def _isolated(values: np.ndarray) -> np.ndarray:
     return (values < floor) | (values > ceiling)
 
 
+def without_data(stations: xr.Dataset) -> list[str]:
+    """The stations that were read but have no value in the period, and so no row."""
+    return stations.attrs.get("stations_without_data", "").splitlines()
+
+
 def report(stations: xr.Dataset) -> str:
     """What was read and what was masked, in a few lines."""
     kept = {name: int(stations[name].count()) for name in TEMPERATURES if name in stations}
@@ -83,4 +88,6 @@ def report(stations: xr.Dataset) -> str:
             lines.append(
                 f"Masked {counts.sum():,} that {REASONS[reason]} (most at {worst}: {counts.max():,})."
             )
+    if empty := without_data(stations):
+        lines.append(f"Left out for having no value in the period: {listed(empty)}.")
     return "\n".join(lines)

@@ -19,7 +19,7 @@ from spatialgh.progress import working
 from spatialgh.stations import cf, ghcn
 from spatialgh.stations.contents import SIMULATED, Contents, assemble, day_numbers
 from spatialgh.stations.names import TEMPERATURES, UNITS, unit_name
-from spatialgh.stations.quality import clean
+from spatialgh.stations.quality import clean, without_data
 
 MOST_BYTES = 2_000_000_000  # of one unpacked file
 Years = str | int | tuple[int, int] | None
@@ -64,11 +64,13 @@ def read_stations(*sources: Any, units: str | None = None, years: Years = None) 
     if units is not None:
         check_choice("units", units := unit_name(units) or units, UNITS)
     period, whole, unread, seen = parse_years(years), Contents(), list[str](), []
+    met = set[str]()
     start, end = day_range(period) if period else (-np.inf, np.inf)
     flat = [source for item in sources for source in (item if isinstance(item, list | tuple) else [item])]
     with working("Reading"):
         for contents in (found for source in flat for found in _contents(source, units, unread)):
             whole.places += contents.places
+            met |= {series.station for series in contents.series}
             whole.simulated |= contents.simulated
             for series in contents.series:
                 seen += [series.days.min(), series.days.max()] if len(series.days) else []
@@ -84,7 +86,9 @@ def read_stations(*sources: Any, units: str | None = None, years: Years = None) 
         passed = f" These files are of no known format: {listed(unread)}." if unread else ""
         named = listed(source if isinstance(source, str | os.PathLike) else "the Dataset" for source in flat)
         raise InputError(f"No daily temperatures were found in {named or 'the empty list of files'}.{passed}")
-    return clean(*assemble(whole)).assign_attrs({"comment": SIMULATED} if whole.simulated else {})
+    empty = sorted(met - {series.station for series in whole.series})
+    attributes = {"comment": SIMULATED * whole.simulated, "stations_without_data": "\n".join(empty)}
+    return clean(*assemble(whole)).assign_attrs({name: text for name, text in attributes.items() if text})
 
 
 def as_stations(stations: Any, years: Years) -> xr.Dataset:
@@ -114,7 +118,8 @@ def as_stations(stations: Any, years: Years) -> xr.Dataset:
                 and variable.dtype.kind in "fiub"
             ):
                 read.coords[name] = "station", variable.to_numpy()[rows]
-    return read
+    empty = "\n".join([*without_data(stations), *without_data(read)])
+    return read.assign_attrs(stations_without_data=empty) if empty else read
 
 
 def _check_daily(days: np.ndarray, station: str) -> None:

@@ -80,7 +80,9 @@ class Problem:
 
     def with_values(self, table: Table) -> "Problem":
         """The same rows with other responses and known values. The design and its analysis are shared."""
-        likelihoods = [Likelihood.of(name, observed, self.layout, table) for name, observed in self.model.items()]
+        likelihoods = [
+            Likelihood.of(name, observed, self.layout, table) for name, observed in self.model.items()
+        ]
         problem = replace(self, table=table, likelihoods=likelihoods)
         vars(problem).update(structure=self.structure, cholesky=self.cholesky, designs=self.designs)
         return problem

@@ -4,7 +4,7 @@ import importlib.util
 
 import jax
 import numpy as np
-from timing import best_times
+from benchmarks.timing import best_times
 
 from spatialgh.distributions import POQ, TukeyGH
 

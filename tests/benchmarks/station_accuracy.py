@@ -1,6 +1,6 @@
-"""Accuracy of the two-step method: python tests/benchmarks/station_accuracy.py DATA [CHECK...]
+"""Accuracy of the two-step method: python -m benchmarks.station_accuracy DATA [CHECK...]
 
-DATA holds rockies/ (GHCN-Daily), norway/ (MET Norway, with Vandeskog et al.'s fits) and conus.nc.
+Run it in tests/. DATA holds rockies/ (GHCN-Daily), norway/ (MET Norway, with Vandeskog et al.'s fits) and conus.nc.
 """
 
 import sys
@@ -8,7 +8,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from kriging import PROBABILITIES, Kriging, monthly_quantiles
+from benchmarks.kriging import PROBABILITIES, Kriging, monthly_quantiles
+from truth import true_quantiles
 
 import spatialgh as sg
 from spatialgh.climate.seasons import MONTH_DAYS
@@ -49,7 +50,9 @@ def norway(data):
     ours = rows.assign(season=season).groupby(["station_id", "season"])["crps"].mean()
     published = pd.read_csv(data / "norway" / "published_fits.csv", dtype={"id": str})
     both = published.join(ours.rename("ours"), on=["id", "season"], how="inner")
-    print(f"{len(fit.stations)} of {stations.sizes['station']} fitted; CRPS at {both['id'].nunique()} shared stations:")
+    print(
+        f"{len(fit.stations)} of {stations.sizes['station']} fitted; CRPS at {both['id'].nunique()} shared stations:"
+    )
     print(both.groupby("season")[["ours", "crps"]].mean().rename(columns={"crps": "published"}).round(3))
 
     whole, scores = fit.climatology(), []
@@ -58,7 +61,9 @@ def norway(data):
         cut = stations.copy(deep=True)
         cut["tmax"][station, ~cut["time"].dt.year.isin(range(first, first + 3))] = np.nan
         short = sg.fit_stations(cut).climatology()
-        scores.append(((short["quantile_mean"] - whole["quantile_mean"]) / short["quantile_sd"])[..., station])
+        scores.append(
+            ((short["quantile_mean"] - whole["quantile_mean"]) / short["quantile_sd"])[..., station]
+        )
     inside = (np.abs(scores) < 1.645).mean()
     print(f"Six stations cut to three years: {inside:.0%} of monthly quantiles stay in their 90% intervals")
 
@@ -68,7 +73,13 @@ def held_out_years(data):
     for marginal in ("poq", "gh", "normal"):
         scores = sg.fit_stations(stations, marginal=marginal, years="1981-2010").score(stations, "2011-2018")
         tails = scores.quantile_coverage([0.01, 0.99]).to_numpy().round(4)
-        print(marginal, scores.summary().round(4).iloc[0].to_dict(), tails, "finite:", np.isfinite(scores.rows["log_score"]).all())
+        print(
+            marginal,
+            scores.summary().round(4).iloc[0].to_dict(),
+            tails,
+            "finite:",
+            np.isfinite(scores.rows["log_score"]).all(),
+        )
 
 
 def one_bad_value(data):
@@ -76,7 +87,10 @@ def one_bad_value(data):
     stations = sg.read_stations(data / "rockies", years="1981-2010")
     levels, rng = [0.01, 0.05, 0.5, 0.95, 0.99], np.random.default_rng(0)
     fit = sg.fit_stations(stations)
-    before, long = fit.climatology(quantiles=levels)["quantile_mean"], (fit.stations["coverage"] > 0.9).to_numpy()
+    before, long = (
+        fit.climatology(quantiles=levels)["quantile_mean"],
+        (fit.stations["coverage"] > 0.9).to_numpy(),
+    )
     for size in (0.0, 28.0, 33.0, 45.0):
         spoilt = stations.copy(deep=True)
         for high, low in zip(spoilt["tmax"].to_numpy(), spoilt["tmin"].to_numpy(), strict=True):
@@ -84,15 +98,9 @@ def one_bad_value(data):
             high[day] = low[day] + size
         after = sg.fit_stations(spoilt).climatology(quantiles=levels)["quantile_mean"]
         moves = np.abs(after - before).max(["probability", "month"]).to_numpy()[long]
-        print(f"A range of {size:g}: largest move, median {np.median(moves):.3f}, 95% {np.quantile(moves, 0.95):.3f}, worst {moves.max():.3f}")
-
-
-def true_quantiles(world, variable, places):
-    """Monthly quantiles by pooling a fine grid of each day's quantiles."""
-    days = np.repeat(np.arange(12), MONTH_DAYS.round().astype(int))
-    climate = world.climate(variable, places, (np.arange(365) + 0.5) / 365)
-    values = np.asarray(climate.icdf(((np.arange(300) + 0.5) / 300)[:, None, None]))
-    return np.stack([np.quantile(values[..., days == m], PROBABILITIES, axis=(0, 2)) for m in range(12)], 1)
+        print(
+            f"A range of {size:g}: largest move, median {np.median(moves):.3f}, 95% {np.quantile(moves, 0.95):.3f}, worst {moves.max():.3f}"
+        )
 
 
 def simulated(data, networks=8):
@@ -106,12 +114,24 @@ def simulated(data, networks=8):
             for variable in fit.parts:
                 own = result.sel(variable=variable)
                 climate = world.climate(variable, table, (np.cumsum(MONTH_DAYS) - MONTH_DAYS / 2) / 365.2425)
-                found = {"quantiles": (own["quantile_mean"] - true_quantiles(world, variable, table), own["quantile_sd"])}
+                found = {
+                    "quantiles": (
+                        own["quantile_mean"] - true_quantiles(world, variable, table),
+                        own["quantile_sd"],
+                    )
+                }
                 for name in climate.arg_constraints:
                     part = own.sel(parameter=name)
-                    found[name] = part["parameter_mean"] - np.asarray(getattr(climate, name)).T, part["parameter_sd"]
+                    found[name] = (
+                        part["parameter_mean"] - np.asarray(getattr(climate, name)).T,
+                        part["parameter_sd"],
+                    )
                 for name, (error, sd) in found.items():
-                    figures = float(error.mean()), float((error**2).mean()), float((abs(error) < 1.645 * sd).mean())
+                    figures = (
+                        float(error.mean()),
+                        float((error**2).mean()),
+                        float((abs(error) < 1.645 * sd).mean()),
+                    )
                     rows.append((variable, name, where, *figures))
     table = pd.DataFrame(rows, columns=["variable", "of", "at", "bias", "rmse", "90% coverage"])
     table = table.groupby(["variable", "of", "at"], sort=False).mean()

@@ -1,0 +1,71 @@
+"""The exact gradient of the marginal posterior against finite differences."""
+
+import numpy as np
+import numpyro.distributions as dist
+import pytest
+import shapely
+
+import spatialgh as sg
+from spatialgh.inference import marginal
+from spatialgh.terms.problem import Problem
+
+
+def field(mesh, **options):
+    return sg.Constant() + sg.Matern(mesh, **options)
+
+
+def shared_field(mesh):
+    u = sg.Matern(mesh)
+    return {
+        "y": sg.Observed(dist.Normal, loc=sg.Constant() + u),
+        "count": sg.Observed(dist.Poisson, rate=sg.Constant() + sg.Constant() * u),
+    }
+
+
+MODELS = {
+    "normal": lambda m: {
+        "y": sg.Observed(dist.Normal, loc=field(m, time=sg.AR1("t")) + sg.Spline("z", size=6))
+    },
+    "two fields": lambda m: {"y": sg.Observed(dist.Normal, loc=field(m), scale=field(m) + sg.Linear("z"))},
+    "student": lambda m: {"y": sg.Observed(dist.StudentT, loc=field(m) + sg.Linear("z"), weights="exposure")},
+    "poisson": lambda m: {
+        "count": sg.Observed(dist.Poisson, rate=field(m, replicate="t"), exposure="exposure")
+    },
+    "negative binomial": lambda m: {
+        "count": sg.Observed(dist.NegativeBinomial2, mean=field(m) + sg.IID("group"))
+    },
+    "binomial": lambda m: {
+        "count": sg.Observed(dist.Binomial, logits=field(m) + sg.AR1("t"), total_count=30)
+    },
+    "gamma": lambda m: {
+        "positive": sg.Observed(sg.Gamma, mean=field(m), concentration=sg.Constant() + sg.IID("t"))
+    },
+    "g-and-h": lambda m: {
+        "y": sg.Observed(sg.TukeyGH, loc=field(m) + sg.Linear("z"), g=sg.Constant() + sg.IID("t", sd=0.1))
+    },
+    "poq": lambda m: {"y": sg.Observed(sg.POQ, median=field(m), scale=sg.Constant() + sg.IID("group"))},
+    "censored": lambda m: {"y": sg.Observed(dist.Normal, loc=field(m), lower=1.5, rounding=0.1)},
+    "non-linear": lambda m: {
+        "y": sg.Observed(dist.Normal, loc=sg.exp(field(m)) + sg.Linear("z") * sg.exp(sg.IID("t", sd=0.2)))
+    },
+    "shared": shared_field,
+    "points": lambda m: {"event": sg.PointProcess(field(m), over=shapely.box(0, 0, 1, 1))},
+}
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_gradient(name, sites, mesh, rng, float64, monkeypatch):
+    monkeypatch.setattr(marginal, "TOLERANCE", 1e-13)
+    data = sites.assign(
+        count=rng.poisson(np.exp(1 + sites["signal"])),
+        positive=np.exp(sites["y"] / 2),
+        exposure=0.5 + sites["x1"],
+    )
+    problem = Problem.of(MODELS[name](mesh), data)
+    latent, outer = problem.layout.start()
+    here = marginal.evaluate(problem, outer + 0.05, latent)
+    values = [
+        [marginal.evaluate(problem, here.outer + s * step, here.mode).value for s in (1, -1)]
+        for step in 1e-4 * np.eye(len(outer))
+    ]
+    np.testing.assert_allclose(here.gradient, np.array(values) @ [1, -1] / 2e-4, rtol=2e-5, atol=2e-4)

@@ -1,0 +1,59 @@
+import subprocess
+import sys
+
+import matplotlib.image
+import pytest
+import xarray as xr
+
+from spatialgh import cli
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setattr("warnings.formatwarning", cli.warnings.formatwarning)
+
+    def command(line):
+        monkeypatch.setattr(sys, "argv", ["spatialgh", *line.split()])
+        with pytest.raises(SystemExit) as stop:
+            cli.main()
+        return stop.value.code or capsys.readouterr().out
+
+    return command
+
+
+def test_the_demo_and_then_each_command(run, tmp_path):
+    assert run("demo --out d").startswith("Simulated data")
+    assert matplotlib.image.imread("d/february.png").std() > 0.1
+    assert "no value in the period: SIM" in run("read d/stations.nc --years 2005-2008 --out s.nc")
+    assert "Daily temperature range, 2005-2008" in run("fit s.nc --out fit.nc")
+    (tmp_path / "sites.csv").write_text("Lon;Lat;Elevation\n-104,5;40;1300\n-103;39;5000\n")
+    assert "1 are marked as extrapolated" in run(
+        "climatology fit.nc --at sites.csv --quantiles 0.1,0.9 --below 8 --draws 3 --out c.nc"
+    )
+    result = xr.load_dataset("c.nc")
+    assert result["quantile_draws"].sizes == {"draw": 3, "probability": 2, "month": 12, "site": 2}
+    assert result["lon"].to_numpy().tolist() == [-104.5, -103]
+    assert run("map c.nc --month 2 --below 8 --no-outlines --out map.pdf") == "Wrote map.pdf.\n"
+    assert run("station fit.nc s.nc --id SIM00000001 --out station.png") == "Wrote station.png.\n"
+
+    refusals = {
+        "fit s.nc --out s.nc": "overwrite an input",
+        "fit d --out d/stations.nc": "overwrite an input",
+        "fit s.nc --out nowhere/fit.nc": "does not exist",
+        "fit s.nc --variable rain --out x.nc": "must be one of range",
+        "climatology s.nc --out x.nc": "is not a fit",
+        "map fit.nc --month 2 --out x.png": "not a climatology",
+        "demo --out .": "would overwrite",
+    }
+    for line, message in refusals.items():
+        assert message in run(line)
+    assert not list(tmp_path.glob("x.*"))
+
+
+def test_help_teaches_and_loads_nothing_heavy():
+    script = "import sys, spatialgh.cli as c; c.app(['--help'], standalone_mode=False); print({'jax', 'numpy'} & set(sys.modules))"
+    output = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
+    assert "spatialgh map climatology.nc --month 2" in output
+    assert output.endswith("set()\n")
