@@ -1,7 +1,7 @@
 """Calling JAX: in double precision without touching the user's settings, and with few compilations."""
 
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, ParamSpec, TypeVar
 
 import jax
@@ -9,6 +9,15 @@ import numpy as np
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+
+
+# JAX 0.10's newer CPU code generator compiles half as fast, and runs some third derivatives 15 times slower.
+_OPTIONS = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
+
+
+def jit(*static: int) -> Callable[[Callable[..., Any]], Any]:
+    """`jax.jit` with static arguments at these positions, for a function that no other compiled one calls."""
+    return partial(jax.jit, static_argnums=static, compiler_options=_OPTIONS)
 
 
 def in_float64(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:

@@ -7,8 +7,8 @@ import jax
 import numpy as np
 import pandas as pd
 
-from spatialgh.errors import InputError, check_choice
 from spatialgh.compiled import in_float64
+from spatialgh.errors import InputError, check_choice
 from spatialgh.folds import assign_folds
 from spatialgh.inference.fitting import METHODS, Start, infer
 from spatialgh.progress import each, working

@@ -12,7 +12,7 @@ from scipy.stats import norm
 from spatialgh.climate.daily import Cells, Daily
 from spatialgh.climate.marginals import Marginal
 from spatialgh.climate.seasons import PENTAD_PHASES, PENTADS, pentad_numbers
-from spatialgh.compiled import in_batches
+from spatialgh.compiled import in_batches, jit
 from spatialgh.terms.axes import harmonics
 
 BATCH = 32_768
@@ -23,13 +23,13 @@ HERMITE_ORDERS = 4
 SCORE_EDGES = np.concatenate([[-np.inf], np.linspace(-3.5, 3.5, 29), [np.inf]])
 
 
-@partial(jax.jit, static_argnums=0)
+@jit(0)
 def _scored(marginal: Marginal, links: Any, low: Any, high: Any) -> tuple[jax.Array, jax.Array]:
     values, pull_back = jax.vjp(lambda links: marginal.log_prob_between(links, low, high), links)
     return values, pull_back(np.ones(values.shape))[0]
 
 
-@partial(jax.jit, static_argnums=0)
+@jit(0)
 def _quantiles(marginal: Marginal, links: Any) -> jax.Array:
     return marginal.distribution(links).icdf(ndtr(SCORE_EDGES[1:-1, None]))
 

@@ -1,6 +1,6 @@
 """Step two: each component is a regression on covariates, plus a Matern field, plus a station-level term."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 

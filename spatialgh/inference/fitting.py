@@ -13,6 +13,8 @@ from spatialgh.sparse import NotPositiveDefiniteError
 from spatialgh.terms.problem import Problem
 
 METHODS = {"map": at_mode, "laplace": around_mode}
+# Squared distances from the latent and the outer mode, in posterior sds. Laplace recentres, so it needs less.
+TOLERANCES = {"map": (1e-7, 1e-5), "laplace": (1e-3, 0.02)}
 MOST_REFINEMENTS = 4
 
 
@@ -44,7 +46,9 @@ class Start:
 def infer(problem: Problem, method: str, start: Start | None = None) -> Posterior:
     """Find the outer parameters' mode, refine default meshes, and approximate the posterior by `method`."""
     start = start or Start(*problem.layout.start())
-    objective, outer, covariance = Objective(problem, start.latent), start.outer, start.covariance
+    inner_tolerance, outer_tolerance = TOLERANCES[method]
+    objective = Objective(problem, start.latent, inner_tolerance)
+    outer, covariance = start.outer, start.covariance
     adaptive = any(block.field and block.field.mesh.recipe for block in problem.layout.blocks.values())
     try:
         for _ in range(MOST_REFINEMENTS if adaptive else 0):
@@ -52,8 +56,8 @@ def infer(problem: Problem, method: str, start: Start | None = None) -> Posterio
             outer, finer = rough.outer, refined(objective.problem, rough)
             if finer is None:
                 break
-            objective = Objective(objective.problem.with_layout(finer[0]), finer[1])
-        mode, covariance = find_mode(objective, outer, covariance, 1e-5 if method == "map" else 1e-3)
+            objective = Objective(objective.problem.with_layout(finer[0]), finer[1], inner_tolerance)
+        mode, covariance = find_mode(objective, outer, covariance, outer_tolerance)
         return METHODS[method](objective, mode, covariance)
     except (ConvergenceError, NotPositiveDefiniteError) as error:
         raise ConvergenceError(

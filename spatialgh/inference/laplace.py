@@ -45,7 +45,7 @@ def around_mode(objective: Objective, mode: Point, guess: np.ndarray) -> Posteri
         shift = covariance @ np.linalg.solve(root.T, slope)
         distance = np.abs(np.linalg.solve(root, shift)).max()
         mean = mean + shift / max(1, distance)
-        if distance < 0.6 and 0.5 < values[0] <= values[-1] < 2:
+        if distance < 0.8 and 1 / 3 < values[0] <= values[-1] < 3:
             break
         if attempt:  # a second miss suggests overshooting, so meet halfway
             covariance = _inverse(root, _power(curvature, 0.5), floor=0.2)

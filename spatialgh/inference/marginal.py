@@ -14,6 +14,7 @@ import numpy as np
 
 from spatialgh.errors import ConvergenceError
 from spatialgh.sparse import Factor, NotPositiveDefiniteError
+from spatialgh.terms.likelihood import Derivatives
 from spatialgh.terms.precision import Prior
 from spatialgh.terms.priors import log_prior
 from spatialgh.terms.problem import Problem
@@ -41,7 +42,11 @@ class Expansion(NamedTuple):
     value: float
     gradient: np.ndarray
     leaves: list[np.ndarray]
-    curvatures: list[np.ndarray]
+    derivatives: list[Derivatives]
+
+    @property
+    def curvatures(self) -> list[np.ndarray]:
+        return [part.curvature for part in self.derivatives]
 
 
 class Conditional:
@@ -54,15 +59,13 @@ class Conditional:
 
     def expand(self, latent: np.ndarray) -> Expansion:
         gradient = -self.times_prior(latent)
-        value, leaves, curvatures = latent @ gradient / 2, [], []
+        value, leaves, derivatives = latent @ gradient / 2, [], []
         for likelihood in self.problem.likelihoods:
             leaves.append(likelihood.predictors.leaves(latent, self.outer))
-            part, slope, curvature = likelihood.expansion(leaves[-1])
-            value, gradient = value + part, gradient + likelihood.predictors.design.transpose(slope)
-            curvatures.append(curvature)
-        return Expansion(
-            latent, value if np.isfinite(gradient).all() else -np.inf, gradient, leaves, curvatures
-        )
+            derivatives.append(part := likelihood.expansion(leaves[-1]))
+            value += part.value
+            gradient += likelihood.predictors.design.transpose(part.gradient[part.inner].T)
+        return Expansion(latent, value if np.isfinite(gradient).all() else -np.inf, gradient, leaves, derivatives)
 
     def hessian(self, curvatures: list[np.ndarray]) -> np.ndarray:
         parts = zip(self.problem.designs, curvatures, strict=True)
@@ -71,7 +74,7 @@ class Conditional:
     def factor(self, curvatures: list[np.ndarray]) -> Factor:
         return self.problem.cholesky.factor(self.hessian(curvatures))
 
-    def mode(self, *starts: np.ndarray) -> tuple[Expansion, Factor, np.ndarray]:
+    def mode(self, tolerance: float, *starts: np.ndarray) -> tuple[Expansion, Factor, np.ndarray]:
         """The expansion at the mode, the factor of H there, and the tiny Newton step that remains.
 
         The search begins at the first of `starts` where the data have a positive density.
@@ -85,7 +88,7 @@ class Conditional:
             decrement = step @ here.gradient
             if self.problem.quadratic:
                 return self.expand(here.latent + step), factor, 0 * step
-            if decrement < TOLERANCE:
+            if decrement < tolerance:
                 if exact:
                     return here, factor, step
                 break
@@ -121,28 +124,28 @@ def _without_negative_part(curvature: np.ndarray) -> np.ndarray:
     return (vectors * np.maximum(values, 0)[:, None]) @ vectors.swapaxes(1, 2) * sizes
 
 
-def evaluate(problem: Problem, outer: np.ndarray, *starts: np.ndarray) -> Point:
+def evaluate(problem: Problem, outer: np.ndarray, *starts: np.ndarray, tolerance: float = TOLERANCE) -> Point:
     """The marginal posterior at `outer`; the search for the latent mode begins at one of `starts`."""
     conditional = Conditional(problem, outer)
-    at, factor, remainder = conditional.mode(*starts)
+    at, factor, remainder = conditional.mode(tolerance, *starts)
     prior, pattern = conditional.prior, problem.pattern
     covariance = factor.selected_inverse()
     value, gradient = log_prior(problem.layout.outer, outer)
     value += at.value + (prior.log_determinant - factor.log_determinant) / 2
 
-    rows = list(zip(problem.likelihoods, problem.designs, at.leaves, strict=True))
-    pull = -conditional.times_prior(at.latent) - at.gradient  # becomes the gradient of -log|H| / 2 in x
-    for likelihood, design, leaves in rows:
-        cotangent = likelihood.pull_back(leaves, design.covariances(covariance))
-        gradient = gradient + likelihood.predictors.outer_gradient(cotangent)
-        pull += design.design.transpose(cotangent[list(likelihood.predictors.inner)].T)
+    rows = list(zip(problem.likelihoods, problem.designs, at.leaves, at.derivatives, strict=True))
+    pull = np.zeros(len(at.latent))  # the gradient of -log|H| / 2 in x
+    for likelihood, design, leaves, part in rows:
+        skewness = likelihood.skewness(leaves, design.covariances(covariance))
+        gradient = gradient + likelihood.predictors.outer_gradient(part.gradient + skewness)
+        pull += design.design.transpose(skewness[part.inner].T)
 
     shift = np.zeros_like(pull)
     if not problem.quadratic:
         shift = factor.solve(pull)
-        value += pull @ remainder
-        for likelihood, design, leaves in rows:
-            change = likelihood.gradient_change(leaves, design.design.apply(shift + remainder))
+        value += (pull + at.gradient / 2) @ remainder
+        for likelihood, design, _, part in rows:
+            change = np.einsum("kli,ik->li", part.hessian, design.design.apply(shift + remainder))
             gradient = gradient + likelihood.predictors.outer_gradient(change)
 
     mode = at.latent + remainder

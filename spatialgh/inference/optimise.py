@@ -3,7 +3,7 @@
 import numpy as np
 
 from spatialgh.errors import ConvergenceError
-from spatialgh.inference.marginal import Point, evaluate
+from spatialgh.inference.marginal import TOLERANCE, Point, evaluate
 from spatialgh.sparse import NotPositiveDefiniteError
 from spatialgh.terms.problem import Problem
 
@@ -14,15 +14,13 @@ LONGEST_STEP = 1.5  # in any raw parameter
 class Objective:
     """The marginal posterior. It remembers latent modes, to start each search close to its answer."""
 
-    def __init__(self, problem: Problem, latent: np.ndarray) -> None:
-        self.problem, self.latent = problem, latent
+    def __init__(self, problem: Problem, latent: np.ndarray, tolerance: float = TOLERANCE) -> None:
+        self.problem, self.latent, self.tolerance = problem, latent, tolerance
         self.visited: list[tuple[np.ndarray, np.ndarray]] = []
-        self.evaluations = 0
 
     def __call__(self, outer: np.ndarray) -> Point:
-        self.evaluations += 1
         with np.errstate(all="ignore"):
-            point = evaluate(self.problem, outer, *self._starts(outer), self.latent)
+            point = evaluate(self.problem, outer, *self._starts(outer), self.latent, tolerance=self.tolerance)
         if not self.problem.quadratic:
             self.visited = [*self.visited[-2 * len(outer) - 2 :], (outer, point.mode)]
         return point

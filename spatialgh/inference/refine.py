@@ -4,7 +4,7 @@ Linear interpolation on edges of length h misses about 0.1 (kappa h)^2 of a Mate
 Intervals cover once that is small beside the posterior variance of the predictor that the field is in.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
@@ -12,7 +12,6 @@ from scipy import sparse
 from spatialgh.inference.marginal import Point
 from spatialgh.mesh import Mesh
 from spatialgh.mesh.build import diameter, vertex_count
-from spatialgh.terms.axes import Field
 from spatialgh.terms.blocks import Block
 from spatialgh.terms.layout import Layout
 from spatialgh.terms.problem import Problem

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,8 @@ import pandas as pd
 import xarray as xr
 
 from spatialgh import files
-from spatialgh.errors import InputError, check_probabilities, listed
 from spatialgh.compiled import in_float64
+from spatialgh.errors import InputError, check_probabilities, listed
 from spatialgh.inference.posterior import Posterior
 from spatialgh.mesh import Mesh
 from spatialgh.results import checks, export, summary
@@ -20,7 +20,7 @@ from spatialgh.results.scores import Scores, score_rows
 from spatialgh.results.serialise import Reader, Writer
 from spatialgh.tables import Table
 from spatialgh.terms.blocks import Block
-from spatialgh.terms.expressions import Expression, Term
+from spatialgh.terms.expressions import Expression
 from spatialgh.terms.observed import Observed, PointProcess
 from spatialgh.terms.problem import Problem, check_covariates
 

@@ -11,7 +11,7 @@ import numpyro.distributions as dist
 from scipy.optimize import elementwise
 from scipy.special import logsumexp, ndtri
 
-from spatialgh.compiled import in_batches
+from spatialgh.compiled import in_batches, jit
 from spatialgh.distributions.standard import cdf
 from spatialgh.results.leaves import Leaves, cubature, trapezoid
 from spatialgh.results.marginals import Marginals, Record
@@ -37,7 +37,7 @@ def _log_prob(distribution: dist.Distribution, record: Record) -> jax.Array:
     return jnp.where(possible, log_density(distribution, record), -jnp.inf)
 
 
-@partial(jax.jit, static_argnums=(0, 1))
+@jit(0, 1)
 def _measured(measure: Measure, form: Form, leaves: Any, known: Any, record: Any, blur: Any) -> jax.Array:
     distribution = form.distribution(leaves, known)
     if blur is not None:

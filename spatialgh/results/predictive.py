@@ -4,14 +4,14 @@ import warnings
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import jax
 import numpy as np
 
+from spatialgh.compiled import in_float64, jit
 from spatialgh.errors import DataWarning, InputError, check_probabilities
-from spatialgh.compiled import in_float64
 from spatialgh.inference.posterior import Posterior
 from spatialgh.progress import each
 from spatialgh.results.leaves import Leaves
@@ -224,6 +224,6 @@ def realise(
     ]
 
 
-@partial(jax.jit, static_argnums=0)
+@jit(0)
 def _sample(form: Form, leaves: Any, known: Any, seed: Any) -> jax.Array:
     return form.distribution(leaves, known[..., None]).expand(leaves.shape[1:]).sample(jax.random.key(seed))

@@ -1,14 +1,14 @@
 """The log density of each row, and its derivatives in the row's linear predictors."""
 
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 
+from spatialgh.compiled import jit
 from spatialgh.distributions.interval import log_prob_between
 from spatialgh.errors import InputError
 from spatialgh.tables import Table
@@ -127,55 +127,64 @@ class Likelihood:
         """Whether the log density is quadratic in the latent vector, which makes Laplace's method exact."""
         return "low" not in self.record and self.predictors.inner == (self.form.normal_location,)
 
-    def expansion(self, leaves: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-        """The log likelihood, its gradient (rows, K) in the inner leaves, and minus its Hessian (rows, K, K)."""
-        value, gradient, curvature = _expansion(self.form, self.predictors.inner, leaves, *self._data)
-        return float(value), np.asarray(gradient).T, np.asarray(curvature).transpose(2, 0, 1)
-
-    def pull_back(self, leaves: np.ndarray, covariances: np.ndarray) -> np.ndarray:
-        """The gradient, (leaves, rows), of the log likelihood minus tr(covariances curvature) / 2."""
+    def expansion(self, leaves: np.ndarray) -> "Derivatives":
         inner = self.predictors.inner
-        return np.asarray(_pull_back(self.form, inner, leaves, covariances.transpose(1, 2, 0), *self._data))
+        # With one inner leaf the third derivatives cost less than a second compilation.
+        covariances = np.zeros((1, 1, leaves.shape[1])) if len(inner) == 1 else None
+        value, gradient, hessian, _ = _derivatives(self.form, inner, leaves, covariances, *self._data)
+        return Derivatives(float(value), np.asarray(gradient), np.asarray(hessian), list(inner))
 
-    def gradient_change(self, leaves: np.ndarray, direction: np.ndarray) -> np.ndarray:
-        """How the gradient in all leaves changes along `direction` (rows, K) of the inner ones."""
-        tangent = np.zeros_like(leaves)
-        tangent[list(self.predictors.inner)] = direction.T
-        return np.asarray(_gradient_change(self.form, leaves, tangent, *self._data))
+    def skewness(self, leaves: np.ndarray, covariances: np.ndarray) -> np.ndarray:
+        """The gradient, (leaves, rows), of -tr(covariances curvature) / 2."""
+        inner, by_leaf = self.predictors.inner, np.ascontiguousarray(covariances.transpose(1, 2, 0))
+        return np.asarray(_derivatives(self.form, inner, leaves, by_leaf, *self._data)[3]).sum(0) / 2
 
     @property
     def _data(self) -> tuple[Any, ...]:
         return self.predictors.known, self.record, self.weights
 
 
-def _total(form: Form, known: Any, record: Any, weights: Any, leaves: Any) -> jax.Array:
-    return (weights * log_density(form.distribution(leaves, known), record)).sum()
+class Derivatives(NamedTuple):
+    """The log likelihood, its (leaves, rows) gradient, and that gradient's (K, leaves, rows) slopes in the inner leaves."""
+
+    value: float
+    gradient: np.ndarray
+    hessian: np.ndarray
+    inner: list[int]
+
+    @property
+    def curvature(self) -> np.ndarray:
+        """(rows, K, K): minus the Hessian in the inner leaves."""
+        return np.negative(self.hessian[:, self.inner].transpose(2, 0, 1), order="C")
 
 
-@partial(jax.jit, static_argnums=(0, 1))
-def _expansion(form: Form, inner: tuple[int, ...], leaves: Any, *data: Any) -> tuple[jax.Array, ...]:
-    def total(values: jax.Array) -> jax.Array:
-        return _total(
-            form, *data, [values[inner.index(k)] if k in inner else row for k, row in enumerate(leaves)]
-        )
+@jit(0, 1)
+def _derivatives(
+    form: Form, inner: tuple[int, ...], leaves: Any, covariances: Any, known: Any, record: Any, weights: Any
+) -> tuple[Any, ...]:
+    """Rows are independent, so a tangent of ones in one leaf gives that leaf's column of every row's Hessian.
 
-    # Rows are independent, so one tangent for each leaf gives that leaf's column of every row's Hessian.
-    values = jnp.stack([leaves[k] for k in inner])
-    tangents = jnp.broadcast_to(jnp.eye(len(inner))[:, :, None], (len(inner), *values.shape))
-    along = partial(jax.jvp, jax.value_and_grad(total), (values,))
-    (value, gradient), (_, hessian) = jax.vmap(lambda t: along((t,)), out_axes=(None, 0))(tangents)
-    return value, gradient, -hessian
+    The leaves are taken in a loop: mapped side by side, XLA repeats shared work and is six times slower.
+    """
 
+    @jax.value_and_grad
+    def total(leaves: jax.Array) -> jax.Array:
+        return (weights * log_density(form.distribution(leaves, known), record)).sum()
 
-@partial(jax.jit, static_argnums=(0, 1))
-def _pull_back(form: Form, inner: tuple[int, ...], leaves: Any, covariances: Any, *data: Any) -> jax.Array:
-    def objective(leaves: jax.Array) -> jax.Array:
-        value, _, curvature = _expansion(form, inner, leaves, *data)
-        return value - (covariances * curvature).sum() / 2
+    def column(arguments: tuple[Any, Any]) -> tuple[Any, ...]:
+        unit, covariance = arguments
 
-    return jax.grad(objective)(leaves)
+        def along(leaves: jax.Array) -> tuple[Any, Any]:
+            first, (_, hessian) = jax.jvp(total, (leaves,), (jnp.broadcast_to(unit[:, None], leaves.shape),))
+            return hessian, first
 
+        if covariance is None:
+            hessian, first = along(leaves)
+            return *first, hessian, None
+        rows = [covariance[inner.index(k)] if k in inner else jnp.zeros_like(row) for k, row in enumerate(leaves)]
+        hessian, third, first = jax.jvp(along, (leaves,), (jnp.stack(rows),), has_aux=True)
+        return *first, hessian, third
 
-@partial(jax.jit, static_argnums=0)
-def _gradient_change(form: Form, leaves: Any, tangent: Any, *data: Any) -> jax.Array:
-    return jax.jvp(jax.grad(partial(_total, form, *data)), (leaves,), (tangent,))[1]
+    columns = np.eye(len(leaves))[list(inner)], covariances
+    values, gradients, hessian, third = jax.lax.scan(lambda _, x: (None, column(x)), None, columns, unroll=len(inner) == 1)[1]
+    return values[0], gradients[0], hessian, third

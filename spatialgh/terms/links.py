@@ -46,6 +46,10 @@ class Link:
         unit = (self.value(raw) - self.shift) / self.scale
         return self.scale * {"identity": 1.0, "log": unit, "logit": unit * (1 - unit)}[self.name]
 
+    def bend(self, raw: float) -> float:
+        """The derivative of the log of `slope`."""
+        return {"identity": 0.0, "log": 1.0, "logit": -np.tanh(raw / 2)}[self.name]
+
     def raw(self, value: float) -> float:
         """NaN or infinite where the link cannot reach `value`."""
         with np.errstate(all="ignore"):

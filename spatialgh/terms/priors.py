@@ -3,11 +3,9 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 
@@ -91,20 +89,31 @@ def outer_or_fixed(
 
 def log_prior(outer: Sequence[Outer], raw: np.ndarray) -> tuple[float, np.ndarray]:
     """The log prior density of the raw parameters, and its gradient."""
-    if not len(raw):
-        return 0.0, raw
-    forms = tuple((parameter.link.name, parameter.on_link) for parameter in outer)
-    scales = np.array([(parameter.link.shift, parameter.link.scale) for parameter in outer])
-    value, gradient = _log_prior(forms, raw, scales, [parameter.prior for parameter in outer])
-    return float(value), np.asarray(gradient)
+    total, gradient = 0.0, np.zeros(len(raw))
+    for index, (parameter, at) in enumerate(zip(outer, raw.tolist(), strict=True)):
+        link = Link() if parameter.on_link else parameter.link
+        density, slope = _log_density(parameter.prior, np.float64(link.value(at)))
+        total += density + np.log(abs(link.slope(at)))
+        gradient[index] = slope * link.slope(at) + link.bend(at)
+    return total, gradient
 
 
-@partial(jax.jit, static_argnums=0)
-@partial(jax.value_and_grad, argnums=1)
-def _log_prior(forms: tuple[tuple[str, bool], ...], raw: jax.Array, scales: Any, priors: Any) -> jax.Array:
-    total = jnp.zeros(())
-    for index, ((name, on_link), prior) in enumerate(zip(forms, priors, strict=True)):
-        link = Link() if on_link else Link(name, scales[index, 0], scales[index, 1])
-        value, slope = jax.jvp(link.value, (raw[index],), (jnp.ones(()),))
-        total += prior.log_prob(value) + jnp.log(jnp.abs(slope))
-    return total
+def _log_density(prior: Any, x: np.float64) -> tuple[Any, Any]:
+    """With its slope. The default priors are written out, since compiling them takes as long as a small fit."""
+    if type(prior) is dist.Normal:
+        z = (x - float(prior.loc)) / float(prior.scale)
+        return -z * z / 2 - math.log(float(prior.scale) * math.sqrt(2 * math.pi)), -z / float(prior.scale)
+    if type(prior) is dist.Exponential:
+        return math.log(rate := float(prior.rate)) - rate * x, -rate
+    if type(prior) is dist.InverseGamma:
+        shape, rate = float(prior.concentration), float(prior.rate)
+        density = shape * math.log(rate) - math.lgamma(shape) - (shape + 1) * np.log(x) - rate / x
+        return density, (rate / x - shape - 1) / x
+    value, slope = _any_log_density(x, prior)
+    return float(value), float(slope)
+
+
+@jax.jit
+@jax.value_and_grad
+def _any_log_density(x: jax.Array, prior: dist.Distribution) -> jax.Array:
+    return prior.log_prob(x)

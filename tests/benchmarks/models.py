@@ -34,14 +34,11 @@ def latent(mean, sd, test):
 
 
 def ours(case, folder, train, test):
-    if case == "shape":
-        mesh = sg.Mesh.around(train, COORDS, edge=0.1)
-        model = sg.Model(
-            y=sg.Observed(
-                sg.TukeyGH, **{p: sg.Constant() + sg.Matern(mesh) for p in ("loc", "scale", "g", "h")}
-            )
-        )
-        return lambda: f"log score {-model.fit(train).predict(test)['y'].log_prob(test['y']).mean():.4f}"
+    if case.startswith("shape"):  # as in mgcv's model, three parameters vary
+        mesh, method = sg.Mesh.around(train, COORDS, edge=0.1), "map" if case == "shape_map" else "laplace"
+        surfaces = {name: sg.Constant() + sg.Matern(mesh) for name in ("loc", "scale", "g")}
+        model = sg.Model(y=sg.Observed(sg.TukeyGH, **surfaces))
+        return lambda: f"log score {-model.fit(train, method).predict(test)['y'].log_prob(test['y']).mean():.4f}"
     model, eta = inla_model(
         case, sg.Mesh.around(train, COORDS) if case == "default_mesh" else given_mesh(folder)
     )
@@ -68,7 +65,7 @@ def gpboost(case, folder, train, test):
 
 
 def one_run(reference, case, tool):
-    folder = reference / case.replace("default_mesh", "gaussian")
+    folder = reference / case.replace("default_mesh", "gaussian").removesuffix("_map")
     run = {"ours": ours, "gpboost": gpboost}[tool](case, folder, read(folder, "train"), read(folder, "test"))
     start = time.perf_counter()
     accuracy = run()
@@ -78,7 +75,7 @@ def one_run(reference, case, tool):
 
 
 def main(reference, cases):
-    for case in cases or ["gaussian", "poisson", "spacetime", "gaussian_large", "default_mesh", "shape"]:
+    for case in cases or ["gaussian", "poisson", "spacetime", "gaussian_large", "default_mesh", "shape", "shape_map"]:
         own = [sys.executable, "-m", "benchmarks.models", reference, case, "--run"]
         commands = {"ours": [*own, "ours"]}
         if case in ("gaussian", "poisson", "gaussian_large") and importlib.util.find_spec("gpboost"):
@@ -91,7 +88,7 @@ def main(reference, cases):
                 *(reference / case / f"{part}.csv.gz" for part in ("train", "test")),
             ]
         for tool, command in commands.items():
-            print(f"{case}, {tool}: {subprocess.check_output(command, text=True).strip()}", flush=True)
+            print(f"{case}, {tool}: {subprocess.check_output(command, text=True).strip().splitlines()[-1]}", flush=True)
 
 
 if __name__ == "__main__":

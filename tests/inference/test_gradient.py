@@ -1,5 +1,7 @@
 """The exact gradient of the marginal posterior against finite differences."""
 
+from functools import partial
+
 import numpy as np
 import numpyro.distributions as dist
 import pytest
@@ -43,7 +45,7 @@ MODELS = {
     "g-and-h": lambda m: {
         "y": sg.Observed(sg.TukeyGH, loc=field(m) + sg.Linear("z"), g=sg.Constant() + sg.IID("t", sd=0.1))
     },
-    "poq": lambda m: {"y": sg.Observed(sg.POQ, median=field(m), scale=sg.Constant() + sg.IID("group"))},
+    "poq": lambda m: {"y": sg.Observed(sg.POQ, median=field(m), scale=sg.Constant() + sg.IID("group", sd=dist.HalfCauchy(1.0)))},
     "censored": lambda m: {"y": sg.Observed(dist.Normal, loc=field(m), lower=1.5, rounding=0.1)},
     "non-linear": lambda m: {
         "y": sg.Observed(dist.Normal, loc=sg.exp(field(m)) + sg.Linear("z") * sg.exp(sg.IID("t", sd=0.2)))
@@ -54,18 +56,18 @@ MODELS = {
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_gradient(name, sites, mesh, rng, float64, monkeypatch):
-    monkeypatch.setattr(marginal, "TOLERANCE", 1e-13)
+def test_gradient(name, sites, mesh, rng, float64):
     data = sites.assign(
         count=rng.poisson(np.exp(1 + sites["signal"])),
         positive=np.exp(sites["y"] / 2),
         exposure=0.5 + sites["x1"],
     )
     problem = Problem.of(MODELS[name](mesh), data)
+    evaluate = partial(marginal.evaluate, problem, tolerance=1e-13)
     latent, outer = problem.layout.start()
-    here = marginal.evaluate(problem, outer + 0.05, latent)
+    here = evaluate(outer + 0.05, latent)
     values = [
-        [marginal.evaluate(problem, here.outer + s * step, here.mode).value for s in (1, -1)]
+        [evaluate(here.outer + s * step, here.mode).value for s in (1, -1)]
         for step in 1e-4 * np.eye(len(outer))
     ]
     np.testing.assert_allclose(here.gradient, np.array(values) @ [1, -1] / 2e-4, rtol=2e-5, atol=2e-4)
