@@ -22,8 +22,7 @@ def cod_model(tows):
         return sg.Categorical("year") + depth + sg.Matern(mesh, time=sg.AR1("year", step=1))
 
     return sg.Model(
-        present=sg.Observed(dist.Bernoulli, logits=predictor()),
-        catch=sg.Observed(sg.Gamma, mean=predictor()),
+        present=sg.Observed(dist.Bernoulli, logits=predictor()), catch=sg.Observed(sg.Gamma, mean=predictor())
     )
 
 

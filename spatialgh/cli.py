@@ -13,9 +13,7 @@ from typer import Argument, Option
 import spatialgh as sg
 from spatialgh.errors import ConvergenceError, DataWarning, InputError
 
-app = typer.Typer(
-    add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
-)
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 Paths = Annotated[
     list[Path],
@@ -24,12 +22,8 @@ Paths = Annotated[
         help="Station files, folders or tar archives: GHCN-Daily with its station list, or CF NetCDF.",
     ),
 ]
-Units = Annotated[
-    str | None, Option(help="degC, degF, K or 0.1degC, for files that do not state their units.")
-]
-Years = Annotated[
-    str | None, Option(help="The period, such as 1981-2010. Default: all the years of the data.")
-]
+Units = Annotated[str | None, Option(help="degC, degF, K or 0.1degC, for files that do not state their units.")]
+Years = Annotated[str | None, Option(help="The period, such as 1981-2010. Default: all the years of the data.")]
 FitFile = Annotated[Path, Argument(metavar="FIT.nc", help="A file that `spatialgh fit` wrote.")]
 Picture = Annotated[Path, Option(help="The picture to write: .png, .pdf, .svg or .jpg.")]
 
@@ -76,13 +70,9 @@ def fit(
     paths: Paths,
     out: Annotated[Path, Option(help="The fit to write, as NetCDF.")],
     variable: Annotated[str, Option(help="range, mean, tmax, tmin, or both (mean and range).")] = "range",
-    marginal: Annotated[
-        str, Option(help="A day's distribution: poq, gh (Tukey's g-and-h) or normal.")
-    ] = "poq",
+    marginal: Annotated[str, Option(help="A day's distribution: poq, gh (Tukey's g-and-h) or normal.")] = "poq",
     years: Years = None,
-    method: Annotated[
-        str, Option(help="two-step: fit each station, then smooth the fits in space.")
-    ] = "two-step",
+    method: Annotated[str, Option(help="two-step: fit each station, then smooth the fits in space.")] = "two-step",
     covariates: Annotated[
         str | None,
         Option(
@@ -104,7 +94,7 @@ def fit(
       spatialgh fit ghcnd/ --variable range --years 1981-2010 --out fit.nc
     """
     _check_output(out, *paths, *([Path(covariates)] if covariates else []))
-    layers = [] if (covariates or "").lower() == "none" else covariates
+    layers: Any = [] if (covariates or "").lower() == "none" else covariates
     options: dict[str, Any] = {
         "marginal": marginal.lower(),
         "years": years,
@@ -145,9 +135,7 @@ def climatology(
     ] = "station",
     max_distance: Annotated[
         float | None,
-        Option(
-            metavar="KM", help="Masks places farther from every station. The default follows their spacing."
-        ),
+        Option(metavar="KM", help="Masks places farther from every station. The default follows their spacing."),
     ] = None,
     seed: Annotated[int, Option(help="The seed of the draws.")] = 0,
 ) -> None:
@@ -158,14 +146,7 @@ def climatology(
       spatialgh climatology fit.nc --at elevation.nc --below 0 --out climatology.nc
     """
     _check_output(out, fit, *([at] if at else []))
-    options = {
-        "below": below,
-        "above": above,
-        "by": by.lower(),
-        "parameters": parameters,
-        "draws": draws,
-        "seed": seed,
-    }
+    options = {"below": below, "above": above, "by": by.lower(), "parameters": parameters, "draws": draws, "seed": seed}
     levels = quantiles.replace(",", " ").split()
     with _station_fit(fit).climatology(
         at, levels, target=target.lower(), max_distance_km=max_distance, out=out, **options
@@ -173,16 +154,14 @@ def climatology(
         means = result["mean_mean"]
         missing = means.isel(dict.fromkeys(set(means.dims) - set(result["distance"].dims), 0)).isnull()
         print(
-            f"{missing.size:,} places: {int(missing.sum()):,} are missing, for lack of a covariate or a station nearby, and "
+            f"{missing.size:,} places: {int(missing.sum()):,} lack a covariate or a station nearby, and "
             f"{int(result['extrapolated'].sum()):,} are marked as extrapolated.\nWrote {out}."
         )
 
 
 @app.command("map")
 def draw_map(
-    climatology: Annotated[
-        Path, Argument(metavar="CLIMATOLOGY.nc", help="A file that `spatialgh climatology` wrote.")
-    ],
+    climatology: Annotated[Path, Argument(metavar="CLIMATOLOGY.nc", help="A file that `spatialgh climatology` wrote.")],
     out: Picture,
     month: Annotated[str | None, Option(help="1 to 12, or its name.")] = None,
     season: Annotated[str | None, Option(help="DJF, MAM, JJA or SON, for a climatology by season.")] = None,
@@ -191,9 +170,7 @@ def draw_map(
     mean: Annotated[bool, Option("--mean", help="Maps the mean.")] = False,
     below: Annotated[float | None, Option(metavar="T", help="Maps the share of days below T.")] = None,
     above: Annotated[float | None, Option(metavar="T", help="Maps the share of days above T.")] = None,
-    parameters: Annotated[
-        bool, Option("--parameters", help="Maps the median and the scale of each variable.")
-    ] = False,
+    parameters: Annotated[bool, Option("--parameters", help="Maps the median and the scale of each variable.")] = False,
     outlines: Annotated[bool, Option(help="Draws coasts and borders, which are downloaded once.")] = True,
 ) -> None:
     """Map an estimate beside its uncertainty.
@@ -205,13 +182,11 @@ def draw_map(
     from spatialgh.files import open_netcdf
 
     _check_output(out, climatology)
-    when = {"month": month, "season": season, "day": day, "outlines": outlines}
-    what = {"quantile": quantile, "mean": mean, "below": below, "above": above}
+    when: dict[str, Any] = {"month": month, "season": season, "day": day, "outlines": outlines}
+    what: dict[str, Any] = {"quantile": quantile, "mean": mean, "below": below, "above": above}
     with open_netcdf(climatology) as dataset:
         sg.plot.save(
-            sg.plot.parameter_map(dataset, **when)
-            if parameters
-            else sg.plot.climatology_map(dataset, **when, **what),
+            sg.plot.parameter_map(dataset, **when) if parameters else sg.plot.climatology_map(dataset, **when, **what),
             out,
         )
     print(f"Wrote {out}.")
@@ -219,11 +194,7 @@ def draw_map(
 
 @app.command()
 def station(
-    fit: FitFile,
-    paths: Paths,
-    id: Annotated[str, Option(help="The station's id.")],
-    out: Picture,
-    units: Units = None,
+    fit: FitFile, paths: Paths, id: Annotated[str, Option(help="The station's id.")], out: Picture, units: Units = None
 ) -> None:
     """Plot a station's seasonal quantile bands over its data, and its QQ plot."""
     _check_output(out, fit, *paths)
@@ -242,9 +213,7 @@ def _stations(paths: list[Path], units: str | None, years: str | None) -> Any:
 
 def _station_fit(path: Path) -> Any:
     if not isinstance(fitted := sg.load(path), sg.StationFit):
-        raise InputError(
-            f"{path} holds the fit of an sg.Model, and this command needs one from `spatialgh fit`."
-        )
+        raise InputError(f"{path} holds the fit of an sg.Model, and this command needs one from `spatialgh fit`.")
     return fitted
 
 

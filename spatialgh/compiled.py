@@ -29,9 +29,7 @@ def in_float64(function: Callable[Arguments, Result]) -> Callable[Arguments, Res
     return wrapped
 
 
-def in_batches(
-    function: Callable[..., Any], count: int, size: int, arguments: Callable[[np.ndarray], Any]
-) -> Any:
+def in_batches(function: Callable[..., Any], count: int, size: int, arguments: Callable[[np.ndarray], Any]) -> Any:
     """Call `function(*arguments(index))` on indices 0 to count - 1, and join the results along their last axis.
 
     Every call has `size` indices, so one compilation serves any count.

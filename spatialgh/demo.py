@@ -28,9 +28,7 @@ def run_demo(folder: Path, say: Callable[[str], None]) -> None:
     fit = fit_stations(stations, "both")
     fit.save(folder / "fit.nc")
     say(repr(fit))
-    with fit.climatology(
-        folder / "elevation.nc", parameters=True, out=folder / "climatology.nc"
-    ) as climatology:
+    with fit.climatology(folder / "elevation.nc", parameters=True, out=folder / "climatology.nc") as climatology:
         plot.save(plot.climatology_map(climatology, 2, outlines=False), folder / "february.png")
         plot.save(plot.parameter_map(climatology, 2, outlines=False), folder / "parameters.png")
     plot.save(plot.station(fit, stations, stations["station_id"][0].item()), folder / "station.png")
@@ -44,6 +42,4 @@ def _check_free(folder: Path) -> None:
         with open_netcdf(folder / "stations.nc") as earlier:
             taken = [] if earlier.attrs.get("comment") == SIMULATED else taken
     if taken:
-        raise InputError(
-            f"{folder} already has {taken[0]}, which the demo would overwrite. Give another folder."
-        )
+        raise InputError(f"{folder} already has {taken[0]}, which the demo would overwrite. Give another folder.")

@@ -40,9 +40,7 @@ def replacing(path: PathLike) -> Iterator[Path]:
 
 
 def write_netcdf(dataset: xr.Dataset, path: PathLike) -> None:
-    packed = {
-        name: {"zlib": True, "complevel": 1} for name, v in dataset.data_vars.items() if v.dtype.kind in "fiu"
-    }
+    packed = {name: {"zlib": True, "complevel": 1} for name, v in dataset.data_vars.items() if v.dtype.kind in "fiu"}
     with replacing(path) as draft:
         dataset.drop_encoding().to_netcdf(draft, engine="netcdf4", encoding=packed)
 
@@ -66,11 +64,7 @@ def open_netcdf(path: PathLike) -> xr.Dataset:
 
 
 def save_fit(dataset: xr.Dataset, kind: str, path: PathLike) -> None:
-    header = {
-        "spatialgh_kind": kind,
-        "spatialgh_format": FORMAT_VERSION,
-        "source": f"spatialgh {version('spatialgh')}",
-    }
+    header = {"spatialgh_kind": kind, "spatialgh_format": FORMAT_VERSION, "source": f"spatialgh {version('spatialgh')}"}
     write_netcdf(dataset.assign_attrs(header), path)
 
 
@@ -80,7 +74,5 @@ def open_fit(path: PathLike) -> tuple[str, xr.Dataset]:
         if "spatialgh_kind" not in dataset.attrs:
             raise InputError(f"{path} is not a fit. Write one with `spatialgh fit` or fit.save().")
         if dataset.attrs["spatialgh_format"] > FORMAT_VERSION:
-            raise InputError(
-                f"{path} was written by a newer release ({dataset.attrs['source']}). Upgrade to open it."
-            )
+            raise InputError(f"{path} was written by a newer release ({dataset.attrs['source']}). Upgrade to open it.")
         return dataset.attrs["spatialgh_kind"], dataset.load()

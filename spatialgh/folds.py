@@ -9,13 +9,7 @@ from spatialgh.terms.axes import group_labels
 
 
 def assign_folds(
-    table: Table,
-    folds: int,
-    seed: int,
-    site: list[str],
-    time: str | None,
-    block: float | None,
-    mesh: Mesh | None,
+    table: Table, folds: int, seed: int, site: list[str], time: str | None, block: float | None, mesh: Mesh | None
 ) -> np.ndarray:
     """Each row's fold, when sites, stretches of time, spatial blocks or single rows are held out."""
     if bool(site) + (time is not None) + (block is not None) > 1:
@@ -27,18 +21,10 @@ def assign_folds(
             raise InputError("block is a positive length on the model's mesh. Without a field, use site=.")
         units = _blocks(table, mesh, block)
     else:
-        units = (
-            group_labels(table, tuple(site))
-            if site
-            else table.numbers(time)
-            if time
-            else np.arange(len(table))
-        )
+        units = group_labels(table, tuple(site)) if site else table.numbers(time) if time else np.arange(len(table))
     levels, unit_of = np.unique(units, return_inverse=True, axis=0)
     if not 2 <= folds <= len(levels):
-        raise InputError(
-            f"folds must lie between 2 and the {len(levels):,} parts that can be held out, not {folds}."
-        )
+        raise InputError(f"folds must lie between 2 and the {len(levels):,} parts that can be held out, not {folds}.")
     order = np.arange(len(levels)) if time else np.random.default_rng(seed).permutation(len(levels))
     return order[unit_of] * folds // len(levels)
 

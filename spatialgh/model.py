@@ -33,25 +33,15 @@ class Model:
 
     def __init__(self, **observed: Observed) -> None:
         if not observed or not all(isinstance(value, Observed) for value in observed.values()):
-            raise InputError(
-                "A model names its observed columns: sg.Model(y=sg.Observed(dist.Normal, loc=...))."
-            )
+            raise InputError("A model names its observed columns: sg.Model(y=sg.Observed(dist.Normal, loc=...)).")
         self.observed = observed
 
     def __repr__(self) -> str:
-        return (
-            "Model(" + ", ".join(f"{name} ~ {observed!r}" for name, observed in self.observed.items()) + ")"
-        )
+        return "Model(" + ", ".join(f"{name} ~ {observed!r}" for name, observed in self.observed.items()) + ")"
 
     @in_float64
     def fit(
-        self,
-        data: Any,
-        method: str = "laplace",
-        *,
-        seed: int = 0,
-        start: Fit | None = None,
-        engine: str = "numba",
+        self, data: Any, method: str = "laplace", *, seed: int = 0, start: Fit | None = None, engine: str = "numba"
     ) -> Fit:
         """Fit the model to a DataFrame or a Dataset. A fit that does not converge raises ConvergenceError.
 
@@ -69,7 +59,7 @@ class Model:
         check_choice("method", method, METHODS)
         with working("Fitting"):
             problem = Problem.of(self.observed, data, engine)
-            return Fit(infer(problem, method, start and Start.like(start.posterior, problem)), method, seed)
+            return Fit(infer(problem, method, Start.like(start.posterior, problem) if start else None), method, seed)
 
     @in_float64
     def simulate(self, data: Any, count: int = 1, seed: int = 0) -> dict[str, Any]:
@@ -79,12 +69,8 @@ class Model:
         Default priors take their scale from an observed column if `data` has it, and otherwise from 1.
         """
         if any(isinstance(observed, PointProcess) for observed in self.observed.values()):
-            raise InputError(
-                "To simulate a point process, use dist.Poisson with exposure= on its integration points."
-            )
-        table = Table.of(
-            data, [c for observed in self.observed.values() for c in observed.columns()], self.observed
-        )
+            raise InputError("To simulate a point process, use dist.Poisson with exposure= on its integration points.")
+        table = Table.of(data, [c for observed in self.observed.values() for c in observed.columns()], self.observed)
         for observed in self.observed.values():
             check_covariates(observed, table)
         layout = bind(self.observed, dict.fromkeys(self.observed, table))
@@ -95,13 +81,13 @@ class Model:
         cholesky = Cholesky(structure.pattern)
         factors = (cholesky.factor(structure.at(raw).values) for raw in each(list(outer.T), "Simulating"))
         latent = np.column_stack([factor.colour(rng.standard_normal(layout.size)) for factor in factors])
-        results = {}
+        results: dict[str, np.ndarray] = {}
         for name, observed in self.observed.items():
             form, predictors = Form.of(observed, layout, table)
             leaves = predictors.leaves(latent, outer)
             drawn = {name: as_recorded(observed, table, realise(form, leaves, predictors.known, rng).T)}
-            for parameter, tree in zip(form.names, form.trees, strict=True):
-                drawn[f"{name}.{parameter}"] = realise(tree, leaves, predictors.known, rng).T
+            for part, tree in zip(form.names, form.trees, strict=True):
+                drawn[f"{name}.{part}"] = realise(tree, leaves, predictors.known, rng).T
             results |= {key: np.where(predictors.outside, np.nan, values) for key, values in drawn.items()}
         return {name: table.shaped(values, draw=np.arange(count)) for name, values in results.items()}
 
@@ -130,17 +116,10 @@ class Model:
         """
         grouping = [site] if isinstance(site, str) else list(site or ())
         table = training_table(self.observed, data, [*grouping, *([time] if time else [])])
-        terms = (
-            term
-            for observed in self.observed.values()
-            for value in observed.values()
-            for term in value.terms()
-        )
+        terms = (term for observed in self.observed.values() for value in observed.values() for term in value.terms())
         mesh = next((term.mesh for term in terms if isinstance(term, Matern)), None)
         if any(isinstance(observed, PointProcess) for observed in self.observed.values()):
-            raise InputError(
-                "A point process has no rows to hold out. Compare fits by log_marginal_likelihood."
-            )
+            raise InputError("A point process has no rows to hold out. Compare fits by log_marginal_likelihood.")
         present = np.flatnonzero(~np.all([np.isnan(table.numbers(name)) for name in self.observed], axis=0))
         table = table.take(present)
         fold_of = assign_folds(table, folds, seed, grouping, time, block, mesh)

@@ -20,9 +20,7 @@ def working(description: str, total: int | None = None) -> Iterator[Callable[[],
     if _showing.get() or total == 1 or not (console.is_terminal or console.is_jupyter):
         yield lambda: None
         return
-    with Progress(
-        *Progress.get_default_columns(), TimeElapsedColumn(), console=console, transient=True
-    ) as bars:
+    with Progress(*Progress.get_default_columns(), TimeElapsedColumn(), console=console, transient=True) as bars:
         task = bars.add_task(description, total=total)
         token = _showing.set(True)
         try:

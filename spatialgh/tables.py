@@ -28,9 +28,7 @@ class Table:
         if isinstance(data, xr.DataArray):
             data = data.to_dataset(name=data.name or "values")
         if not isinstance(data, pd.DataFrame | Mapping):
-            raise InputError(
-                f"Data must be a pandas DataFrame or an xarray Dataset, not {type(data).__name__}."
-            )
+            raise InputError(f"Data must be a pandas DataFrame or an xarray Dataset, not {type(data).__name__}.")
         present = list(data.variables if isinstance(data, xr.Dataset) else data)
         if isinstance(data, pd.DataFrame):
             present += [name for name in data.index.names if name is not None and name not in present]
@@ -43,9 +41,7 @@ class Table:
         if repeated := [name for name in names if list(frame.columns).count(name) > 1]:
             raise InputError(f"The data have more than one column called {listed(repeated)}.")
         columns = {n: (frame[n] if n in frame else frame.index.get_level_values(n)).to_numpy() for n in names}
-        return cls(
-            pd.DataFrame({name: _with_plain_dates(column) for name, column in columns.items()}, frame.index)
-        )
+        return cls(pd.DataFrame({name: _with_plain_dates(column) for name, column in columns.items()}, frame.index))
 
     @classmethod
     def _of_dataset(cls, data: xr.Dataset, names: list[str]) -> "Table":
@@ -76,9 +72,7 @@ class Table:
         values = pd.to_numeric(column, errors="coerce")
         if column.dtype.kind == "M" or values.isna().all():
             dates = pd.to_datetime(column, utc=True, format="ISO8601", errors="coerce")
-            values = (dates - pd.Timestamp("1970-01-01", tz="UTC").as_unit("s")) / pd.Timedelta(
-                1, "D"
-            ).as_unit("s")
+            values = (dates - pd.Timestamp("1970-01-01", tz="UTC").as_unit("s")) / pd.Timedelta(1, "D").as_unit("s")
         self.refuse((values.isna() & column.notna()).to_numpy(), name, "is not a number")
         return values.to_numpy(float, na_value=np.nan)
 

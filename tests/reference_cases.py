@@ -13,9 +13,7 @@ def read(folder, name):
 
 
 def given_mesh(folder):
-    return sg.Mesh(
-        read(folder, "mesh_vertices").to_numpy(), read(folder, "mesh_triangles").to_numpy(), COORDS
-    )
+    return sg.Mesh(read(folder, "mesh_vertices").to_numpy(), read(folder, "mesh_triangles").to_numpy(), COORDS)
 
 
 def inla_model(case, mesh):

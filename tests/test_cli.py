@@ -53,7 +53,8 @@ def test_the_demo_and_then_each_command(run, tmp_path):
 
 
 def test_help_teaches_and_loads_nothing_heavy():
-    script = "import sys, spatialgh.cli as c; c.app(['--help'], standalone_mode=False); print({'jax', 'numpy'} & set(sys.modules))"
+    script = "import sys, spatialgh.cli as c; c.app(['--help'], standalone_mode=False); "
+    script += "print({'jax', 'numpy'} & set(sys.modules))"
     output = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
     assert "spatialgh map climatology.nc --month 2" in output
     assert output.endswith("set()\n")

@@ -23,9 +23,7 @@ def monthly_means(days: np.ndarray, scores: np.ndarray) -> np.ndarray:
     months, present = month_numbers(days), np.isfinite(scores)
     size = (months[-1] // 12 + 1) * 12
     counts = np.bincount(months, present, size)
-    return (
-        np.bincount(months[present], scores[present], size) / np.where(counts < 15, np.nan, counts)
-    ).reshape(-1, 12)
+    return (np.bincount(months[present], scores[present], size) / np.where(counts < 15, np.nan, counts)).reshape(-1, 12)
 
 
 @dataclass(frozen=True)
@@ -70,16 +68,12 @@ def tie(points: np.ndarray, anomalies: np.ndarray, correlation: Correlation) -> 
         distance = np.linalg.norm(points[order[:rank]] - points[station], axis=1)
         nearest = np.argsort(distance)[:NEIGHBOURS]
         others = order[nearest]
-        between = correlation(cdist(points[others], points[others])) + (1 - correlation.near) * np.eye(
-            len(others)
-        )
+        between = correlation(cdist(points[others], points[others])) + (1 - correlation.near) * np.eye(len(others))
         weights = np.linalg.solve(between, correlation(distance[nearest]))
         predicted[station] = np.tensordot(weights, filled[others], 1)
         explained[station] = weights @ correlation(distance[nearest])
         present = np.isfinite(anomalies[station])
-        level = np.where(present, predicted[station] - anomalies[station], 0).sum(0) / np.maximum(
-            present.sum(0), 1
-        )
+        level = np.where(present, predicted[station] - anomalies[station], 0).sum(0) / np.maximum(present.sum(0), 1)
         filled[station] = np.where(present, anomalies[station] + level, predicted[station])
     return predicted, explained
 

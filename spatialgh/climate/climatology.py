@@ -64,16 +64,12 @@ class Request:
         return outputs
 
 
-def _results(
-    surfaces: Surfaces, request: Request, places: pd.DataFrame, sampler: Any
-) -> dict[str, np.ndarray]:
+def _results(surfaces: Surfaces, request: Request, places: pd.DataFrame, sampler: Any) -> dict[str, np.ndarray]:
     """Arrays of shape (..., places, periods)."""
     marginal, at_station = surfaces.marginal, request.target == "station"
     posterior = statistics.Posterior(marginal, request.periods, surfaces.at(places, at_station))
     found: dict[str, Any] = {"mean": posterior.statistic(statistics.mean, 0.0)}
-    found["quantile"] = np.stack(
-        [posterior.statistic(statistics.quantile, p) for p in request.quantiles], axis=1
-    )
+    found["quantile"] = np.stack([posterior.statistic(statistics.quantile, p) for p in request.quantiles], axis=1)
     if marginal.positive:
         found["quantile"] = statistics.censored_moments(*found["quantile"])
     if request.parameters:
@@ -90,9 +86,7 @@ def _results(
             share, sd = np.array(posterior.below(cuts)) * ((cuts > 0) | (not marginal.positive))[:, None]
             shares.append((1 - share if side == "above" else share, sd))
         found |= {side: np.stack(shares, axis=1)} if shares else {}
-    results = {
-        f"{kind}_{moment}": pair[k] for kind, pair in found.items() for k, moment in enumerate(["mean", "sd"])
-    }
+    results = {f"{kind}_{moment}": pair[k] for kind, pair in found.items() for k, moment in enumerate(["mean", "sd"])}
     if request.draws:
         links = marginal.at(sampler(places).reshape(request.draws * len(places), -1), request.periods.phases)
         climate = statistics.Climate(marginal, request.periods, links)
@@ -115,9 +109,7 @@ class Climatology:
         self.shape = tuple(places.sizes[dim] for dim in self.dims)
         template = xr.DataArray(np.broadcast_to(0, self.shape), dims=self.dims)
         self.table = Table.of(
-            places.assign(_=template)[["_", *places.data_vars]],
-            ["lon", "lat", *places.data_vars],
-            ["station_id"],
+            places.assign(_=template)[["_", *places.data_vars]], ["lon", "lat", *places.data_vars], ["station_id"]
         ).frame
         self.usable, distance, extrapolated = self._masks()
         self.outputs = request.outputs(first)
@@ -126,7 +118,7 @@ class Climatology:
         stations = pd.concat([part.network.stations for part in parts.values()]).drop_duplicates("station_id")
         flags = {
             "long_name": "a covariate lies beyond its values at the stations",
-            "flag_values": np.int8([0, 1]),
+            "flag_values": np.array([0, 1], np.int8),
             "flag_meanings": "no yes",
         }
         self.skeleton = places.assign(
@@ -169,9 +161,7 @@ class Climatology:
 
     def _report(self, complete: np.ndarray, kept: np.ndarray, distance: np.ndarray, reach: float) -> None:
         if not complete.any():
-            raise InputError(
-                f"No place has all of {listed(self.table.columns.drop('station_id', errors='ignore'))}."
-            )
+            raise InputError(f"No place has all of {listed(self.table.columns.drop('station_id', errors='ignore'))}.")
         far = complete & ~kept
         if not kept.any():
             raise InputError(
@@ -196,7 +186,7 @@ class Climatology:
         """An output's dimensions with their sizes, and its attributes."""
         axes, description, units = self.outputs[name]
         dims = [*self.leading, *axes, self.request.periods.dimension, *self.dims]
-        return {dim: self.skeleton.sizes[dim] for dim in dims}, {"long_name": description, "units": units}
+        return {str(dim): self.skeleton.sizes[dim] for dim in dims}, {"long_name": description, "units": units}
 
     def slabs(self) -> Iterator[tuple[str, tuple[Any, ...], np.ndarray]]:
         """An output's name, an index into it, and the values there."""
@@ -208,21 +198,15 @@ class Climatology:
             for row in range(0, self.shape[0], max(1, size // width))
         ]
         if size < width:
-            blocks = [
-                (rows, slice(column, column + size)) for rows, _ in blocks for column in range(0, width, size)
-            ]
+            blocks = [(rows, slice(column, column + size)) for rows, _ in blocks for column in range(0, width, size)]
         numbers, rng = np.arange(len(self.table)).reshape(self.shape), np.random.default_rng(request.seed)
         for index, (variable, part) in enumerate(self.parts.items()):
             sampler = part.sampler(request.draws, request.target == "station", rng) if request.draws else None
             for block in each(blocks, f"Climatology of {variable}"):
                 kept = self.usable[index][numbers[block]]
                 if kept.any():
-                    for name, values in _results(
-                        part, request, self.table.iloc[numbers[block][kept]], sampler
-                    ).items():
-                        slab = np.full(
-                            (*values.shape[:-2], values.shape[-1], *kept.shape), np.nan, np.float32
-                        )
+                    for name, values in _results(part, request, self.table.iloc[numbers[block][kept]], sampler).items():
+                        slab = np.full((*values.shape[:-2], values.shape[-1], *kept.shape), np.nan, np.float32)
                         slab[..., kept] = values.swapaxes(-1, -2)
                         yield name, (*[index] * len(self.leading), ..., *block), slab
 
@@ -233,9 +217,7 @@ class Climatology:
             raise InputError(
                 f"This climatology takes {needed / 1e9:,.0f} GB. Give out= to write it to a file in pieces."
             )
-        arrays = {
-            name: np.full(list(sizes.values()), np.nan, np.float32) for name, (sizes, _) in layouts.items()
-        }
+        arrays = {name: np.full(list(sizes.values()), np.nan, np.float32) for name, (sizes, _) in layouts.items()}
         for name, index, values in self.slabs():
             arrays[name][index] = values
         return self.skeleton.assign(

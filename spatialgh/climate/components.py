@@ -35,9 +35,7 @@ class Rotation:
         centre = np.linalg.solve((discount @ scaled).sum(0) + levels, np.matvec(discount, pulls).sum(0))
         errors = np.linalg.inv(scaled + identity / 100)
         differences = np.matvec(errors, pulls - scaled @ centre)
-        drift = (
-            network.standardised(network.stations).drop(columns=["lon", "lat"]).assign(level=1.0).to_numpy()
-        )
+        drift = network.standardised(network.stations).drop(columns=["lon", "lat"]).assign(level=1.0).to_numpy()
         near, matrix = network.neighbours(NEIGHBOURS), np.zeros_like(identity)
         blocks = np.where(marginal.owner == marginal.count, -1, 1) * (1 + marginal.harmonic)
         for block in np.unique(blocks):
@@ -49,11 +47,11 @@ class Rotation:
             gaps = (rest[:, None] - rest[near]).reshape(-1, len(own))
             local = _covariance(gaps, (roots[:, None] * roots[near]).ravel() / max(near.shape[1], 1))
             # A small network would find smooth components by chance, so it leans on its errors' covariance.
-            error = np.average(errors[:, *np.ix_(own, own)], 0, roots**2)
+            error = np.average(errors[:, own[:, None], own], 0, roots**2)
             error *= np.exp((np.linalg.slogdet(local)[1] - np.linalg.slogdet(error)[1]) / len(own))
             local += error * (FEW_STATIONS / (roots**2).sum()) ** 2
             vectors = linalg.eigh(_covariance(rest, roots**2), local)[1]
-            vectors /= np.sqrt(np.vecdot(vectors, _covariance(whole, roots**2) @ vectors, axis=0))
+            vectors /= np.sqrt(np.diag(vectors.T @ _covariance(whole, roots**2) @ vectors))
             matrix[np.ix_(own, own)] = np.linalg.inv(vectors.T)
         return cls(centre * typical, typical[:, None] * matrix)
 

@@ -52,8 +52,7 @@ class Daily:
         starts = np.unique(_year_index(days), return_index=True)[1]
         values = sum(weight * stations[name].to_numpy() for name, weight in weights.items())
         steps = [
-            abs(w) * np.array([_steps(line, starts) for line in stations[n].to_numpy()])
-            for n, w in weights.items()
+            abs(w) * np.array([_steps(line, starts) for line in stations[n].to_numpy()]) for n, w in weights.items()
         ]
         return cls(quantity, days, np.asarray(values), np.min(steps, axis=0))
 
@@ -78,9 +77,7 @@ class Daily:
         joined = np.maximum(widest // choices, 1).astype(int)
         index = np.rint(self.values[station, present] / choices[choice]).astype(int) // joined[choice]
         keys = (pentad_numbers(self.days[present]) % PENTADS * len(choices) + choice) * 2**20 + index + 2**19
-        _, first, cell_of, counts = np.unique(
-            keys, return_index=True, return_inverse=True, return_counts=True
-        )
+        _, first, cell_of, counts = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
         step, size = choices[choice[first]], joined[choice[first]]
         low = (index[first] * size - 0.5) * step
         ends = np.where(self.positive & (low < 0), -np.inf, low), low + size * step

@@ -44,10 +44,7 @@ def memory_weights(sums: np.ndarray) -> np.ndarray:
         ridge = np.diag([0, 0, 0, 0, 0.02, 0.05, 0.01]) * root.max()
         system = np.vstack([shapes * root[:, None], ridge])
         return np.array(
-            [
-                nnls(system, np.pad(row / pairs * root, (0, len(ridge))), maxiter=500)[0][:-1]
-                for row in own[1:]
-            ]
+            [nnls(system, np.pad(row / pairs * root, (0, len(ridge))), maxiter=500)[0][:-1] for row in own[1:]]
         )
 
     pooled = fitted(sums.sum(0))
@@ -73,18 +70,12 @@ def pair_sums(counts: np.ndarray, period: np.ndarray) -> np.ndarray:
     later = np.subtract.outer(years, years)
     sums = np.empty((len(TIME_SCALES), PENTADS, PENTADS))
     for total, scale in zip(sums, TIME_SCALES, strict=True):
-        own = (
-            counts - period * counts.sum(0) / np.maximum(period.sum(0), 1)
-            if scale == TIME_SCALES[-1]
-            else counts
-        )
+        own = counts - period * counts.sum(0) / np.maximum(period.sum(0), 1) if scale == TIME_SCALES[-1] else counts
         blur, same = np.exp(within / scale).mean(), np.exp(-np.abs(within) / scale).mean()
         across = own.T @ np.where(later > 0, np.exp(-365 * (np.abs(later) - 1).clip(0) / scale), 0) @ own
         across *= blur * np.exp(-(365 + 5 * apart) / scale)
         total[:] = (
-            own.T @ own * np.where(apart == 0, same, blur * np.exp(-5 * np.abs(apart) / scale))
-            + across
-            + across.T
+            own.T @ own * np.where(apart == 0, same, blur * np.exp(-5 * np.abs(apart) / scale)) + across + across.T
         )
         if scale < TIME_SCALES[-1]:
             total -= np.diag((counts**2).sum(0) / 5)

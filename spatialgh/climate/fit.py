@@ -136,15 +136,11 @@ class StationFit:
             lost = table.iloc[rows].isna().any(axis=1).to_numpy() | ~part.covers(table.iloc[rows])
             if lost.any():
                 names = listed(table["station_id"].iloc[rows[lost]])
-                raise InputError(
-                    f"These stations lack a coordinate or a covariate, or lie outside the mesh: {names}."
-                )
-            for row in each(list(rows), "Scoring"):
+                raise InputError(f"These stations lack a coordinate or a covariate, or lie outside the mesh: {names}.")
+            for row in each(rows.tolist(), "Scoring"):
                 scores = score_station(part, table.iloc[[row]], daily, row, level, rng)
                 frames.append(
-                    pd.DataFrame(
-                        {"variable": variable, "station_id": table["station_id"].iloc[row], **scores}
-                    )
+                    pd.DataFrame({"variable": variable, "station_id": table["station_id"].iloc[row], **scores})
                 )
         if not frames:
             raise InputError("The stations have no values to score.")
@@ -165,15 +161,11 @@ class StationFit:
 
     def save(self, path: files.PathLike) -> None:
         """Write the fit as NetCDF, without the daily data. `spatialgh.load` reads it."""
-        about = {
-            name: getattr(self, name) for name in ("years", "skipped", "days_with_data", "method", "note")
-        }
+        about = {name: getattr(self, name) for name in ("years", "skipped", "days_with_data", "method", "note")}
         parts = [storage.to_dataset(part, variable) for variable, part in self.parts.items()]
         dataset = xr.merge(parts, combine_attrs="no_conflicts")
         files.save_fit(
-            dataset.assign_attrs(contents=json.dumps({"variables": list(self.parts), **about})),
-            "stations",
-            path,
+            dataset.assign_attrs(contents=json.dumps({"variables": list(self.parts), **about})), "stations", path
         )
 
     @classmethod

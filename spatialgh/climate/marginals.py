@@ -38,11 +38,7 @@ class Seasonal:
 
 
 SHAPES = {
-    "poq": (
-        Seasonal("skew", 3, 0.1),
-        Seasonal("left_tail", 1, 0.06, -0.13),
-        Seasonal("right_tail", 1, 0.06, -0.13),
-    ),
+    "poq": (Seasonal("skew", 3, 0.1), Seasonal("left_tail", 1, 0.06, -0.13), Seasonal("right_tail", 1, 0.06, -0.13)),
     "gh": (Seasonal("g", 2, 0.06), Seasonal("h", 1, 0.4, -4.0)),
     "normal": (),
 }
@@ -88,25 +84,19 @@ class Marginal:
     def at(self, coefficients: np.ndarray, phases: np.ndarray) -> np.ndarray:
         """(parameters, n, *phases.shape) link values, from (n, coefficients)."""
         waves = self.waves(phases.ravel())
-        values = [
-            coefficients[:, own] @ waves[:, own].T for own in self.owner == np.unique(self.owner)[:, None]
-        ]
+        values = [coefficients[:, own] @ waves[:, own].T for own in self.owner == np.unique(self.owner)[:, None]]
         return np.reshape(values, (len(values), len(coefficients), *phases.shape))
 
     def distribution(self, links: Any) -> QuantileDistribution:
+        family: Any
         if self.family == "poq":
             family, (shape, width) = POQ, _poq_shape(*links[2:5])
         else:
-            family, shape = (
-                TukeyGH,
-                (links[2], jax.nn.softplus(links[3])) if self.family == "gh" else (0.0, 0.0),
-            )
+            family, shape = (TukeyGH, (links[2], jax.nn.softplus(links[3])) if self.family == "gh" else (0.0, 0.0))
             standard = TukeyGH(0.0, 1.0, *shape, validate_args=False)
             width = standard.from_normal(TAIL_SCORE) - standard.from_normal(-TAIL_SCORE)
         median = jnp.exp(links[0]) if self.positive else links[0]
-        return family(
-            *_once((median, jnp.exp(links[1]) * 2 * TAIL_SCORE / width, *shape)), validate_args=False
-        )
+        return family(*_once((median, jnp.exp(links[1]) * 2 * TAIL_SCORE / width, *shape)), validate_args=False)
 
     @property
     def reported(self) -> list[str]:

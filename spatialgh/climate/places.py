@@ -39,10 +39,8 @@ def read_places(source: Any, covariates: Sequence[str] | None = None) -> xr.Data
 
 def _sites(table: pd.DataFrame, covariates: Sequence[str], source: str) -> xr.Dataset:
     table = table.reset_index() if table.index.name else table
-    own = {
-        label: name for label in table for name in covariates if split_unit(label)[0] == split_unit(name)[0]
-    }
-    columns = {}
+    own = {label: name for label in table for name in covariates if split_unit(label)[0] == split_unit(name)[0]}
+    columns: dict[str, Any] = {}
     for label, name in (own | {label: name for name, label in standard_names(table).items()}).items():
         if name in LABELS:
             columns[name] = ("site", table[label].fillna("").to_numpy(str), {})
@@ -56,11 +54,7 @@ def _standard(dataset: xr.Dataset, covariates: Sequence[str] | None, source: str
     names = roles(dataset) | {name: name for name in covariates or () if name in dataset.variables}
     if covariates is None:
         space = {dim for role in ("lon", "lat") if role in names for dim in dataset[names[role]].dims}
-        layers = [
-            n
-            for n, v in dataset.data_vars.items()
-            if set(v.squeeze().dims) == space and v.dtype.kind in "fiu"
-        ]
+        layers = [n for n, v in dataset.data_vars.items() if set(v.squeeze().dims) == space and v.dtype.kind in "fiu"]
         names |= {str(name): str(name) for name in layers if name not in names.values()}
         covariates = [role for role, name in names.items() if name in layers and role not in ("lon", "lat")]
     for needed in ("lon", "lat", *covariates):
@@ -71,17 +65,12 @@ def _standard(dataset: xr.Dataset, covariates: Sequence[str] | None, source: str
             )
     lon, lat = dataset[names["lon"]], dataset[names["lat"]]
     dims = list(dict.fromkeys([*lat.dims, *lon.dims]))
-    if not 0 < (size := np.prod([dataset.sizes[dim] for dim in dims])) <= MOST_PLACES or len(dims) not in (
-        1,
-        2,
-    ):
+    if not 0 < (size := np.prod([dataset.sizes[dim] for dim in dims])) <= MOST_PLACES or len(dims) not in (1, 2):
         raise InputError(
             f"{source} has {size:,} places on the axes {dims}. Give a list or a grid of 1 to {MOST_PLACES:,}."
         )
     if (np.abs(lat) > 90).any() or (np.abs(lon) > 360).any():
-        raise InputError(
-            f"{source} has lon or lat beyond the range of degrees. Are they swapped, or projected?"
-        )
+        raise InputError(f"{source} has lon or lat beyond the range of degrees. Are they swapped, or projected?")
     renamed = (
         {dims[0]: "site"}
         if len(dims) == 1
@@ -90,25 +79,14 @@ def _standard(dataset: xr.Dataset, covariates: Sequence[str] | None, source: str
         else {}
     )
     variables = {}
-    for role in (
-        "lon",
-        "lat",
-        *covariates,
-        *(label for label in LABELS if label in names and len(dims) == 1),
-    ):
+    for role in ("lon", "lat", *covariates, *(label for label in LABELS if label in names and len(dims) == 1)):
         variable = dataset[names[role]].variable
-        variable = variable.squeeze(
-            [dim for dim in variable.dims if dim not in dims and variable.sizes[dim] == 1]
-        )
+        variable = variable.squeeze([dim for dim in variable.dims if dim not in dims and variable.sizes[dim] == 1])
         if not set(variable.dims) <= set(dims):
-            raise InputError(
-                f"{source}: {names[role]} is on {variable.dims}, and must have one value for each place."
-            )
+            raise InputError(f"{source}: {names[role]} is on {variable.dims}, and must have one value for each place.")
         variable = variable.transpose(*dims, missing_dims="ignore")
         values = (
-            in_metres(variable.values, variable.attrs.get("units", "m"))
-            if role == "elevation"
-            else variable.values
+            in_metres(variable.values, variable.attrs.get("units", "m")) if role == "elevation" else variable.values
         )
         attributes = ATTRIBUTES.get(role, {"units": variable.attrs.get("units", "1")})
         variables[role] = ([renamed.get(dim, dim) for dim in variable.dims], values, attributes)
@@ -131,12 +109,6 @@ def sampled(grid: xr.Dataset, stations: pd.DataFrame) -> pd.DataFrame:
         raise InputError("Covariates must be on a grid with the axes lon and lat.")
     grid, west = grid.sortby(["lon", "lat"]), float(grid["lon"].min()) - 1
     wanted = {"lon": (stations["lon"].to_numpy() - west) % 360 + west, "lat": stations["lat"].to_numpy()}
-    cells = grid.sel(
-        {axis: xr.Variable("station", np.nan_to_num(v)) for axis, v in wanted.items()}, method="nearest"
-    )
-    inside = np.all(
-        [np.abs(cells[a].values - v) <= np.diff(grid[a]).max(initial=0) for a, v in wanted.items()], axis=0
-    )
-    return pd.DataFrame(
-        {name: np.where(inside, cells[name], np.nan) for name in grid.data_vars}, stations.index
-    )
+    cells = grid.sel({axis: xr.Variable("station", np.nan_to_num(v)) for axis, v in wanted.items()}, method="nearest")
+    inside = np.all([np.abs(cells[a].values - v) <= np.diff(grid[a]).max(initial=0) for a, v in wanted.items()], axis=0)
+    return pd.DataFrame({name: np.where(inside, cells[name], np.nan) for name in grid.data_vars}, stations.index)

@@ -36,12 +36,7 @@ def _predictive_links(surfaces: Surfaces, place: pd.DataFrame) -> np.ndarray:
 
 
 def score_station(
-    surfaces: Surfaces,
-    place: pd.DataFrame,
-    daily: Daily,
-    station: int,
-    level: float,
-    rng: np.random.Generator,
+    surfaces: Surfaces, place: pd.DataFrame, daily: Daily, station: int, level: float, rng: np.random.Generator
 ) -> dict[str, np.ndarray]:
     """The columns of `Scores.rows`, with `time`, for the days on which a station has a value.
 
@@ -62,9 +57,7 @@ def score_station(
         return np.exp(log_prob(pentad, np.full(len(value), -np.inf), value))
 
     edges = score_edges(marginal, links).reshape(PENTADS, -1)
-    grid = np.linspace(
-        np.maximum(edges.min(1), 0 if marginal.positive else -np.inf), edges.max(1), GRID, axis=1
-    )
+    grid = np.linspace(np.maximum(edges.min(1), 0 if marginal.positive else -np.inf), edges.max(1), GRID, axis=1)
     table = cdf(np.repeat(np.arange(PENTADS), GRID), grid.ravel()).reshape(grid.shape)
     under, over = (cumulative_trapezoid(part**2, grid, initial=0) for part in (table, 1 - table))
     means = grid[:, 0] + np.trapezoid(1 - table, grid)

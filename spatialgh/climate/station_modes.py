@@ -34,14 +34,10 @@ def _quantiles(marginal: Marginal, links: Any) -> jax.Array:
     return marginal.distribution(links).icdf(ndtr(SCORE_EDGES[1:-1, None]))
 
 
-def scored(
-    marginal: Marginal, links: np.ndarray, group: np.ndarray, low: np.ndarray, high: np.ndarray
-) -> Any:
+def scored(marginal: Marginal, links: np.ndarray, group: np.ndarray, low: np.ndarray, high: np.ndarray) -> Any:
     """The log probabilities of intervals and their (K, intervals) gradients, each at the links of its group."""
     flat = links[: marginal.count].reshape(marginal.count, -1)
-    return in_batches(
-        partial(_scored, marginal), len(low), BATCH, lambda i: (flat[:, group[i]], low[i], high[i])
-    )
+    return in_batches(partial(_scored, marginal), len(low), BATCH, lambda i: (flat[:, group[i]], low[i], high[i]))
 
 
 def score_edges(marginal: Marginal, links: np.ndarray) -> np.ndarray:
@@ -67,35 +63,21 @@ class Likelihoods:
 
     def __call__(self, stations: np.ndarray, coefficients: np.ndarray, outer: bool) -> tuple[Any, ...]:
         """Log likelihoods and gradients, and if `outer` the sums of the scores' outer products."""
-        marginal, cells, count = (
-            self.marginal,
-            [self.cells[station] for station in stations],
-            self.marginal.count,
-        )
+        marginal, cells, count = (self.marginal, [self.cells[station] for station in stations], self.marginal.count)
         group = np.concatenate([index * PENTADS + own.pentad for index, own in enumerate(cells)])
-        low, high, counts = (
-            np.concatenate([getattr(c, name) for c in cells]) for name in ("low", "high", "counts")
-        )
-        values, scores = scored(
-            marginal, marginal.at(padded(marginal, coefficients), PENTAD_PHASES), group, low, high
-        )
+        low, high, counts = (np.concatenate([getattr(c, name) for c in cells]) for name in ("low", "high", "counts"))
+        values, scores = scored(marginal, marginal.at(padded(marginal, coefficients), PENTAD_PHASES), group, low, high)
 
         def total(terms: np.ndarray) -> np.ndarray:
             return np.bincount(group, terms, len(cells) * PENTADS).reshape(-1, PENTADS)
 
         weighted, size = scores * counts, coefficients.shape[1]
         sums = np.array([total(row) for row in weighted])
-        gradients = np.einsum(
-            "dsp,pd->sd", sums[marginal.owner[:size]], marginal.waves(PENTAD_PHASES)[:, :size]
-        )
+        gradients = np.einsum("dsp,pd->sd", sums[marginal.owner[:size]], marginal.waves(PENTAD_PHASES)[:, :size])
         products = np.zeros((len(cells), PENTADS, count, count))
         for i, j in zip(*np.tril_indices(count * outer), strict=True):
             products[..., i, j] = products[..., j, i] = total(weighted[i] * scores[j])
-        return (
-            total(values * counts).sum(1),
-            gradients,
-            in_coefficients(marginal, products) if outer else None,
-        )
+        return (total(values * counts).sum(1), gradients, in_coefficients(marginal, products) if outer else None)
 
 
 def padded(marginal: Marginal, coefficients: np.ndarray) -> np.ndarray:
@@ -130,11 +112,7 @@ def first_guess(marginal: Marginal, daily: Daily, station: int) -> tuple[np.ndar
 
 
 def find_modes(
-    likelihoods: Likelihoods,
-    start: np.ndarray,
-    centre: np.ndarray,
-    precision: np.ndarray,
-    tolerance: float = TOLERANCE,
+    likelihoods: Likelihoods, start: np.ndarray, centre: np.ndarray, precision: np.ndarray, tolerance: float = TOLERANCE
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each station's mode under a normal prior, and whether it was reached.
 
@@ -145,9 +123,7 @@ def find_modes(
     def posterior(which: np.ndarray, at: np.ndarray, outer: bool) -> tuple[Any, ...]:
         values, gradients, curvatures = likelihoods(which, at, outer)
         pull = np.matvec(precision[which], at - centre[which])
-        values = np.where(
-            np.isfinite(gradients).all(1), values - np.vecdot(pull, at - centre[which]) / 2, -np.inf
-        )
+        values = np.where(np.isfinite(gradients).all(1), values - np.vecdot(pull, at - centre[which]) / 2, -np.inf)
         return values, gradients - pull, curvatures + precision[which] if outer else None
 
     value, gradient, curvature = posterior(stations, modes, True)
@@ -193,19 +169,13 @@ def _bfgs(curvature: np.ndarray, step: np.ndarray, change: np.ndarray) -> np.nda
 def hermite(scores: np.ndarray, first: int = 1) -> np.ndarray:
     """(..., HERMITE_ORDERS) orthonormal Hermite polynomials of normal scores, from the order `first`."""
     norms = np.sqrt(np.cumprod([1, *range(1, HERMITE_ORDERS + 1)]))
-    return (np.polynomial.hermite_e.hermevander(scores, HERMITE_ORDERS) / norms)[
-        ..., first : first + HERMITE_ORDERS
-    ]
+    return (np.polynomial.hermite_e.hermevander(scores, HERMITE_ORDERS) / norms)[..., first : first + HERMITE_ORDERS]
 
 
-def expected_scores(
-    marginal: Marginal, links: np.ndarray, edges: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def expected_scores(marginal: Marginal, links: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """One day's Fisher information, (groups, K, K), and its score's Hermite coefficients, (groups, K, orders)."""
     ends = np.pad(
-        np.maximum(edges, 0.05) if marginal.positive else edges,
-        [(0, 0), (1, 1)],
-        constant_values=(-np.inf, np.inf),
+        np.maximum(edges, 0.05) if marginal.positive else edges, [(0, 0), (1, 1)], constant_values=(-np.inf, np.inf)
     )
     group = np.repeat(np.arange(len(ends)), ends.shape[1] - 1)
     values, scores = scored(marginal, links, group, ends[:, :-1].ravel(), ends[:, 1:].ravel())

@@ -10,9 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.special import ndtr
 
+from spatialgh.climate.coefficients import Coefficients
 from spatialgh.climate.marginals import Marginal
 from spatialgh.climate.seasons import Periods
-from spatialgh.climate.coefficients import Coefficients
 from spatialgh.compiled import in_batches
 from spatialgh.distributions.inverse import find_root
 from spatialgh.results.leaves import cubature
@@ -50,9 +50,7 @@ def parameter(marginal: Marginal, links: Any, weights: Any, chosen: Any) -> jax.
 
 
 @partial(jax.jit, static_argnums=(0, 1, 2))
-def _computed(
-    statistic: Statistic, marginal: Marginal, slopes: bool, links: Any, weights: Any, argument: Any
-) -> Any:
+def _computed(statistic: Statistic, marginal: Marginal, slopes: bool, links: Any, weights: Any, argument: Any) -> Any:
     if not slopes:
         return statistic(marginal, links, weights, argument)
     value, pull_back = jax.vjp(lambda links: statistic(marginal, links, weights, argument), links)
@@ -93,9 +91,7 @@ class Climate:
             results = in_batches(
                 function, rows.shape[2], BATCH // rows.shape[1], lambda i: (rows.take(i, 2), *arguments(i))
             )
-        return jax.tree.map(
-            lambda result: result.reshape(*result.shape[:-1], *self.links.shape[1:3]), results
-        )
+        return jax.tree.map(lambda result: result.reshape(*result.shape[:-1], *self.links.shape[1:3]), results)
 
     def statistic(self, statistic: Statistic, argument: Any, slopes: bool = False) -> Any:
         """(places, periods) values, and if asked their (K, nodes, places, periods) slopes in the links."""
@@ -104,9 +100,7 @@ class Climate:
 
     def at_cuts(self, function: Any, cuts: np.ndarray) -> Any:
         """`function` of each day, for cuts that broadcast to (nodes, places, periods)."""
-        flat = np.broadcast_to(cuts, (self.links.shape[3], *self.links.shape[1:3])).reshape(
-            self.links.shape[3], -1
-        )
+        flat = np.broadcast_to(cuts, (self.links.shape[3], *self.links.shape[1:3])).reshape(self.links.shape[3], -1)
         return self._call(partial(function, self.marginal), lambda index: (flat[:, index],))
 
 
@@ -136,9 +130,7 @@ class Posterior:
     def _sd(self, slopes: np.ndarray) -> np.ndarray:
         """Of a statistic with these (K, nodes, places, periods) slopes."""
         _, _, places, periods = slopes.shape
-        by_period = np.ascontiguousarray(slopes.transpose(3, 0, 1, 2), np.float32).reshape(
-            periods, -1, places
-        )
+        by_period = np.ascontiguousarray(slopes.transpose(3, 0, 1, 2), np.float32).reshape(periods, -1, places)
         return np.sqrt(self.coefficients.variance(by_period.swapaxes(1, 2) @ self._jacobian)).T
 
     @cached_property
@@ -161,9 +153,7 @@ class Posterior:
         weights = self.periods.weights.T[:, None]
         sds = np.array([self._sd(slopes * node[:, None, None]) for node in np.eye(len(density))])
         scores, shares = cubature(1, 32)
-        values = np.array(
-            [(weights * self.centre.at_cuts(_cdf, cuts[:, None] + z * sds)).sum(0) for z in scores]
-        )
+        values = np.array([(weights * self.centre.at_cuts(_cdf, cuts[:, None] + z * sds)).sum(0) for z in scores])
         average = np.tensordot(shares, values, 1)
         # The days' shifts are not perfectly correlated.
         agreement = self._sd(slopes * weights * density) / (weights * density * sds).sum(0)

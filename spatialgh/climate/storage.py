@@ -27,10 +27,7 @@ def to_dataset(surfaces: Surfaces, prefix: str) -> xr.Dataset:
         "triangles": (("triangle", "corner"), network.mesh.triangles),
     }
     for index, (_, column) in enumerate(network.stations.items()):
-        arrays[f"column_{index}"] = (
-            ("station",),
-            column.to_numpy(None if column.dtype.kind in "fi" else str),
-        )
+        arrays[f"column_{index}"] = (("station",), column.to_numpy(None if column.dtype.kind in "fi" else str))
     about = {
         "quantity": surfaces.quantity,
         "marginal": surfaces.marginal.family,
@@ -40,8 +37,7 @@ def to_dataset(surfaces: Surfaces, prefix: str) -> xr.Dataset:
         "shortest_range_km": network.shortest_range_km,
     }
     variables = {
-        f"{prefix}_{name}": ([f"{prefix}_{d}" for d in dims], values)
-        for name, (dims, values) in arrays.items()
+        f"{prefix}_{name}": ([f"{prefix}_{d}" for d in dims], values) for name, (dims, values) in arrays.items()
     }
     return xr.Dataset(variables, attrs={prefix: json.dumps(about)})
 

@@ -10,6 +10,7 @@ from scipy.spatial import KDTree
 from spatialgh.climate import anomalies, dependence
 from spatialgh.climate.daily import Cells, Daily
 from spatialgh.climate.marginals import Marginal
+from spatialgh.climate.means import SeasonalMean
 from spatialgh.climate.seasons import PENTAD_PHASES, PENTADS
 from spatialgh.climate.station_modes import (
     HERMITE_ORDERS,
@@ -53,6 +54,7 @@ class Local(NamedTuple):
     score: np.ndarray  # of the likelihood at the mode
     information: np.ndarray
     hermite: np.ndarray  # (orders, pentads, coefficients): a day's score in Hermite polynomials
+    mean: SeasonalMean
     lag_sums: np.ndarray
     monthly: np.ndarray
     persistence: tuple[np.ndarray, np.ndarray]
@@ -75,22 +77,16 @@ def summarise(marginal: Marginal, daily: Daily, points: np.ndarray) -> tuple[Sum
         centre = np.where(is_shape, shape, start)
         modes, converged = find_modes(likelihoods, rough, centre, precision)
         locals_ = _locals(marginal, daily.days, cells, modes, np.matvec(precision, modes - centre))
-        found |= {
-            station: local for station, local, good in zip(group, locals_, converged, strict=True) if good
-        }
+        found |= {station: local for station, local, good in zip(group, locals_, converged, strict=True) if good}
     fitted = np.array(sorted(found), int)
     if not len(fitted):
         return Summaries(*np.zeros((3, 0))), fitted
-    return _adjusted(
-        marginal, daily.take(fitted), points[fitted], [found[station] for station in fitted]
-    ), fitted
+    return _adjusted(marginal, daily.take(fitted), points[fitted], [found[station] for station in fitted]), fitted
 
 
 def _prior_precision(marginal: Marginal, count: int) -> np.ndarray:
     """A weak prior that keeps a short record's fit defined. Its pull is taken out of the summary again."""
-    sd = (PRIOR_WIDTH * marginal.typical * np.where(marginal.owner < 2, 2, 1))[
-        marginal.owner < marginal.count
-    ]
+    sd = (PRIOR_WIDTH * marginal.typical * np.where(marginal.owner < 2, 2, 1))[marginal.owner < marginal.count]
     return np.broadcast_to(np.diag(sd**-2), (count, len(sd), len(sd)))
 
 
@@ -99,20 +95,17 @@ def _locals(
 ) -> list[Local]:
     links = marginal.at(padded(marginal, modes), PENTAD_PHASES)
     edges = score_edges(marginal, links)
-    fisher, hermite = (
-        a.reshape(len(cells), PENTADS, *a.shape[1:]) for a in expected_scores(marginal, links, edges)
-    )
+    fisher, hermite = (a.reshape(len(cells), PENTADS, *a.shape[1:]) for a in expected_scores(marginal, links, edges))
     counts = np.array([np.bincount(own.pentad, own.counts, PENTADS) for own in cells])
     information = in_coefficients(marginal, fisher * counts[..., None, None])
     size = modes.shape[1]
-    hermite = (
-        np.moveaxis(hermite, -1, 1)[..., marginal.owner[:size]] * marginal.waves(PENTAD_PHASES)[:, :size]
-    )
+    hermite = np.moveaxis(hermite, -1, 1)[..., marginal.owner[:size]] * marginal.waves(PENTAD_PHASES)[:, :size]
     results = []
     for index, own in enumerate(cells):
-        z = normal_scores(own, edges[index * PENTADS : (index + 1) * PENTADS], len(days))
+        quantiles = edges[index * PENTADS : (index + 1) * PENTADS]
+        z, mean = (normal_scores(own, quantiles, len(days)), SeasonalMean.of(marginal, own, quantiles, hermite[index]))
         serial = dependence.lag_sums(z), anomalies.monthly_means(days, z), dependence.persistence(days, z)
-        results.append(Local(modes[index], scores[index], information[index], hermite[index], *serial))
+        results.append(Local(modes[index], scores[index], information[index], hermite[index], mean, *serial))
     return results
 
 
@@ -121,9 +114,7 @@ def _adjusted(marginal: Marginal, daily: Daily, points: np.ndarray, locals_: lis
     monthly = np.array([local.monthly for local in locals_])
     correlation = anomalies.Correlation.of(points, monthly)
     predicted, explained = anomalies.tie(points, monthly, correlation)
-    common = correlation(np.median(KDTree(points).query(points, 2)[0][:, 1])) ** np.arange(
-        1, HERMITE_ORDERS + 1
-    )
+    common = correlation(np.median(KDTree(points).query(points, 2)[0][:, 1])) ** np.arange(1, HERMITE_ORDERS + 1)
     common[0] = max(common[0], KEPT_WEATHER)
     memory = dependence.memory_weights(np.array([local.lag_sums for local in locals_]))
     present = np.isfinite(daily.values)
@@ -148,14 +139,14 @@ def _adjusted(marginal: Marginal, daily: Daily, points: np.ndarray, locals_: lis
         variance += (history.swapaxes(1, 2) @ pairs[-1] @ history).sum(0)
         removed = common * coverage[index]
         removed[0] += explained[index] * (1 - coverage[index])
-        ratios, vectors = linalg.eigh(
-            variance - np.tensordot(removed, weather, 1), information + 1e-6 * prior
-        )
+        ratios, vectors = linalg.eigh(variance - np.tensordot(removed, weather, 1), information + 1e-6 * prior)
         gain = information @ (vectors / np.maximum(ratios, LEAST_RATIO)) @ vectors.T
-        tie = anomalies.pentad_sums(daily.days, present[index], predicted[index]) @ local.hermite[0]
-        score, own = local.score * ~bounded - tie, gain @ information
+        tie = anomalies.pentad_sums(daily.days, present[index], predicted[index])
+        held, held_score = local.mean.observation(tie, present[index].mean(), explained[index])
+        score = gain @ (local.score * ~bounded - tie @ local.hermite[0]) + held_score
+        own = gain @ information + held
         precision[index, :size, :size] = (own + own.T) / 2
-        pull[index, :size] = own @ local.mode + gain @ score
+        pull[index, :size] = own @ local.mode + score
         precision[index, size:, size:], pull[index, size:] = local.persistence
         if coverage[index] >= 0.9 * coverage.max():
             inverse = np.linalg.inv(local.information + prior)

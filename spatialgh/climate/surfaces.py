@@ -93,14 +93,9 @@ class Surfaces:
     def _factors(self) -> list[Factor]:
         """Each component's posterior precision, from what the stations say of it with the others unknown."""
         precision = self._likelihood[0]
-        weights = (
-            1 / np.einsum("skk->ks", np.linalg.inv(precision + VAGUE * np.eye(precision.shape[1]))) - VAGUE
-        )
+        weights = 1 / np.einsum("skk->ks", np.linalg.inv(precision + VAGUE * np.eye(precision.shape[1]))) - VAGUE
         grams = (self._problem.designs[0].gram(np.maximum(row, 0)[:, None, None]) for row in weights)
-        return [
-            self._problem.cholesky.factor(prior + gram)
-            for prior, gram in zip(self._priors, grams, strict=True)
-        ]
+        return [self._problem.cholesky.factor(prior + gram) for prior, gram in zip(self._priors, grams, strict=True)]
 
     @cached_property
     def _covariances(self) -> list[np.ndarray]:
@@ -110,16 +105,12 @@ class Surfaces:
     def _mean(self) -> np.ndarray:
         """(latent, components): the mean of all components together, by preconditioned conjugate gradients."""
         (precision, pull), design = self._likelihood, self._problem.designs[0].design.stacked
-        shape, priors = (
-            (pull.shape[1], design.shape[1]),
-            list(map(self._problem.pattern.multiplier, self._priors)),
-        )
+        shape, priors = ((pull.shape[1], design.shape[1]), list(map(self._problem.pattern.multiplier, self._priors)))
 
         def times(x: np.ndarray) -> np.ndarray:
             coupled = design.T @ np.matvec(precision, design @ x.reshape(shape).T)
             return (
-                np.array([prior(row) for prior, row in zip(priors, x.reshape(shape), strict=True)])
-                + coupled.T
+                np.array([prior(row) for prior, row in zip(priors, x.reshape(shape), strict=True)]) + coupled.T
             ).ravel()
 
         def precondition(x: np.ndarray) -> np.ndarray:
@@ -127,9 +118,7 @@ class Surfaces:
                 [factor.solve(row) for factor, row in zip(self._factors, x.reshape(shape), strict=True)]
             )
 
-        system, inverse = (
-            LinearOperator((np.prod(shape),) * 2, f, dtype=float) for f in (times, precondition)
-        )
+        system, inverse = (LinearOperator((np.prod(shape),) * 2, f, dtype=float) for f in (times, precondition))
         solution, failed = cg(system, (design.T @ pull).T.ravel(), rtol=1e-8, maxiter=2000, M=inverse)
         if failed:
             raise ConvergenceError("The coupled fields did not converge.")
@@ -189,18 +178,14 @@ class Surfaces:
     def sampler(self, count: int, station_term: bool, rng: np.random.Generator) -> Any:
         """A function of places that gives (count, places, coefficients) draws, coherent between its calls."""
         size, components = self._mean.shape
-        latent = rng.standard_normal((size, count, components), np.float32) @ self._mixing.T.astype(
-            np.float32
-        )
+        latent = rng.standard_normal((size, count, components), np.float32) @ self._mixing.T.astype(np.float32)
         for index, factor in enumerate(self._factors):
             latent[..., index] = self._mean[:, index, None] + factor.colour(latent[..., index])
         shared = self.rotation.centre + rng.standard_normal((count, components)) @ self._shared_root.T
 
         def draw(places: pd.DataFrame) -> np.ndarray:
             design = sparse.csr_array(self._predictors(places).design.stacked, dtype=np.float32)
-            smooth = (
-                (design @ latent.reshape(size, -1)).reshape(len(places), count, components).swapaxes(0, 1)
-            )
+            smooth = (design @ latent.reshape(size, -1)).reshape(len(places), count, components).swapaxes(0, 1)
             noise = rng.standard_normal(smooth.shape) * station_term
             values = smooth + noise @ self._mixing.T * np.sqrt(self._station_variances)
             own, stations = self.network.matches(places, station_term)

@@ -37,24 +37,18 @@ class World:
         return 1300 * np.exp(0.3 * self._field(0, places, 130) + 0.08 * self._field(1, places, 25))
 
     def grid(self, step: float = 0.06) -> xr.Dataset:
-        lon, lat = (np.arange(*self.box[k : k + 2], step) + step / 2 for k in (0, 2))
+        lon, lat = (np.arange(self.box[k], self.box[k + 1], step) + step / 2 for k in (0, 2))
         cells = pd.MultiIndex.from_product([lat, lon], names=["lat", "lon"]).to_frame(index=False)
         heights = self.elevation(cells).reshape(len(lat), len(lon))
-        return xr.Dataset(
-            {"elevation": (("lat", "lon"), heights, ATTRIBUTES["elevation"])}, {"lat": lat, "lon": lon}
-        )
+        return xr.Dataset({"elevation": (("lat", "lon"), heights, ATTRIBUTES["elevation"])}, {"lat": lat, "lon": lon})
 
     def places(self, count: int, seed: int = 0) -> pd.DataFrame:
         """Stations, each with its own `local` departures from the climate around it."""
         rng = np.random.default_rng([self.seed, seed, 1])
-        table = pd.DataFrame(
-            {"lon": rng.uniform(*self.box[:2], count), "lat": rng.uniform(*self.box[2:], count)}
-        )
+        table = pd.DataFrame({"lon": rng.uniform(*self.box[:2], count), "lat": rng.uniform(*self.box[2:], count)})
         local = {f"local_{k}": rng.standard_normal(count) for k in range(4)}
         names = [f"SIM{seed:02}{index:06}" for index in range(count)]
-        return table.assign(
-            elevation=self.elevation(table), station_id=names, station_name="simulated", **local
-        )
+        return table.assign(elevation=self.elevation(table), station_id=names, station_name="simulated", **local)
 
     def climate(self, variable: str, places: pd.DataFrame, phases: np.ndarray) -> POQ:
         """The true distribution of the daily "mean" or "range", (places, phases)."""
@@ -67,12 +61,7 @@ class World:
             median = 10 + a - (11 + 0.7 * b) * winter + 0.6 * spring - (5.5 - 1.5 * winter) * height + 0.5 * u
             scale = 10 * np.exp(0.28 * winter + 0.08 * c + 0.03 * v)
             return POQ(
-                median,
-                scale,
-                -0.15 - 0.12 * winter + 0.05 * d,
-                -0.1 + 0.04 * winter,
-                -0.22,
-                validate_args=False,
+                median, scale, -0.15 - 0.12 * winter + 0.05 * d, -0.1 + 0.04 * winter, -0.22, validate_args=False
             )
         median = 15 + 1.2 * a - (1.5 + 0.4 * b) * winter + 0.7 * spring - (1 + 0.5 * winter) * height + w
         scale = median * 0.65 * np.exp(0.15 * winter + 0.05 * c + 0.04 * x)
@@ -82,9 +71,7 @@ class World:
     def observe(self, places: pd.DataFrame, years: tuple[int, int], seed: int = 0) -> xr.Dataset:
         """Records as real ones come: read in whole degF, with gaps, short records and a few errors."""
         rng, days = np.random.default_rng([self.seed, seed, 2]), np.arange(*day_range(years))
-        shared = np.linalg.cholesky(
-            np.exp(-cdist(*[on_sphere(places)] * 2) / 600) + 1e-9 * np.eye(len(places))
-        )
+        shared = np.linalg.cholesky(np.exp(-cdist(*[on_sphere(places)] * 2) / 600) + 1e-9 * np.eye(len(places)))
 
         def weather(variable: str) -> Any:
             scores = np.zeros((len(places), len(days)))
@@ -102,9 +89,5 @@ class World:
             line[:start] = line[start + len(days) // 4 :] = True
         errors = (rng.random(middle.shape) < 1e-4) * 12.0
         readings = {"tmax": middle + half + errors, "tmin": middle - half}
-        values = {
-            n: np.where(missing, np.nan, np.round(np.round(v * 1.8) / 1.8, 1)) for n, v in readings.items()
-        }
-        return station_dataset(values, days[0], places.set_index("station_id")).assign_attrs(
-            comment=SIMULATED
-        )
+        values = {n: np.where(missing, np.nan, np.round(np.round(v * 1.8) / 1.8, 1)) for n, v in readings.items()}
+        return station_dataset(values, days[0], places.set_index("station_id")).assign_attrs(comment=SIMULATED)

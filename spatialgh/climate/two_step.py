@@ -61,9 +61,7 @@ def fit_stations(
     stations = as_stations(stations, years)
     period = parse_years(years) or tuple(stations["time"].dt.year.to_numpy()[[0, -1]].tolist())
     if period[1] - period[0] >= MOST_YEARS:
-        raise InputError(
-            f"The period {period[0]}-{period[1]} is longer than the limit of {MOST_YEARS} years."
-        )
+        raise InputError(f"The period {period[0]}-{period[1]} is longer than the limit of {MOST_YEARS} years.")
     time = np.arange(*day_range(period)).astype("datetime64[D]").astype(stations["time"].dtype)
     stations = stations if len(time) == stations.sizes["time"] else stations.reindex(time=time)
     table, names = _with_covariates(stations, covariates)
@@ -85,9 +83,7 @@ def fit_stations(
             )
         daily = daily.take(rows)
         fitted = table.iloc[rows].assign(days=np.isfinite(daily.values).sum(1), step=daily.usual_steps())
-        parts[name] = Surfaces.fit(
-            daily.quantity, family, Network.of(fitted.reset_index(drop=True), names), summaries
-        )
+        parts[name] = Surfaces.fit(daily.quantity, family, Network.of(fitted.reset_index(drop=True), names), summaries)
         covered.append(int(np.isfinite(daily.values).any(0).sum()))
     for line in describe_skipped(skipped):
         warnings.warn(line, DataWarning, stacklevel=3)
@@ -100,11 +96,7 @@ def _mean_quantity(stations: xr.Dataset, choice: str | None) -> str:
             return 0
         return int(np.all([stations[name].notnull() for name in SOURCES[quantity]], axis=0).sum())
 
-    return (
-        {"measured": "tmean", "midrange": "midrange"}[choice]
-        if choice
-        else max(["tmean", "midrange"], key=count)
-    )
+    return {"measured": "tmean", "midrange": "midrange"}[choice] if choice else max(["tmean", "midrange"], key=count)
 
 
 def _with_covariates(stations: xr.Dataset, covariates: Any) -> tuple[pd.DataFrame, tuple[str, ...]]:
@@ -116,11 +108,7 @@ def _with_covariates(stations: xr.Dataset, covariates: Any) -> tuple[pd.DataFram
     table = station_table(stations, ["elevation"])
     layers = sampled(read_places(covariates), table)
     if layers.columns.empty or (taken := layers.columns.intersection(["days", "step", "coverage"])).size:
-        fault = (
-            "has no variable on lon and lat"
-            if layers.columns.empty
-            else f"must not call a variable {taken[0]!r}"
-        )
+        fault = "has no variable on lon and lat" if layers.columns.empty else f"must not call a variable {taken[0]!r}"
         raise InputError(f"The grid of covariates {fault}.")
     return table.combine_first(layers), tuple(dict.fromkeys(["elevation", *layers]))
 
@@ -142,5 +130,5 @@ def _remedy(reasons: np.ndarray) -> str:
     if "for lack of coordinates" in reasons:
         return "Give the station list, such as ghcnd-stations.txt, as one more path."
     if "for lack of elevation" in reasons:
-        return "Give an elevation grid with --covariates, or fit without one: --covariates none (covariates=[] in Python)."
+        return "Give an elevation grid with --covariates, or do without: --covariates none (covariates=[] in Python)."
     return ""

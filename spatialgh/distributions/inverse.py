@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -29,7 +30,7 @@ def find_root(step: Step, start: Array, low: ArrayLike, high: ArrayLike, toleran
     """
     eps = jnp.finfo(start.dtype).eps
 
-    def improve(state: tuple[Array, ...]) -> tuple[Array, ...]:
+    def improve(state: Any) -> Any:
         x, low, high, done, count = state
         residual, guess = step(x)
         low, high = jnp.where(residual < 0, x, low), jnp.where(residual < 0, high, x)
@@ -56,7 +57,7 @@ def halley_root(first_guess: Map, step: Callable[..., tuple[Array, Array]], *arg
     start = first_guess(*single)
     rough = jax.lax.fori_loop(0, 3 if kind == jnp.float32 else 4, lambda _, x: step(x, *single)[1], start)
 
-    def polish(state: tuple[Array, ...]) -> tuple[Array, ...]:
+    def polish(state: Any) -> Any:
         x, _, count = state
         new = step(x, *arguments)[1]
         return new, jnp.abs(new - x) > jnp.finfo(kind).eps ** (1 / 3) / 3 * new, count + 1

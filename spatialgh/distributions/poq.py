@@ -76,9 +76,7 @@ def _first_guess(x: Array, near_weight: Array, near: Array, far_weight: Array, f
     return inverse_power(jnp.maximum(far_out, jnp.minimum(2 * x, _power(LOG_2, near))), near)
 
 
-def _step(
-    s: Array, x: Array, near_weight: Array, near: Array, far_weight: Array, far: Array
-) -> tuple[Array, Array]:
+def _step(s: Array, x: Array, near_weight: Array, near: Array, far_weight: Array, far: Array) -> tuple[Array, Array]:
     gone = s * exprel(-s)
     a = log1p_small(gone)
     own, other = _power(s, near), _power(a, -far)

@@ -1,8 +1,7 @@
 """What all distributions of the form centre + scale * T(u) share, u being a symmetric standard variable."""
 
-from abc import abstractmethod
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +10,7 @@ from jax.typing import ArrayLike
 from numpyro.distributions import Distribution, constraints
 from numpyro.distributions.util import promote_shapes, validate_sample
 
-from spatialgh.distributions.inverse import find_root, inverse
+from spatialgh.distributions.inverse import Map, find_root, inverse
 from spatialgh.errors import InputError
 
 
@@ -44,43 +43,15 @@ class QuantileDistribution(Distribution):
         batch_shape = jnp.broadcast_shapes(*map(jnp.shape, parameters))
         super().__init__(batch_shape=batch_shape, validate_args=validate_args)
 
-    # A family supplies T and its standard variable through the static methods below.
-
-    @staticmethod
-    @abstractmethod
-    def _forward(u: Array, *shape: Array) -> Array:
-        """T(u)."""
-
-    @staticmethod
-    @abstractmethod
-    def _solve(x: Array, *shape: Array) -> Array:
-        """The u with T(u) = x."""
-
-    @staticmethod
-    @abstractmethod
-    def _log_density(u: Array, *shape: Array) -> Array:
-        """The log density of T(u), at finite u."""
-
-    @staticmethod
-    @abstractmethod
-    def _upper_bound(sign: Array, *shape: Array) -> Array:
-        """The limit of sign * T(sign * u) as u grows."""
-
-    @staticmethod
-    @abstractmethod
-    def _base_log_cdf(u: Array) -> Array: ...
-
-    @staticmethod
-    @abstractmethod
-    def _base_quantile(p: Array) -> Array: ...
-
-    @staticmethod
-    def _base_from_normal(z: Array) -> Array:
-        return z
-
-    @staticmethod
-    def _base_to_normal(u: Array) -> Array:
-        return u
+    # A family supplies T and its standard variable, as static methods.
+    _forward: ClassVar[Map]  # T(u, *shape)
+    _solve: ClassVar[Map]  # the u with T(u, *shape) = x
+    _log_density: ClassVar[Map]  # of T(u), at finite u
+    _upper_bound: ClassVar[Map]  # the limit of sign * T(sign * u) as u grows
+    _base_log_cdf: ClassVar[Map]
+    _base_quantile: ClassVar[Map]
+    _base_from_normal: ClassVar[Map] = staticmethod(lambda z: z)
+    _base_to_normal: ClassVar[Map] = staticmethod(lambda u: u)
 
     def _with_parameters(self, value: ArrayLike = 0.0) -> list[Array]:
         """`value` and the parameters, as arrays of one floating-point type."""

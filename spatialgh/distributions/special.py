@@ -54,9 +54,7 @@ log1p_small.defjvps(lambda tangent, _, x: tangent / (1 + x))
 def inverse_power(x: Array, power: Array) -> Array:
     """The s >= 0 with s exprel(power s) = x >= 0; infinite where a negative power cannot reach x."""
     product = power * x
-    return jnp.where(
-        product <= -1, jnp.inf, jnp.where((product == 0) | (power == 0), x, jnp.log1p(product) / power)
-    )
+    return jnp.where(product <= -1, jnp.inf, jnp.where((product == 0) | (power == 0), x, jnp.log1p(product) / power))
 
 
 def side(x: Array) -> Array:

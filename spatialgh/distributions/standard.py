@@ -20,9 +20,7 @@ class Gamma(dist.Gamma):
         "concentration": constraints.positive,
     }
 
-    def __init__(
-        self, mean: ArrayLike, concentration: ArrayLike, *, validate_args: bool | None = None
-    ) -> None:
+    def __init__(self, mean: ArrayLike, concentration: ArrayLike, *, validate_args: bool | None = None) -> None:
         super().__init__(concentration, concentration / mean, validate_args=validate_args)
 
     @classmethod
@@ -48,7 +46,7 @@ class PointIntensity(dist.Distribution):
         return xlogy(value, self.intensity) - self.area * self.intensity
 
 
-def cdf(distribution: Any, value: Array) -> Array:
+def cdf(distribution: Any, value: Any) -> Array:
     """The CDF at any real value, also outside the support and for the binomial."""
     support = distribution.support
     if support.is_discrete:

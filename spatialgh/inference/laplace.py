@@ -22,9 +22,7 @@ def at_mode(objective: Objective, mode: Point, guess: np.ndarray) -> Posterior:
             break
         mode, covariance = find_mode(objective, mode.outer, covariance)
     rows = (mode.outer[None], mode.mode[None], mode.mean[None])
-    return Posterior(
-        objective.problem, mode.outer, mode.outer, covariance, *rows, mode.value, mode.covariance
-    )
+    return Posterior(objective.problem, mode.outer, mode.outer, covariance, *rows, mode.value, mode.covariance)
 
 
 def around_mode(objective: Objective, mode: Point, guess: np.ndarray) -> Posterior:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 from scipy import sparse
@@ -63,7 +63,7 @@ class Posterior:
         """The covariance of z on the problem's pattern."""
         if self.known_covariance is not None:
             return self.known_covariance
-        return sum(factor.selected_inverse() for factor in self.factors()) / len(self.points)
+        return reduce(np.add, (factor.selected_inverse() for factor in self.factors())) / len(self.points)
 
     @property
     def log_marginal_likelihood(self) -> float:

@@ -55,12 +55,7 @@ def resolutions(problem: Problem, outer: np.ndarray, covariance: np.ndarray) -> 
         needed = reach * np.sqrt(MISSED_SHARE * total / (0.8 * sd**2))
         found.append(
             Resolution(
-                key,
-                block.name,
-                reach,
-                edge,
-                max(needed, edge * (missed < MISSED_SHARE * total)),
-                missed / total,
+                key, block.name, reach, edge, max(needed, edge * (missed < MISSED_SHARE * total)), missed / total
             )
         )
     return found

@@ -64,9 +64,7 @@ class Sphere:
 
     def embed(self, coordinates: np.ndarray) -> np.ndarray:
         lon, lat = np.radians(coordinates).T
-        return self.radius * np.column_stack(
-            [np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)]
-        )
+        return self.radius * np.column_stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)])
 
     def coordinates(self, points: np.ndarray) -> np.ndarray:
         x, y, z = points.T
@@ -129,9 +127,7 @@ def subdivide(surface: Surface, corners: np.ndarray) -> np.ndarray:
     """Cut each triangle of `corners` (m, 3, 3) into four."""
     a, b, c = corners.swapaxes(0, 1)
     ab, bc, ca = (surface.onto(ends) for ends in (a + b, b + c, c + a))
-    return np.concatenate(
-        [np.stack(t, axis=1) for t in ((a, ab, ca), (ab, b, bc), (ca, bc, c), (ab, bc, ca))]
-    )
+    return np.concatenate([np.stack(t, axis=1) for t in ((a, ab, ca), (ab, b, bc), (ca, bc, c), (ab, bc, ca))])
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:

@@ -191,17 +191,13 @@ class Mesh:
         places = np.array(self.surface.coordinates(self.surface.onto(corners.sum(1))))
         if region is not None:
             outlines = np.array(self.surface.coordinates(corners.reshape(-1, 3))).reshape(-1, 3, 2)
-            if (
-                self.radius is not None
-            ):  # keep each triangle in one piece, on the region's side of the dateline
+            if self.radius is not None:  # keep each triangle in one piece, on the region's side of the dateline
                 middle = (region.bounds[0] + region.bounds[2]) / 2
                 places[:, 0] = (places[:, 0] - middle + 180) % 360 - 180 + middle
                 outlines[..., 0] = (outlines[..., 0] - places[:, :1] + 180) % 360 - 180 + places[:, :1]
             cells = shapely.polygons(outlines)
             if shapely.difference(region, shapely.union_all(cells)).area > 1e-3 * region.area:
-                raise InputError(
-                    "The region reaches outside the mesh. Build the mesh around the whole region."
-                )
+                raise InputError("The region reaches outside the mesh. Build the mesh around the whole region.")
             parts = shapely.intersection(cells, region)
             share = shapely.area(parts) / shapely.area(cells)
             kept = share > 1e-9
@@ -228,14 +224,10 @@ def _embed(surface: Surface, table: Table, coords: Any) -> np.ndarray:
 
 def _vertex_points(surface: Surface, vertices: np.ndarray) -> np.ndarray:
     if vertices.ndim != 2 or vertices.shape[1] not in (2, 3) or not np.isfinite(vertices).all():
-        raise InputError(
-            f"vertices must be finite, with two or three columns; their shape is {vertices.shape}."
-        )
+        raise InputError(f"vertices must be finite, with two or three columns; their shape is {vertices.shape}.")
     if isinstance(surface, Sphere) and vertices.shape[1] == 3:
         if np.ptp(lengths := np.linalg.norm(vertices, axis=1)) > 1e-3 * lengths.max():
-            raise InputError(
-                'These vertices are not on a sphere. For a plane, name its columns: coords=("x", "y").'
-            )
+            raise InputError('These vertices are not on a sphere. For a plane, name its columns: coords=("x", "y").')
         return surface.onto(vertices)
     if vertices.shape[1] == 3 and np.ptp(vertices[:, 2]) > 0:
         raise InputError('These vertices are not in a plane. For a sphere, use coords=("lon", "lat").')
@@ -245,9 +237,7 @@ def _vertex_points(surface: Surface, vertices: np.ndarray) -> np.ndarray:
 
 def _checked_triangles(triangles: np.ndarray, size: int) -> np.ndarray:
     if triangles.ndim != 2 or triangles.shape[1] != 3 or not len(triangles) or np.any(triangles % 1):
-        raise InputError(
-            f"triangles must be whole numbers in three columns; their shape is {triangles.shape}."
-        )
+        raise InputError(f"triangles must be whole numbers in three columns; their shape is {triangles.shape}.")
     triangles = triangles.astype(np.int64)
     if triangles.min() < 0 or triangles.max() >= size:
         raise InputError(

@@ -32,9 +32,7 @@ def _projection(lon: np.ndarray, lat: np.ndarray) -> ccrs.Projection:
 class Canvas:
     """A figure of panels that all show the places where `shown` has a value."""
 
-    def __init__(
-        self, climatology: xr.Dataset, shown: xr.DataArray, rows: int, columns: int, borders: bool
-    ) -> None:
+    def __init__(self, climatology: xr.Dataset, shown: xr.DataArray, rows: int, columns: int, borders: bool) -> None:
         self.climatology, self.borders, self.dims = climatology, borders, shown.dims
         self.lon, self.lat = (
             climatology[name].broadcast_like(shown).transpose(*shown.dims).values for name in ("lon", "lat")
@@ -54,12 +52,8 @@ class Canvas:
         ).T
         aspect = half[1] / half[0]
         width = PANEL_INCHES / max(aspect, 0.5) ** 0.5
-        self.figure = Figure(
-            (columns * (width + 0.6), rows * (width * aspect + 1.25) + 0.8), layout="constrained"
-        )
-        self.axes = self.figure.subplots(
-            rows, columns, subplot_kw={"projection": self.projection}, squeeze=False
-        )
+        self.figure = Figure((columns * (width + 0.6), rows * (width * aspect + 1.25) + 0.8), layout="constrained")
+        self.axes = self.figure.subplots(rows, columns, subplot_kw={"projection": self.projection}, squeeze=False)
         self.extrapolated = climatology["extrapolated"].transpose(*shown.dims).to_numpy().astype(bool) & kept
 
     def _projected(self, lon: np.ndarray, lat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -71,39 +65,23 @@ class Canvas:
         low, high = np.nanquantile(values, [0.002, 0.998])
         style = {"cmap": colours, "vmin": low, "vmax": high + 1e-6, "rasterized": True}
         if values.ndim == 2 and min(values.shape) > 1:
-            whole = isinstance(
-                self.projection, ccrs.EqualEarth
-            )  # there cartopy must cut cells at the map's edge
+            whole = isinstance(self.projection, ccrs.EqualEarth)  # there cartopy must cut cells at the map's edge
             places, frame = ((self.lon, self.lat), DEGREES) if whole else ((self.x, self.y), self.projection)
             image = axes.pcolormesh(*places, values, shading="nearest", transform=frame, **style)
             if self.extrapolated.any():
-                axes.contourf(
-                    *places, self.extrapolated, [0.5, 1.5], colors="none", hatches=["/////"], transform=frame
-                )
-            stations = self._projected(
-                self.climatology["station_lon"].values, self.climatology["station_lat"].values
-            )
+                axes.contourf(*places, self.extrapolated, [0.5, 1.5], colors="none", hatches=["/////"], transform=frame)
+            stations = self._projected(self.climatology["station_lon"].values, self.climatology["station_lat"].values)
             size = float(np.clip(1200 / len(stations[0]), 1.5, 12))
             axes.scatter(*stations, s=size, c="black", edgecolors="white", linewidths=size / 25, zorder=4)
         else:
             size, marked = float(np.clip(8000 / values.size, 4, 70)), self.extrapolated
-            image = axes.scatter(
-                self.x, self.y, size, values, edgecolors="0.2", linewidths=0.3, zorder=4, **style
-            )
+            image = axes.scatter(self.x, self.y, size, values, edgecolors="0.2", linewidths=0.3, zorder=4, **style)
             axes.scatter(self.x[marked], self.y[marked], size / 2, "black", "x", linewidths=0.7, zorder=5)
         self._frame(axes)
         axes.set_title(literal(title), fontsize=10)
         ticks = MaxNLocator(6, steps=[1, 2, 5, 10])
         self.figure.colorbar(
-            image,
-            ax=axes,
-            location="bottom",
-            shrink=0.8,
-            aspect=30,
-            pad=0.03,
-            label=label,
-            extend="both",
-            ticks=ticks,
+            image, ax=axes, location="bottom", shrink=0.8, aspect=30, pad=0.03, label=label, extend="both", ticks=ticks
         )
 
     def _frame(self, axes: Any) -> None:
@@ -115,11 +93,7 @@ class Canvas:
             axes.add_geometries(near, DEGREES, facecolor="none", edgecolor="0.15", linewidth=width, zorder=3)
         labels = {"size": 7, "color": "0.3"}
         lines = axes.gridlines(
-            draw_labels={"bottom": "x", "left": "y"},
-            linewidth=0.2,
-            color="0.5",
-            x_inline=False,
-            y_inline=False,
+            draw_labels={"bottom": "x", "left": "y"}, linewidth=0.2, color="0.5", x_inline=False, y_inline=False
         )
         lines.xlabel_style, lines.ylabel_style, lines.rotate_labels = labels, labels, False
 
@@ -136,7 +110,5 @@ class Canvas:
                 Patch(facecolor="none", edgecolor="black", hatch="/////", label=beyond) if gridded else cross
             )
         if handles:
-            self.figure.legend(
-                handles=handles, loc="outside lower center", ncols=2, frameon=False, fontsize=8
-            )
+            self.figure.legend(handles=handles, loc="outside lower center", ncols=2, frameon=False, fontsize=8)
         return self.figure

@@ -17,32 +17,24 @@ PERIOD_OPTIONS = {"month": "month", "season": "season", "dayofyear": "day", "per
 def _period(climatology: xr.Dataset, **given: Any) -> tuple[xr.Dataset, str]:
     """The part of the year that is asked for, and its name."""
     if "quantile_mean" not in climatology or "extrapolated" not in climatology:
-        raise InputError(
-            "This is not a climatology. Make one with `spatialgh climatology` or fit.climatology()."
-        )
+        raise InputError("This is not a climatology. Make one with `spatialgh climatology` or fit.climatology().")
     dimension = next(dim for dim in PERIOD_OPTIONS if dim in climatology.coords)
     option, labels = PERIOD_OPTIONS[dimension], np.atleast_1d(climatology[dimension]).tolist()
     value = given.pop(option, None) if option else None
     if wrong := [name for name, other in given.items() if other is not None]:
         raise InputError(f"This climatology is by {option or 'year'}, so it has no {wrong[0]}.")
     if option == "month" and isinstance(value, str):
-        spelled = {
-            name.lower(): k for k in range(1, 13) for name in (calendar.month_name[k], calendar.month_abbr[k])
-        }
+        spelled = {name.lower(): k for k in range(1, 13) for name in (calendar.month_name[k], calendar.month_abbr[k])}
         value = int(value) if value.isdigit() else spelled.get(value.lower(), value)
     value = (
-        labels[0]
-        if value is None and len(labels) == 1
-        else value.upper()
-        if option == "season" and value
-        else value
+        labels[0] if value is None and len(labels) == 1 else value.upper() if option == "season" and value else value
     )
     if value not in labels:
         raise InputError(f"Give the {option} to map, one of: {listed(labels, 12)}.")
-    name = {
-        "month": lambda: calendar.month_name[value],
-        "day": lambda: f"{pd.Timestamp(2000, 12, 31) + pd.Timedelta(days=value):%d %B}",
-    }.get(option or "", lambda: str(value))()
+    name = str(value)
+    if option in ("month", "day"):
+        start = pd.Timestamp(2001, 1, 1) + pd.DateOffset(**{f"{option}s": int(name) - 1})
+        name = f"{start:%B}" if option == "month" else f"{start.day} {start:%B}"
     chosen = climatology.sel({dimension: value}) if dimension in climatology.dims else climatology
     return chosen, f"{name} {climatology.attrs['years']}"
 
@@ -59,7 +51,7 @@ def _chosen(climatology: xr.Dataset, axis: str, value: float, option: str) -> di
     present = np.atleast_1d(climatology[axis]) if axis in climatology.coords else np.zeros(0)
     if not np.isclose(present, value).any():
         raise InputError(
-            f"The climatology has no {option} {value:g} (it has: {listed(present) or 'none'}). Compute it with that one."
+            f"The climatology has no {option} {value:g} (it has: {listed(present) or 'none'}). Compute it first."
         )
     return {axis: present[np.isclose(present, value)][0]} if axis in climatology.dims else {}
 
@@ -109,9 +101,7 @@ def climatology_map(
         )
         canvas.draw(right, part[f"{kind}_sd"].sel(index), "Posterior standard deviation", unit, "Purples")
     return canvas.finish(
-        f"{what}, {when}"
-        if len(rows) > 1
-        else f"{rows[0][1].capitalize()}: {what[0].lower()}{what[1:]}, {when}"
+        f"{what}, {when}" if len(rows) > 1 else f"{rows[0][1].capitalize()}: {what[0].lower()}{what[1:]}, {when}"
     )
 
 
@@ -126,9 +116,7 @@ def parameter_map(
     """The median and the scale: four panels for a fit of both mean and range. It needs `parameters=True`."""
     climatology, when = _period(climatology, month=month, season=season, day=day)
     if "parameter_mean" not in climatology:
-        raise InputError(
-            "The climatology has no parameters. Compute it with --parameters (parameters=True in Python)."
-        )
+        raise InputError("The climatology has no parameters. Compute it with --parameters (parameters=True in Python).")
     rows = _by_variable(climatology)
     canvas = Canvas(climatology, rows[0][0]["parameter_mean"].sel(parameter="median"), len(rows), 2, outlines)
     for (part, name), axes in zip(rows, canvas.axes, strict=True):

@@ -10,9 +10,7 @@ from spatialgh.files import PathLike, replacing
 
 def save(figure: Figure, path: PathLike) -> None:
     """Write a PNG, PDF, SVG or JPEG file, by the ending of `path`."""
-    check_choice(
-        "A picture's file ending", Path(path).suffix.lower(), [".png", ".pdf", ".svg", ".jpg", ".jpeg"]
-    )
+    check_choice("A picture's file ending", Path(path).suffix.lower(), [".png", ".pdf", ".svg", ".jpg", ".jpeg"])
     with replacing(path) as draft:
         figure.savefig(draft, dpi=200)
 

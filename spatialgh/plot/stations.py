@@ -24,9 +24,7 @@ def station(fit: StationFit, stations: Any, station_id: str) -> Figure:
     stations = as_stations(stations, fit.years)
     ids = stations["station_id"].to_numpy()
     if str(station_id) not in ids:
-        raise InputError(
-            f"There is no station {station_id!r} with data in the fit's period. There are: {listed(ids)}."
-        )
+        raise InputError(f"There is no station {station_id!r} with data in the fit's period. There are: {listed(ids)}.")
     own = stations.isel(station=np.flatnonzero(ids == str(station_id)))
     rows = fit.score(own).rows
     place = station_table(own, fit.covariates)
@@ -40,11 +38,7 @@ def station(fit: StationFit, stations: Any, station_id: str) -> Figure:
         _qq(right, values["pit"].to_numpy())
     name, height = own["station_name"].item(), own["elevation"].item()
     title = ", ".join(
-        [
-            f"{station_id} {name}".strip(),
-            *[f"{height:.0f} m"] * int(np.isfinite(height)),
-            "{}-{}".format(*fit.years),
-        ]
+        [f"{station_id} {name}".strip(), *[f"{height:.0f} m"] * int(np.isfinite(height)), "{}-{}".format(*fit.years)]
     )
     figure.suptitle(literal(f"{title}\n{fit.note}".strip()))
     return figure
@@ -54,14 +48,7 @@ def _bands(axes: Any, quantiles: Any, rows: pd.DataFrame) -> None:
     days = quantiles["dayofyear"]
     shade = float(np.clip(2500 / max(len(rows), 1), 0.15, 0.8))
     axes.scatter(
-        rows["time"].dt.day_of_year,
-        rows["observed"],
-        2,
-        "black",
-        alpha=shade,
-        linewidths=0,
-        zorder=2,
-        rasterized=True,
+        rows["time"].dt.day_of_year, rows["observed"], 2, "black", alpha=shade, linewidths=0, zorder=2, rasterized=True
     )
     for (low, high), colour in zip(BANDS, ["#deebf7", "#b3d2ea", "#7fb5dc"], strict=True):
         limits = quantiles.sel(probability=low), quantiles.sel(probability=high)
@@ -76,9 +63,5 @@ def _bands(axes: Any, quantiles: Any, rows: pd.DataFrame) -> None:
 def _qq(axes: Any, pit: np.ndarray) -> None:
     expected = ndtri((np.arange(len(pit)) + 0.5) / len(pit))
     axes.axline((0, 0), slope=1, color="#b2182b", linewidth=1)
-    axes.scatter(
-        expected, ndtri(np.clip(np.sort(pit), 1e-6, 1 - 1e-6)), 5, "black", linewidths=0, rasterized=True
-    )
-    axes.set(
-        title="QQ plot", xlabel="standard normal quantile", ylabel="normal score of the day under the fit"
-    )
+    axes.scatter(expected, ndtri(np.clip(np.sort(pit), 1e-6, 1 - 1e-6)), 5, "black", linewidths=0, rasterized=True)
+    axes.set(title="QQ plot", xlabel="standard normal quantile", ylabel="normal score of the day under the fit")

@@ -54,11 +54,7 @@ def _meshes(posterior: Posterior) -> Iterator[Finding]:
                 f"Use sg.Mesh.around(data, coords, edge={found.needed_edge:.2g}).",
             )
         field = posterior.problem.layout.blocks[found.key].field
-        if (
-            field
-            and field.mesh.is_open
-            and found.range > diameter(field.mesh.surface, field.mesh.points) / 1.5
-        ):
+        if field and field.mesh.is_open and found.range > diameter(field.mesh.surface, field.mesh.points) / 1.5:
             yield Finding(
                 found.name,
                 f"The range, {found.range:.3g}, is about as long as the mesh, so the boundary inflates the variance.",
@@ -97,9 +93,7 @@ def _identification(posterior: Posterior) -> Iterator[Finding]:
                 "Leave the term out, unless you want its prior uncertainty in the predictions.",
             )
         elif loose:
-            yield Finding(
-                loose[0], "The data say little about it.", "Fix it, or give it a prior that you believe."
-            )
+            yield Finding(loose[0], "The data say little about it.", "Fix it, or give it a prior that you believe.")
     for i, j in itertools.combinations(range(len(sds)), 2):
         if abs(posterior.outer_covariance[i, j]) > 0.98 * sds[i] * sds[j]:
             yield Finding(

@@ -20,9 +20,7 @@ def to_arviz(posterior: Posterior, draws: int, seed: int) -> Any:
     named = list(parameters(problem))
     columns = [part for part in problem.likelihoods if not isinstance(problem.model[part.name], PointProcess)]
     values = {parameter.name: np.empty(count) for parameter in named}
-    simulated, densities = (
-        {part.name: np.empty((count, len(part.table))) for part in columns} for _ in range(2)
-    )
+    simulated, densities = ({part.name: np.empty((count, len(part.table))) for part in columns} for _ in range(2))
     most = max(1, MOST_DRAWN // max(problem.layout.size, *(len(part.table) for part in problem.likelihoods)))
     for numbers, latent, outer in posterior.draws(count, rng, most):
         for parameter in named:
@@ -31,16 +29,11 @@ def to_arviz(posterior: Posterior, draws: int, seed: int) -> Any:
             leaves, known = part.predictors.leaves(latent, outer), part.predictors.known
             drawn = realise(part.form, leaves, known, rng).T
             simulated[part.name][numbers] = as_recorded(problem.model[part.name], part.table, drawn)
-            densities[part.name][numbers] = (
-                log_densities(part.form, leaves, known, part.record).T * part.weights
-            )
+            densities[part.name][numbers] = log_densities(part.form, leaves, known, part.record).T * part.weights
 
     def chained(arrays: dict[str, np.ndarray]) -> xr.Dataset:
         variables = {
-            name: (
-                ("chain", "draw", f"{name}_row")[: array.ndim + 1],
-                array.reshape(CHAINS, -1, *array.shape[1:]),
-            )
+            name: (("chain", "draw", f"{name}_row")[: array.ndim + 1], array.reshape(CHAINS, -1, *array.shape[1:]))
             for name, array in arrays.items()
         }
         return xr.Dataset(variables, {"chain": np.arange(CHAINS), "draw": np.arange(count // CHAINS)})
@@ -57,10 +50,8 @@ def to_arviz(posterior: Posterior, draws: int, seed: int) -> Any:
     )
 
 
-def _container(groups: dict[str, xr.Dataset]) -> Any:
+def _container(groups: dict[str, Any]) -> Any:
     """ArviZ 0 keeps groups in its InferenceData, and ArviZ 1 in xarray's DataTree."""
     import arviz
 
-    return (
-        arviz.InferenceData(**groups) if arviz.__version__.startswith("0.") else xr.DataTree.from_dict(groups)
-    )
+    return arviz.InferenceData(**groups) if arviz.__version__.startswith("0.") else xr.DataTree.from_dict(groups)

@@ -54,11 +54,7 @@ class Fit:
     @property
     def meshes(self) -> dict[str, Mesh]:
         """The mesh that each field ended on, by the field's name."""
-        return {
-            block.name: block.field.mesh
-            for block in self.posterior.problem.layout.blocks.values()
-            if block.field
-        }
+        return {block.name: block.field.mesh for block in self.posterior.problem.layout.blocks.values() if block.field}
 
     @in_float64
     def _site(self, expressions: list[Expression], new: Any, optional: list[str]) -> Site:
@@ -71,9 +67,7 @@ class Fit:
 
         Places, times and the groups of `sg.IID` may be new. For a point process it is the intensity's.
         """
-        targets = {
-            n: o.value("intensity") if isinstance(o, PointProcess) else o for n, o in self.model.items()
-        }
+        targets = {n: o.value("intensity") if isinstance(o, PointProcess) else o for n, o in self.model.items()}
         parts = [target.values() if isinstance(target, Observed) else [target] for target in targets.values()]
         settings = [column for observed in self.model.values() for column in observed.columns()]
         site = self._site([expression for part in parts for expression in part], new, settings)
@@ -106,9 +100,7 @@ class Fit:
     def score(self, new: Any, level: float = 0.95) -> Scores:
         """Score the predictions of the observed columns in `new`. Missing values are passed over."""
         check_probabilities("level", level)
-        scored = {
-            name: observed for name, observed in self.model.items() if not isinstance(observed, PointProcess)
-        }
+        scored = {name: observed for name, observed in self.model.items() if not isinstance(observed, PointProcess)}
         columns = [column for observed in scored.values() for column in observed.columns()]
         table, frames = Table.of(new, [], [*scored, *columns]), []
         for name, observed in scored.items():
@@ -146,14 +138,8 @@ class Fit:
         blocks = [block for block in problem.layout.bound.values() if isinstance(block, Block)]
         lines = [
             f"Fit by {self.method}, log marginal likelihood {self.log_marginal_likelihood:.2f}",
-            *(
-                f"{part.name} ~ {self.model[part.name]!r}, {len(part.table):,} rows"
-                for part in problem.likelihoods
-            ),
-            *(
-                f"{block.name}: {' x '.join(f'{axis.size:,}' for axis in block.axes)} values, inner"
-                for block in blocks
-            ),
+            *(f"{part.name} ~ {self.model[part.name]!r}, {len(part.table):,} rows" for part in problem.likelihoods),
+            *(f"{block.name}: {' x '.join(f'{axis.size:,}' for axis in block.axes)} values, inner" for block in blocks),
         ]
         return "\n".join([*lines, self.summary().rename_axis(None).to_string(float_format="{:.4g}".format)])
 

@@ -24,7 +24,8 @@ class Leaves:
     def of(cls, posterior: Posterior, predictors: Predictors, design: PlacedDesign) -> "Leaves":
         mean = predictors.leaves(posterior.mean, posterior.outer_mean).T
         covariance = np.zeros((*mean.shape, mean.shape[1]))
-        covariance[:, *np.ix_(predictors.inner, predictors.inner)] = design.covariances(posterior.covariance)
+        inner = np.array(predictors.inner)
+        covariance[:, inner[:, None], inner] = design.covariances(posterior.covariance)
         if posterior.outer_root.size:
             loadings = predictors.leaves(posterior.loadings, posterior.outer_root, one=0.0)
             covariance += np.einsum("kid,lid->ikl", loadings, loadings)

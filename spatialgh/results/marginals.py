@@ -51,9 +51,7 @@ class Marginals:
         return total
 
 
-def _stretched(
-    low: np.ndarray, high: np.ndarray, centre: np.ndarray, unit: np.ndarray
-) -> tuple[np.ndarray, ...]:
+def _stretched(low: np.ndarray, high: np.ndarray, centre: np.ndarray, unit: np.ndarray) -> tuple[np.ndarray, ...]:
     """Gauss-Legendre in u, where x = centre + unit sinh(u), which reaches heavy tails."""
     a, b = np.arcsinh((low - centre) / unit), np.arcsinh((high - centre) / unit)
     u = a + np.outer(GAUSS_LEGENDRE[0] + 1, b - a) / 2

@@ -97,9 +97,7 @@ class Outcomes(Marginals):
         leaves = leaves.reshape(*leaves.shape[:2], -1)
         return conditional(measure, self.form, leaves, known, record), np.outer(self.weights, weights).ravel()
 
-    def _integral(
-        self, measure: Measure, record: Record, rows: np.ndarray, total: Callable[..., Any]
-    ) -> np.ndarray:
+    def _integral(self, measure: Measure, record: Record, rows: np.ndarray, total: Callable[..., Any]) -> np.ndarray:
         result, halvings = np.empty(len(rows)), self._halvings[rows]
         for level in np.unique(halvings):
             chosen = np.flatnonzero(halvings == level)

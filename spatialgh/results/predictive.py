@@ -49,8 +49,7 @@ class Site:
         layout, places = old.extended(terms, table.take(rows))
         if layout is not old:
             links = [
-                Predictors.of(layout, expressions, table.take(part)).design.links()
-                for part in _chunks(rows, CHUNK)
+                Predictors.of(layout, expressions, table.take(part)).design.links() for part in _chunks(rows, CHUNK)
             ]
             posterior = posterior.extended(layout, places, (sum(links[1:], links[0]),))
         return cls(posterior, table, rows, seed)
@@ -104,9 +103,7 @@ class Predictive:
         self._observed = target if isinstance(target, Observed) else None
         self._expressions = target.values() if isinstance(target, Observed) else [target]
         self._rows, self._trees, self._leaves = site.leaves(self._expressions)
-        self._form = self._observed and Form(
-            self._observed.family, tuple(self._observed.parameters), self._trees
-        )
+        self._form = self._observed and Form(self._observed.family, tuple(self._observed.parameters), self._trees)
 
     def __repr__(self) -> str:
         return f"Predictive({self.name}, {len(self._table):,} rows)"
@@ -125,9 +122,7 @@ class Predictive:
     def _at_values(self, value: Any, compute: Callable[[Marginals, np.ndarray, np.ndarray], Any]) -> Any:
         y = self._table.flat(value)
         result = self._by_row(
-            lambda marginals, rows: compute(
-                marginals, np.nan_to_num(y[rows], posinf=np.inf, neginf=-np.inf), rows
-            )
+            lambda marginals, rows: compute(marginals, np.nan_to_num(y[rows], posinf=np.inf, neginf=-np.inf), rows)
         )
         return self._table.shaped(np.where(np.isnan(y), np.nan, result))
 
@@ -166,11 +161,7 @@ class Predictive:
         """The continuous ranked probability score, in the data's units. Lower is better."""
 
         def score(marginals: Marginals, y: np.ndarray, rows: np.ndarray) -> np.ndarray:
-            limits = (
-                coarsening(self._observed, self._table.take(rows))[1:]
-                if self._observed
-                else (-np.inf, np.inf)
-            )
+            limits = coarsening(self._observed, self._table.take(rows))[1:] if self._observed else (-np.inf, np.inf)
             return marginals.crps(y, *limits)
 
         return self._at_values(value, score)
@@ -204,24 +195,18 @@ class Predictive:
         for numbers, latent, outer in posterior.draws(count, np.random.default_rng(seed), most):
             for rows, predictors in chunks:
                 leaves = predictors.leaves(latent, outer)
-                result[np.ix_(numbers, rows)] = realise(
-                    self._form or self._trees[0], leaves, predictors.known, noise
-                ).T
+                result[np.ix_(numbers, rows)] = realise(self._form or self._trees[0], leaves, predictors.known, noise).T
         result[:, np.setdiff1d(np.arange(len(self._table)), self._rows)] = np.nan
         return self._table.shaped(result, draw=np.arange(count))
 
 
-def realise(
-    target: Form | Tree, leaves: np.ndarray, known: np.ndarray, rng: np.random.Generator
-) -> np.ndarray:
+def realise(target: Form | Tree, leaves: np.ndarray, known: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """(rows, m) values of a tree, or draws from a family, at (L, rows, m) leaves."""
     if not isinstance(target, Form):
         return np.broadcast_to(evaluate(target, leaves, known[..., None], plain=True), leaves.shape[1:])
     width = 2 ** int(np.ceil(np.log2(leaves.shape[2])))  # few shapes, so few compilations
     padded = np.nan_to_num(leaves[..., np.arange(width) % leaves.shape[2]])
-    return np.asarray(_sample(target, padded, np.nan_to_num(known), rng.integers(2**31)))[
-        :, : leaves.shape[2]
-    ]
+    return np.asarray(_sample(target, padded, np.nan_to_num(known), rng.integers(2**31)))[:, : leaves.shape[2]]
 
 
 @jit(0)

@@ -50,11 +50,7 @@ class Scores:
         """Means over the rows, for each variable or each level of other columns of `rows`."""
         rows = self.rows.assign(
             rmse=(self.rows["observed"] - self.rows["mean"]) ** 2,
-            coverage=(self.rows["pit"] - 0.5)
-            .abs()
-            .le(self.level / 2)
-            .where(self.rows["pit"].notna())
-            .astype(float),
+            coverage=(self.rows["pit"] - 0.5).abs().le(self.level / 2).where(self.rows["pit"].notna()).astype(float),
         )
         groups = rows.groupby(by if isinstance(by, str) else list(by))
         means = groups[["log_score", "crps", "rmse", "interval_score", "coverage"]].mean()

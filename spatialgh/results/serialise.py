@@ -52,9 +52,7 @@ class Writer:
             return {"class": _class_name(value)}
         if isinstance(value, pd.DataFrame):
             table = Table(value)
-            columns = {
-                n: value[n].to_numpy() if value[n].dtype.kind in "fiubM" else table.labels(n) for n in value
-            }
+            columns = {n: value[n].to_numpy() if value[n].dtype.kind in "fiubM" else table.labels(n) for n in value}
             return {"frame": {name: self.array(np.asarray(column)) for name, column in columns.items()}}
         if isinstance(value, Mesh):
             if value not in self.meshes:
@@ -70,9 +68,7 @@ def _class_name(kind: type) -> str:
     if OWN.get(kind.__name__) is kind:
         return kind.__name__
     if not issubclass(kind, FOREIGN) or kind.__qualname__ != kind.__name__:
-        raise InputError(
-            f"{kind.__qualname__} cannot be saved. Define your own distribution at a module's top level."
-        )
+        raise InputError(f"{kind.__qualname__} cannot be saved. Define your own distribution at a module's top level.")
     module = "numpyro.distributions" if getattr(dist, kind.__name__, None) is kind else kind.__module__
     return f"{module}:{kind.__name__}"
 
@@ -86,9 +82,7 @@ def _arguments(value: Any) -> dict[str, Any]:
     try:
         return {name: getattr(value, "base_dist" if name == "base_distribution" else name) for name in names}
     except AttributeError as error:
-        raise InputError(
-            f"A {type(value).__name__} prior cannot be saved: it does not keep its arguments."
-        ) from error
+        raise InputError(f"A {type(value).__name__} prior cannot be saved: it does not keep its arguments.") from error
 
 
 class Reader:
@@ -106,9 +100,7 @@ class Reader:
         if "array" in value:
             return self.dataset[value["array"]].to_numpy()
         if "frame" in value:
-            frame = pd.DataFrame(
-                {name: self.dataset[array].to_numpy() for name, array in value["frame"].items()}
-            )
+            frame = pd.DataFrame({name: self.dataset[array].to_numpy() for name, array in value["frame"].items()})
             return frame.mask(frame.eq(""))
         if "mesh" in value:
             vertices, triangles = value["mesh"]["vertices"], value["mesh"]["triangles"]

@@ -63,9 +63,7 @@ def summary(posterior: Posterior, level: float) -> pd.DataFrame:
         else:
             variance += (outer @ (outer @ posterior.outer_covariance).T).item()
         values = parameter.link.value(mean + np.sqrt(variance) * nodes)
-        low, median, high = np.sort(
-            parameter.link.value(mean + np.sqrt(variance) * ndtri([tail, 0.5, 1 - tail]))
-        )
+        low, median, high = np.sort(parameter.link.value(mean + np.sqrt(variance) * ndtri([tail, 0.5, 1 - tail])))
         rows[parameter.name] = {
             "mean": values @ weights,
             "sd": np.sqrt((values - values @ weights) ** 2 @ weights),

@@ -17,6 +17,7 @@ from threadpoolctl import ThreadpoolController
 
 LOWER, LEFT, RIGHT, PLAIN, TRANSPOSE, NON_UNIT = map(ord, "LLRNTN")
 
+_intrinsic: Any = intrinsic  # callers leave out the typing context, which its signature does not show
 _POOLS = ThreadpoolController()
 
 
@@ -39,7 +40,7 @@ potrf = _bind("lapack", "dpotrf", 5)
 potri = _bind("lapack", "dpotri", 5)
 
 
-@intrinsic
+@_intrinsic
 def ref(typing_context: Any, value: Any) -> Any:
     """The address of a copy of `value` on the stack: a double, or a 32-bit integer or character."""
 
@@ -51,7 +52,7 @@ def ref(typing_context: Any, value: Any) -> Any:
     return types.voidptr(value), generate
 
 
-@intrinsic
+@_intrinsic
 def at(typing_context: Any, array: Any, offset: Any) -> Any:
     """The address of element `offset` of a contiguous array."""
 

@@ -30,7 +30,7 @@ from spatialgh.sparse.symbolic import Supernodes
 
 @njit(cache=True, nogil=True)
 def _exchange(
-    nodes: Supernodes, node: int, blocks: np.ndarray, square: np.ndarray, place: np.ndarray, gather: bool
+    nodes: Supernodes, node: int, blocks: np.ndarray, square: np.ndarray, place: np.ndarray, gather: np.bool_
 ) -> None:
     """Subtract the lower triangle of `square` from the ancestors' blocks, or gather it from them.
 

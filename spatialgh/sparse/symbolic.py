@@ -1,5 +1,6 @@
 """Symbolic analysis: a fill-reducing order, and the layout of the factor as dense supernodes."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -114,7 +115,7 @@ def _merge_columns(parent: np.ndarray, counts: np.ndarray) -> np.ndarray:
     bounds = [0, *(np.flatnonzero(~same) + 1).tolist(), len(parent)]
     entries = np.concatenate([[0], np.cumsum(counts)]).tolist()
     first = [0]
-    for start, end in zip(bounds[1:-1], bounds[2:], strict=True):
+    for start, end in pairwise(bounds[1:]):
         width = end - first[-1]
         stored = width * (width + 1) // 2 + width * (int(counts[end - 1]) - 1)
         zeros = 1 - (entries[end] - entries[first[-1]]) / stored

@@ -29,14 +29,10 @@ def roles(dataset: xr.Dataset) -> dict[str, str]:
             found[STANDARD_NAMES[standard]] = name
         elif standard == "air_temperature":
             found |= {
-                v: name
-                for k, v in CELL_METHODS.items()
-                if f"time: {k}" in variable.attrs.get("cell_methods", "")
+                v: name for k, v in CELL_METHODS.items() if f"time: {k}" in variable.attrs.get("cell_methods", "")
             }
     # In CF, "height" is that of the instrument above the ground.
-    named = standard_names(
-        n for n, v in dataset.variables.items() if v.attrs.get("standard_name") != "height"
-    )
+    named = standard_names(n for n, v in dataset.variables.items() if v.attrs.get("standard_name") != "height")
     return {role: name for role, name in named.items() if name not in found.values()} | found  # type: ignore[return-value]
 
 
@@ -44,14 +40,10 @@ def read_dataset(dataset: xr.Dataset, source: str, units: str | None) -> Content
     names = roles(dataset)
     variables = {role: dataset[names[role]] for role in TEMPERATURES if role in names}
     if not variables:
-        raise InputError(
-            f"{source} has no tmax, tmin or tmean. Its variables are: {listed(dataset.data_vars, 12)}."
-        )
+        raise InputError(f"{source} has no tmax, tmin or tmean. Its variables are: {listed(dataset.data_vars, 12)}.")
     first = next(iter(variables.values()))
     times = [
-        c
-        for c in first.coords.values()
-        if c.ndim == 1 and (c.dtype.kind == "M" or hasattr(c.values[0], "calendar"))
+        c for c in first.coords.values() if c.ndim == 1 and (c.dtype.kind == "M" or hasattr(c.values[0], "calendar"))
     ]
     if not times or first.ndim > 2 or any(set(v.dims) != set(first.dims) for v in variables.values()):
         raise InputError(
@@ -68,9 +60,7 @@ def read_dataset(dataset: xr.Dataset, source: str, units: str | None) -> Content
             failed |= _failed(flag.transpose(..., along).to_numpy().reshape(readings.shape))
         for station, line, line_failed in zip(places.index, readings, failed, strict=True):
             kept = ~np.isnan(line)
-            values = in_celsius(
-                line[kept], variable.attrs.get("units"), units, f"{variable.name} in {source}"
-            )
+            values = in_celsius(line[kept], variable.attrs.get("units"), units, f"{variable.name} in {source}")
             contents.series.append(Series(station, role, days[kept], values, line_failed[kept]))
     return contents
 
@@ -84,20 +74,14 @@ def _failed(flags: np.ndarray) -> np.ndarray:
 
 def _days(time: xr.DataArray, source: str) -> np.ndarray:
     try:
-        dates = (
-            time.to_numpy()
-            if time.dtype.kind == "M"
-            else np.array(time.dt.strftime("%Y-%m-%d"), "datetime64[D]")
-        )
+        dates = time.to_numpy() if time.dtype.kind == "M" else np.array(time.dt.strftime("%Y-%m-%d"), "datetime64[D]")
     except ValueError as error:
         raise InputError(f"{source} has dates that no real calendar has: {error}") from error
     if np.isnat(dates).any():
         raise InputError(f"{source} has missing values in {time.name}.")
     days = day_numbers(dates)
     if len(np.unique(dates)) > 1.5 * len(np.unique(days)):
-        raise InputError(
-            f"{source} has several values a day. Reduce them to a daily maximum and minimum first."
-        )
+        raise InputError(f"{source} has several values a day. Reduce them to a daily maximum and minimum first.")
     return days
 
 
@@ -110,22 +94,11 @@ def _places(dataset: xr.Dataset, names: dict[str, str], dimension: object, sourc
         return np.broadcast_to(dataset[name].to_numpy(), dataset.sizes.get(dimension, 1))
 
     def texts(name: object) -> list[str]:
-        return [
-            (v.decode(errors="replace") if isinstance(v, bytes) else str(v)).strip()
-            for v in column(name).tolist()
-        ]
+        return [(v.decode(errors="replace") if isinstance(v, bytes) else str(v)).strip() for v in column(name).tolist()]
 
-    label = (
-        names.get("station_id")
-        or names.get("station_name")
-        or (dimension if dimension in dataset.coords else None)
-    )
+    label = names.get("station_id") or names.get("station_name") or (dimension if dimension in dataset.coords else None)
     ids = texts(label) if label else [f"{source}:{index}" for index in range(dataset.sizes.get(dimension, 1))]
-    table = pd.DataFrame(
-        {role: column(names[role]).astype(float) for role in ("lon", "lat") if role in names}, ids
-    )
+    table = pd.DataFrame({role: column(names[role]).astype(float) for role in ("lon", "lat") if role in names}, ids)
     if "elevation" in names:
-        table["elevation"] = in_metres(
-            column(names["elevation"]), dataset[names["elevation"]].attrs.get("units", "m")
-        )
+        table["elevation"] = in_metres(column(names["elevation"]), dataset[names["elevation"]].attrs.get("units", "m"))
     return table.assign(station_name=texts(names["station_name"])) if "station_name" in names else table

@@ -59,13 +59,9 @@ def station_dataset(values: dict[str, np.ndarray], first_day: int, places: pd.Da
     }
     columns |= {name: places[name].to_numpy(float) for name in PLACE[1:]}
     coords = {name: ("station", column, ATTRIBUTES[name]) for name, column in columns.items()}
-    variables = {
-        name: (("station", "time"), values[name], ATTRIBUTES[name]) for name in TEMPERATURES if name in values
-    }
+    variables = {name: (("station", "time"), values[name], ATTRIBUTES[name]) for name in TEMPERATURES if name in values}
     time = days.astype("datetime64[D]").astype("datetime64[s]")
-    return xr.Dataset(
-        variables, {"time": time, **coords}, {"Conventions": "CF-1.11", "featureType": "timeSeries"}
-    )
+    return xr.Dataset(variables, {"time": time, **coords}, {"Conventions": "CF-1.11", "featureType": "timeSeries"})
 
 
 def assemble(contents: Contents) -> tuple[xr.Dataset, dict[str, np.ndarray]]:
@@ -92,10 +88,7 @@ def assemble(contents: Contents) -> tuple[xr.Dataset, dict[str, np.ndarray]]:
         line[differing] = line[days[failed]] = np.nan
         flagged[row] += len(np.unique(days[failed]))
         contradictory[row] += len(differing)
-    return station_dataset(values, first, _places(contents, stations)), {
-        "flagged": flagged,
-        "repeated": contradictory,
-    }
+    return station_dataset(values, first, _places(contents, stations)), {"flagged": flagged, "repeated": contradictory}
 
 
 def _places(contents: Contents, stations: pd.Index) -> pd.DataFrame:
@@ -106,7 +99,5 @@ def _places(contents: Contents, stations: pd.Index) -> pd.DataFrame:
     groups = known.groupby(level=0)
     spans = groups[["lon", "lat"]].max() - groups[["lon", "lat"]].min()
     if len(moved := spans.index[(spans > 0.5).any(axis=1)]):
-        raise InputError(
-            f"The files put these stations in more than one place: {listed(moved)}. Give each its own id."
-        )
+        raise InputError(f"The files put these stations in more than one place: {listed(moved)}. Give each its own id.")
     return groups.first().reindex(stations)

@@ -35,9 +35,7 @@ def read_records(data: bytes, source: str) -> Contents:
     months = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
     days = day_numbers(months)[:, None] + np.arange(31)
     present = (values != -9999) & (days < day_numbers(months + 1)[:, None])
-    keys, key_of = np.unique(
-        np.array([line[:11] + line[17:21] for line in lines], "S15"), return_inverse=True
-    )
+    keys, key_of = np.unique(np.array([line[:11] + line[17:21] for line in lines], "S15"), return_inverse=True)
     contents = Contents()
     for index, key in enumerate(keys.tolist()):
         rows = np.flatnonzero(key_of == index)
@@ -50,11 +48,7 @@ def read_records(data: bytes, source: str) -> Contents:
 def _integers(characters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Right-aligned whole numbers along the last axis, and whether each is well formed."""
     value = np.zeros(characters.shape[:-1], np.int32)
-    negative, begun, readable = (
-        np.zeros_like(value, bool),
-        np.zeros_like(value, bool),
-        np.ones_like(value, bool),
-    )
+    negative, begun, readable = (np.zeros_like(value, bool), np.zeros_like(value, bool), np.ones_like(value, bool))
     for column in np.ascontiguousarray(np.moveaxis(characters, -1, 0)):
         digit = column - np.uint8(ord("0"))
         numeric, minus = digit < 10, column == ord("-")
@@ -69,14 +63,8 @@ def read_listing(data: bytes, source: str) -> Contents:
     spans = {"id": (0, 11), "lat": (12, 20), "lon": (21, 30), "elevation": (31, 37), "station_name": (41, 71)}
     lines = b"\n".join(line for line in data.splitlines() if LISTING.match(line))
     table = pd.read_fwf(
-        io.BytesIO(lines),
-        colspecs=list(spans.values()),
-        names=list(spans),
-        dtype=str,
-        encoding_errors="replace",
+        io.BytesIO(lines), colspecs=list(spans.values()), names=list(spans), dtype=str, encoding_errors="replace"
     )
     numbers = table[["lat", "lon", "elevation"]].apply(pd.to_numeric, errors="coerce")
-    table = table.assign(
-        lat=numbers["lat"], lon=numbers["lon"], elevation=in_metres(numbers["elevation"], "m")
-    )
+    table = table.assign(lat=numbers["lat"], lon=numbers["lon"], elevation=in_metres(numbers["elevation"], "m"))
     return Contents(places=[table.set_index("id")])

@@ -22,16 +22,7 @@ SPELLINGS = {
     "elevation": "elevation elev altitude alt orog height dem",
 }
 _STANDARD = {spelling: name for name, spellings in SPELLINGS.items() for spelling in spellings.split()}
-_METRES = {
-    "m": 1.0,
-    "meter": 1.0,
-    "meters": 1.0,
-    "metre": 1.0,
-    "metres": 1.0,
-    "km": 1e3,
-    "ft": 0.3048,
-    "feet": 0.3048,
-}
+_METRES = {"m": 1.0, "meter": 1.0, "meters": 1.0, "metre": 1.0, "metres": 1.0, "km": 1e3, "ft": 0.3048, "feet": 0.3048}
 # The offset and factor that give degC.
 UNITS = {"degC": (0.0, 1.0), "degF": (-32.0, 5 / 9), "K": (-273.15, 1.0), "0.1degC": (0.0, 0.1)}
 _UNIT_NAMES = {"c": "degC", "celsius": "degC", "f": "degF", "fahrenheit": "degF", "k": "K", "kelvin": "K"}
@@ -46,11 +37,7 @@ def split_unit(label: Any) -> tuple[str, str]:
 def standard_names(labels: Iterable[Any]) -> dict[str, Any]:
     """The label that stands for each of the package's names. An earlier spelling wins."""
     by_spelling = {split_unit(label)[0]: label for label in reversed(list(labels))}
-    return {
-        name: by_spelling[spelling]
-        for spelling, name in reversed(_STANDARD.items())
-        if spelling in by_spelling
-    }
+    return {name: by_spelling[spelling] for spelling, name in reversed(_STANDARD.items()) if spelling in by_spelling}
 
 
 def in_metres(values: Any, unit: str) -> Any:
@@ -72,9 +59,7 @@ def in_celsius(values: np.ndarray, stated: str | None, given: str | None, source
     """Convert from the units that a file states, or else from those that the user gave."""
     unit = unit_name(stated or "")
     if unit and given and unit != given:
-        raise InputError(
-            f"{source} says that it is in {unit}, not {given}. Leave out --units (units= in Python)."
-        )
+        raise InputError(f"{source} says that it is in {unit}, not {given}. Leave out --units (units= in Python).")
     if not (unit := unit or given):
         raise InputError(f"{source} does not say what units it is in. Give --units degC, degF, K or 0.1degC.")
     offset, factor = UNITS[unit]

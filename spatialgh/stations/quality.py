@@ -37,11 +37,7 @@ def clean(stations: xr.Dataset, counts: dict[str, np.ndarray]) -> xr.Dataset:
             raise InputError("The minimum is above the maximum on most days. The two look swapped.")
         lines["tmax"][crossed] = lines["tmin"][crossed] = np.nan
         counts["crossed"] += 2 * crossed.sum(1)
-    masked = (
-        ("reason", "station"),
-        np.array(list(counts.values())),
-        {"long_name": "number of values masked"},
-    )
+    masked = (("reason", "station"), np.array(list(counts.values())), {"long_name": "number of values masked"})
     return stations.assign(masked=masked).assign_coords(reason=list(REASONS))
 
 
@@ -85,9 +81,7 @@ def report(stations: xr.Dataset) -> str:
     for reason, counts in zip(stations["reason"].to_numpy(), stations["masked"].to_numpy(), strict=True):
         if counts.any():
             worst = stations["station_id"].to_numpy()[counts.argmax()]
-            lines.append(
-                f"Masked {counts.sum():,} that {REASONS[reason]} (most at {worst}: {counts.max():,})."
-            )
+            lines.append(f"Masked {counts.sum():,} that {REASONS[reason]} (most at {worst}: {counts.max():,}).")
     if empty := without_data(stations):
         lines.append(f"Left out for having no value in the period: {listed(empty)}.")
     return "\n".join(lines)

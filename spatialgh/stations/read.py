@@ -79,9 +79,7 @@ def read_stations(*sources: Any, units: str | None = None, years: Years = None) 
                     whole.series.append(kept)
     if seen and period and not whole.series:
         first, last = np.array([min(seen), max(seen)], "datetime64[D]")
-        raise InputError(
-            f"There are no data in {period[0]}-{period[1]}. The records run from {first} to {last}."
-        )
+        raise InputError(f"There are no data in {period[0]}-{period[1]}. The records run from {first} to {last}.")
     if not whole.series:
         passed = f" These files are of no known format: {listed(unread)}." if unread else ""
         named = listed(source if isinstance(source, str | os.PathLike) else "the Dataset" for source in flat)
@@ -100,13 +98,9 @@ def as_stations(stations: Any, years: Years) -> xr.Dataset:
         return read_stations(stations, years=years)
     names = cf.roles(stations)
     bare = {
-        names[n]: stations[names[n]]
-        for n in TEMPERATURES
-        if n in names and "units" not in stations[names[n]].attrs
+        names[n]: stations[names[n]] for n in TEMPERATURES if n in names and "units" not in stations[names[n]].attrs
     }
-    read = read_stations(
-        stations.assign({n: v.assign_attrs(units="degC") for n, v in bare.items()}), years=years
-    )
+    read = read_stations(stations.assign({n: v.assign_attrs(units="degC") for n, v in bare.items()}), years=years)
     if "station_id" in stations.variables and stations["station_id"].ndim == 1:
         ids = stations["station_id"]
         rows = [np.argmax(ids.to_numpy().astype(str) == station) for station in read["station_id"].to_numpy()]
@@ -137,19 +131,13 @@ def _contents(source: Any, units: str | None, unread: list[str]) -> Iterator[Con
     root = Path(source).expanduser()
     if not root.exists():
         raise InputError(f"There is no file or folder {source}.")
-    inside = (
-        path
-        for path in sorted(root.rglob("*"))
-        if not re.search(r"(^|/)\.", path.relative_to(root).as_posix())
-    )
+    inside = (path for path in sorted(root.rglob("*")) if not re.search(r"(^|/)\.", path.relative_to(root).as_posix()))
     for path in filter(Path.is_file, inside) if root.is_dir() else [root]:
         for name, contents in _file_contents(path, units, named=path == root):
             if contents is not None:
                 yield contents
             elif (path == root and name == str(path)) or re.search(r"\.dly(\.gz)?$", name, re.IGNORECASE):
-                raise InputError(
-                    f"{name} is not a GHCN-Daily .dly file, a GHCN station list or a NetCDF file."
-                )
+                raise InputError(f"{name} is not a GHCN-Daily .dly file, a GHCN station list or a NetCDF file.")
             else:
                 unread.append(name)
 

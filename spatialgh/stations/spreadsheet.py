@@ -25,9 +25,7 @@ def read_spreadsheet(data: bytes, source: str, needed: Sequence[str]) -> pd.Data
                     return _table(lines, start, [name.strip() for name in header], separator, source)
     except csv.Error as error:
         raise InputError(f"{source} is not a table of text: {error}") from error
-    raise InputError(
-        f"{source} has no header line that names the columns {listed(needed)}. Save it as UTF-8 CSV."
-    )
+    raise InputError(f"{source} has no header line that names the columns {listed(needed)}. Save it as UTF-8 CSV.")
 
 
 def _table(lines: list[str], start: int, header: list[str], separator: str, source: str) -> pd.DataFrame:
@@ -38,9 +36,7 @@ def _table(lines: list[str], start: int, header: list[str], separator: str, sour
     for row in reader:
         cells, number = [cell.strip() for cell in row], start + 1 + reader.line_num
         if any(cells[len(header) :]):
-            raise InputError(
-                f"Line {number} of {source} has {len(cells)} values under {len(header)} column names."
-            )
+            raise InputError(f"Line {number} of {source} has {len(cells)} values under {len(header)} column names.")
         if any(cells) and not cells[0].startswith("#") and cells != header:
             rows[number] = (cells + [""] * len(header))[: len(header)]
     if repeated := {name for name in header if name and header.count(name) > 1}:
@@ -54,11 +50,7 @@ def to_numbers(column: pd.Series, source: str) -> np.ndarray:
         return column.to_numpy(float, na_value=np.nan)
     text = column.fillna("").astype(str).str.strip().str.replace("\N{MINUS SIGN}", "-")
     commas = text[text.str.contains(",")]
-    if (
-        len(commas)
-        and commas.str.fullmatch(r"-?[1-9]\d{0,2},\d{3}").all()
-        and not (commas.str.len() > 5).any()
-    ):
+    if len(commas) and commas.str.fullmatch(r"-?[1-9]\d{0,2},\d{3}").all() and not (commas.str.len() > 5).any():
         raise InputError(
             f"In {source}, {column.name} is {commas.iloc[0]} in row {commas.index[0]}: is the comma a decimal mark, "
             "or for thousands? Save the numbers without it."

@@ -54,9 +54,7 @@ class Axis:
 
 
 def indicators(columns: np.ndarray, size: int) -> sparse.csr_array:
-    return sparse.csr_array(
-        (np.ones(len(columns)), columns, np.arange(len(columns) + 1)), (len(columns), size)
-    )
+    return sparse.csr_array((np.ones(len(columns)), columns, np.arange(len(columns) + 1)), (len(columns), size))
 
 
 def group_labels(table: Table, columns: tuple[str, ...]) -> np.ndarray:
@@ -131,7 +129,8 @@ class Smooth(Axis):
         x = table.numbers(column)
         if np.ptp(x) == 0:
             raise InputError(f"Column {column!r} has one value only, so no curve can be fitted along it.")
-        axis = cls(column, *((0, period) if period else (x.min(), x.max())), bool(period), np.eye(count))
+        low, high = (0, period) if period else (x.min(), x.max())
+        axis = cls(column, low, high, bool(period), np.eye(count))
         design = axis.design(table)
         mean = design.mean(0)
         spread = (design.T @ design).toarray() / len(x) - np.outer(mean, mean)
@@ -203,9 +202,7 @@ class Autoregression(Axis):
 
     def precision(self, value: float) -> Precision:
         if value < 0 and not self.regular:
-            raise InputError(
-                f"With a negative rho, times in {self.column!r} must be whole steps of {self.step:g}."
-            )
+            raise InputError(f"With a negative rho, times in {self.column!r} must be whole steps of {self.step:g}.")
         gaps = np.diff(self.times).round() if self.regular else np.diff(self.times)
         r, r_slope = value**gaps, gaps * value ** (gaps - 1)
         gain = 1 / (1 - r * r)
@@ -225,9 +222,7 @@ class Autoregression(Axis):
 
     def extended(self, table: Table) -> tuple[Self, np.ndarray]:
         times = np.union1d(self.times, self._steps(table))
-        return replace(self, times=times) if len(times) > self.size else self, np.searchsorted(
-            times, self.times
-        )
+        return replace(self, times=times) if len(times) > self.size else self, np.searchsorted(times, self.times)
 
     def _steps(self, table: Table) -> np.ndarray:
         steps = (table.numbers(self.column) - self.origin) / self.step

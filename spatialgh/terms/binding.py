@@ -45,9 +45,7 @@ def bind(model: Mapping[str, Observed], tables: Mapping[str, Table]) -> Layout:
                 raise InputError(f"Two different terms are called {term.name!r}.")
             usage = replace(usage, name=f"{usage.name}#{seen[usage.name]}")
         columns = list(dict.fromkeys(term.columns()))
-        bound[key] = term.bind(
-            Table(pd.concat([table.frame[columns] for table in users[key].values()])), usage
-        )
+        bound[key] = term.bind(Table(pd.concat([table.frame[columns] for table in users[key].values()])), usage)
     return Layout(terms, bound)
 
 
@@ -61,9 +59,7 @@ def _parameter_usages(name: str, observed: Observed, table: Table) -> dict[str, 
         y = table.numbers(name)
         if len(y) > 1 and np.ptp(y) == 0 and free not in ([], [observed.location]):
             raise InputError(f"Column {name!r} is {y[0]:g} in every row, so its spread cannot be estimated.")
-        exposure = (
-            known_values(observed.settings["exposure"], table) if "exposure" in observed.settings else 1.0
-        )
+        exposure = known_values(observed.settings["exposure"], table) if "exposure" in observed.settings else 1.0
         guesses, data_spread = first_guesses(observed.family, y, known, exposure * np.ones(len(y)))
     usages = {}
     for parameter in free:
@@ -91,9 +87,7 @@ def _walk(expression: Expression, usage: Usage, table: Table) -> Iterator[tuple[
     offset = sum(known_values(part, table).mean() for part in parts if not part.terms())
     usage = replace(usage, centre=usage.centre - offset) if offset and math.isfinite(offset) else usage
     levels = [part for kind in (Constant, Categorical) for part in parts if isinstance(part, kind)]
-    intercept = (
-        levels[0].key if levels and isinstance(levels[0], Constant) and levels[0].prior is None else None
-    )
+    intercept = levels[0].key if levels and isinstance(levels[0], Constant) and levels[0].prior is None else None
     for part in parts:
         use = replace(usage, has_level=usage.has_level or (bool(levels) and part is not levels[0]))
         if isinstance(part, Term):
@@ -116,19 +110,13 @@ def _argument_usages(operation: Operation, usage: Usage, table: Table) -> list[U
     if not all(unknown):
         if operation.name == "divide" and unknown[1]:
             return [plain, plain]
-        factor = known_values(arguments[unknown.index(False)], table) ** (
-            -1 if operation.name == "divide" else 1
-        )
+        factor = known_values(arguments[unknown.index(False)], table) ** (-1 if operation.name == "divide" else 1)
         size = float(np.sqrt(np.mean(factor**2))) or 1.0
         level = centre * float(factor.mean()) / size**2
         return [Usage("", level, usage.spread / size, usage.width / size, outer=usage.outer)] * 2
     # Maximising a factor beside what it multiplies gives the wrong mode, so the smaller one is outer.
-    counts = [
-        sum(1000 if isinstance(t, Random) else 1 + len(t.columns()) for t in a.terms()) for a in arguments
-    ]
+    counts = [sum(1000 if isinstance(t, Random) else 1 + len(t.columns()) for t in a.terms()) for a in arguments]
     main = 0 if operation.name == "divide" else int(np.argmax(counts))
     usages = [replace(plain, outer=True)] * 2
-    usages[main] = Usage(
-        "", centre, usage.spread, usage.width, outer=usage.outer or counts[main] < max(counts)
-    )
+    usages[main] = Usage("", centre, usage.spread, usage.width, outer=usage.outer or counts[main] < max(counts))
     return usages

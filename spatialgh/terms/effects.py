@@ -18,13 +18,9 @@ from spatialgh.terms.priors import Outer
 
 
 def as_names(columns: str | Sequence[str]) -> tuple[str, ...]:
-    names = (
-        (columns,) if isinstance(columns, str) else tuple(columns) if isinstance(columns, Sequence) else ()
-    )
+    names = (columns,) if isinstance(columns, str) else tuple(columns) if isinstance(columns, Sequence) else ()
     if not names or not all(isinstance(name, str) for name in names):
-        raise InputError(
-            f"Terms take the name of a column, or a list of names, not {type(columns).__name__}."
-        )
+        raise InputError(f"Terms take the name of a column, or a list of names, not {type(columns).__name__}.")
     return names
 
 
@@ -63,15 +59,12 @@ class Effect(Term):
             mean, sd = (np.asarray(value, dtype=float) * ones for value in (self.prior.loc, self.prior.scale))
             start = np.clip(start, mean - 3 * sd, mean + 3 * sd)
         if not normal and self.outer is False:
-            raise InputError(
-                f"{usage.name} can be integrated out only with a normal prior. Leave out outer=False."
-            )
+            raise InputError(f"{usage.name} can be integrated out only with a normal prior. Leave out outer=False.")
         if normal and not (usage.outer if self.outer is None else self.outer):
             return Effects(usage.name, tuple(labels), functions, mean, sd, (start - mean) / sd)
         scale = np.minimum(usage.spread / sizes, sd)
         priors = [
-            dist.Normal(m, s, validate_args=False) if normal else self.prior
-            for m, s in zip(mean, sd, strict=True)
+            dist.Normal(m, s, validate_args=False) if normal else self.prior for m, s in zip(mean, sd, strict=True)
         ]
         rows = zip(labels, priors, start.tolist(), scale.tolist(), strict=True)
         outer = [Outer.of(label, prior, Link("identity", at, unit), at) for label, prior, at, unit in rows]
@@ -83,9 +76,7 @@ class Constant(Effect):
     """One unknown number: an intercept, or a factor on another term."""
 
     def bind(self, table: Table, usage: Usage) -> Effects:
-        return self._effects(
-            usage, [usage.name], lambda rows: np.ones((len(rows), 1)), 1.0, not usage.has_level
-        )
+        return self._effects(usage, [usage.name], lambda rows: np.ones((len(rows), 1)), 1.0, not usage.has_level)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -107,9 +98,7 @@ class Linear(Effect):
         sizes = x.std(0) if usage.has_level else np.sqrt((x * x).mean(0))
         flat = sizes <= 1e-12 * np.abs(x).max(0)
         if flat.any() and self.prior is None:
-            raise InputError(
-                f"Column {names[flat.argmax()]!r} never varies, so it has no slope. Leave it out."
-            )
+            raise InputError(f"Column {names[flat.argmax()]!r} never varies, so it has no slope. Leave it out.")
         labels = [usage.name] if len(names) == 1 else [f"{usage.name}[{name}]" for name in names]
         effects = self._effects(usage, labels, functions, np.where(flat, 1, sizes), level=False)
         if usage.centred_by is None or effects.constrained:
@@ -135,9 +124,7 @@ class Categorical(Effect):
 
         def functions(rows: Table) -> Any:
             index = levels.get_indexer(rows.labels(self.column))
-            rows.refuse(
-                index < 0, self.column, "has a level that the fit has not seen (sg.IID allows new ones)"
-            )
+            rows.refuse(index < 0, self.column, "has a level that the fit has not seen (sg.IID allows new ones)")
             return indicators(index, len(levels))[:, first:]
 
         labels = [f"{usage.name}[{level}]" for level in levels[first:]]

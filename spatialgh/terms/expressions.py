@@ -131,9 +131,7 @@ class Term(Expression):
 def expression(value: Any) -> Expression:
     if isinstance(value, Expression):
         return value
-    if isinstance(value, numbers.Real) or (
-        getattr(value, "shape", None) == () and not isinstance(value, str)
-    ):
+    if isinstance(value, numbers.Real) or (getattr(value, "shape", None) == () and not isinstance(value, str)):
         return Number(float(value))
     if isinstance(value, str):
         raise InputError(f"Write sg.Column({value!r}) to use a column as it is, or sg.Linear({value!r}).")

@@ -51,9 +51,7 @@ def family_class(family: Any, given: Iterable[str]) -> type[dist.Distribution]:
     if not isinstance(family, dist.Distribution) and family in _BY_PARAMETER:
         return _BY_PARAMETER[family]["probs" in given]
     if not (isinstance(family, type) and issubclass(family, dist.Distribution)):
-        raise InputError(
-            f"A family is a NumPyro distribution class, such as dist.Normal without brackets: {family!r}"
-        )
+        raise InputError(f"A family is a NumPyro distribution class, such as dist.Normal without brackets: {family!r}")
     return family
 
 
@@ -61,9 +59,7 @@ def parameter_names(family: type[dist.Distribution]) -> list[str]:
     """The family's parameters, its location first."""
     names = [name for name in inspect.signature(family.__init__).parameters if name in family.arg_constraints]
     if not names or any(getattr(family.arg_constraints[name], "event_dim", 0) for name in names):
-        raise InputError(
-            f"{family.__name__} is not a family of single numbers with single-number parameters."
-        )
+        raise InputError(f"{family.__name__} is not a family of single numbers with single-number parameters.")
     return sorted(names, key=lambda name: LOCATIONS.index(name) if name in LOCATIONS else len(LOCATIONS))
 
 
@@ -107,14 +103,9 @@ def _searched(
         return jnp.nan_to_num(distribution.log_prob(y[rows]), nan=-1e30, neginf=-1e30).sum()
 
     scores: Callable[[np.ndarray], Any] = jax.jit(jax.vmap(score))
-    steps, raw = (
-        np.concatenate([[0], np.outer([-1, 1], 2.0 ** np.arange(-4, 4)).ravel()]),
-        np.zeros(len(names)),
-    )
+    steps, raw = (np.concatenate([[0], np.outer([-1, 1], 2.0 ** np.arange(-4, 4)).ravel()]), np.zeros(len(names)))
     for index in list(range(len(names))) * 8:
         unit = np.abs(y).mean() if links[index].name == "identity" else 1.0
         trials = raw + np.outer(steps * unit, np.eye(len(names))[index])
         raw = trials[np.argmax(scores(trials))]
-    return {
-        name: float(link.value(value)) for name, link, value in zip(names, links, raw.tolist(), strict=True)
-    }
+    return {name: float(link.value(value)) for name, link, value in zip(names, links, raw.tolist(), strict=True)}

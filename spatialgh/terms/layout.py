@@ -29,9 +29,7 @@ class Layout:
     def blocks(self) -> dict[str, Block]:
         """The parts of the latent vector. A model without any gets one idle value."""
         blocks = {
-            key: term
-            if isinstance(term, Block)
-            else Block(term.name, (Basis(term.functions, len(term.labels)),))
+            key: term if isinstance(term, Block) else Block(term.name, (Basis(term.functions, len(term.labels)),))
             for key, term in self.bound.items()
             if isinstance(term, Block) or not term.outer
         }
@@ -97,9 +95,7 @@ class Layout:
 
     def lookup(self, term: Term) -> Block | Effects:
         if term.key not in self.bound:
-            raise InputError(
-                f"{term!r} is not a term of this model. Use the object that the model was built with."
-            )
+            raise InputError(f"{term!r} is not a term of this model. Use the object that the model was built with.")
         return self.bound[term.key]
 
     def on_meshes(self, meshes: dict[str, Mesh]) -> "Layout":

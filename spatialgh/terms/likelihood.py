@@ -39,18 +39,14 @@ class Form:
         return None if self.trees[0][1] in leaves_of(self.trees[1]) else self.trees[0][1]
 
     def distribution(self, leaves: Any, known: Any) -> dist.Distribution:
-        parameters = {
-            name: evaluate(tree, leaves, known) for name, tree in zip(self.names, self.trees, strict=True)
-        }
+        parameters = {name: evaluate(tree, leaves, known) for name, tree in zip(self.names, self.trees, strict=True)}
         return self.family(**parameters, validate_args=False)
 
 
 def coarsening(observed: Observed, table: Table) -> tuple[np.ndarray, ...]:
     """Each row's rounding step, and its lower and upper censoring limits."""
     defaults = {"rounding": 0.0, "lower": -np.inf, "upper": np.inf}
-    step, lower, upper = (
-        known_values(observed.settings.get(n, Number(v)), table) for n, v in defaults.items()
-    )
+    step, lower, upper = (known_values(observed.settings.get(n, Number(v)), table) for n, v in defaults.items())
     if np.any(step < 0) or np.any(lower >= upper):
         raise InputError("rounding cannot be negative, and lower must lie below upper.")
     return step, lower, upper
@@ -62,10 +58,7 @@ def recorded(observed: Observed, table: Table, y: np.ndarray) -> dict[str, np.nd
         return {"y": y}
     step, lower, upper = coarsening(observed, table)
     middle = np.clip(y, lower, upper)
-    low, high = (
-        np.where(y <= lower, -np.inf, middle - step / 2),
-        np.where(y >= upper, np.inf, middle + step / 2),
-    )
+    low, high = (np.where(y <= lower, -np.inf, middle - step / 2), np.where(y >= upper, np.inf, middle + step / 2))
     return {"y": y, "low": low, "high": high}
 
 
@@ -81,9 +74,7 @@ def log_density(distribution: dist.Distribution, record: dict[str, Any]) -> jax.
         return distribution.log_prob(record["y"])
     exact = record["low"] == record["high"]
     # Each branch is given a harmless argument where the other counts, which keeps NaN out of derivatives.
-    point = distribution.log_prob(
-        jnp.where(exact, record["y"], jax.lax.stop_gradient(distribution.icdf(0.5)))
-    )
+    point = distribution.log_prob(jnp.where(exact, record["y"], jax.lax.stop_gradient(distribution.icdf(0.5))))
     low, high = jnp.where(exact, -jnp.inf, record["low"]), jnp.where(exact, jnp.inf, record["high"])
     return jnp.where(exact, point, log_prob_between(distribution, low, high))
 
@@ -107,7 +98,7 @@ class Likelihood:
                 f"{name}: the mesh does not cover {table.name_rows(predictors.outside)}. "
                 "Build it with sg.Mesh.around(data), and check its coords."
             )
-        broken = ~np.isfinite([*(m.sum(1) for m in predictors.matrices), *predictors.known]).all(0)
+        broken: Any = ~np.isfinite([*(m.sum(1) for m in predictors.matrices), *predictors.known]).all(0)
         if broken.any():
             raise InputError(
                 f"{name}: an expression in the columns {observed.columns()} is not finite in "
@@ -145,7 +136,7 @@ class Likelihood:
 
 
 class Derivatives(NamedTuple):
-    """The log likelihood, its (leaves, rows) gradient, and that gradient's (K, leaves, rows) slopes in the inner leaves."""
+    """The log likelihood, its (leaves, rows) gradient, and the gradient's (K, leaves, rows) inner slopes."""
 
     value: float
     gradient: np.ndarray
@@ -186,5 +177,7 @@ def _derivatives(
         return *first, hessian, third
 
     columns = np.eye(len(leaves))[list(inner)], covariances
-    values, gradients, hessian, third = jax.lax.scan(lambda _, x: (None, column(x)), None, columns, unroll=len(inner) == 1)[1]
+    values, gradients, hessian, third = jax.lax.scan(
+        lambda _, x: (None, column(x)), None, columns, unroll=len(inner) == 1
+    )[1]
     return values[0], gradients[0], hessian, third

@@ -70,20 +70,12 @@ class Observed:
         self.parameters: dict[str, Expression] = {}
         for name in names:
             self.parameters[name] = self._expression(name, parameters.get(name))
-        settings = {
-            "exposure": exposure,
-            "weights": weights,
-            "rounding": rounding,
-            "lower": lower,
-            "upper": upper,
-        }
+        settings = {"exposure": exposure, "weights": weights, "rounding": rounding, "lower": lower, "upper": upper}
         self.settings = {name: _known(name, value) for name, value in settings.items() if value is not None}
         if self.coarse and not has_intervals(self.family):
             raise InputError(f"Rounding and censoring work with {listed(INTERVAL_FAMILIES, 9)} only.")
         if "exposure" in self.settings and self.link(self.location) != Link("log"):
-            raise InputError(
-                f"Exposure multiplies a location with a log link, which {self.location} has not."
-            )
+            raise InputError(f"Exposure multiplies a location with a log link, which {self.location} has not.")
 
     def _expression(self, name: str, given: Any) -> Expression:
         if isinstance(given, dist.Distribution):
@@ -157,9 +149,7 @@ class PointProcess(Observed):
         if isinstance(over, shapely.Geometry):
             fields = [term for term in self.parameters["intensity"].terms() if isinstance(term, Matern)]
             if not fields:
-                raise InputError(
-                    "Without a field there is no mesh. Give over=mesh.integration_points(polygon)."
-                )
+                raise InputError("Without a field there is no mesh. Give over=mesh.integration_points(polygon).")
             over = max((field.mesh for field in fields), key=len).integration_points(over)
         try:
             domain = Table.of(over, [*self.columns(), "area"])

@@ -38,8 +38,7 @@ class PriorStructure:
             sd = layout.value(block.sd, raw)
             values[positions] = _outer_product([axis.values for axis in axes])[lower] / sd**2
             log_determinant += block.size * (
-                sum(p.log_determinant / axis.size for p, axis in zip(axes, block.axes, strict=True))
-                - 2 * np.log(sd)
+                sum(p.log_determinant / axis.size for p, axis in zip(axes, block.axes, strict=True)) - 2 * np.log(sd)
             )
             parts.append(axes)
         return Prior(self, raw, values, log_determinant, parts)
@@ -68,13 +67,9 @@ class Prior:
                 if isinstance(axis.parameter, Outer):
                     slope = _outer_product([p.values_slope if p is part else p.values for p in parts])[lower]
                     copies = block.size / axis.size
-                    by_value[axis.parameter] = (
-                        weights @ slope / sd**2 + copies * part.log_determinant_slope / 2
-                    )
+                    by_value[axis.parameter] = weights @ slope / sd**2 + copies * part.log_determinant_slope / 2
         pairs = zip(layout.outer, self.raw.tolist(), strict=True)
-        return np.array(
-            [by_value.get(parameter, 0.0) * parameter.link.slope(raw) for parameter, raw in pairs]
-        )
+        return np.array([by_value.get(parameter, 0.0) * parameter.link.slope(raw) for parameter, raw in pairs])
 
 
 def _outer_product(factors: list) -> np.ndarray:

@@ -134,16 +134,12 @@ class _Builder:
         known = [isinstance(part, np.ndarray) for part in parts]
         if not any(isinstance(part, tuple) for part in parts):
             if name == "add":
-                left, right = (
-                    self.layout.constants(p) if k else p for p, k in zip(parts, known, strict=True)
-                )
+                left, right = (self.layout.constants(p) if k else p for p, k in zip(parts, known, strict=True))
                 return left + right
             if (name == "multiply" and any(known)) or (name == "divide" and known[1]):
                 factor, matrix = parts if known[0] else parts[::-1]
                 with np.errstate(divide="ignore"):
-                    return sparse.csr_array(
-                        sparse.diags_array(factor if name == "multiply" else 1 / factor) @ matrix
-                    )
+                    return sparse.csr_array(sparse.diags_array(factor if name == "multiply" else 1 / factor) @ matrix)
         return (name, *map(self.tree, parts))
 
     def term(self, term: Term) -> Any:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import numpy as np
@@ -28,9 +28,7 @@ def sd_prior(above: float, probability: float = 0.05) -> dist.Distribution:
 
 def _surprise(limit: float, probability: float) -> float:
     if not (0 < limit < math.inf and 0 < probability < 1):
-        raise InputError(
-            f"A prior needs a positive limit and a probability in (0, 1), not {limit}, {probability}."
-        )
+        raise InputError(f"A prior needs a positive limit and a probability in (0, 1), not {limit}, {probability}.")
     return -math.log(probability)
 
 
@@ -41,7 +39,7 @@ class OnLink:
     prior: dist.Distribution
 
 
-Setting = float | dist.Distribution | OnLink | None
+Setting: TypeAlias = float | dist.Distribution | OnLink | None
 """A fixed value, a prior, or None for the default prior."""
 
 
@@ -82,7 +80,7 @@ def outer_or_fixed(
 ) -> Outer | float:
     if setting is None or isinstance(setting, dist.Distribution | OnLink):
         return Outer.of(name, default if setting is None else setting, link, start)
-    if not isinstance(setting, int | float | np.number) or not np.isfinite(link.raw(setting)):
+    if not isinstance(setting, int | float | np.number) or not np.isfinite(link.raw(float(setting))):
         raise InputError(f"{name} cannot be fixed at {setting!r}: give a value that it may take, or a prior.")
     return float(setting)
 

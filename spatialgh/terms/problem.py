@@ -60,12 +60,7 @@ class Problem:
 
     @classmethod
     def _laid_out(
-        cls,
-        model: Mapping[str, Observed],
-        table: Table,
-        tables: Mapping[str, Table],
-        layout: Layout,
-        engine: str,
+        cls, model: Mapping[str, Observed], table: Table, tables: Mapping[str, Table], layout: Layout, engine: str
     ) -> "Problem":
         require_memory(layout, expected_entries(layout))
         likelihoods = [Likelihood.of(name, model[name], layout, rows) for name, rows in tables.items()]
@@ -80,9 +75,7 @@ class Problem:
 
     def with_values(self, table: Table) -> "Problem":
         """The same rows with other responses and known values. The design and its analysis are shared."""
-        likelihoods = [
-            Likelihood.of(name, observed, self.layout, table) for name, observed in self.model.items()
-        ]
+        likelihoods = [Likelihood.of(name, observed, self.layout, table) for name, observed in self.model.items()]
         problem = replace(self, table=table, likelihoods=likelihoods)
         vars(problem).update(structure=self.structure, cholesky=self.cholesky, designs=self.designs)
         return problem

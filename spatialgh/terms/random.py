@@ -119,9 +119,7 @@ class Harmonics(Random):
         if not 1 <= self.order <= 50 or not self.period > 0:
             raise InputError(f"{name} needs an order from 1 to 50 and a positive period.")
         if self.period == DAYS_PER_YEAR and np.ptp(table.numbers(self.column)) < 13:
-            raise InputError(
-                f"Column {self.column!r} does not look like days. Give its period, such as period=12."
-            )
+            raise InputError(f"Column {self.column!r} does not look like days. Give its period, such as period=12.")
         first = 0 if with_level else 1
         sd = np.repeat(1 / np.maximum(np.arange(self.order + 1), 1), 2)[1:]
         sd /= np.sqrt((sd[2 * first :: 2] ** 2).sum())

@@ -52,9 +52,7 @@ def compare(size, kind):
         tensors = [torch.from_numpy(array) for array in (y, *parameters)]
         peers["PyTorch"] = lambda: bisection(torch, *tensors)
     own, own_poq, *others = best_times(tukey, poq, *peers.values())
-    ratios = ", ".join(
-        f"{name} {t * 1e3:.3f} ms ({t / own:.1f}x)" for name, t in zip(peers, others, strict=True)
-    )
+    ratios = ", ".join(f"{name} {t * 1e3:.3f} ms ({t / own:.1f}x)" for name, t in zip(peers, others, strict=True))
     print(f"{size:>9,} {kind.__name__}: g-and-h {own * 1e3:.3f} ms, POQ {own_poq / own:.2f}x that; {ratios}")
 
 

@@ -12,9 +12,7 @@ PROBABILITIES = [0.05, 0.5, 0.95]
 def monthly_quantiles(values):
     """(probabilities, months, stations), from a DataArray on (station, time)."""
     months = values["time"].dt.month.to_numpy()
-    return np.stack(
-        [np.nanquantile(values.to_numpy()[:, months == m], PROBABILITIES, axis=1) for m in range(1, 13)], 1
-    )
+    return np.stack([np.nanquantile(values.to_numpy()[:, months == m], PROBABILITIES, axis=1) for m in range(1, 13)], 1)
 
 
 class Kriging:
@@ -44,17 +42,11 @@ class Kriging:
             return len(values) * determinants + (len(rows) - 2) * np.log(squares).sum()
 
         return optimize.minimize(
-            loss,
-            [6.0, 0.0],
-            method="Nelder-Mead",
-            bounds=[(3, 9), (-6, 5)],
-            options={"xatol": 0.02, "fatol": 0.02},
+            loss, [6.0, 0.0], method="Nelder-Mead", bounds=[(3, 9), (-6, 5)], options={"xatol": 0.02, "fatol": 0.02}
         ).x
 
     def predict(self, values, raw, rows, held):
         covariance = self.covariance(raw)
-        system = np.block(
-            [[covariance[np.ix_(rows, rows)], self.drift[rows]], [self.drift[rows].T, np.zeros((2, 2))]]
-        )
+        system = np.block([[covariance[np.ix_(rows, rows)], self.drift[rows]], [self.drift[rows].T, np.zeros((2, 2))]])
         weights = np.linalg.solve(system, np.vstack([covariance[np.ix_(rows, held)], self.drift[held].T]))
         return values[:, rows] @ weights[:-2]

@@ -20,7 +20,8 @@ import spatialgh as sg
 MGCV = """
 suppressMessages(library(mgcv)); d <- read.csv(commandArgs(TRUE)[1]); new <- read.csv(commandArgs(TRUE)[2])
 seconds <- system.time({
-  p <- predict(gam(list(y ~ s(x1, x2), ~ s(x1, x2), ~ s(x1, x2), ~ 1), family = shash, data = d), new, type = "response")
+  fit <- gam(list(y ~ s(x1, x2), ~ s(x1, x2), ~ s(x1, x2), ~ 1), family = shash, data = d)
+  p <- predict(fit, new, type = "response")
 })[["elapsed"]]
 delta <- exp(p[, 4]); z <- (new$y - p[, 1]) / (exp(p[, 2]) * delta); w <- delta * asinh(z) - p[, 3]
 score <- mean(p[, 2] + log(2 * pi * (1 + z^2)) / 2 - log(cosh(w)) + sinh(w)^2 / 2)
@@ -39,9 +40,7 @@ def ours(case, folder, train, test):
         surfaces = {name: sg.Constant() + sg.Matern(mesh) for name in ("loc", "scale", "g")}
         model = sg.Model(y=sg.Observed(sg.TukeyGH, **surfaces))
         return lambda: f"log score {-model.fit(train, method).predict(test)['y'].log_prob(test['y']).mean():.4f}"
-    model, eta = inla_model(
-        case, sg.Mesh.around(train, COORDS) if case == "default_mesh" else given_mesh(folder)
-    )
+    model, eta = inla_model(case, sg.Mesh.around(train, COORDS) if case == "default_mesh" else given_mesh(folder))
 
     def run():
         predicted = model.fit(train).evaluate(eta, test)
@@ -69,9 +68,8 @@ def one_run(reference, case, tool):
     run = {"ours": ours, "gpboost": gpboost}[tool](case, folder, read(folder, "train"), read(folder, "test"))
     start = time.perf_counter()
     accuracy = run()
-    print(
-        f"{time.perf_counter() - start:.2f} s, {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB, {accuracy}"
-    )
+    seconds, memory = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    print(f"{seconds:.2f} s, {memory:.2f} GB, {accuracy}")
 
 
 def main(reference, cases):

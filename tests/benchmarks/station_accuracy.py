@@ -28,6 +28,8 @@ def left_out(data, source="rockies", folds=FOLDS):
     means = daily.groupby("time.month").mean().transpose("month", "station").to_numpy()
     off = np.abs(fit.climatology()["mean_mean"].to_numpy() - means).max(0)[long] > 0.5
     print(f"Fitted long stations with a month's mean over 0.5 degC off: {off.sum()} of {len(long)}")
+    whole = places["coverage"].to_numpy()[long] > 0.9
+    print(f"Of those with 90% of the period's days: {off[whole].sum()} of {whole.sum()}")
     truth, kriging = monthly_quantiles(daily), Kriging(places)
     ours, sds, baseline = np.full((3, *truth.shape), np.nan)
     for held in np.array_split(np.random.default_rng(0).permutation(long), folds):
@@ -50,9 +52,7 @@ def norway(data):
     ours = rows.assign(season=season).groupby(["station_id", "season"])["crps"].mean()
     published = pd.read_csv(data / "norway" / "published_fits.csv", dtype={"id": str})
     both = published.join(ours.rename("ours"), on=["id", "season"], how="inner")
-    print(
-        f"{len(fit.stations)} of {stations.sizes['station']} fitted; CRPS at {both['id'].nunique()} shared stations:"
-    )
+    print(f"{len(fit.stations)} of {stations.sizes['station']} fitted; CRPS at {both['id'].nunique()} shared stations:")
     print(both.groupby("season")[["ours", "crps"]].mean().rename(columns={"crps": "published"}).round(3))
 
     whole, scores = fit.climatology(), []
@@ -61,11 +61,9 @@ def norway(data):
         cut = stations.copy(deep=True)
         cut["tmax"][station, ~cut["time"].dt.year.isin(range(first, first + 3))] = np.nan
         short = sg.fit_stations(cut).climatology()
-        scores.append(
-            ((short["quantile_mean"] - whole["quantile_mean"]) / short["quantile_sd"])[..., station]
-        )
-    inside = (np.abs(scores) < 1.645).mean()
-    print(f"Six stations cut to three years: {inside:.0%} of monthly quantiles stay in their 90% intervals")
+        scores.append(((short["quantile_mean"] - whole["quantile_mean"]) / short["quantile_sd"])[..., station])
+    inside = {f"{level}%": (np.abs(scores) < z).mean().round(2) for level, z in {90: 1.645, 99: 2.576}.items()}
+    print("Six stations cut to three years: the share of monthly quantiles that stay in their intervals", inside)
 
 
 def held_out_years(data):
@@ -87,10 +85,7 @@ def one_bad_value(data):
     stations = sg.read_stations(data / "rockies", years="1981-2010")
     levels, rng = [0.01, 0.05, 0.5, 0.95, 0.99], np.random.default_rng(0)
     fit = sg.fit_stations(stations)
-    before, long = (
-        fit.climatology(quantiles=levels)["quantile_mean"],
-        (fit.stations["coverage"] > 0.9).to_numpy(),
-    )
+    before, long = (fit.climatology(quantiles=levels)["quantile_mean"], (fit.stations["coverage"] > 0.9).to_numpy())
     for size in (0.0, 28.0, 33.0, 45.0):
         spoilt = stations.copy(deep=True)
         for high, low in zip(spoilt["tmax"].to_numpy(), spoilt["tmin"].to_numpy(), strict=True):
@@ -98,9 +93,7 @@ def one_bad_value(data):
             high[day] = low[day] + size
         after = sg.fit_stations(spoilt).climatology(quantiles=levels)["quantile_mean"]
         moves = np.abs(after - before).max(["probability", "month"]).to_numpy()[long]
-        print(
-            f"A range of {size:g}: largest move, median {np.median(moves):.3f}, 95% {np.quantile(moves, 0.95):.3f}, worst {moves.max():.3f}"
-        )
+        print(f"A range of {size:g}: median, 90% and largest move", np.quantile(moves, [0.5, 0.9, 1]).round(3))
 
 
 def simulated(data, networks=8):
@@ -115,23 +108,13 @@ def simulated(data, networks=8):
                 own = result.sel(variable=variable)
                 climate = world.climate(variable, table, (np.cumsum(MONTH_DAYS) - MONTH_DAYS / 2) / 365.2425)
                 found = {
-                    "quantiles": (
-                        own["quantile_mean"] - true_quantiles(world, variable, table),
-                        own["quantile_sd"],
-                    )
+                    "quantiles": (own["quantile_mean"] - true_quantiles(world, variable, table), own["quantile_sd"])
                 }
                 for name in climate.arg_constraints:
                     part = own.sel(parameter=name)
-                    found[name] = (
-                        part["parameter_mean"] - np.asarray(getattr(climate, name)).T,
-                        part["parameter_sd"],
-                    )
+                    found[name] = (part["parameter_mean"] - np.asarray(getattr(climate, name)).T, part["parameter_sd"])
                 for name, (error, sd) in found.items():
-                    figures = (
-                        float(error.mean()),
-                        float((error**2).mean()),
-                        float((abs(error) < 1.645 * sd).mean()),
-                    )
+                    figures = (float(error.mean()), float((error**2).mean()), float((abs(error) < 1.645 * sd).mean()))
                     rows.append((variable, name, where, *figures))
     table = pd.DataFrame(rows, columns=["variable", "of", "at", "bias", "rmse", "90% coverage"])
     table = table.groupby(["variable", "of", "at"], sort=False).mean()

@@ -18,16 +18,10 @@ def sites(places):
 def test_a_month_and_a_year_are_mixtures_of_their_days(station_fit, sites):
     levels = (np.arange(200) + 0.5) / 200
     days = station_fit.climatology(sites[:1], levels, by="day")["quantile_mean"].sel(variable="mean", site=0)
-    for by, span, index in (
-        ("month", range(91, 121), 3),
-        ("season", range(152, 244), 2),
-        ("year", range(1, 366), 0),
-    ):
+    for by, span, index in (("month", range(91, 121), 3), ("season", range(152, 244), 2), ("year", range(1, 366), 0)):
         result = station_fit.climatology(sites[:1], by=by).sel(variable="mean", site=0)
         pooled = days.sel(dayofyear=list(span)).to_numpy()
-        np.testing.assert_allclose(
-            result["quantile_mean"][:, index], np.quantile(pooled, [0.05, 0.5, 0.95]), atol=0.08
-        )
+        np.testing.assert_allclose(result["quantile_mean"][:, index], np.quantile(pooled, [0.05, 0.5, 0.95]), atol=0.08)
         assert result["mean_mean"][index] == pytest.approx(pooled.mean(), abs=0.05)
 
 
@@ -45,8 +39,7 @@ def test_draws_have_the_stated_moments_and_are_coherent(station_fit, sites, targ
 
 def test_a_fitted_station_is_better_known_than_a_new_one(station_fit, sites):
     station, area = (
-        station_fit.climatology(sites, target=t)["mean_sd"].mean(["variable", "month"])
-        for t in ("station", "area")
+        station_fit.climatology(sites, target=t)["mean_sd"].mean(["variable", "month"]) for t in ("station", "area")
     )
     assert station[0] < 0.7 * station[1]
     assert area[0] == area[1] < station[1]
@@ -56,23 +49,17 @@ def test_thresholds_follow_the_rounding(stations):
     fit = sg.fit_stations(stations.isel(station=slice(4)), "tmin")
     result, values = fit.climatology(below=0, above=0, by="year").squeeze(), stations["tmin"][:4]
     for side, beyond in (("below", values < 0), ("above", values > 0)):
-        np.testing.assert_allclose(
-            result[f"{side}_mean"], beyond.where(values.notnull()).mean("time"), atol=0.015
-        )
+        np.testing.assert_allclose(result[f"{side}_mean"], beyond.where(values.notnull()).mean("time"), atol=0.015)
     exactly = 1 - result["below_mean"] - result["above_mean"]
     assert exactly.mean() == pytest.approx((values == 0).sum() / values.count(), rel=0.15)
     months = fit.climatology(below=0)["below_mean"].squeeze()
-    np.testing.assert_allclose(
-        MONTH_DAYS @ months.to_numpy() / MONTH_DAYS.sum(), result["below_mean"], atol=1e-4
-    )
+    np.testing.assert_allclose(MONTH_DAYS @ months.to_numpy() / MONTH_DAYS.sum(), result["below_mean"], atol=1e-4)
 
 
 def test_a_shares_sd_agrees_with_draws(station_fit, sites):
     levels = (np.arange(40) + 0.5) / 40
     result = (
-        station_fit.climatology(sites[1:2], levels, above=15, draws=400, target="area")
-        .sel(variable="range")
-        .squeeze()
+        station_fit.climatology(sites[1:2], levels, above=15, draws=400, target="area").sel(variable="range").squeeze()
     )
     shares = (result["quantile_draws"] > 15).mean("probability")
     np.testing.assert_allclose(
@@ -81,9 +68,7 @@ def test_a_shares_sd_agrees_with_draws(station_fit, sites):
 
 
 def test_a_range_is_never_negative(station_fit, sites):
-    result = station_fit.climatology(sites.assign(elevation=8000), [1e-4], draws=50, below=0).sel(
-        variable="range"
-    )
+    result = station_fit.climatology(sites.assign(elevation=8000), [1e-4], draws=50, below=0).sel(variable="range")
     assert min(result["quantile_mean"].min(), result["quantile_draws"].min()) == 0
     assert (result["below_mean"] == 0).all()
 
@@ -92,17 +77,11 @@ def test_grids_are_masked_marked_and_streamed(station_fit, tmp_path, monkeypatch
     heights = np.full((3, 5), 1300.0)
     heights[0, 0], heights[1, 1] = np.nan, 4000
     grid = xr.Dataset(
-        {"elevation": (("lat", "lon"), heights)},
-        {"lat": [39, 39.5, 40], "lon": [-105, -104.5, -104, -103, -90]},
+        {"elevation": (("lat", "lon"), heights)}, {"lat": [39, 39.5, 40], "lon": [-105, -104.5, -104, -103, -90]}
     )
     whole = station_fit.climatology(grid, parameters=True)
     assert whole["quantile_mean"].dims == ("variable", "probability", "month", "lat", "lon")
-    assert np.argwhere(whole["quantile_sd"][0, 0, 0].isnull().to_numpy()).tolist() == [
-        [0, 0],
-        [0, 4],
-        [1, 4],
-        [2, 4],
-    ]
+    assert np.argwhere(whole["quantile_sd"][0, 0, 0].isnull().to_numpy()).tolist() == [[0, 0], [0, 4], [1, 4], [2, 4]]
     assert np.argwhere(whole["extrapolated"].to_numpy()).tolist() == [[1, 1]]
     monkeypatch.setattr(climatology, "SLAB", 100)
     with station_fit.climatology(grid.transpose(), parameters=True, out=tmp_path / "out.nc") as streamed:

@@ -19,12 +19,7 @@ from spatialgh.climate.places import read_places, sampled
 def test_sites_as_people_save_them(text, tmp_path):
     (tmp_path / "sites.csv").write_bytes(text.encode())
     places = read_places(tmp_path / "sites.csv", ["elevation"])
-    assert [places[name].item() for name in ("station_id", "lon", "lat", "elevation")] == [
-        "007",
-        -105.25,
-        39.5,
-        1524,
-    ]
+    assert [places[name].item() for name in ("station_id", "lon", "lat", "elevation")] == ["007", -105.25, 39.5, 1524]
 
 
 @pytest.mark.parametrize(

@@ -16,9 +16,7 @@ from spatialgh.climate.seasons import PENTADS, pentad_numbers
 def test_the_first_parameters_are_the_median_and_the_spread(family, rng, float64):
     links = rng.normal(0, 0.3, (5, 50))
     low, median, high = Marginal(family, False).distribution(links).icdf(np.array([[0.05], [0.5], [0.95]]))
-    np.testing.assert_allclose(
-        [median, (high - low) / 2 / TAIL_SCORE], [links[0], np.exp(links[1])], atol=1e-10
-    )
+    np.testing.assert_allclose([median, (high - low) / 2 / TAIL_SCORE], [links[0], np.exp(links[1])], atol=1e-10)
 
 
 def test_rounding_is_found_year_by_year(stations, rng):
@@ -37,9 +35,7 @@ def test_rounding_is_found_year_by_year(stations, rng):
 def test_a_cut_tells_on_which_side_the_recorded_value_lies(true, tenths, above):
     recorded, cut = round(round(true * 1.8) / 1.8, 1), lattice_cut(tenths / 10, np.array(5 / 9), above)
     if abs(true - cut) > 1e-9:
-        assert (recorded > tenths / 10 if above else recorded < tenths / 10) == (
-            true > cut if above else true < cut
-        )
+        assert (recorded > tenths / 10 if above else recorded < tenths / 10) == (true > cut if above else true < cut)
 
 
 def test_pair_sums_equal_a_sum_over_days(rng):
@@ -71,8 +67,6 @@ def test_the_coupled_mean_equals_a_dense_solve(station_fit):
     for index, values in enumerate(surfaces._priors):
         smooth = design @ problem.cholesky.factor(values).solve(design.T)
         prior[:, index, :, index] = smooth + surfaces.hyperparameters[index, 2] ** 2 * np.eye(stations)
-    mean = np.linalg.solve(
-        np.linalg.inv(prior.reshape(pull.size, -1)) + linalg.block_diag(*precision), pull.ravel()
-    )
+    mean = np.linalg.solve(np.linalg.inv(prior.reshape(pull.size, -1)) + linalg.block_diag(*precision), pull.ravel())
     expected = surfaces.rotation.centre + mean.reshape(pull.shape) @ surfaces.rotation.matrix.T
     np.testing.assert_allclose(surfaces.at(surfaces.network.stations, True).mean, expected, atol=1e-4)

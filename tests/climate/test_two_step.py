@@ -21,17 +21,14 @@ def test_the_truth_is_recovered_and_covered(station_fit, world, places, variable
 
 def test_the_fit_states_what_it_used(station_fit):
     assert all(
-        text in repr(station_fit)
-        for text in ("2001-2012", "(max + min)/2", "25 stations", "covers 9", "Simulated")
+        text in repr(station_fit) for text in ("2001-2012", "(max + min)/2", "25 stations", "covers 9", "Simulated")
     )
 
 
 def test_a_measured_mean_is_not_mixed_with_the_midrange(stations):
     few = stations.isel(station=slice(3))
     few = few.assign(tmean=((few["tmax"] + few["tmin"]) / 2 - 1).where(few["time"].dt.year > 2003))
-    fits = [
-        sg.fit_stations(few, "mean", marginal="normal", daily_mean=choice) for choice in (None, "measured")
-    ]
+    fits = [sg.fit_stations(few, "mean", marginal="normal", daily_mean=choice) for choice in (None, "measured")]
     assert ["max + min" in repr(fits[0]), "as measured" in repr(fits[1])] == [True, True]
     means = [float(fit.climatology()["mean_mean"].mean()) for fit in fits]
     assert means[0] - means[1] == pytest.approx(1, abs=0.2)
@@ -42,9 +39,7 @@ def test_a_short_record_is_tied_to_the_period(stations):
     spring = (warm["time"].dt.year >= 2010) & warm["time"].dt.month.isin([4, 5, 6])
     warm["tmax"] = warm["tmax"] + 4 * spring
     cut = warm.assign(tmax=warm["tmax"].where((warm["time"].dt.year >= 2010) | (warm["station"] != 0)))
-    whole, short = (
-        sg.fit_stations(data, "tmax", marginal="normal").climatology()["mean_mean"] for data in (warm, cut)
-    )
+    whole, short = (sg.fit_stations(data, "tmax", marginal="normal").climatology()["mean_mean"] for data in (warm, cut))
     raw = cut["tmax"][0].groupby("time.month").mean() - whole[:, 0]
     assert abs(short - whole).sel(month=5, site=0) < 0.4 * raw.sel(month=5)
 
@@ -60,16 +55,12 @@ def test_odd_stations_are_used_or_named(stations, world, places):
         fit = sg.fit_stations(data)
     reasons = [fit.skipped.get(name, "") for name in places["station_id"][:7]]
     assert all(
-        w in r
-        for w, r in zip(
-            ["", "under 30", "the same", "elevation", "", "coordinates", ""], reasons, strict=True
-        )
+        w in r for w, r in zip(["", "under 30", "the same", "elevation", "", "coordinates", ""], reasons, strict=True)
     )
     assert len(fit.skipped) == 4
     one_summer = fit.climatology(places[:1])
     assert (
-        abs(one_summer["quantile_mean"] - true_quantiles(world, "range", places[:1]))
-        < 3.5 * one_summer["quantile_sd"]
+        abs(one_summer["quantile_mean"] - true_quantiles(world, "range", places[:1])) < 3.5 * one_summer["quantile_sd"]
     ).all()
 
 
@@ -79,9 +70,7 @@ def test_a_lone_station_without_elevation(stations, marginal):
     with pytest.raises(sg.InputError, match=r"lack of elevation.*--covariates none"):
         sg.fit_stations(lone)
     result = sg.fit_stations(lone, "tmin", marginal=marginal, covariates=[]).climatology()
-    np.testing.assert_allclose(
-        result["mean_mean"][:, 0], lone["tmin"][0].groupby("time.month").mean(), atol=0.7
-    )
+    np.testing.assert_allclose(result["mean_mean"][:, 0], lone["tmin"][0].groupby("time.month").mean(), atol=0.7)
 
 
 def test_an_unconverged_station_does_not_pass(stations, monkeypatch):
@@ -95,24 +84,16 @@ def test_a_gross_error_moves_no_quantile(world, places):
     spoilt = data.copy(deep=True)
     day = int(np.flatnonzero(data["tmax"][0].notnull())[5000])
     spoilt["tmax"][0, day] = spoilt["tmin"][0, day] + 33
-    before, after = (
-        sg.fit_stations(d).climatology(quantiles=levels)["quantile_mean"] for d in (data, spoilt)
-    )
+    before, after = (sg.fit_stations(d).climatology(quantiles=levels)["quantile_mean"] for d in (data, spoilt))
     assert abs(after - before).max() < 0.05
 
 
 def test_a_covariate_from_a_grid(stations, world):
     grid = world.grid(0.05)
     grid["coast"] = np.sin(9 * grid["lon"]) * np.cos(7 * grid["lat"])
-    effect = (
-        3 * grid["coast"].sel(lon=stations["lon"], lat=stations["lat"], method="nearest").to_numpy()[:, None]
-    )
-    fit = sg.fit_stations(
-        stations.assign(tmax=stations["tmax"] + effect), "tmax", marginal="normal", covariates=grid
-    )
-    means = fit.climatology({"lon": -104, "lat": 39.5, "elevation": 1300, "coast": [0, 0.5]}, by="year")[
-        "mean_mean"
-    ]
+    effect = 3 * grid["coast"].sel(lon=stations["lon"], lat=stations["lat"], method="nearest").to_numpy()[:, None]
+    fit = sg.fit_stations(stations.assign(tmax=stations["tmax"] + effect), "tmax", marginal="normal", covariates=grid)
+    means = fit.climatology({"lon": -104, "lat": 39.5, "elevation": 1300, "coast": [0, 0.5]}, by="year")["mean_mean"]
     assert means.diff("site").item() == pytest.approx(1.5, abs=0.5)
     with pytest.raises(sg.InputError, match="has no coast, which the fit uses"):
         fit.climatology(world.grid(1))
@@ -121,15 +102,11 @@ def test_a_covariate_from_a_grid(stations, world):
 def test_held_out_years_are_calibrated_and_favour_poq(station_fit, stations, world, places):
     later = world.observe(places[:10], (2013, 2020), seed=5)
     scores = station_fit.score(later)
-    np.testing.assert_allclose(
-        scores.quantile_coverage([0.05, 0.5, 0.95]), [[0.05, 0.5, 0.95]] * 2, atol=0.025
-    )
+    np.testing.assert_allclose(scores.quantile_coverage([0.05, 0.5, 0.95]), [[0.05, 0.5, 0.95]] * 2, atol=0.025)
     normal = sg.fit_stations(stations, marginal="normal").score(later).summary()
     assert scores.summary().loc["range", "count"] == (later["tmax"] >= later["tmin"]).sum()
     assert scores.summary().loc["range", "log_score"] < normal.loc["range", "log_score"]
-    assert normal.loc["range", "crps"] == pytest.approx(
-        normal.loc["range", "rmse"] / np.sqrt(np.pi), rel=0.03
-    )
+    assert normal.loc["range", "crps"] == pytest.approx(normal.loc["range", "rmse"] / np.sqrt(np.pi), rel=0.03)
 
 
 def test_a_saved_fit_gives_the_same_climatology(station_fit, tmp_path):
@@ -143,7 +120,5 @@ def test_a_saved_fit_gives_the_same_climatology(station_fit, tmp_path):
 def test_the_dateline_and_the_pole(box):
     world = World(3, box)
     places = world.places(12)
-    result = sg.fit_stations(world.observe(places, (2001, 2004)), marginal="normal").climatology(
-        places, [0.5]
-    )
+    result = sg.fit_stations(world.observe(places, (2001, 2004)), marginal="normal").climatology(places, [0.5])
     assert abs(result["quantile_mean"] - true_quantiles(world, "range", places, [0.5])).mean() < 0.7

@@ -96,10 +96,7 @@ def test_inverse_is_exact_to_rounding_far_into_the_tails(family, kind):
 
 @pytest.mark.parametrize(
     ("family", "shapes"),
-    [
-        (TukeyGH, [(0.0, 0.0), (1e-5, 0.1), (-0.6, 0.2)]),
-        (POQ, [(0.0, 0.0, 0.0), (0.4, -0.3, 1e-5)]),
-    ],
+    [(TukeyGH, [(0.0, 0.0), (1e-5, 0.1), (-0.6, 0.2)]), (POQ, [(0.0, 0.0, 0.0), (0.4, -0.3, 1e-5)])],
 )
 def test_three_orders_of_derivatives_under_jit_and_vmap(family, shapes):
     def log_prob(point):

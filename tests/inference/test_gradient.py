@@ -25,27 +25,19 @@ def shared_field(mesh):
 
 
 MODELS = {
-    "normal": lambda m: {
-        "y": sg.Observed(dist.Normal, loc=field(m, time=sg.AR1("t")) + sg.Spline("z", size=6))
-    },
+    "normal": lambda m: {"y": sg.Observed(dist.Normal, loc=field(m, time=sg.AR1("t")) + sg.Spline("z", size=6))},
     "two fields": lambda m: {"y": sg.Observed(dist.Normal, loc=field(m), scale=field(m) + sg.Linear("z"))},
     "student": lambda m: {"y": sg.Observed(dist.StudentT, loc=field(m) + sg.Linear("z"), weights="exposure")},
-    "poisson": lambda m: {
-        "count": sg.Observed(dist.Poisson, rate=field(m, replicate="t"), exposure="exposure")
-    },
-    "negative binomial": lambda m: {
-        "count": sg.Observed(dist.NegativeBinomial2, mean=field(m) + sg.IID("group"))
-    },
-    "binomial": lambda m: {
-        "count": sg.Observed(dist.Binomial, logits=field(m) + sg.AR1("t"), total_count=30)
-    },
-    "gamma": lambda m: {
-        "positive": sg.Observed(sg.Gamma, mean=field(m), concentration=sg.Constant() + sg.IID("t"))
-    },
+    "poisson": lambda m: {"count": sg.Observed(dist.Poisson, rate=field(m, replicate="t"), exposure="exposure")},
+    "negative binomial": lambda m: {"count": sg.Observed(dist.NegativeBinomial2, mean=field(m) + sg.IID("group"))},
+    "binomial": lambda m: {"count": sg.Observed(dist.Binomial, logits=field(m) + sg.AR1("t"), total_count=30)},
+    "gamma": lambda m: {"positive": sg.Observed(sg.Gamma, mean=field(m), concentration=sg.Constant() + sg.IID("t"))},
     "g-and-h": lambda m: {
         "y": sg.Observed(sg.TukeyGH, loc=field(m) + sg.Linear("z"), g=sg.Constant() + sg.IID("t", sd=0.1))
     },
-    "poq": lambda m: {"y": sg.Observed(sg.POQ, median=field(m), scale=sg.Constant() + sg.IID("group", sd=dist.HalfCauchy(1.0)))},
+    "poq": lambda m: {
+        "y": sg.Observed(sg.POQ, median=field(m), scale=sg.Constant() + sg.IID("group", sd=dist.HalfCauchy(1.0)))
+    },
     "censored": lambda m: {"y": sg.Observed(dist.Normal, loc=field(m), lower=1.5, rounding=0.1)},
     "non-linear": lambda m: {
         "y": sg.Observed(dist.Normal, loc=sg.exp(field(m)) + sg.Linear("z") * sg.exp(sg.IID("t", sd=0.2)))
@@ -58,16 +50,11 @@ MODELS = {
 @pytest.mark.parametrize("name", MODELS)
 def test_gradient(name, sites, mesh, rng, float64):
     data = sites.assign(
-        count=rng.poisson(np.exp(1 + sites["signal"])),
-        positive=np.exp(sites["y"] / 2),
-        exposure=0.5 + sites["x1"],
+        count=rng.poisson(np.exp(1 + sites["signal"])), positive=np.exp(sites["y"] / 2), exposure=0.5 + sites["x1"]
     )
     problem = Problem.of(MODELS[name](mesh), data)
     evaluate = partial(marginal.evaluate, problem, tolerance=1e-13)
     latent, outer = problem.layout.start()
     here = evaluate(outer + 0.05, latent)
-    values = [
-        [evaluate(here.outer + s * step, here.mode).value for s in (1, -1)]
-        for step in 1e-4 * np.eye(len(outer))
-    ]
+    values = [[evaluate(here.outer + s * step, here.mode).value for s in (1, -1)] for step in 1e-4 * np.eye(len(outer))]
     np.testing.assert_allclose(here.gradient, np.array(values) @ [1, -1] / 2e-4, rtol=2e-5, atol=2e-4)

@@ -17,9 +17,7 @@ def test_map(shared, case, float64):
     fit, theirs = model.fit(read(folder, "train"), "map"), json.loads((folder / "inla_eb.json").read_text())
     theta = list(theirs["theta_mode"].values())
     # INLA's first parameter is the log precision, and ours the log sd.
-    mode, jacobian = (
-        (theta, 0) if case == "poisson" else ([*theta[3:], *theta[1:3], -theta[0] / 2], np.log(2))
-    )
+    mode, jacobian = (theta, 0) if case == "poisson" else ([*theta[3:], *theta[1:3], -theta[0] / 2], np.log(2))
     at_theirs = evaluate(fit.posterior.problem, np.array(mode), fit.posterior.mean)
     assert at_theirs.value - jacobian == pytest.approx(theirs["log_posterior_mode"], abs=1e-4)
     assert fit.log_posterior >= at_theirs.value - 1e-5
@@ -37,9 +35,7 @@ def test_laplace_is_near_inlas_integration(shared):
     folder = shared / "reference" / "gaussian"
     model, eta = inla_model("gaussian", given_mesh(folder))
     predicted = model.fit(read(folder, "train")).evaluate(eta, read(folder, "test"))
-    np.testing.assert_allclose(
-        np.transpose([predicted.mean, predicted.sd]), read(folder, "inla_auto_pred"), atol=5e-3
-    )
+    np.testing.assert_allclose(np.transpose([predicted.mean, predicted.sd]), read(folder, "inla_auto_pred"), atol=5e-3)
 
 
 def test_the_default_mesh_covers(shared):

@@ -37,10 +37,7 @@ def seasonal(column, period):
 TERMS = {
     "iid": (lambda m: sg.IID("group", sd=0.7), lambda m, d: same(d["group"])),
     "ar1": (lambda m: sg.AR1("t", sd=0.7, rho=-0.6), lambda m, d: (-0.6) ** lag(d["t"])),
-    "harmonic": (
-        lambda m: sg.Harmonics("t", sd=0.7, order=1, period=7),
-        lambda m, d: 2 * seasonal(d["t"], 7) - 1,
-    ),
+    "harmonic": (lambda m: sg.Harmonics("t", sd=0.7, order=1, period=7), lambda m, d: 2 * seasonal(d["t"], 7) - 1),
     "field": (lambda m: sg.Matern(m, sd=0.7, range=0.5), lambda m, d: matern_covariance(m, 0.5, d)),
     "varying slope": (
         lambda m: sg.Matern(m, sd=0.7, range=0.5) * sg.Column("z"),
@@ -73,21 +70,15 @@ def test_gaussian_fits_equal_dense_kriging_at_new_places_times_and_groups(name, 
         across @ np.linalg.solve(observed, sites["y"]),
         prior[300:, 300:] - across @ np.linalg.solve(observed, across.T),
     )
-    assert fit.log_marginal_likelihood == pytest.approx(
-        stats.multivariate_normal(cov=observed).logpdf(sites["y"])
-    )
+    assert fit.log_marginal_likelihood == pytest.approx(stats.multivariate_normal(cov=observed).logpdf(sites["y"]))
     predicted = fit.evaluate(eta, new)
-    np.testing.assert_allclose(
-        [predicted.mean, predicted.sd], [mean, np.sqrt(np.diag(covariance))], atol=1e-7
-    )
+    np.testing.assert_allclose([predicted.mean, predicted.sd], [mean, np.sqrt(np.diag(covariance))], atol=1e-7)
     np.testing.assert_allclose(np.cov(predicted.sample(8000).T), covariance, atol=0.06 * covariance.max())
 
 
 def test_laplace_carries_the_scales_uncertainty(rng):
     y = rng.normal(3, 2, 12)
-    model = normal(
-        loc=sg.Constant(prior=dist.Normal(0.0, 1e3)), scale=sg.Constant(prior=dist.Normal(0.0, 30.0))
-    )
+    model = normal(loc=sg.Constant(prior=dist.Normal(0.0, 1e3)), scale=sg.Constant(prior=dist.Normal(0.0, 30.0)))
     exact = stats.t(11, y.mean(), y.std(ddof=1) * np.sqrt(13 / 12))
     laplace, plug_in = (model.fit({"y": y}, method).predict()["y"] for method in ("laplace", "map"))
     assert laplace.sd[0] == pytest.approx(exact.std(), rel=0.02)
@@ -100,8 +91,7 @@ def test_the_marginal_likelihood_equals_quadrature(rng):
     fit = normal(loc=sg.Constant(prior=dist.Normal(0.0, 5.0)), scale=dist.Exponential(0.5)).fit({"y": y})
     sds = np.linspace(0.8, 5, 400)
     terms = [
-        stats.multivariate_normal(cov=25 + sd**2 * np.eye(40)).logpdf(y) + stats.expon(scale=2).logpdf(sd)
-        for sd in sds
+        stats.multivariate_normal(cov=25 + sd**2 * np.eye(40)).logpdf(y) + stats.expon(scale=2).logpdf(sd) for sd in sds
     ]
     assert fit.log_marginal_likelihood == pytest.approx(logsumexp(terms) + np.log(sds[1] - sds[0]), abs=0.03)
 
@@ -117,10 +107,7 @@ def test_the_corrected_mean_of_counts_equals_quadrature():
 
 
 def test_a_written_constant_is_the_one_left_out(sites, mesh):
-    fits = [
-        normal(loc=sg.Constant() + sg.Matern(mesh), **scale).fit(sites)
-        for scale in ({}, {"scale": sg.Constant()})
-    ]
+    fits = [normal(loc=sg.Constant() + sg.Matern(mesh), **scale).fit(sites) for scale in ({}, {"scale": sg.Constant()})]
     pd.testing.assert_frame_equal(*(fit.summary() for fit in fits))
 
 
@@ -145,11 +132,7 @@ def test_a_varying_scale_beside_many_location_effects_is_not_biased_low(rng):
 
 def test_weights_exposure_and_categories_match_their_closed_forms(rng):
     data = pd.DataFrame(
-        {
-            "kind": rng.choice(["b", "a", "c"], 900),
-            "area": rng.uniform(1, 3, 900),
-            "w": rng.integers(1, 3, 900),
-        }
+        {"kind": rng.choice(["b", "a", "c"], 900), "area": rng.uniform(1, 3, 900), "w": rng.integers(1, 3, 900)}
     )
     data["y"] = rng.poisson(data["area"] * data["kind"].map({"a": 2, "b": 5, "c": 9}))
     rate = sg.Constant() + sg.Categorical("kind")
@@ -165,9 +148,7 @@ def test_rounded_and_censored_values_match_maximum_likelihood(rng):
     y = np.clip(np.round(rng.normal(0.3, 0.8, 3000)), -1, 1)
     low, high = np.where(y == -1, -np.inf, y - 0.5), np.where(y == 1, np.inf, y + 0.5)
     best = optimize.minimize(
-        lambda p: -np.log(stats.norm.cdf(high, *p) - stats.norm.cdf(low, *p)).sum(),
-        [0, 1],
-        method="Nelder-Mead",
+        lambda p: -np.log(stats.norm.cdf(high, *p) - stats.norm.cdf(low, *p)).sum(), [0, 1], method="Nelder-Mead"
     )
     fit = normal(rounding=1, lower=-1, upper=1).fit({"y": y})
     np.testing.assert_allclose(fit.summary()["mean"], best.x, atol=3e-3)
@@ -207,13 +188,10 @@ def test_a_point_process_recovers_its_intensity(rng, mesh):
 
 def test_columns_share_a_term_and_may_be_missing(sites, mesh, rng):
     field = sg.Matern(mesh)
-    data = sites.assign(
-        a=sites["signal"].where(sites["x1"] < 0.5), b=-2 * sites["signal"].where(sites["x2"] < 0.5)
-    )
+    data = sites.assign(a=sites["signal"].where(sites["x1"] < 0.5), b=-2 * sites["signal"].where(sites["x2"] < 0.5))
     data[["a", "b"]] += 0.1 * rng.standard_normal((300, 2))
     model = sg.Model(
-        a=sg.Observed(dist.Normal, loc=field),
-        b=sg.Observed(dist.Normal, loc=sg.Constant(name="factor") * field),
+        a=sg.Observed(dist.Normal, loc=field), b=sg.Observed(dist.Normal, loc=sg.Constant(name="factor") * field)
     )
     fit, only_b = model.fit(data), data.query("x1 > 0.6 and x2 < 0.4")
     assert fit.summary().loc["factor", "mean"] == pytest.approx(-2, abs=0.2)
@@ -222,11 +200,7 @@ def test_columns_share_a_term_and_may_be_missing(sites, mesh, rng):
 
 def test_splines_follow_a_curve_and_a_cycle(rng):
     x, hour = rng.uniform(0, 3, 600), rng.uniform(0, 24, 600)
-    data = {
-        "x": x,
-        "hour": hour,
-        "y": np.sin(2 * x) + np.cos(hour * np.pi / 12) + 0.2 * rng.standard_normal(600),
-    }
+    data = {"x": x, "hour": hour, "y": np.sin(2 * x) + np.cos(hour * np.pi / 12) + 0.2 * rng.standard_normal(600)}
     cycle = sg.Spline("hour", period=24)
     fit = normal(loc=sg.Constant() + sg.Spline("x") + cycle).fit(data)
     assert np.std(fit.evaluate("loc").mean - np.sin(2 * x) - np.cos(hour * np.pi / 12)) < 0.05

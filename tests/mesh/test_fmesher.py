@@ -23,9 +23,7 @@ def test_matrices_agree(shared, surface):
         return abs(ours - theirs).max() < 1e-8 * abs(x).max()
 
     about = json.loads((shared / "reference" / "fem" / f"{surface}_params.json").read_text())
-    mesh = Mesh(
-        table("vertices"), table("triangles"), ("a", "b"), radius=1.0 if surface == "sphere" else None
-    )
+    mesh = Mesh(table("vertices"), table("triangles"), ("a", "b"), radius=1.0 if surface == "sphere" else None)
     points = Sphere(1.0).coordinates(table("points")) if surface == "sphere" else table("points")
     assert agrees(sparse.diags_array(mesh.mass), "c0")
     assert agrees(mesh.stiffness, "g1")

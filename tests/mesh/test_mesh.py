@@ -39,13 +39,7 @@ def test_plane_meshes_hold_their_data_and_interpolate_linear_functions(count, se
 
 @pytest.mark.parametrize(
     ("centre", "spread"),
-    [
-        ((10, 60), (3, 2)),
-        ((180, 0), (8, 8)),
-        ((0, 86), (180, 4)),
-        ((0, 0), (180, 90)),
-        ((5, 45), (0.01, 0.01)),
-    ],
+    [((10, 60), (3, 2)), ((180, 0), (8, 8)), ((0, 86), (180, 4)), ((0, 0), (180, 90)), ((5, 45), (0.01, 0.01))],
     ids=["region", "dateline", "pole", "globe", "village"],
 )
 def test_every_place_on_the_sphere_is_ordinary(centre, spread):

@@ -17,11 +17,7 @@ def result(station_fit, world):
 
 def images(figure):
     meshes = [
-        c
-        for axes in figure.axes
-        if hasattr(axes, "projection")
-        for c in axes.collections
-        if isinstance(c, QuadMesh)
+        c for axes in figure.axes if hasattr(axes, "projection") for c in axes.collections if isinstance(c, QuadMesh)
     ]
     return [mesh.get_array().filled(np.nan) for mesh in meshes]
 
@@ -31,18 +27,14 @@ def test_a_map_shows_the_estimate_beside_its_sd(result):
         sg.plot.climatology_map(result, "feb", quantile=0.95, outlines=False),
         result.sel(month=2, probability=0.95),
     )
-    expected = [
-        chosen[name].sel(variable=v) for v in ("mean", "range") for name in ("quantile_mean", "quantile_sd")
-    ]
+    expected = [chosen[name].sel(variable=v) for v in ("mean", "range") for name in ("quantile_mean", "quantile_sd")]
     np.testing.assert_array_equal(images(figure), expected)
     assert "95% quantile, February 2001-2012\nSimulated" in figure.get_suptitle()
 
 
 def test_four_panels_of_parameters(result):
     expected = result["parameter_mean"].sel(month=7, parameter=["median", "scale"]).to_numpy()
-    np.testing.assert_array_equal(
-        images(sg.plot.parameter_map(result, 7, outlines=False)), np.concatenate(expected)
-    )
+    np.testing.assert_array_equal(images(sg.plot.parameter_map(result, 7, outlines=False)), np.concatenate(expected))
 
 
 @pytest.mark.parametrize(
@@ -71,9 +63,7 @@ def test_a_server_that_never_answers_does_not_hang_a_map(tmp_path, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as server:
         source = Downloader.from_config(("shapefiles", "natural_earth", "50m", "physical", "coastline"))
         assert isinstance(source, shapereader.NEShpDownloader)
-        monkeypatch.setattr(
-            source, "url_template", f"http://127.0.0.1:{server.getsockname()[1]}/{{name}}.zip"
-        )
+        monkeypatch.setattr(source, "url_template", f"http://127.0.0.1:{server.getsockname()[1]}/{{name}}.zip")
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.setitem(cartopy.config, "data_dir", tmp_path)
         monkeypatch.setitem(cartopy.config, "pre_existing_data_dir", tmp_path)

@@ -29,9 +29,7 @@ def test_the_summary_of_a_regression_is_least_squares(sites):
 
 
 def test_the_split_can_be_overridden(sites):
-    summaries = [
-        normal(loc=sg.Constant() + sg.Linear("z", outer=outer)).fit(sites).summary() for outer in (None, True)
-    ]
+    summaries = [normal(loc=sg.Constant() + sg.Linear("z", outer=outer)).fit(sites).summary() for outer in (None, True)]
     assert summaries[1]["role"].tolist() == ["inner", "outer", "outer"]
     np.testing.assert_allclose(*(summary[["mean", "sd"]] for summary in summaries), rtol=0.02)
 
@@ -44,9 +42,7 @@ def test_check_names_problems(sites, mesh, rng):
         "its sd from 0": normal(loc=sg.Constant() + sg.IID("group")).fit(
             sites.assign(y=sites["y"] - sites.groupby("group")["y"].transform("mean"))
         ),
-        "too far out for Normal, in row 7": normal().fit(
-            sites.assign(y=sites["y"].where(sites.index != 7, 12))
-        ),
+        "too far out for Normal, in row 7": normal().fit(sites.assign(y=sites["y"].where(sites.index != 7, 12))),
     }
     for text, fit in cases.items():
         assert text in repr(fit.check())
@@ -80,8 +76,7 @@ def saved_models(sites):
         "terms": normal(loc=wide, scale=sg.Constant() + sg.Categorical("group"), upper=4),
         "points": sg.Model(
             y=sg.PointProcess(
-                sg.Constant() + sg.Matern(sg.Mesh.around(sites, ("x1", "x2"), edge=0.2)),
-                over=shapely.box(0, 0, 1, 1),
+                sg.Constant() + sg.Matern(sg.Mesh.around(sites, ("x1", "x2"), edge=0.2)), over=shapely.box(0, 0, 1, 1)
             )
         ),
     }
@@ -98,18 +93,14 @@ def test_a_loaded_fit_predicts_the_same(name, sites, tmp_path):
     np.testing.assert_allclose(
         loaded.evaluate(expression, data[:9]).mean, fit.evaluate(expression, data[:9]).mean, rtol=1e-8
     )
-    np.testing.assert_allclose(
-        loaded.predict(data[:9])["y"].sample(3), fit.predict(data[:9])["y"].sample(3), rtol=1e-4
-    )
+    np.testing.assert_allclose(loaded.predict(data[:9])["y"].sample(3), fit.predict(data[:9])["y"].sample(3), rtol=1e-4)
 
 
 def test_files_that_are_not_whole_fits(sites, tmp_path):
     path = tmp_path / "fit.nc"
     normal().fit(sites).save(path)
     stored = xr.load_dataset(path)
-    foreign = json.dumps(
-        json.loads(stored.attrs["contents"].replace("numpyro.distributions:Normal", "os:system"))
-    )
+    foreign = json.dumps(json.loads(stored.attrs["contents"].replace("numpyro.distributions:Normal", "os:system")))
     cases = {
         "newer release": stored.assign_attrs(spatialgh_format=99),
         "is not a fit": stored.drop_attrs(),

@@ -16,9 +16,7 @@ NEW = {"i": [99]}
 def with_new_group(family, location, centre, sd, **known):
     """A fit whose location's predictor, for a new group, is exactly N(centre, sd)."""
     effect = centre + sg.IID("i", sd=sd)
-    return sg.Model(y=sg.Observed(family, **{location: effect}, **known)).fit(
-        {"y": [1, 2], "i": [0, 1]}
-    ), effect
+    return sg.Model(y=sg.Observed(family, **{location: effect}, **known)).fit({"y": [1, 2], "i": [0, 1]}), effect
 
 
 def test_a_normal_prediction_has_its_closed_forms():
@@ -27,9 +25,7 @@ def test_a_normal_prediction_has_its_closed_forms():
     crps = z * (2 * stats.norm.cdf(z) - 1) + 2 * stats.norm.pdf(z) - np.pi**-0.5
     found = [y.mean, y.sd, y.quantile(0.1), y.cdf(2.7), y.log_prob(2.7), y.crps(2.7), y.crps(100.0)]
     np.testing.assert_allclose(
-        np.ravel(found),
-        [1, 1, exact.ppf(0.1), exact.cdf(2.7), exact.logpdf(2.7), crps, 99 - np.pi**-0.5],
-        rtol=1e-4,
+        np.ravel(found), [1, 1, exact.ppf(0.1), exact.cdf(2.7), exact.logpdf(2.7), crps, 99 - np.pi**-0.5], rtol=1e-4
     )
 
 
@@ -54,9 +50,7 @@ def test_counts_are_mixed_over_a_predictor_wider_than_their_own_noise(centre):
 
 def test_a_sharp_heavy_tailed_family():
     y = with_new_group(dist.StudentT, "loc", 0.0, 1.0, scale=0.1, df=3.0)[0].predict(NEW)["y"]
-    density = integrate.quad(
-        lambda x: stats.norm.pdf(x) * stats.t.pdf(0.73, 3, x, 0.1), -8, 8, points=[0.73]
-    )[0]
+    density = integrate.quad(lambda x: stats.norm.pdf(x) * stats.t.pdf(0.73, 3, x, 0.1), -8, 8, points=[0.73])[0]
     assert y.log_prob(0.73)[0] == pytest.approx(np.log(density), abs=5e-3)
     assert y.cdf(y.quantile(0.999))[0] == pytest.approx(0.999)
 
@@ -66,9 +60,7 @@ def test_expressions():
     value, exact = fit.evaluate(sg.exp(-effect), NEW), stats.lognorm(0.5, scale=np.exp(-0.3))
     found = [value.mean, value.sd, value.quantile(0.95), value.cdf(1.0), value.log_prob(1.0)]
     np.testing.assert_allclose(
-        np.ravel(found),
-        [exact.mean(), exact.std(), exact.ppf(0.95), exact.cdf(1), exact.logpdf(1)],
-        rtol=0.02,
+        np.ravel(found), [exact.mean(), exact.std(), exact.ppf(0.95), exact.cdf(1), exact.logpdf(1)], rtol=0.02
     )
     assert fit.evaluate((effect - 0.3) ** 2, NEW).quantile(0.9)[0] == pytest.approx(
         stats.chi2.ppf(0.9, 1) / 4, rel=0.02
@@ -77,14 +69,10 @@ def test_expressions():
 
 
 def test_several_uncertain_parameters_agree_with_draws(sites):
-    family = sg.Observed(
-        sg.TukeyGH, loc=sg.Constant() + sg.IID("group"), scale=sg.Constant() + sg.Linear("z")
-    )
+    family = sg.Observed(sg.TukeyGH, loc=sg.Constant() + sg.IID("group"), scale=sg.Constant() + sg.Linear("z"))
     y = sg.Model(y=family).fit(sites[:80]).predict({"group": ["a", "new"], "z": [0, 2.0]})["y"]
     draws = y.sample(40_000)
-    np.testing.assert_allclose(
-        y.quantile([0.05, 0.5, 0.95]), np.quantile(draws, [0.05, 0.5, 0.95], axis=0), atol=0.04
-    )
+    np.testing.assert_allclose(y.quantile([0.05, 0.5, 0.95]), np.quantile(draws, [0.05, 0.5, 0.95], axis=0), atol=0.04)
     np.testing.assert_allclose(
         y.crps(2.5), np.abs(draws - 2.5).mean(0) - np.abs(draws - draws[::-1]).mean(0) / 2, rtol=0.03
     )
@@ -92,9 +80,7 @@ def test_several_uncertain_parameters_agree_with_draws(sites):
 
 @pytest.fixture(scope="module")
 def fit(sites, mesh):
-    return sg.Model(y=sg.Observed(dist.Normal, loc=sg.Constant() + sg.Linear("z") + sg.Matern(mesh))).fit(
-        sites
-    )
+    return sg.Model(y=sg.Observed(dist.Normal, loc=sg.Constant() + sg.Linear("z") + sg.Matern(mesh))).fit(sites)
 
 
 def test_a_grid_is_broadcast_and_labelled(fit, monkeypatch):
@@ -104,9 +90,7 @@ def test_a_grid_is_broadcast_and_labelled(fit, monkeypatch):
     monkeypatch.setattr(predictive, "CHUNK", 5)
     monkeypatch.setattr(predictive, "MARGINAL_CHUNK", 5)
     y = fit.predict(grid)["y"]
-    xr.testing.assert_allclose(
-        y.quantile([0.9]).sel(probability=0.9, drop=True).transpose(*expected.dims), expected
-    )
+    xr.testing.assert_allclose(y.quantile([0.9]).sel(probability=0.9, drop=True).transpose(*expected.dims), expected)
     np.testing.assert_allclose(y.cdf(expected), 0.9)
     assert y.sample(2).sizes == {"draw": 2, "x1": 4, "x2": 3}
 
@@ -129,9 +113,7 @@ def test_draws_follow_the_seed(fit, sites):
 
 def test_prior_simulation(sites):
     model = sg.Model(
-        y=sg.Observed(
-            dist.Normal, loc=sg.AR1("t", sd=2.0, rho=0.5), scale=dist.Uniform(0.5, 1.0), rounding=0.5
-        )
+        y=sg.Observed(dist.Normal, loc=sg.AR1("t", sd=2.0, rho=0.5), scale=dist.Uniform(0.5, 1.0), rounding=0.5)
     )
     draws = model.simulate({"t": [1, 2, 4]}, 3000)
     np.testing.assert_allclose(np.cov(draws["y.loc"].T)[0], [4, 2, 0.5], atol=0.3)

@@ -49,9 +49,6 @@ def test_folds_hold_out_whole_sites_blocks_and_stretches(sites, mesh):
 
 def test_cross_validation_is_harder_by_block(sites, mesh):
     model = sg.Model(y=sg.Observed(dist.Normal, loc=sg.Constant() + sg.Linear("z") + sg.Matern(mesh)))
-    at_random, by_block = (
-        model.cross_validate(sites, folds=3),
-        model.cross_validate(sites, block=0.5, folds=4),
-    )
+    at_random, by_block = (model.cross_validate(sites, folds=3), model.cross_validate(sites, block=0.5, folds=4))
     assert sorted(at_random.rows.index) == list(sites.index)
     assert 0.28 < at_random.summary().loc["y", "rmse"] < 0.38 < by_block.summary().loc["y", "rmse"]

@@ -12,9 +12,7 @@ import spatialgh as sg
 from spatialgh.stations import contents, ghcn
 from spatialgh.stations.quality import report
 
-LISTING = (
-    "XX000000001  40.1000 -105.2000 1600.5 CO FIRST\nXX000000002 -33.5000  151.0000 -999.9    SECOND PLACE\n"
-)
+LISTING = "XX000000001  40.1000 -105.2000 1600.5 CO FIRST\nXX000000002 -33.5000  151.0000 -999.9    SECOND PLACE\n"
 
 
 def line(station, year, month, element, values, flags=None):
@@ -44,8 +42,7 @@ def test_values_places_and_the_report(folder):
     stations = sg.read_stations(folder)
     values = stations[["tmax", "tmin", "tmean"]].reset_coords(drop=True).to_dataframe().stack().dropna()
     assert {
-        (s, f"{t:%m-%d}", name): v
-        for (s, t, name), v in values.reorder_levels(["station", "time", None]).items()
+        (s, f"{t:%m-%d}", name): v for (s, t, name), v in values.reorder_levels(["station", "time", None]).items()
     } == {
         (0, "02-01", "tmax"): 11.7,
         (0, "02-01", "tmin"): -10.6,
@@ -120,10 +117,7 @@ def test_clear_errors(folder, tmp_path_factory, monkeypatch):
         sg.read_stations(folder, years="1981-1990")
     with pytest.raises(sg.InputError, match="no file or folder"):
         sg.read_stations(empty / "absent")
-    for name, data in {
-        "cut.dly": FIRST[:100].encode(),
-        "cut.dly.gz": gzip.compress(FIRST.encode())[:60],
-    }.items():
+    for name, data in {"cut.dly": FIRST[:100].encode(), "cut.dly.gz": gzip.compress(FIRST.encode())[:60]}.items():
         (empty / name).write_bytes(data)
         with pytest.raises(sg.InputError, match="cut short"):
             sg.read_stations(empty / name)
@@ -134,11 +128,7 @@ def test_clear_errors(folder, tmp_path_factory, monkeypatch):
 
 def dataset(values, frequency="D", **attributes):
     time = pd.date_range("2000-01-01 12:00", periods=len(values), freq=frequency)
-    place = {
-        "Longitude": ("id", [250.0]),
-        "Latitude": ("id", [40.0]),
-        "alt": ("id", [1000.0], {"units": "ft"}),
-    }
+    place = {"Longitude": ("id", [250.0]), "Latitude": ("id", [40.0]), "alt": ("id", [1000.0], {"units": "ft"})}
     return xr.Dataset(
         {"tasmax": (("time", "id"), np.array(values, float)[:, None], attributes)},
         {"time": time, "id": ["007"], **place},
@@ -170,14 +160,7 @@ def test_an_isolated_value_is_masked(rng):
 def test_real_records_match_a_plain_reading(shared):
     path = shared / "data" / "formats" / "ghcnd" / "RSM00030710.dly.gz"
     with gzip.open(path, "rt") as file:
-        days = [
-            (x[11:17], k + 1, x[21 + 8 * k : 29 + 8 * k])
-            for x in file
-            if x[17:21] == "TAVG"
-            for k in range(31)
-        ]
-    expected = {
-        f"{month}{day:02}": int(f[:5]) / 10 for month, day, f in days if f[:5] != "-9999" and f[6] == " "
-    }
+        days = [(x[11:17], k + 1, x[21 + 8 * k : 29 + 8 * k]) for x in file if x[17:21] == "TAVG" for k in range(31)]
+    expected = {f"{month}{day:02}": int(f[:5]) / 10 for month, day, f in days if f[:5] != "-9999" and f[6] == " "}
     found = sg.read_stations(path)["tmean"][0].to_series().dropna()
     assert dict(zip(found.index.strftime("%Y%m%d"), found, strict=True)) == expected

@@ -28,10 +28,7 @@ def test_errors_name_the_column_and_the_rows(sites, mesh):
             regression(dist.Poisson, name="rate"),
             spoilt(counts, "y", 1.5),
         ),
-        "'y' is outside the support of Gamma in row 7": (
-            regression(sg.Gamma, name="mean"),
-            spoilt(counts, "y", 0),
-        ),
+        "'y' is outside the support of Gamma in row 7": (regression(sg.Gamma, name="mean"), spoilt(counts, "y", 0)),
         "'y' is 1 in every row": (regression(), counts),
         "'y' has no values": (regression(), sites.assign(y=np.nan)),
         "'z' never varies": (regression(), sites.assign(z=3)),
@@ -46,10 +43,7 @@ def test_errors_name_the_column_and_the_rows(sites, mesh):
 
 
 def test_a_model_too_large_is_refused_before_any_work(sites):
-    mesh, times = (
-        sg.Mesh.around(sites, ("x1", "x2"), edge=0.01),
-        sites.sample(20_000, replace=True, random_state=0),
-    )
+    mesh, times = (sg.Mesh.around(sites, ("x1", "x2"), edge=0.01), sites.sample(20_000, replace=True, random_state=0))
     model = sg.Model(y=sg.Observed(dist.Normal, loc=sg.Matern(mesh, time=sg.AR1("t"))))
     with pytest.raises(sg.InputError, match=r"needs about .* GB .* longer edges"):
         model.fit(times.assign(t=np.arange(20_000)))
@@ -58,9 +52,9 @@ def test_a_model_too_large_is_refused_before_any_work(sites):
 def test_duplicate_and_collinear_sites(rng):
     x = np.repeat(np.linspace(0, 1, 40), 3)
     data = pd.DataFrame({"x1": x, "x2": 2 * x, "y": np.sin(6 * x) + 0.1 * rng.standard_normal(120)})
-    fit = sg.Model(
-        y=sg.Observed(dist.Normal, loc=sg.Constant() + sg.Matern(sg.Mesh.around(data, ("x1", "x2"))))
-    ).fit(data)
+    fit = sg.Model(y=sg.Observed(dist.Normal, loc=sg.Constant() + sg.Matern(sg.Mesh.around(data, ("x1", "x2"))))).fit(
+        data
+    )
     np.testing.assert_allclose(fit.evaluate("loc").mean, np.sin(6 * x), atol=0.15)
 
 
@@ -84,9 +78,9 @@ def test_dates_may_be_text_timestamps_or_zoned(rng):
 def test_default_priors_follow_the_datas_units(sites, scale, shift, unit):
     model = sg.Model(y=sg.Observed(dist.Normal, loc=sg.Constant() + sg.Linear("z") + sg.IID("group")))
     plain = model.fit(sites).predict()["y"]
-    other = model.fit(
-        sites.assign(y=(sites["y"] + shift) * 10**scale, z=(sites["z"] + shift) * 10**unit)
-    ).predict()["y"]
+    other = model.fit(sites.assign(y=(sites["y"] + shift) * 10**scale, z=(sites["z"] + shift) * 10**unit)).predict()[
+        "y"
+    ]
     np.testing.assert_allclose(
         [other.mean / 10**scale - shift, other.sd / 10**scale], [plain.mean, plain.sd], atol=2e-3
     )

@@ -1,0 +1,51 @@
+"""Holding a nearly complete record's seasonal mean to its data.
+
+A family that fits imperfectly has a likelihood whose mean misses the data's, and smoothing moves it further.
+But a complete record's mean is known: it is the period's. So the seasonal mean enters as an observation of
+its own, whose weight grows as the share of missing days falls.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from spatialgh.climate.daily import Cells
+from spatialgh.climate.marginals import Marginal
+from spatialgh.climate.seasons import PENTAD_PHASES, PENTADS
+from spatialgh.climate.station_modes import SCORE_EDGES, hermite
+from spatialgh.terms.axes import harmonics
+
+MOST_WEIGHT = 30.0  # beside that of as many independent days
+DEPENDENCE = 3.0  # days that are worth one independent day
+
+
+@dataclass(frozen=True, eq=False)
+class SeasonalMean:
+    """By pentad: the days, the sum of their departures from the fitted mean, its sd, and the mean's slopes."""
+
+    counts: np.ndarray
+    departures: np.ndarray
+    sds: np.ndarray
+    slopes: np.ndarray
+    waves: np.ndarray
+
+    @classmethod
+    def of(cls, marginal: Marginal, cells: Cells, edges: np.ndarray, scores: np.ndarray) -> "SeasonalMean":
+        """`edges` are the quantiles at SCORE_EDGES, and `scores` the score's Hermite coefficients."""
+        nodes = SCORE_EDGES[1:-1]
+        weights = np.exp(-(nodes**2) / 2) / np.exp(-(nodes**2) / 2).sum()
+        values = np.maximum(edges, 0) if marginal.positive else edges
+        series = values * weights @ hermite(nodes)
+        middles = np.where(np.isfinite(cells.low), cells.low + cells.high, cells.high) / 2
+        departures = np.clip(middles, *values[cells.pentad][:, [0, -1]].T) - (values @ weights)[cells.pentad]
+        counts, sums = (np.bincount(cells.pentad, cells.counts * term, PENTADS) for term in (1, departures))
+        waves = harmonics(PENTAD_PHASES, marginal.parameters[0].order)
+        return cls(counts, sums, np.maximum(series[:, 0], 0.01), np.einsum("pk,kpd->pd", series, scores), waves)
+
+    def observation(self, anomalies: np.ndarray, coverage: float, explained: float) -> tuple[np.ndarray, np.ndarray]:
+        """The precision and the score that it adds, given the sums of the days' shared anomalies."""
+        weight = min(coverage**3 / (DEPENDENCE * (1 - explained) * (1 - coverage) + 1e-9), MOST_WEIGHT)
+        weighted = self.waves.T / self.sds**2
+        slopes = weighted * self.counts @ self.slopes
+        gain = weight * slopes.T @ np.linalg.pinv(weighted * self.counts @ self.waves, 1e-3, hermitian=True)
+        return gain @ slopes, gain @ weighted @ (self.departures - self.sds * anomalies)
