@@ -40,13 +40,15 @@ def read_places(source: Any, covariates: Sequence[str] | None = None) -> xr.Data
 def _sites(table: pd.DataFrame, covariates: Sequence[str], source: str) -> xr.Dataset:
     table = table.reset_index() if table.index.name else table
     own = {label: name for label in table for name in covariates if split_unit(label)[0] == split_unit(name)[0]}
+    names = own | {label: name for name, label in standard_names(table).items()}
+    numbers = to_numbers(table[[label for label, name in names.items() if name in ("lon", "lat", *covariates)]], source)
     columns: dict[str, Any] = {}
-    for label, name in (own | {label: name for name, label in standard_names(table).items()}).items():
+    for label, name in names.items():
         if name in LABELS:
-            columns[name] = ("site", table[label].fillna("").to_numpy(str), {})
-        elif name in ("lon", "lat", *covariates):
+            columns[name] = ("site", table[label].astype(object).fillna("").to_numpy(str))
+        elif label in numbers:
             units = {"units": split_unit(label)[1]} if name == "elevation" else {}
-            columns[name] = ("site", to_numbers(table[label], source), units)
+            columns[name] = ("site", numbers[label].to_numpy(), units)
     return xr.Dataset(columns)
 
 

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,6 +13,8 @@ from spatialgh.stations.names import standard_names
 
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "--", "m"}
 MOST_TITLE_LINES = 100
+EITHER_MARK = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
+SPACES = "^\\s+|\\s+$|(?<=\\d)[ \xa0\u202f](?=\\d{3})"
 
 
 def read_spreadsheet(data: bytes, source: str, needed: Sequence[str]) -> pd.DataFrame:
@@ -37,29 +40,42 @@ def _table(lines: list[str], start: int, header: list[str], separator: str, sour
         cells, number = [cell.strip() for cell in row], start + 1 + reader.line_num
         if any(cells[len(header) :]):
             raise InputError(f"Line {number} of {source} has {len(cells)} values under {len(header)} column names.")
-        if any(cells) and not cells[0].startswith("#") and cells != header:
+        if any(cells) and not re.match(r"#|(total|sum)s?$", cells[0], re.IGNORECASE) and cells != header:
             rows[number] = (cells + [""] * len(header))[: len(header)]
+    # A line of units under the header, or a remark at the end, holds no digit.
+    for end in (min, max):
+        if rows and not re.search(r"\d|ft|feet|km", "".join(rows[end(rows)])):
+            del rows[end(rows)]
     if repeated := {name for name in header if name and header.count(name) > 1}:
         raise InputError(f"{source} has more than one column called {listed(repeated)}.")
     return pd.DataFrame(list(rows.values()), list(rows), header, dtype=str).drop(columns="", errors="ignore")
 
 
-def to_numbers(column: pd.Series, source: str) -> np.ndarray:
-    """Floats, with NaN where a value is missing. A comma is a decimal mark, unless it may be for thousands."""
-    if column.dtype.kind in "fiub":
-        return column.to_numpy(float, na_value=np.nan)
-    text = column.fillna("").astype(str).str.strip().str.replace("\N{MINUS SIGN}", "-")
-    commas = text[text.str.contains(",")]
-    if len(commas) and commas.str.fullmatch(r"-?[1-9]\d{0,2},\d{3}").all() and not (commas.str.len() > 5).any():
-        raise InputError(
-            f"In {source}, {column.name} is {commas.iloc[0]} in row {commas.index[0]}: is the comma a decimal mark, "
-            "or for thousands? Save the numbers without it."
-        )
-    grouped = text.str.fullmatch(r"-?\d{1,3}(,\d{3})+\.\d*")
-    plain = text.str.replace(",", ".").mask(grouped, text.str.replace(",", ""))
-    values = pd.to_numeric(plain, errors="coerce")
-    if (bad := values.isna() & ~text.str.lower().isin(MISSING)).any():
-        raise InputError(
-            f"In {source}, {column.name} is not a number in row {listed(text.index[bad])}: {text[bad].iloc[0]!r}."
-        )
-    return values.to_numpy(float, na_value=np.nan)
+def to_numbers(table: pd.DataFrame, source: str) -> pd.DataFrame:
+    """Floats, with NaN where a value is missing.
+
+    In 1,524 or 1.524 the mark may be for decimals or for thousands. The table's other numbers decide.
+    """
+    texts = {
+        name: column.fillna("").astype(str).str.replace("\N{MINUS SIGN}", "-").str.replace(SPACES, "", regex=True)
+        for name, column in table.items()
+        if column.dtype.kind not in "fiub"
+    }
+    clear = pd.concat([pd.Series(dtype=str), *(text[~text.str.fullmatch(EITHER_MARK)] for text in texts.values())])
+    commas, points = (clear.str.fullmatch(rf".*{mark}\d+").any() for mark in (",", r"\."))
+    numbers = {}
+    for name, text in texts.items():
+        doubtful = text.str.fullmatch(EITHER_MARK)
+        if commas == points:
+            _refuse(doubtful & text.str.contains(","), text, source, "has a comma for a decimal mark or for thousands")
+        by_comma = text.str.fullmatch(r".*,\d+").where(~doubtful, commas and not points)
+        with_points = text.str.replace(r",(?=\d{3})", "", regex=True)
+        with_commas = text.str.replace(r"\.(?=\d{3})", "", regex=True).str.replace(",", ".")
+        numbers[name] = pd.to_numeric(with_commas.where(by_comma, with_points), errors="coerce")
+        _refuse(numbers[name].isna() & ~text.str.lower().isin(MISSING), text, source, "is not a number")
+    return pd.DataFrame({name: numbers.get(name, table[name]).to_numpy(float, na_value=np.nan) for name in table})
+
+
+def _refuse(bad: pd.Series, text: pd.Series, source: str, fault: str) -> None:
+    if bad.any():
+        raise InputError(f"In {source}, {text.name} {fault} in row {listed(text.index[bad])}: {text[bad].iloc[0]!r}.")

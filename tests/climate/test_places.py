@@ -13,6 +13,9 @@ from spatialgh.climate.places import read_places, sampled
         "station_id,lon,lat,elevation\n007,-105.25,39.5,1524\n",
         "\ufeffMy sites;;;\r\n\r\nID;Longitude;LATITUDE;Elevation (m)\r\n;;;\r\n007; \u2212105,25;39,5;1524\r\n",
         "lat\tlon\televation_ft\tstation\n39.5\t-105.25\t5000\t007",
+        'id,lon,lat,alt\n,,,m\n007,-105.25,39.5,"1,524"\nTotal,,,1524\n',
+        "id;lon;lat;alt\n007;-105,25;39,5;1.524\n",
+        "id;lon;lat;alt\n007;-105,25;39,5;1 524,0\n",
         'id,lon,lat,alt,\n"007",-105.25,39.5,"1,524.0",\n',
     ],
 )

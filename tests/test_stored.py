@@ -1,0 +1,26 @@
+"""Fits in every released format open, and give what they gave when they were written."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import spatialgh as sg
+
+FOLDER = Path(__file__).parent / "stored"
+
+
+def results(fit):
+    if isinstance(fit, sg.StationFit):
+        new = fit.stations[:1].assign(station_id="new", elevation=1500)
+        parts = [fit.climatology(at).sel(month=[2, 8]) for at in (fit.stations[:1], new)]
+        return [part[name].to_numpy().ravel().tolist() for part in parts for name in ("quantile_mean", "quantile_sd")]
+    y = fit.predict({"x1": [0.3, 0.8], "x2": 0.5, "z": [-1, 1], "group": ["a", "b"], "t": [2, 9]})["y"]
+    return [y.mean.tolist(), y.sd.tolist(), fit.summary()["mean"].tolist()]
+
+
+@pytest.mark.parametrize("path", sorted(FOLDER.glob("*.nc")), ids=lambda path: path.stem)
+def test_a_stored_fit(path):
+    for found, expected in zip(results(sg.load(path)), json.loads(path.with_suffix(".json").read_text()), strict=True):
+        np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-5)
