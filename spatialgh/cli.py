@@ -221,6 +221,8 @@ def _check_output(out: Path, *inputs: Path) -> None:
     from spatialgh.files import check_writable
 
     target = check_writable(out)
+    if target.suffix.lower() in (".csv", ".tsv", ".txt", ".xls", ".xlsx", ".json", ".tif", ".zarr"):
+        raise InputError(f"--out {out}: data are written as NetCDF (.nc), and pictures as .png, .pdf, .svg or .jpg.")
     members = (member for path in inputs for member in [path, *path.rglob(target.name)] if member.is_file())
     for member in members if target.exists() else ():
         if member.samefile(target) and (member in inputs or not _is_own_output(member)):

@@ -76,6 +76,12 @@ class Table:
         self.refuse((values.isna() & column.notna()).to_numpy(), name, "is not a number")
         return values.to_numpy(float, na_value=np.nan)
 
+    def holds_dates(self, name: str) -> bool:
+        if name not in self:
+            return False
+        first = self.frame[name].dropna().iloc[:1]
+        return first.dtype.kind == "M" or bool(first.astype(str).str.match(r"\d{4}-\d\d").any())
+
     def labels(self, name: str) -> np.ndarray:
         """A column as text, with "" where it is missing; 3 and 3.0 are one label."""
         codes, levels = pd.factorize(self.frame[name])
@@ -106,7 +112,7 @@ class Table:
 
     def flat(self, values: Any) -> np.ndarray:
         """One float for each row, from a scalar or from values shaped like the data."""
-        if self.grid is not None and isinstance(values, xr.DataArray):
+        if self.grid is not None and isinstance(values, xr.DataArray) and set(values.dims) <= set(self.grid.dims):
             values = xr.align(values, self.grid, join="right")[0].broadcast_like(self.grid)
             values = values.transpose(*self.grid.dims)
         shape = (len(self),) if self.grid is None else self.grid.shape

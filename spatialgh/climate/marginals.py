@@ -19,7 +19,7 @@ from spatialgh.distributions import POQ, QuantileDistribution, TukeyGH
 from spatialgh.distributions.special import exprel
 from spatialgh.terms.axes import harmonics
 
-CONTAMINATION = 3e-3  # the share of days that may be errors
+CONTAMINATION = 5e-3  # the share of days that may be errors
 TAIL = 0.05
 TAIL_SCORE = NormalDist().inv_cdf(1 - TAIL)
 

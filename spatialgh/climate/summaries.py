@@ -29,7 +29,7 @@ GROUP = 128  # stations that are fitted together
 # The level that a complete record shows is its period's climate, so most of its sampling error is not smoothed
 # away. It is counted with the shared error instead.
 KEPT_WEATHER = 0.95
-HISTORY_MARGIN = 1.5  # on the variance of slow drift, which is far larger at some stations than on average
+HISTORY_MARGIN = 2.0  # on the variance of slow drift, which is far larger at some stations than on average
 LEAST_RATIO = 0.1  # of the score's own variance to that for independent days
 PRIOR_WIDTH = 3.0  # in typical differences between stations
 

@@ -41,7 +41,12 @@ def component_problem(network: Network) -> Problem:
     location += Matern(network.mesh, range=range_prior(network.shortest_range_km), sd=sd_prior(3))
     scale = (Column("error") ** 2 + Constant(prior=sd_prior(2)) ** 2) ** 0.5
     model = {"y": Observed(dist.Normal, loc=location, scale=scale, links={"scale": "identity"})}
-    return Problem.of(model, table.assign(y=np.arange(len(table)), error=1.0))
+    problem = Problem.of(model, table.assign(y=np.arange(len(table)), error=1.0))
+    # A covariate that is at its mean at every station still needs its covariances with the field.
+    size = problem.layout.size
+    effects = sparse.csr_array(np.ones((size, 1 + len(network.covariates))))
+    effects.resize((size, size))
+    return problem.with_layout(problem.layout, (effects,))
 
 
 @dataclass(frozen=True, eq=False)

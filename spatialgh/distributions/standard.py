@@ -2,6 +2,7 @@
 
 from typing import Any, ClassVar
 
+import jax
 import jax.numpy as jnp
 import numpyro.distributions as dist
 from jax import Array
@@ -62,8 +63,23 @@ def cdf(distribution: Any, value: Any) -> Array:
         try:
             inside = distribution.cdf(value)
         except NotImplementedError as error:
+            if support.is_discrete and hasattr(support, "lower_bound"):
+                return jnp.where(under, 0, jnp.where(over, 1, _summed(distribution, value)))
             raise InputError(
                 f"NumPyro gives no CDF for {type(distribution).__name__}. "
                 "Its predictions have log_prob and sample, from which to estimate the rest."
             ) from error
     return jnp.where(under, 0, jnp.where(over, 1, inside))
+
+
+def _summed(distribution: Any, value: Array) -> Array:
+    """The CDF of a count, term by term."""
+
+    def add(state: Any) -> Any:
+        count, total = state
+        return count + 1, total + jnp.where(count <= value, jnp.exp(distribution.log_prob(count + 0 * value)), 0)
+
+    def unfinished(state: Any) -> Array:
+        return ((state[0] <= value) & (state[1] < 1 - 1e-9)).any()
+
+    return jax.lax.while_loop(unfinished, add, (jnp.zeros(()), jnp.zeros_like(value)))[1]

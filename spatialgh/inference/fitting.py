@@ -15,6 +15,7 @@ from spatialgh.terms.problem import Problem
 METHODS = {"map": at_mode, "laplace": around_mode}
 # Squared distances from the latent and the outer mode, in posterior sds. Laplace recentres, so it needs less.
 TOLERANCES = {"map": (1e-7, 1e-5), "laplace": (1e-3, 0.02)}
+MOST_SKEW = 10.0
 MOST_REFINEMENTS = 4
 
 
@@ -45,10 +46,12 @@ class Start:
 
 def infer(problem: Problem, method: str, start: Start | None = None) -> Posterior:
     """Find the outer parameters' mode, refine default meshes, and approximate the posterior by `method`."""
-    start = start or Start(*problem.layout.start())
+    warm, start = start is not None, start or Start(*problem.layout.start())
     inner_tolerance, outer_tolerance = TOLERANCES[method]
     objective = Objective(problem, start.latent, inner_tolerance)
     outer, covariance = start.outer, start.covariance
+    if warm and not objective.reaches(outer):
+        objective.latent, outer = problem.layout.start()
     adaptive = any(block.field and block.field.mesh.recipe for block in problem.layout.blocks.values())
     try:
         for _ in range(MOST_REFINEMENTS if adaptive else 0):
@@ -57,10 +60,15 @@ def infer(problem: Problem, method: str, start: Start | None = None) -> Posterio
             if finer is None:
                 break
             objective = Objective(objective.problem.with_layout(finer[0]), finer[1], inner_tolerance)
+            if not objective.reaches(outer):  # a bounded family may lose some observations on the new mesh
+                objective.latent, outer = finer[0].start()
         mode, covariance = find_mode(objective, outer, covariance, outer_tolerance)
+        if mode.skew > MOST_SKEW:
+            raise ConvergenceError("The posterior is too skewed for Laplace's method.")
         return METHODS[method](objective, mode, covariance)
     except (ConvergenceError, NotPositiveDefiniteError) as error:
         raise ConvergenceError(
             f"The fit did not converge. {error} Look for outliers and for terms that repeat each other, "
-            "or give the parameters that the data cannot settle a firmer prior or a fixed value."
+            "or give the parameters that the data cannot settle a firmer prior or a fixed value. "
+            "A density with a kink or a sharp edge, such as POQ with a tail near -1, needs rounding= or another family."
         ) from error

@@ -33,6 +33,7 @@ class Point:
     mode: np.ndarray
     mean: np.ndarray  # the mode, corrected for skewness to second order
     covariance: np.ndarray  # H^-1 on the problem's pattern
+    skew: float  # the size of that correction in posterior sds, which a tenth of the rows exceed
 
 
 class Expansion(NamedTuple):
@@ -134,17 +135,21 @@ def evaluate(problem: Problem, outer: np.ndarray, *starts: np.ndarray, tolerance
     value += at.value + (prior.log_determinant - factor.log_determinant) / 2
 
     rows = list(zip(problem.likelihoods, problem.designs, at.leaves, at.derivatives, strict=True))
+    sds = []
     pull = np.zeros(len(at.latent))  # the gradient of -log|H| / 2 in x
     for likelihood, design, leaves, part in rows:
-        skewness = likelihood.skewness(leaves, design.covariances(covariance))
+        covariances = design.covariances(covariance)
+        sds.append(np.sqrt(np.einsum("ikk->ik", covariances)))
+        skewness = likelihood.skewness(leaves, covariances)
         gradient = gradient + likelihood.predictors.outer_gradient(part.gradient + skewness)
         pull += design.design.transpose(skewness[part.inner].T)
 
-    shift = np.zeros_like(pull)
+    shift, skew = np.zeros_like(pull), 0.0
     if not problem.quadratic:
         shift = factor.solve(pull)
         value += (pull + at.gradient / 2) @ remainder
-        for likelihood, design, _, part in rows:
+        for (likelihood, design, _, part), sd in zip(rows, sds, strict=True):
+            skew = max(skew, np.quantile(np.abs(design.design.apply(shift)) / (sd + 1e-300), 0.9))
             change = np.einsum("kli,ik->li", part.hessian, design.design.apply(shift + remainder))
             gradient = gradient + likelihood.predictors.outer_gradient(change)
 
@@ -155,4 +160,5 @@ def evaluate(problem: Problem, outer: np.ndarray, *starts: np.ndarray, tolerance
     gradient = gradient + prior.gradient(-pattern.multiplicity * second_moment / 2)
     if not np.isfinite(gradient).all() or not np.isfinite(value):
         raise ConvergenceError("The marginal posterior is not finite.")
-    return Point(outer, value, gradient, mode, mean, covariance)
+    # A unimodal distribution's mean is within sqrt(3) sds of its mode.
+    return Point(outer, value, gradient, mode, mode + shift / max(1, skew / 3**0.5), covariance, skew)

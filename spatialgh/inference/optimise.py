@@ -3,7 +3,7 @@
 import numpy as np
 
 from spatialgh.errors import ConvergenceError
-from spatialgh.inference.marginal import TOLERANCE, Point, evaluate
+from spatialgh.inference.marginal import TOLERANCE, Conditional, Point, evaluate
 from spatialgh.sparse import NotPositiveDefiniteError
 from spatialgh.terms.problem import Problem
 
@@ -31,6 +31,11 @@ class Objective:
             return self(outer)
         except (ConvergenceError, NotPositiveDefiniteError, OverflowError, ZeroDivisionError):
             return None
+
+    def reaches(self, outer: np.ndarray) -> bool:
+        """Whether every observation has a density at the starting latent values."""
+        with np.errstate(all="ignore"):
+            return self.problem.quadratic or np.isfinite(Conditional(self.problem, outer).expand(self.latent).value)
 
     def _starts(self, outer: np.ndarray) -> list[np.ndarray]:
         """A linear prediction from nearby modes, weighted by their nearness, and then the nearest itself."""

@@ -1,5 +1,6 @@
 """Map panels for the places of a climatology: the projection, outlines, stations and colour bars."""
 
+import textwrap
 from typing import Any
 
 import cartopy.crs as ccrs
@@ -51,7 +52,8 @@ class Canvas:
             *np.array([self.projection.x_limits, self.projection.y_limits]).T,
         ).T
         aspect = half[1] / half[0]
-        width = PANEL_INCHES / max(aspect, 0.5) ** 0.5
+        width = PANEL_INCHES / np.clip(aspect, 0.5, 2) ** 0.5
+        self.title_width = int(12 * width)
         self.figure = Figure((columns * (width + 0.6), rows * (width * aspect + 1.25) + 0.8), layout="constrained")
         self.axes = self.figure.subplots(rows, columns, subplot_kw={"projection": self.projection}, squeeze=False)
         self.extrapolated = climatology["extrapolated"].transpose(*shown.dims).to_numpy().astype(bool) & kept
@@ -69,7 +71,8 @@ class Canvas:
             places, frame = ((self.lon, self.lat), DEGREES) if whole else ((self.x, self.y), self.projection)
             image = axes.pcolormesh(*places, values, shading="nearest", transform=frame, **style)
             if self.extrapolated.any():
-                axes.contourf(*places, self.extrapolated, [0.5, 1.5], colors="none", hatches=["/////"], transform=frame)
+                flags = np.ma.masked_where(np.isnan(values), self.extrapolated)
+                axes.contourf(*places, flags, [0.5, 1.5], colors="none", hatches=["/////"], transform=frame)
             stations = self._projected(self.climatology["station_lon"].values, self.climatology["station_lat"].values)
             size = float(np.clip(1200 / len(stations[0]), 1.5, 12))
             axes.scatter(*stations, s=size, c="black", edgecolors="white", linewidths=size / 25, zorder=4)
@@ -78,7 +81,7 @@ class Canvas:
             image = axes.scatter(self.x, self.y, size, values, edgecolors="0.2", linewidths=0.3, zorder=4, **style)
             axes.scatter(self.x[marked], self.y[marked], size / 2, "black", "x", linewidths=0.7, zorder=5)
         self._frame(axes)
-        axes.set_title(literal(title), fontsize=10)
+        axes.set_title(textwrap.fill(literal(title), self.title_width), fontsize=10)
         ticks = MaxNLocator(6, steps=[1, 2, 5, 10])
         self.figure.colorbar(
             image, ax=axes, location="bottom", shrink=0.8, aspect=30, pad=0.03, label=label, extend="both", ticks=ticks

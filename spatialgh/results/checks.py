@@ -143,6 +143,6 @@ def _residuals(posterior: Posterior) -> Iterator[Finding]:
             yield Finding(
                 likelihood.name,
                 f"Values lie too far out for {likelihood.form.family.__name__}, in {likelihood.table.name_rows(far)}.",
-                "Check them for errors. If they are real, use a family with a wider tail, such as sg.TukeyGH, "
-                "dist.StudentT or dist.NegativeBinomial2, or let the scale vary.",
+                "Check them for errors. If they are real, let the scale vary, or use a family with wider "
+                "tails: sg.TukeyGH or dist.StudentT for a normal, dist.NegativeBinomial2 for a Poisson.",
             )

@@ -1,7 +1,7 @@
 """A fitted model."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,9 +15,10 @@ from spatialgh.errors import InputError, check_probabilities, listed
 from spatialgh.inference.posterior import Posterior
 from spatialgh.mesh import Mesh
 from spatialgh.results import checks, export, summary
-from spatialgh.results.predictive import Predictive, Site
+from spatialgh.results.predictive import Predictions, Predictive
 from spatialgh.results.scores import Scores, score_rows
 from spatialgh.results.serialise import Reader, Writer
+from spatialgh.results.site import Site, columns_of
 from spatialgh.tables import Table
 from spatialgh.terms.blocks import Block
 from spatialgh.terms.expressions import Expression
@@ -57,12 +58,15 @@ class Fit:
         return {block.name: block.field.mesh for block in self.posterior.problem.layout.blocks.values() if block.field}
 
     @in_float64
-    def _site(self, expressions: list[Expression], new: Any, optional: list[str]) -> Site:
-        needed = [column for expression in expressions for column in expression.columns()]
-        table = Table.of(self.posterior.problem.table if new is None else new, needed, optional)
-        return Site.of(self.posterior, expressions, table, self.seed)
+    def _site(self, groups: list[list[Expression]], new: Any, optional: Sequence[str] = ()) -> Site:
+        """For the groups whose columns `new` has, which must be at least one."""
+        wanted = [*optional, *(column for group in groups for column in columns_of(group))]
+        data = self.posterior.problem.table if new is None else new
+        table = Table.of(data, [], wanted)
+        present = [group for group in groups if all(column in table for column in columns_of(group))]
+        return Site.of(self.posterior, present, table if present else Table.of(data, columns_of(groups[0])), self.seed)
 
-    def predict(self, new: Any = None) -> dict[str, Predictive]:
+    def predict(self, new: Any = None) -> Mapping[str, Predictive]:
         """The distribution of a new observation of each column, at a DataFrame's rows or a Dataset's cells.
 
         Places, times and the groups of `sg.IID` may be new. For a point process it is the intensity's.
@@ -70,8 +74,8 @@ class Fit:
         targets = {n: o.value("intensity") if isinstance(o, PointProcess) else o for n, o in self.model.items()}
         parts = [target.values() if isinstance(target, Observed) else [target] for target in targets.values()]
         settings = [column for observed in self.model.values() for column in observed.columns()]
-        site = self._site([expression for part in parts for expression in part], new, settings)
-        return {name: Predictive(site, target, name) for name, target in targets.items()}
+        predictions = Predictions(self._site(parts, new, [*settings, *self.model]), targets)
+        return predictions if len(targets) > 1 else dict(predictions)
 
     def evaluate(self, what: Expression | str, new: Any = None) -> Predictive:
         """The posterior of a term or an expression, or of one by name.
@@ -79,7 +83,7 @@ class Fit:
         A name is a term's, or a parameter's such as "y.scale", which gives it on its own scale.
         """
         expression = what if isinstance(what, Expression) else self._named(what)
-        return Predictive(self._site([expression], new, []), expression, str(what))
+        return Predictive(self._site([[expression]], new), expression, str(what))
 
     def _named(self, name: str) -> Expression:
         layout = self.posterior.problem.layout
@@ -107,7 +111,7 @@ class Fit:
             if name in table and len(rows := observed.rows(name, table)):
                 rows.require(observed.columns())
                 check_covariates(observed, rows)
-                predictive = Predictive(self._site(observed.values(), rows, []), observed, name)
+                predictive = Predictive(self._site([observed.values()], rows), observed, name)
                 scores = score_rows(predictive, rows.numbers(name), level)
                 frames.append(pd.DataFrame({"variable": name, **scores}, index=rows.frame.index))
         if not frames:

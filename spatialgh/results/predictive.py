@@ -1,9 +1,7 @@
 """Posterior distributions at new rows, as users see them."""
 
-import warnings
 import zlib
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -11,82 +9,18 @@ import jax
 import numpy as np
 
 from spatialgh.compiled import in_float64, jit
-from spatialgh.errors import DataWarning, InputError, check_probabilities
-from spatialgh.inference.posterior import Posterior
+from spatialgh.errors import InputError, check_probabilities
 from spatialgh.progress import each
-from spatialgh.results.leaves import Leaves
 from spatialgh.results.marginals import Marginals, Record, Values
 from spatialgh.results.outcomes import Outcomes
-from spatialgh.tables import Table
+from spatialgh.results.site import Site, columns_of
 from spatialgh.terms.expressions import Expression
 from spatialgh.terms.likelihood import Form, coarsening, recorded
 from spatialgh.terms.observed import Observed
-from spatialgh.terms.predictors import Predictors, Tree, evaluate
+from spatialgh.terms.predictors import Tree, evaluate
 
-CHUNK = 100_000  # rows whose design matrices are built at once
 MARGINAL_CHUNK = 10_000
 MOST_DRAWN = 4_000_000  # values in one batch of draws
-
-
-@dataclass(frozen=True, eq=False)
-class Site:
-    """A posterior that reaches the usable rows of a table: it has their new groups, times and covariances."""
-
-    posterior: Posterior
-    table: Table
-    rows: np.ndarray
-    seed: int
-
-    @classmethod
-    def of(cls, posterior: Posterior, expressions: Sequence[Expression], table: Table, seed: int) -> "Site":
-        usable = np.ones(len(table), bool)
-        for column in dict.fromkeys(name for expression in expressions for name in expression.columns()):
-            if (missing := table.unusable(column) & usable).any():
-                _warn(f"Column {column!r} is missing in {table.name_rows(missing)}")
-            usable &= ~missing
-        rows, old = np.flatnonzero(usable), posterior.problem.layout
-        terms = [term for expression in expressions for term in expression.terms()]
-        layout, places = old.extended(terms, table.take(rows))
-        if layout is not old:
-            links = [
-                Predictors.of(layout, expressions, table.take(part)).design.links() for part in _chunks(rows, CHUNK)
-            ]
-            posterior = posterior.extended(layout, places, (sum(links[1:], links[0]),))
-        return cls(posterior, table, rows, seed)
-
-    def predictors(self, expressions: Sequence[Expression]) -> Iterator[tuple[np.ndarray, Predictors]]:
-        for rows in _chunks(self.rows, CHUNK):
-            yield rows, Predictors.of(self.posterior.problem.layout, expressions, self.table.take(rows))
-
-    def leaves(self, expressions: Sequence[Expression]) -> tuple[np.ndarray, tuple[Tree, ...], Leaves]:
-        """The rows where the expressions exist, their trees, and the posterior of the trees' leaves."""
-        posterior, parts, outside = self.posterior, [], np.zeros(len(self.table), bool)
-        for rows, predictors in self.predictors(expressions):
-            design = predictors.design.on(posterior.problem.pattern)
-            if not design.complete:
-                links = [other.design.links() for _, other in self.predictors(expressions)]
-                layout = posterior.problem.layout
-                posterior = posterior.extended(layout, np.arange(layout.size), (sum(links[1:], links[0]),))
-                design = predictors.design.on(posterior.problem.pattern)
-            parts.append(Leaves.of(posterior, predictors, design))
-            outside[rows] = predictors.outside
-        if outside.any():
-            _warn(f"The mesh does not cover {self.table.name_rows(outside)}")
-        leaves = Leaves.joined(parts)
-        broken = np.zeros(len(self.table), bool)
-        broken[self.rows] = ~(np.isfinite(leaves.mean).all(1) & np.isfinite(leaves.known).all(1))
-        if broken.any():
-            _warn(f"An expression of the columns is not finite in {self.table.name_rows(broken)}")
-        kept = ~(outside | broken)[self.rows]
-        return self.rows[kept], predictors.trees, leaves.take(kept)
-
-
-def _chunks(rows: np.ndarray, size: int) -> list[np.ndarray]:
-    return np.array_split(rows, max(1, -(-len(rows) // size)))
-
-
-def _warn(cause: str) -> None:
-    warnings.warn(f"{cause}, so the prediction there is missing.", DataWarning, stacklevel=4)
 
 
 class Predictive:
@@ -102,6 +36,7 @@ class Predictive:
         self._site, self._table, self.name = site, site.table, name
         self._observed = target if isinstance(target, Observed) else None
         self._expressions = target.values() if isinstance(target, Observed) else [target]
+        site.table.require(columns_of(self._expressions))
         self._rows, self._trees, self._leaves = site.leaves(self._expressions)
         self._form = self._observed and Form(self._observed.family, tuple(self._observed.parameters), self._trees)
 
@@ -189,7 +124,7 @@ class Predictive:
             raise InputError(f"The number of draws must be a positive whole number, not {count!r}.")
         seed = self._site.seed if seed is None else seed
         posterior, result = self._site.posterior, np.empty((count, len(self._table)))
-        chunks = list(self._site.predictors(self._expressions))
+        chunks = list(self._site.predictors(posterior.problem.layout, self._expressions))
         noise = np.random.default_rng([seed, zlib.crc32(self.name.encode())])
         most = max(1, MOST_DRAWN // max(posterior.problem.layout.size, len(chunks[0][0])))
         for numbers, latent, outer in posterior.draws(count, np.random.default_rng(seed), most):
@@ -198,6 +133,27 @@ class Predictive:
                 result[np.ix_(numbers, rows)] = realise(self._form or self._trees[0], leaves, predictors.known, noise).T
         result[:, np.setdiff1d(np.arange(len(self._table)), self._rows)] = np.nan
         return self._table.shaped(result, draw=np.arange(count))
+
+
+class Predictions(Mapping[str, Predictive]):
+    """Each observed column's `Predictive`. One is computed when it is asked for, and needs only its own columns."""
+
+    def __init__(self, site: Site, targets: dict[str, Expression | Observed]) -> None:
+        self._site, self._targets, self._computed = site, targets, dict[str, Predictive]()
+
+    def __getitem__(self, name: str) -> Predictive:
+        if name not in self._computed:
+            self._computed[name] = Predictive(self._site, self._targets[name], name)
+        return self._computed[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._targets)
+
+    def __len__(self) -> int:
+        return len(self._targets)
+
+    def __repr__(self) -> str:
+        return f"Predictions({', '.join(self)})"
 
 
 def realise(target: Form | Tree, leaves: np.ndarray, known: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -13,7 +13,7 @@ from spatialgh.tables import Table
 from spatialgh.terms.blocks import Usage
 from spatialgh.terms.effects import Categorical, Constant, Effect, Linear
 from spatialgh.terms.expressions import Expression, Operation, Term, summands
-from spatialgh.terms.families import SHAPES, first_guesses
+from spatialgh.terms.families import LOWEST_TAIL, REGULAR_TAIL, SHAPES, first_guesses
 from spatialgh.terms.layout import Layout
 from spatialgh.terms.observed import Observed, check_support
 from spatialgh.terms.predictors import known_values
@@ -69,6 +69,9 @@ def _parameter_usages(name: str, observed: Observed, table: Table) -> dict[str, 
         shape = SHAPES.get((observed.family, parameter))
         if shape and parameter not in observed.link_names:
             usage = Usage("", shape.start, shape.spread, shape.width, shape.prior_mean)
+            if parameter.endswith("_tail") and isinstance(observed.parameters[parameter], Constant):
+                smooth = any(isinstance(term, Random) for value in observed.values() for term in value.terms())
+                usage = replace(usage, lowest=REGULAR_TAIL if smooth else LOWEST_TAIL)
         elif shape:
             start = Observed(observed.family).link(parameter).value(shape.start)
             usage = Usage("", link.raw(start), shape.spread, shape.width)

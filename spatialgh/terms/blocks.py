@@ -23,6 +23,7 @@ class Usage:
     spread: float = 1.0  # how much the parameter may vary between rows
     width: float = 10.0  # the prior sd of its level
     level_prior_mean: float | None = None  # if not the centre
+    lowest: float | None = None  # where the default prior of a lone constant is cut off
     outer: bool = False  # whether effects with a few coefficients are outer parameters here
     has_level: bool = False  # whether another term of the same sum sets the level
     centred_by: str | None = None  # the key of the intercept that takes up covariates' means

@@ -76,6 +76,9 @@ class Constant(Effect):
     """One unknown number: an intercept, or a factor on another term."""
 
     def bind(self, table: Table, usage: Usage) -> Effects:
+        if self.prior is None and self.outer is not False and usage.lowest is not None:
+            prior = dist.TruncatedNormal(usage.level_prior_mean, usage.width, low=usage.lowest, validate_args=False)
+            return replace(self, prior=prior).bind(table, usage)
         return self._effects(usage, [usage.name], lambda rows: np.ones((len(rows), 1)), 1.0, not usage.has_level)
 
 

@@ -36,6 +36,9 @@ class Shape:
     spread: float
 
 
+# Below -0.5 a POQ tail's likelihood is irregular, and Laplace's method fails for a field. At -1 it has no mode.
+REGULAR_TAIL, LOWEST_TAIL = -0.5, -0.8
+
 SHAPES = {
     (TukeyGH, "g"): Shape(0.0, 0.0, 1.0, 0.3),
     (TukeyGH, "h"): Shape(-2.0, -2.5, 1.5, 0.5),
@@ -51,7 +54,7 @@ def family_class(family: Any, given: Iterable[str]) -> type[dist.Distribution]:
     if not isinstance(family, dist.Distribution) and family in _BY_PARAMETER:
         return _BY_PARAMETER[family]["probs" in given]
     if not (isinstance(family, type) and issubclass(family, dist.Distribution)):
-        raise InputError(f"A family is a NumPyro distribution class, such as dist.Normal without brackets: {family!r}")
+        raise InputError(f"A family is a NumPyro class such as dist.Normal, not an instance or a function: {family!r}")
     return family
 
 

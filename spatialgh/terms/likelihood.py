@@ -40,6 +40,9 @@ class Form:
 
     def distribution(self, leaves: Any, known: Any) -> dist.Distribution:
         parameters = {name: evaluate(tree, leaves, known) for name, tree in zip(self.names, self.trees, strict=True)}
+        for name, value in parameters.items():
+            if self.family.arg_constraints[name].is_discrete:
+                parameters[name] = jnp.asarray(value).astype(int)
         return self.family(**parameters, validate_args=False)
 
 

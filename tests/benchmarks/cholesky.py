@@ -6,10 +6,10 @@ In tests/: python -m benchmarks.cholesky
 import cvxopt
 import cvxopt.cholmod
 import pandas as pd
+from benchmarks.timing import best_times
 from scipy import sparse
 
 import spatialgh as sg
-from benchmarks.timing import best_times
 from spatialgh.sparse import Cholesky, Pattern
 from spatialgh.terms.axes import Field
 

@@ -73,6 +73,14 @@ def test_a_lone_station_without_elevation(stations, marginal):
     np.testing.assert_allclose(result["mean_mean"][:, 0], lone["tmin"][0].groupby("time.month").mean(), atol=0.7)
 
 
+def test_stations_at_one_elevation_extrapolate(stations, places):
+    fit = sg.fit_stations(stations.isel(station=[0]), "tmax", marginal="normal")
+    heights = places["elevation"][0] + np.array([0, 300])
+    result = fit.climatology(places.iloc[[0, 0]].assign(elevation=heights, station_id=""))
+    assert result["extrapolated"].to_numpy().tolist() == [0, 1]
+    assert (result["mean_sd"].diff("site") > 0).all()
+
+
 def test_an_unconverged_station_does_not_pass(stations, monkeypatch):
     monkeypatch.setattr(station_modes, "MOST_STEPS", 1)
     with pytest.raises(sg.InputError, match="did not converge"):

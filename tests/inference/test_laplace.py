@@ -221,3 +221,9 @@ def test_a_fit_that_does_not_converge_is_an_error(sites, mesh, monkeypatch):
     monkeypatch.setattr(optimise, "MOST_STEPS", 1)
     with pytest.raises(sg.ConvergenceError, match="did not converge"):
         normal(loc=sg.Constant() + sg.Matern(mesh)).fit(sites)
+
+
+def test_a_poq_field_under_bounded_noise(sites, rng):
+    model = sg.Model(y=sg.Observed(sg.POQ, median=sg.Constant() + sg.Matern(sg.Mesh.around(sites, ("x1", "x2")))))
+    fit = model.fit(sites.assign(y=sites["signal"] + rng.beta(2, 2, 300) - 0.5))
+    assert np.sqrt(np.mean((fit.evaluate("median").mean - sites["signal"]) ** 2)) < 0.13

@@ -8,7 +8,7 @@ import xarray as xr
 from scipy import integrate, stats
 
 import spatialgh as sg
-from spatialgh.results import predictive
+from spatialgh.results import predictive, site
 
 NEW = {"i": [99]}
 
@@ -87,7 +87,7 @@ def test_a_grid_is_broadcast_and_labelled(fit, monkeypatch):
     grid = xr.Dataset({"z": ("x2", [0.0, 1, 2])}, {"x1": np.linspace(0.1, 0.9, 4), "x2": [0.2, 0.5, 0.8]})
     table = grid.to_dataframe()
     expected = pd.Series(fit.predict(table)["y"].quantile(0.9), table.index).to_xarray()
-    monkeypatch.setattr(predictive, "CHUNK", 5)
+    monkeypatch.setattr(site, "CHUNK", 5)
     monkeypatch.setattr(predictive, "MARGINAL_CHUNK", 5)
     y = fit.predict(grid)["y"]
     xr.testing.assert_allclose(y.quantile([0.9]).sel(probability=0.9, drop=True).transpose(*expected.dims), expected)
@@ -119,3 +119,39 @@ def test_prior_simulation(sites):
     np.testing.assert_allclose(np.cov(draws["y.loc"].T)[0], [4, 2, 0.5], atol=0.3)
     assert stats.kstest(draws["y.scale"][:, 0], stats.uniform(0.5, 0.5).cdf).pvalue > 0.01
     assert (draws["y"] % 0.5 == 0).all()
+
+
+def test_each_column_needs_only_its_own_covariates(sites):
+    model = sg.Model(**{y: sg.Observed(dist.Normal, loc=sg.Linear(x)) for y, x in (("y", "z"), ("signal", "x1"))})
+    fit = model.fit(sites)
+    expected = fit.predict({"z": [1.0], "x1": 0.5})["y"].mean
+    assert fit.predict({"z": [1.0]})["y"].mean == expected == fit.predict({"z": [1.0], "x1": np.nan})["y"].mean
+    with pytest.raises(sg.InputError, match="no column 'x1'"):
+        fit.predict({"z": [1.0]})["signal"]
+
+
+def test_dates_and_numbers_are_not_interchanged(sites):
+    fit = sg.Model(y=sg.Observed(dist.Normal, loc=sg.Linear("t"))).fit(sites)
+    for date in ("2000-01-01", pd.Timestamp(2000, 1, 1)):
+        with pytest.raises(sg.InputError, match="held no dates in the fit, and holds dates"):
+            fit.predict({"t": [date]})
+
+
+def test_a_datasets_observations_keep_their_axes(rng):
+    data = xr.Dataset({"y": (("a", "b"), rng.standard_normal((5, 6)))}, {"a": np.arange(5.0)})
+    y = sg.Model(y=sg.Observed(dist.Normal, loc=sg.Linear("a"))).fit(data).predict(data)["y"]
+    assert y.log_prob(data["y"]).sizes == {"a": 5, "b": 6}
+
+
+@pytest.mark.parametrize(
+    ("observed", "cdf"),
+    [
+        (sg.Observed(dist.Binomial, probs=0.4, total_count=10), stats.binom(10, 0.4).cdf(3)),
+        (sg.Observed(dist.ZeroInflatedPoisson, rate=4.0, gate=0.3), 0.3 + 0.7 * stats.poisson(4).cdf(3)),
+    ],
+)
+def test_counts_that_numpyro_gives_no_cdf(observed, cdf):
+    y = sg.Model(y=observed).fit({"y": [2]}).predict()["y"]
+    assert y.cdf(3)[0] == pytest.approx(cdf)
+    assert (y.sample(4000) <= 3).mean() == pytest.approx(cdf, abs=0.03)
+    assert y.quantile([cdf - 0.01, cdf + 0.01]).ravel().tolist() == [3, 4]
