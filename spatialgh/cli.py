@@ -151,12 +151,9 @@ def climatology(
     with _station_fit(fit).climatology(
         at, levels, target=target.lower(), max_distance_km=max_distance, out=out, **options
     ) as result:
-        means = result["mean_mean"]
-        missing = means.isel(dict.fromkeys(set(means.dims) - set(result["distance"].dims), 0)).isnull()
-        print(
-            f"{missing.size:,} places: {int(missing.sum()):,} lack a covariate or a station nearby, and "
-            f"{int(result['extrapolated'].sum()):,} are marked as extrapolated.\nWrote {out}."
-        )
+        missing, marked = int((result["computed"] == 0).sum()), int(result["extrapolated"].sum())
+        print(f"Of {result['computed'].size:,} places, {missing:,} lack a covariate or a station nearby.")
+        print(f"{marked:,} are marked as extrapolated.\nWrote {out}.")
 
 
 @app.command("map")

@@ -116,18 +116,19 @@ class Climatology:
         self.leading = {"variable": list(parts)} if len(parts) > 1 else {}
         axes = {name: labels for own, _, _ in self.outputs.values() for name, labels in own.items()}
         stations = pd.concat([part.network.stations for part in parts.values()]).drop_duplicates("station_id")
-        flags = {
-            "long_name": "a covariate lies beyond its values at the stations",
-            "flag_values": np.array([0, 1], np.int8),
-            "flag_meanings": "no yes",
-        }
+
+        def flags(values: np.ndarray, meaning: str) -> tuple[Any, ...]:
+            about = {"long_name": meaning, "flag_values": np.array([0, 1], np.int8), "flag_meanings": "no yes"}
+            return self.dims, values.reshape(self.shape).astype(np.int8), about
+
         self.skeleton = places.assign(
             distance=(
                 self.dims,
                 distance.reshape(self.shape),
                 {"long_name": "distance to the nearest station", "units": "km"},
             ),
-            extrapolated=(self.dims, extrapolated.reshape(self.shape).astype(np.int8), flags),
+            computed=flags(self.usable.any(0), "the place has its covariates and a station nearby"),
+            extrapolated=flags(extrapolated, "a covariate lies beyond its values at the stations"),
             station_lon=("station", stations["lon"].to_numpy(), {"units": ATTRIBUTES["lon"]["units"]}),
             station_lat=("station", stations["lat"].to_numpy(), {"units": ATTRIBUTES["lat"]["units"]}),
         ).assign_coords({**self.leading, **axes, request.periods.dimension: request.periods.labels})
@@ -202,12 +203,16 @@ class Climatology:
         numbers, rng = np.arange(len(self.table)).reshape(self.shape), np.random.default_rng(request.seed)
         for index, (variable, part) in enumerate(self.parts.items()):
             sampler = part.sampler(request.draws, request.target == "station", rng) if request.draws else None
+            unknown = ~part.knows(request.periods.phases).all(1)
+            if unknown.any():
+                periods = f"{request.periods.dimension} {listed(request.periods.labels[unknown], 12)}"
+                warnings.warn(f"No station has data for {periods}, so it comes out missing.", DataWarning, 4)
             for block in each(blocks, f"Climatology of {variable}"):
                 kept = self.usable[index][numbers[block]]
                 if kept.any():
                     for name, values in _results(part, request, self.table.iloc[numbers[block][kept]], sampler).items():
                         slab = np.full((*values.shape[:-2], values.shape[-1], *kept.shape), np.nan, np.float32)
-                        slab[..., kept] = values.swapaxes(-1, -2)
+                        slab[..., kept] = np.where(unknown, np.nan, values).swapaxes(-1, -2)
                         yield name, (*[index] * len(self.leading), ..., *block), slab
 
     def in_memory(self) -> xr.Dataset:

@@ -12,6 +12,7 @@ from spatialgh.climate.summaries import Summaries
 TYPICAL_STATIONS = 1  # the weight of the typical differences between stations, beside the network's own
 FEW_STATIONS = 40
 NEIGHBOURS = 3
+CYCLE_SIZES = (1000, 20, 2)  # of the level, the annual wave and the faster ones, in typical differences
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,9 +32,9 @@ class Rotation:
         scaled, pulls = summaries.precision * np.outer(typical, typical), summaries.pull * typical
         # No station counts for more than its typical difference from the others allows.
         discount = np.linalg.inv(identity + scaled)
-        levels = np.diag(np.where(marginal.harmonic == 0, 1e-6, 1e-3))
+        levels = np.diag(np.take(CYCLE_SIZES, marginal.harmonic, mode="clip") ** -2.0)
         centre = np.linalg.solve((discount @ scaled).sum(0) + levels, np.matvec(discount, pulls).sum(0))
-        errors = np.linalg.inv(scaled + identity / 100)
+        errors = np.linalg.inv(scaled + identity / 9)
         differences = np.matvec(errors, pulls - scaled @ centre)
         drift = network.standardised(network.stations).drop(columns=["lon", "lat"]).assign(level=1.0).to_numpy()
         near, matrix = network.neighbours(NEIGHBOURS), np.zeros_like(identity)

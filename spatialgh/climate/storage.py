@@ -20,6 +20,7 @@ def to_dataset(surfaces: Surfaces, prefix: str) -> xr.Dataset:
         "precision": (("station", *matrix), surfaces.summaries.precision),
         "pull": (("station", "coefficient"), surfaces.summaries.pull),
         "shared": (matrix, surfaces.summaries.shared),
+        "days": (("pentad",), surfaces.summaries.days),
         "centre": (("coefficient",), surfaces.rotation.centre),
         "rotation": (("coefficient", "component"), surfaces.rotation.matrix),
         "hyperparameters": (("component", "hyperparameter"), surfaces.hyperparameters),
@@ -53,7 +54,7 @@ def from_dataset(dataset: xr.Dataset, prefix: str) -> Surfaces:
         about["quantity"],
         Marginal(about["marginal"], about["quantity"] == "range"),
         Network(stations, tuple(about["covariates"]), mesh, about["reach_km"], about["shortest_range_km"]),
-        Summaries(array("precision"), array("pull"), array("shared")),
+        Summaries(array("precision"), array("pull"), array("shared"), array("days")),
         Rotation(array("centre"), array("rotation")),
         array("hyperparameters"),
     )

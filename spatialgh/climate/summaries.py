@@ -45,6 +45,7 @@ class Summaries:
     precision: np.ndarray
     pull: np.ndarray
     shared: np.ndarray
+    days: np.ndarray  # of all stations, in each pentad
 
 
 class Local(NamedTuple):
@@ -80,7 +81,7 @@ def summarise(marginal: Marginal, daily: Daily, points: np.ndarray) -> tuple[Sum
         found |= {station: local for station, local, good in zip(group, locals_, converged, strict=True) if good}
     fitted = np.array(sorted(found), int)
     if not len(fitted):
-        return Summaries(*np.zeros((3, 0))), fitted
+        return Summaries(*np.zeros((4, 0))), fitted
     return _adjusted(marginal, daily.take(fitted), points[fitted], [found[station] for station in fitted]), fitted
 
 
@@ -151,4 +152,5 @@ def _adjusted(marginal: Marginal, daily: Daily, points: np.ndarray, locals_: lis
         if coverage[index] >= 0.9 * coverage.max():
             inverse = np.linalg.inv(local.information + prior)
             shared.append(inverse @ np.tensordot(common, weather, 1) @ inverse)
-    return Summaries(precision, pull, np.pad(np.mean(shared, axis=0), (0, whole - size)))
+    days = dependence.pentad_counts(daily.days, present.sum(0)).sum(0)
+    return Summaries(precision, pull, np.pad(np.mean(shared, axis=0), (0, whole - size)), days)

@@ -14,6 +14,7 @@ from spatialgh.climate.coefficients import Coefficients
 from spatialgh.climate.components import Rotation
 from spatialgh.climate.marginals import Marginal
 from spatialgh.climate.network import Network
+from spatialgh.climate.seasons import PENTADS
 from spatialgh.climate.summaries import Summaries
 from spatialgh.errors import ConvergenceError
 from spatialgh.inference.optimise import Objective, find_mode
@@ -96,9 +97,9 @@ class Surfaces:
 
     @cached_property
     def _factors(self) -> list[Factor]:
-        """Each component's posterior precision, from what the stations say of it with the others unknown."""
+        """Each component's posterior precision, from what the stations say of it with the others known only to within 1."""
         precision = self._likelihood[0]
-        weights = 1 / np.einsum("skk->ks", np.linalg.inv(precision + VAGUE * np.eye(precision.shape[1]))) - VAGUE
+        weights = 1 / np.einsum("skk->ks", np.linalg.inv(precision + np.eye(precision.shape[1]))) - 1
         grams = (self._problem.designs[0].gram(np.maximum(row, 0)[:, None, None]) for row in weights)
         return [self._problem.cholesky.factor(prior + gram) for prior, gram in zip(self._priors, grams, strict=True)]
 
@@ -136,6 +137,11 @@ class Surfaces:
     def _predictors(self, places: pd.DataFrame) -> Predictors:
         location = self._problem.model["y"].parameters["loc"]
         return Predictors.of(self._problem.layout, [location], Table(self.network.standardised(places)))
+
+    def knows(self, phases: np.ndarray) -> np.ndarray:
+        """Whether some station has data within about a week of these times of year."""
+        near = (phases[..., None] * PENTADS).astype(int) + np.arange(-1, 2)
+        return self.summaries.days[near % PENTADS].any(-1)
 
     def covers(self, places: pd.DataFrame) -> np.ndarray:
         return np.diff(self.network.mesh.projector(places).indptr) > 0

@@ -12,6 +12,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
+from spatialgh.errors import InputError
 from spatialgh.plot.outlines import outlines
 from spatialgh.plot.saving import literal
 
@@ -39,6 +40,8 @@ class Canvas:
             climatology[name].broadcast_like(shown).transpose(*shown.dims).values for name in ("lon", "lat")
         )
         kept = shown.notnull().to_numpy()
+        if not kept.any():
+            raise InputError("The climatology is missing everywhere at that time of year.")
         self.projection = _projection(self.lon[kept], self.lat[kept])
         self.x, self.y = self._projected(self.lon, self.lat)
         low, high = (

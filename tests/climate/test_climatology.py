@@ -96,3 +96,17 @@ def test_far_sites(station_fit):
         station_fit.climatology(sites[1:])
     with pytest.raises(sg.InputError, match="between 0 and 1"):
         station_fit.climatology(sites, [5, 95])
+
+
+def test_months_that_no_station_observed_are_missing(stations):
+    summers = stations.sel(time=stations["time"].dt.month.isin([6, 7, 8]))
+    with pytest.warns(sg.DataWarning, match="No station has data for month 1, 2, 3"):
+        means = sg.fit_stations(summers, "tmax", marginal="normal").climatology()["mean_mean"]
+    assert means.sel(month=[1, 2, 3, 4, 5, 9, 10, 11, 12]).isnull().all()
+    assert (
+        abs(
+            means - summers["tmax"].groupby("time.month").mean().rename(station="site").drop_vars(["lon", "lat"])
+        ).mean()
+        < 0.5
+    )
+    assert means.sel(month=[6, 7, 8]).notnull().all()
