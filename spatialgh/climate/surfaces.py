@@ -97,7 +97,7 @@ class Surfaces:
 
     @cached_property
     def _factors(self) -> list[Factor]:
-        """Each component's posterior precision, from what the stations say of it with the others known only to within 1."""
+        """Each component's posterior precision, with the others taken as known only to within 1."""
         precision = self._likelihood[0]
         weights = 1 / np.einsum("skk->ks", np.linalg.inv(precision + np.eye(precision.shape[1]))) - 1
         grams = (self._problem.designs[0].gram(np.maximum(row, 0)[:, None, None]) for row in weights)

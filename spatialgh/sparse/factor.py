@@ -1,6 +1,7 @@
 """The factor interface that the rest of the package uses."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from spatialgh.errors import check_choice
 from spatialgh.sparse import kernels
 from spatialgh.sparse.blas import one_thread
 from spatialgh.sparse.cholmod import cholmod_blocks
+from spatialgh.sparse.lanes import Lanes
 from spatialgh.sparse.pattern import Pattern
 from spatialgh.sparse.symbolic import analyse
 
@@ -36,26 +38,40 @@ class Cholesky:
         self.entries = self.nodes.locate(np.maximum(rows, columns), np.minimum(rows, columns))
         self.diagonal = self.entries[pattern.rows == pattern.columns]
         widths = np.diff(self.nodes.first)
+        self.lanes = Lanes.of(self.nodes)
+        self.is_top = np.isin(np.arange(len(widths)), self.lanes.top)
         below = np.diff(self.nodes.row_start) - widths
         self.most_below, self.largest_panel = int(below.max()), int((below * widths).max())
 
     def factor(self, values: np.ndarray) -> "Factor":
         """Factor the matrix with these values on the pattern."""
-        status = np.zeros(1, np.int32)
+        status = np.zeros((3, 1), np.int32)
         if self.engine == "cholmod":
             blocks = cholmod_blocks(self.pattern.matrix(values)[self.order][:, self.order], self.nodes)
         else:
             blocks = np.zeros(self.nodes.block_start[-1])
             blocks[self.entries] = values
-            with one_thread():
-                kernels.factorise(self.nodes, blocks, *self.workspace(), status)
+            self._factorise(blocks, status)
         pivots = blocks[self.diagonal]
-        if status[0] or not np.all((pivots > 0) & np.isfinite(pivots)):
+        if status.any() or not np.all((pivots > 0) & np.isfinite(pivots)):
             raise NotPositiveDefiniteError(
                 "The precision matrix is not positive definite to working precision. "
                 "Look for terms that repeat each other, or for a prior that is far too wide."
             )
         return Factor(self, blocks)
+
+    def _factorise(self, blocks: np.ndarray, status: np.ndarray) -> None:
+        def eliminate(index: int, spare: np.ndarray, lane: np.ndarray) -> None:
+            kernels.factorise(self.nodes, lane, blocks, spare, self.is_top, *self.workspace(), status[index])
+
+        with one_thread():
+            if not self.is_top.all():
+                # Both lanes update the top, so one does it in a copy. Its untouched pages take no memory.
+                spare, starts = np.zeros(len(blocks)), self.nodes.block_start
+                self.lanes.run(partial(eliminate, 0, blocks), partial(eliminate, 1, spare))
+                for node in self.lanes.top:
+                    blocks[starts[node] : starts[node + 1]] += spare[starts[node] : starts[node + 1]]
+            eliminate(2, blocks, self.lanes.top)
 
     def workspace(self) -> tuple[np.ndarray, np.ndarray]:
         return np.empty(self.most_below**2), np.empty(self.most_below, np.int64)
@@ -83,8 +99,14 @@ class Factor:
     def selected_inverse(self) -> np.ndarray:
         """The values of Q^-1 on the pattern."""
         analysis, blocks = self.analysis, self.blocks.copy()
+
+        def invert(lane: np.ndarray) -> None:
+            panel = np.empty(analysis.largest_panel)
+            kernels.invert(analysis.nodes, lane, blocks, analysis.is_top, *analysis.workspace(), panel)
+
         with one_thread():
-            kernels.invert(analysis.nodes, blocks, *analysis.workspace(), np.empty(analysis.largest_panel))
+            invert(analysis.lanes.top)
+            analysis.lanes.run(invert, invert)
         return blocks[analysis.entries]
 
     def _substitute(self, right: np.ndarray, sweeps: tuple[bool, ...]) -> np.ndarray:

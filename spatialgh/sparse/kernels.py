@@ -30,19 +30,22 @@ from spatialgh.sparse.symbolic import Supernodes
 
 @njit(cache=True, nogil=True)
 def _exchange(
-    nodes: Supernodes, node: int, blocks: np.ndarray, square: np.ndarray, place: np.ndarray, gather: np.bool_
+    nodes: Supernodes, node: int, own: np.ndarray, spare: np.ndarray, spilled: np.ndarray,
+    square: np.ndarray, place: np.ndarray, gather: np.bool_,
 ) -> None:
     """Subtract the lower triangle of `square` from the ancestors' blocks, or gather it from them.
 
     `square` is indexed, in both directions, by the rows of `node` below its diagonal block.
+    The blocks of the `spilled` ancestors are taken from `spare`, and the others from `own`.
     """
     top = nodes.row_start[node] + nodes.first[node + 1] - nodes.first[node]
     rows, below = nodes.rows, nodes.row_start[node + 1] - top
-    target = -1
+    target, blocks = -1, own
     for j in range(below):
         column = rows[top + j]
         if nodes.owner[column] != target:
             target = nodes.owner[column]
+            blocks = spare if spilled[target] else own
             cursor = nodes.row_start[target] + column - nodes.first[target]
             for i in range(j, below):
                 while rows[uintp(cursor)] != rows[uintp(top + i)]:
@@ -61,10 +64,11 @@ def _exchange(
 
 @njit(cache=True, nogil=True)
 def factorise(
-    nodes: Supernodes, blocks: np.ndarray, square: np.ndarray, place: np.ndarray, status: np.ndarray
+    nodes: Supernodes, lane: np.ndarray, blocks: np.ndarray, spare: np.ndarray, spilled: np.ndarray,
+    square: np.ndarray, place: np.ndarray, status: np.ndarray,
 ) -> None:
     """Replace a matrix by its Cholesky factor; stop with status[0] != 0 at a pivot that is not positive."""
-    for node in range(len(nodes.first) - 1):
+    for node in lane:
         width = nodes.first[node + 1] - nodes.first[node]
         height = nodes.row_start[node + 1] - nodes.row_start[node]
         below = height - width
@@ -76,18 +80,19 @@ def factorise(
         if below:
             trsm(ref(RIGHT), ref(LOWER), ref(TRANSPOSE), ref(NON_UNIT), b, w, ref(1.0), l11, h, l21, h)
             syrk(ref(LOWER), ref(PLAIN), b, w, ref(1.0), l21, h, ref(0.0), at(square, 0), b)
-            _exchange(nodes, node, blocks, square, place, np.bool_(False))
+            _exchange(nodes, node, blocks, spare, spilled, square, place, np.bool_(False))
 
 
 @njit(cache=True, nogil=True)
 def invert(
-    nodes: Supernodes, blocks: np.ndarray, square: np.ndarray, place: np.ndarray, panel: np.ndarray
+    nodes: Supernodes, lane: np.ndarray, blocks: np.ndarray, spilled: np.ndarray,
+    square: np.ndarray, place: np.ndarray, panel: np.ndarray,
 ) -> None:
     """Replace a factor by the entries Z of its matrix's inverse, from the root down.
 
     With B = L21 L11^-1:  Z21 = -Z22 B  and  Z11 = (L11 L11')^-1 - B' Z21.
     """
-    for node in range(len(nodes.first) - 2, -1, -1):
+    for node in lane[::-1]:
         width = nodes.first[node + 1] - nodes.first[node]
         height = nodes.row_start[node + 1] - nodes.row_start[node]
         below, start = height - width, nodes.block_start[node]
@@ -100,7 +105,7 @@ def invert(
             trsm(ref(RIGHT), ref(LOWER), ref(PLAIN), ref(NON_UNIT), b, w, ref(1.0), l11, h, scaled, b)
         potri(ref(LOWER), w, l11, h, ref(0))
         if below:
-            _exchange(nodes, node, blocks, square, place, np.bool_(True))
+            _exchange(nodes, node, blocks, blocks, spilled, square, place, np.bool_(True))
             symm(ref(LEFT), ref(LOWER), b, w, ref(-1.0), at(square, 0), b, scaled, b, ref(0.0), l21, h)
             gemm(ref(TRANSPOSE), ref(PLAIN), w, w, b, ref(-1.0), scaled, b, l21, h, ref(1.0), l11, h)
 

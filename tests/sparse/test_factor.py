@@ -1,10 +1,12 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from spatialgh.sparse import Cholesky, Design, NotPositiveDefiniteError, Pattern
+from spatialgh.sparse import Cholesky, Design, NotPositiveDefiniteError, Pattern, lanes
 
 
 @pytest.fixture(params=["numba", "cholmod"], scope="module")
@@ -43,6 +45,12 @@ def assert_matches_dense(matrix, engine):
 @given(size=st.integers(1, 150), density=st.floats(0, 0.1), seed=st.integers(0, 999), dense=st.integers(0, 1))
 def test_any_pattern_matches_dense(engine, size, density, seed, dense):
     assert_matches_dense(random_precision(size, density, seed, dense), engine)
+
+
+@given(size=st.integers(1, 150), density=st.floats(0, 0.05), seed=st.integers(0, 999), dense=st.integers(0, 1))
+def test_two_threads_match_dense(size, density, seed, dense):
+    with mock.patch.object(lanes, "LEAST_WORK", 0):
+        assert_matches_dense(random_precision(size, density, seed, dense), "numba")
 
 
 def test_lattice_matches_dense(engine):
