@@ -153,10 +153,8 @@ class Climatology:
             kept = complete & (own <= reach)
             kept[kept] = part.covers(table[kept])
             self._report(complete, kept, own, reach)
-            distance, extrapolated = (
-                np.fmax(distance, own, dtype=np.float32),
-                extrapolated | (kept & part.network.extrapolates(table)),
-            )
+            distance = np.fmax(distance, own, dtype=np.float32)
+            extrapolated |= kept & part.network.extrapolates(table)
             usable.append(kept)
         return np.array(usable), distance, extrapolated
 

@@ -104,7 +104,7 @@ def _locals(
     results = []
     for index, own in enumerate(cells):
         quantiles = edges[index * PENTADS : (index + 1) * PENTADS]
-        z, mean = (normal_scores(own, quantiles, len(days)), SeasonalMean.of(marginal, own, quantiles, hermite[index]))
+        z, mean = normal_scores(own, quantiles, len(days)), SeasonalMean.of(marginal, own, quantiles, hermite[index])
         serial = dependence.lag_sums(z), anomalies.monthly_means(days, z), dependence.persistence(days, z)
         results.append(Local(modes[index], scores[index], information[index], hermite[index], mean, *serial))
     return results

@@ -1,14 +1,16 @@
 """What modelling needs and NumPyro's own families lack."""
 
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
 import numpyro.distributions as dist
 from jax import Array
-from jax.scipy.special import betainc, xlogy
+from jax.scipy.special import xlogy
 from jax.typing import ArrayLike
 from numpyro.distributions import constraints
+from scipy import special, stats
 
 from spatialgh.errors import InputError
 
@@ -47,28 +49,42 @@ class PointIntensity(dist.Distribution):
         return xlogy(value, self.intensity) - self.area * self.intensity
 
 
+def _binomial_cdf(y: Any, probs: Any, total_count: Any = 1) -> Any:
+    return stats.binom.cdf(y, total_count, probs)
+
+
+# SciPy's CDFs, by the family's own parameters, where NumPyro has none or JAX's incomplete beta function is slow.
+SCIPY_CDFS: dict[type, Callable[..., Any]] = {
+    dist.StudentT: lambda y, df, loc, scale: special.stdtr(df, (y - loc) / scale),
+    dist.Beta: lambda y, concentration1, concentration0: stats.beta.cdf(y, concentration1, concentration0),
+    dist.NegativeBinomial2: lambda y, mean, concentration: stats.nbinom.cdf(
+        y, concentration, 1 / (1 + mean / concentration)
+    ),
+    **dict.fromkeys([dist.BinomialProbs, dist.BernoulliProbs], _binomial_cdf),
+    **dict.fromkeys(
+        [dist.BinomialLogits, dist.BernoulliLogits],
+        lambda y, logits, **count: _binomial_cdf(y, special.expit(logits), **count),
+    ),
+}
+
+
 def cdf(distribution: Any, value: Any) -> Array:
-    """The CDF at any real value, also outside the support and for the binomial."""
+    """The CDF at any real value, also outside the support."""
     support = distribution.support
     if support.is_discrete:
         value = jnp.floor(value)
-    binary = isinstance(distribution, dist.BernoulliLogits | dist.BernoulliProbs)
-    low = 0 if binary else getattr(support, "lower_bound", -jnp.inf)
-    high = 1 if binary else getattr(support, "upper_bound", jnp.inf)
+    low, high = getattr(support, "lower_bound", -jnp.inf), getattr(support, "upper_bound", jnp.inf)
     under, over = (value < low) if support.is_discrete else (value <= low), value >= high
     value = jnp.where(under | over, support.feasible_like(value), value)
-    if binary or isinstance(distribution, dist.BinomialLogits | dist.BinomialProbs):
-        inside = betainc(high - value, value + 1, 1 - distribution.probs)
-    else:
-        try:
-            inside = distribution.cdf(value)
-        except NotImplementedError as error:
-            if support.is_discrete and hasattr(support, "lower_bound"):
-                return jnp.where(under, 0, jnp.where(over, 1, _summed(distribution, value)))
+    try:
+        inside = distribution.cdf(value)
+    except NotImplementedError as error:
+        if not (support.is_discrete and hasattr(support, "lower_bound")):
             raise InputError(
                 f"NumPyro gives no CDF for {type(distribution).__name__}. "
                 "Its predictions have log_prob and sample, from which to estimate the rest."
             ) from error
+        inside = _summed(distribution, value)
     return jnp.where(under, 0, jnp.where(over, 1, inside))
 
 

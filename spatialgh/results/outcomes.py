@@ -12,7 +12,7 @@ from scipy.optimize import elementwise
 from scipy.special import logsumexp, ndtri
 
 from spatialgh.compiled import in_batches, jit
-from spatialgh.distributions.standard import cdf
+from spatialgh.distributions.standard import SCIPY_CDFS, cdf
 from spatialgh.results.leaves import Leaves, cubature, trapezoid
 from spatialgh.results.marginals import Marginals, Record
 from spatialgh.terms.likelihood import Form, log_density
@@ -53,6 +53,10 @@ def conditional(
     `blur` is the sd that integrating a normal's mean out adds to each row.
     """
     rows, nodes = leaves.shape[1:]
+    if measure is _cdf and form.family in SCIPY_CDFS:
+        values = (evaluate(tree, leaves, known[..., None], plain=True) for tree in form.trees)
+        below = SCIPY_CDFS[form.family](record["y"][:, None], **dict(zip(form.names, values, strict=True)))
+        return np.broadcast_to(below, (rows, nodes))
     flat = leaves.reshape(len(leaves), -1)
 
     def arguments(index: np.ndarray) -> tuple[Any, ...]:

@@ -147,10 +147,11 @@ def test_a_datasets_observations_keep_their_axes(rng):
     ("observed", "cdf"),
     [
         (sg.Observed(dist.Binomial, probs=0.4, total_count=10), stats.binom(10, 0.4).cdf(3)),
+        (sg.Observed(dist.NegativeBinomial2, mean=4.0, concentration=2.0), stats.nbinom(2, 1 / 3).cdf(3)),
         (sg.Observed(dist.ZeroInflatedPoisson, rate=4.0, gate=0.3), 0.3 + 0.7 * stats.poisson(4).cdf(3)),
     ],
 )
-def test_counts_that_numpyro_gives_no_cdf(observed, cdf):
+def test_the_cdfs_of_counts(observed, cdf):
     y = sg.Model(y=observed).fit({"y": [2]}).predict()["y"]
     assert y.cdf(3)[0] == pytest.approx(cdf)
     assert (y.sample(4000) <= 3).mean() == pytest.approx(cdf, abs=0.03)
