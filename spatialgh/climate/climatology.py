@@ -117,7 +117,7 @@ class Climatology:
         axes = {name: labels for own, _, _ in self.outputs.values() for name, labels in own.items()}
         stations = pd.concat([part.network.stations for part in parts.values()]).drop_duplicates("station_id")
 
-        def flags(values: np.ndarray, meaning: str) -> tuple[Any, ...]:
+        def flags(values: Any, meaning: str) -> tuple[Any, ...]:
             about = {"long_name": meaning, "flag_values": np.array([0, 1], np.int8), "flag_meanings": "no yes"}
             return self.dims, values.reshape(self.shape).astype(np.int8), about
 
