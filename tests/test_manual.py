@@ -21,6 +21,7 @@ def test_parana_rainfall(shared):
     assert 0.9 < spatial.loc["rain", "coverage"] < 0.99
 
 
+@pytest.mark.slow
 def test_pacific_cod(shared):
     example, folder = runpy.run_path(ROOT / "examples" / "pacific_cod.py"), shared / "data" / "classics"
     tows, grid = example["read_tows"](folder / "pcod.csv.gz"), pd.read_csv(folder / "qcs_grid.csv.gz")

@@ -21,7 +21,7 @@ def at_mode(objective: Objective, mode: Point, guess: np.ndarray) -> Posterior:
         if mode.gradient @ covariance @ mode.gradient < 1e-4 or abs(slope @ slope) < 1e-4:
             break
         mode, covariance = find_mode(objective, mode.outer, covariance)
-    rows = (mode.outer[None], mode.mode[None], mode.mean[None])
+    rows = (mode.outer[None], mode.centre[None], mode.mean[None])
     return Posterior(objective.problem, mode.outer, mode.outer, covariance, *rows, mode.value, mode.covariance)
 
 
@@ -47,7 +47,7 @@ def around_mode(objective: Objective, mode: Point, guess: np.ndarray) -> Posteri
             break
         if attempt:  # a second miss suggests overshooting, so meet halfway
             covariance = _inverse(root, _power(curvature, 0.5), floor=0.2)
-    outer, modes, means = (np.array([getattr(p, name) for p in points]) for name in ("outer", "mode", "mean"))
+    outer, modes, means = (np.array([getattr(p, name) for p in points]) for name in ("outer", "centre", "mean"))
     latent_covariance = np.mean([point.covariance for point in points], axis=0)
     return Posterior(
         objective.problem, mode.outer, mean, covariance, outer, modes, means, mode.value, latent_covariance

@@ -31,6 +31,7 @@ class Point:
     value: float
     gradient: np.ndarray
     mode: np.ndarray
+    centre: np.ndarray  # where H was taken: one tiny Newton step from the mode
     mean: np.ndarray  # the mode, corrected for skewness to second order
     covariance: np.ndarray  # H^-1 on the problem's pattern
     skew: float  # the size of that correction in posterior sds, which a tenth of the rows exceed
@@ -161,4 +162,4 @@ def evaluate(problem: Problem, outer: np.ndarray, *starts: np.ndarray, tolerance
     if not np.isfinite(gradient).all() or not np.isfinite(value):
         raise ConvergenceError("The marginal posterior is not finite.")
     # A unimodal distribution's mean is within sqrt(3) sds of its mode.
-    return Point(outer, value, gradient, mode, mode + shift / max(1, skew / 3**0.5), covariance, skew)
+    return Point(outer, value, gradient, mode, at.latent, mode + shift / max(1, skew / 3**0.5), covariance, skew)

@@ -82,7 +82,7 @@ class Canvas:
         else:
             size, marked = float(np.clip(8000 / values.size, 4, 70)), self.extrapolated
             image = axes.scatter(self.x, self.y, size, values, edgecolors="0.2", linewidths=0.3, zorder=4, **style)
-            axes.scatter(self.x[marked], self.y[marked], size / 2, "black", "x", linewidths=0.7, zorder=5)
+            axes.scatter(self.x[marked], self.y[marked], size / 2, "black", marker="x", linewidths=0.7, zorder=5)
         self._frame(axes)
         axes.set_title(textwrap.fill(literal(title), self.title_width), fontsize=10)
         ticks = MaxNLocator(6, steps=[1, 2, 5, 10])

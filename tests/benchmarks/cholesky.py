@@ -1,17 +1,17 @@
 """Our factor and selected inverse beside one supernodal CHOLMOD factorisation, from the cvxopt wheel.
 
-In tests/: python -m benchmarks.cholesky
+python -m tests.benchmarks.cholesky
 """
 
 import cvxopt
 import cvxopt.cholmod
 import pandas as pd
-from benchmarks.timing import best_times
 from scipy import sparse
 
 import spatialgh as sg
 from spatialgh.sparse import Cholesky, Pattern
 from spatialgh.terms.axes import Field
+from tests.benchmarks.timing import best_times
 
 
 def compare(edge):

@@ -1,6 +1,6 @@
 """The three commands of the main job, cold and then with compiled code in the cache.
 
-In tests/: python -m benchmarks.commands STATIONS GRID.nc
+python -m tests.benchmarks.commands STATIONS GRID.nc
 """
 
 import os

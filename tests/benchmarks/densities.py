@@ -4,9 +4,9 @@ import importlib.util
 
 import jax
 import numpy as np
-from benchmarks.timing import best_times
 
 from spatialgh.distributions import POQ, TukeyGH
+from tests.benchmarks.timing import best_times
 
 
 def bisection(xp, y, loc, scale, g, h):

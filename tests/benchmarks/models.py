@@ -1,4 +1,4 @@
-"""Fit and predict beside GPBoost and mgcv. In tests/: python -m benchmarks.models REFERENCE [CASE...]
+"""Fit and predict beside GPBoost and mgcv. python -m tests.benchmarks.models REFERENCE [CASE...]
 
 Each run is a new process, timed after its imports and meshing, with JAX's compilation. GPBoost runs if it is
 installed, and mgcv if Rscript is on the PATH.
@@ -13,9 +13,9 @@ import time
 from pathlib import Path
 
 import numpy as np
-from reference_cases import COORDS, given_mesh, inla_model, read
 
 import spatialgh as sg
+from tests.reference_cases import COORDS, given_mesh, inla_model, read
 
 MGCV = """
 suppressMessages(library(mgcv)); d <- read.csv(commandArgs(TRUE)[1]); new <- read.csv(commandArgs(TRUE)[2])
@@ -74,7 +74,7 @@ def one_run(reference, case, tool):
 
 def main(reference, cases):
     for case in cases or ["gaussian", "poisson", "spacetime", "gaussian_large", "default_mesh", "shape", "shape_map"]:
-        own = [sys.executable, "-m", "benchmarks.models", reference, case, "--run"]
+        own = [sys.executable, "-m", "tests.benchmarks.models", reference, case, "--run"]
         commands = {"ours": [*own, "ours"]}
         if case in ("gaussian", "poisson", "gaussian_large") and importlib.util.find_spec("gpboost"):
             commands["GPBoost"] = [*own, "gpboost"]

@@ -1,6 +1,6 @@
-"""Accuracy of the two-step method: python -m benchmarks.station_accuracy DATA [CHECK...]
+"""Accuracy of the two-step method: python -m tests.benchmarks.station_accuracy DATA [CHECK...]
 
-Run it in tests/. DATA holds rockies/ (GHCN-Daily), norway/ (MET Norway, with Vandeskog et al.'s fits) and conus.nc.
+DATA holds rockies/ (GHCN-Daily), norway/ (MET Norway, with Vandeskog et al.'s fits) and conus.nc.
 """
 
 import sys
@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from benchmarks.kriging import PROBABILITIES, Kriging, monthly_quantiles
-from truth import true_quantiles
 
 import spatialgh as sg
 from spatialgh.climate.seasons import MONTH_DAYS
 from spatialgh.climate.synthetic import World
+from tests.benchmarks.kriging import PROBABILITIES, Kriging, monthly_quantiles
+from tests.truth import true_quantiles
 
 FOLDS = 10
 
@@ -62,7 +62,7 @@ def norway(data):
         cut["tmax"][station, ~cut["time"].dt.year.isin(range(first, first + 3))] = np.nan
         short = sg.fit_stations(cut).climatology()
         scores.append(((short["quantile_mean"] - whole["quantile_mean"]) / short["quantile_sd"])[..., station])
-    inside = {f"{level}%": (np.abs(scores) < z).mean().round(2) for level, z in {90: 1.645, 99: 2.576}.items()}
+    inside = {f"{level}%": round(float((np.abs(scores) < z).mean()), 2) for level, z in {90: 1.645, 99: 2.576}.items()}
     print("Six stations cut to three years: the share of monthly quantiles that stay in their intervals", inside)
 
 

@@ -51,11 +51,12 @@ def test_thresholds_follow_the_rounding(stations):
     for side, beyond in (("below", values < 0), ("above", values > 0)):
         np.testing.assert_allclose(result[f"{side}_mean"], beyond.where(values.notnull()).mean("time"), atol=0.015)
     exactly = 1 - result["below_mean"] - result["above_mean"]
-    assert exactly.mean() == pytest.approx((values == 0).sum() / values.count(), rel=0.15)
+    np.testing.assert_allclose(exactly.mean(), (values == 0).sum() / values.count(), rtol=0.15)
     months = fit.climatology(below=0)["below_mean"].squeeze()
     np.testing.assert_allclose(MONTH_DAYS @ months.to_numpy() / MONTH_DAYS.sum(), result["below_mean"], atol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_shares_sd_agrees_with_draws(station_fit, sites):
     levels = (np.arange(40) + 0.5) / 40
     result = (

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 import xarray as xr
-from truth import true_quantiles
 
 import spatialgh as sg
 from spatialgh.climate import station_modes
 from spatialgh.climate.synthetic import World
+from tests.truth import true_quantiles
 
 
 @pytest.mark.parametrize("variable", ["mean", "range"])

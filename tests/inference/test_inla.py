@@ -4,10 +4,10 @@ import json
 
 import numpy as np
 import pytest
-from reference_cases import COORDS, given_mesh, inla_model, read
 
 import spatialgh as sg
 from spatialgh.inference.marginal import evaluate
+from tests.reference_cases import COORDS, given_mesh, inla_model, read
 
 
 @pytest.mark.parametrize("case", ["gaussian", "poisson", "spacetime"])

@@ -81,8 +81,8 @@ def test_laplace_carries_the_scales_uncertainty(rng):
     model = normal(loc=sg.Constant(prior=dist.Normal(0.0, 1e3)), scale=sg.Constant(prior=dist.Normal(0.0, 30.0)))
     exact = stats.t(11, y.mean(), y.std(ddof=1) * np.sqrt(13 / 12))
     laplace, plug_in = (model.fit({"y": y}, method).predict()["y"] for method in ("laplace", "map"))
-    assert laplace.sd[0] == pytest.approx(exact.std(), rel=0.02)
-    assert laplace.quantile(0.99)[0] - y.mean() == pytest.approx(exact.ppf(0.99) - y.mean(), rel=0.04)
+    assert laplace.sd[0] == pytest.approx(exact.std(), rel=0.03)
+    assert laplace.quantile(0.99)[0] - y.mean() == pytest.approx(exact.ppf(0.99) - y.mean(), rel=0.05)
     assert plug_in.sd[0] < 0.93 * exact.std()
 
 

@@ -89,7 +89,7 @@ def test_a_loaded_fit_predicts_the_same(name, sites, tmp_path):
     fit = model.fit(data)
     fit.save(tmp_path / "fit.nc")
     loaded, expression = sg.load(tmp_path / "fit.nc"), model.observed["y"].values()[0]
-    pd.testing.assert_frame_equal(loaded.summary(), fit.summary(), rtol=1e-4)
+    pd.testing.assert_frame_equal(loaded.summary(), fit.summary(), rtol=1e-8)
     np.testing.assert_allclose(
         loaded.evaluate(expression, data[:9]).mean, fit.evaluate(expression, data[:9]).mean, rtol=1e-8
     )
