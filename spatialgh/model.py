@@ -16,6 +16,7 @@ from spatialgh.results.fit import Fit
 from spatialgh.results.predictive import realise
 from spatialgh.results.scores import Scores
 from spatialgh.sparse import Cholesky
+from spatialgh.sparse.blas import one_thread
 from spatialgh.tables import Table
 from spatialgh.terms.binding import bind
 from spatialgh.terms.likelihood import Form, as_recorded
@@ -57,7 +58,7 @@ class Model:
             The sparse Cholesky: "numba", or "cholmod" with the extra of that name.
         """
         check_choice("method", method, METHODS)
-        with working("Fitting"):
+        with working("Fitting"), one_thread():  # idle BLAS threads spin, and take a core from JAX and the factor
             problem = Problem.of(self.observed, data, engine)
             return Fit(infer(problem, method, Start.like(start.posterior, problem) if start else None), method, seed)
 
