@@ -10,9 +10,11 @@ _HOMES = {
     "climate.fit": ["StationFit"],
     "climate.two_step": ["fit_stations"],
     "distributions": ["Gamma", "POQ", "Rounded", "TukeyGH"],
+    "distributions.gmrf": ["GMRF"],
     "errors": ["ConvergenceError", "DataWarning", "InputError"],
     "loading": ["load"],
     "mesh": ["Mesh"],
+    "mesh.fields": ["MaternField", "TransformedField"],
     "model": ["Model"],
     "results.fit": ["Fit"],
     "stations.read": ["read_stations"],
@@ -21,6 +23,7 @@ _HOMES = {
     "terms.observed": ["Observed", "PointProcess"],
     "terms.priors": ["OnLink", "range_prior", "sd_prior"],
     "terms.random": ["AR1", "Harmonics", "IID", "Matern", "Spline"],
+    "terms.transformed": ["Transformed"],
 }
 _HOME_OF = {name: module for module, names in _HOMES.items() for name in names}
 __all__ = sorted(_HOME_OF)

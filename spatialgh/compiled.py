@@ -1,10 +1,13 @@
 """Calling JAX: in double precision without touching the user's settings, and with few compilations."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from functools import partial, wraps
+from itertools import accumulate
 from typing import Any, ParamSpec, TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 Arguments = ParamSpec("Arguments")
@@ -37,3 +40,31 @@ def in_batches(function: Callable[..., Any], count: int, size: int, arguments: C
     starts = range(0, max(count, 1), size)
     parts = [function(*arguments(np.minimum(np.arange(start, start + size), count - 1))) for start in starts]
     return jax.tree.map(lambda *pieces: np.concatenate(pieces, axis=-1)[..., :count], *parts)
+
+
+def on_host(function: Callable[..., Sequence[Any]], shapes: Sequence[tuple[int, ...]], *arguments: Any) -> list[Any]:
+    """Call a NumPy function on float64 arrays from JAX code. Its results have `shapes`, and are NaN if it fails.
+
+    It must not use JAX, which could deadlock. Everything travels as one vector of raw words, because a large
+    callback runs on another thread, where JAX would round float64 to float32.
+    """
+    flat = jnp.concatenate([jnp.ravel(jnp.asarray(argument, float)) for argument in arguments])
+    kind, size, given = np.dtype(flat.dtype), sum(map(math.prod, shapes)), list(map(jnp.shape, arguments))
+
+    def call(words: Any) -> np.ndarray:
+        try:
+            with np.errstate(all="ignore"):
+                results = function(*_unflattened(np.array(words).view(kind).astype(np.float64, copy=False), given))
+        except (np.linalg.LinAlgError, ArithmeticError):
+            results = [np.full(size, np.nan)]
+        return np.concatenate([np.ravel(result) for result in results]).astype(kind, copy=False).view(np.uint32)
+
+    words = jax.ShapeDtypeStruct((size * kind.itemsize // 4,), np.uint32)
+    return _unflattened(
+        jax.pure_callback(call, words, flat.view(np.uint32), vmap_method="sequential").view(kind), shapes
+    )
+
+
+def _unflattened(flat: Any, shapes: Sequence[tuple[int, ...]]) -> list[Any]:
+    ends = list(accumulate(map(math.prod, shapes), initial=0))
+    return [flat[ends[index] : ends[index + 1]].reshape(shape) for index, shape in enumerate(shapes)]

@@ -11,7 +11,7 @@ import xarray as xr
 
 from spatialgh.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 PathLike = str | os.PathLike[str]
 
 

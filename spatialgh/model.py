@@ -10,16 +10,17 @@ import pandas as pd
 from spatialgh.compiled import in_float64
 from spatialgh.errors import InputError, check_choice
 from spatialgh.folds import assign_folds
+from spatialgh.inference import nuts
 from spatialgh.inference.fitting import METHODS, Start, infer
 from spatialgh.progress import each, working
 from spatialgh.results.fit import Fit
-from spatialgh.results.predictive import realise
 from spatialgh.results.scores import Scores
 from spatialgh.sparse import Cholesky
 from spatialgh.sparse.blas import one_thread
 from spatialgh.tables import Table
 from spatialgh.terms.binding import bind
-from spatialgh.terms.likelihood import Form, as_recorded
+from spatialgh.terms.form import realise
+from spatialgh.terms.likelihood import as_recorded, form_of
 from spatialgh.terms.observed import Observed, PointProcess
 from spatialgh.terms.precision import PriorStructure
 from spatialgh.terms.problem import Problem, check_covariates, training_table
@@ -42,25 +43,41 @@ class Model:
 
     @in_float64
     def fit(
-        self, data: Any, method: str = "laplace", *, seed: int = 0, start: Fit | None = None, engine: str = "numba"
+        self,
+        data: Any,
+        method: str = "laplace",
+        *,
+        seed: int = 0,
+        start: Fit | None = None,
+        chains: int = 4,
+        draws: int = 500,
+        engine: str = "numba",
     ) -> Fit:
         """Fit the model to a DataFrame or a Dataset. A fit that does not converge raises ConvergenceError.
 
         Parameters
         ----------
         method
-            "laplace" averages over the outer parameters. "map" holds them at their marginal mode.
+            "laplace" averages over the outer parameters. "map" holds them at their marginal mode. "nuts"
+            samples the posterior, guided by the Laplace fit.
         seed
-            The default seed of the fit's draws. The fit itself is deterministic.
+            The seed of the chains, and the default seed of the fit's draws.
+        chains, draws
+            For "nuts": the number of chains, and of draws kept from each.
         start
             An earlier fit to start from. Parameters are matched by name.
         engine
             The sparse Cholesky: "numba", or "cholmod" with the extra of that name.
         """
         check_choice("method", method, METHODS)
-        with working("Fitting"), one_thread():  # idle BLAS threads spin, and take a core from JAX and the factor
-            problem = Problem.of(self.observed, data, engine)
-            return Fit(infer(problem, method, Start.like(start.posterior, problem) if start else None), method, seed)
+        nuts.check_lengths(chains, draws)
+        with one_thread():  # idle BLAS threads spin, and take a core from JAX and the factor
+            with working("Fitting"):
+                problem = Problem.of(self.observed, data, engine)
+                posterior = infer(problem, method, Start.like(start.posterior, problem) if start else None)
+            return Fit(
+                posterior, method, seed, nuts.sample(posterior, chains, draws, seed) if method == "nuts" else None
+            )
 
     @in_float64
     def simulate(self, data: Any, count: int = 1, seed: int = 0) -> dict[str, Any]:
@@ -84,7 +101,7 @@ class Model:
         latent = np.column_stack([factor.colour(rng.standard_normal(layout.size)) for factor in factors])
         results: dict[str, np.ndarray] = {}
         for name, observed in self.observed.items():
-            form, predictors = Form.of(observed, layout, table)
+            form, predictors = form_of(observed, layout, table)
             leaves = predictors.leaves(latent, outer)
             drawn = {name: as_recorded(observed, table, realise(form, leaves, predictors.known, rng).T)}
             for part, tree in zip(form.names, form.trees, strict=True):

@@ -15,7 +15,7 @@ from spatialgh.climate.seasons import PENTAD_PHASES, PENTADS
 from spatialgh.climate.station_modes import BATCH, score_edges
 from spatialgh.climate.surfaces import Surfaces
 from spatialgh.compiled import in_batches, jit
-from spatialgh.results.leaves import cubature
+from spatialgh.inference.cubature import cubature
 from spatialgh.results.scores import interval_score
 
 GRID = 160

@@ -15,7 +15,7 @@ from spatialgh.climate.marginals import Marginal
 from spatialgh.climate.seasons import Periods
 from spatialgh.compiled import in_batches
 from spatialgh.distributions.inverse import find_root
-from spatialgh.results.leaves import cubature
+from spatialgh.inference.cubature import cubature
 
 BATCH = 24_576  # days of the quadrature in each compiled call
 

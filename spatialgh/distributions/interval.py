@@ -1,7 +1,7 @@
-"""Probabilities of intervals, for rounded and censored observations."""
+"""Families as increasing maps of a standard variable: probabilities of intervals, and normal scores."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,20 +10,36 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from spatialgh.distributions.quantile import QuantileDistribution, log_prob_of_span
-from spatialgh.distributions.special import normal_log_cdf
+from spatialgh.distributions.special import logistic_to_normal, normal_log_cdf, normal_log_pdf, normal_to_logistic
+
+
+class Standardised(NamedTuple):
+    """A family's maps to and from a standard normal, or `logistic`, variable."""
+
+    there: Callable[[Any, Array], Array]
+    back: Callable[[Any, Array], Array]
+    logistic: bool
 
 
 def _hazard_to_logit(hazard: Array) -> Array:
     return hazard + jnp.log(-jnp.expm1(-hazard))
 
 
-# Each family as an increasing map to a symmetric variable, with that variable's log CDF.
-_STANDARDISED: dict[type, tuple[Callable[[Any, Array], Array], Callable[[Array], Array]]] = {
-    dist.Normal: (lambda d, y: (y - d.loc) / d.scale, normal_log_cdf),
-    dist.LogNormal: (lambda d, y: (jnp.log(y) - d.loc) / d.scale, normal_log_cdf),
-    dist.Logistic: (lambda d, y: (y - d.loc) / d.scale, jax.nn.log_sigmoid),
-    dist.Exponential: (lambda d, y: _hazard_to_logit(y * d.rate), jax.nn.log_sigmoid),
-    dist.Weibull: (lambda d, y: _hazard_to_logit((y / d.scale) ** d.concentration), jax.nn.log_sigmoid),
+_LOCATION_SCALE = (lambda d, y: (y - d.loc) / d.scale, lambda d, u: d.loc + d.scale * u)
+_STANDARDISED = {
+    dist.Normal: Standardised(*_LOCATION_SCALE, False),
+    dist.LogNormal: Standardised(
+        lambda d, y: (jnp.log(y) - d.loc) / d.scale, lambda d, u: jnp.exp(d.loc + d.scale * u), False
+    ),
+    dist.Logistic: Standardised(*_LOCATION_SCALE, True),
+    dist.Exponential: Standardised(
+        lambda d, y: _hazard_to_logit(y * d.rate), lambda d, u: jax.nn.softplus(u) / d.rate, True
+    ),
+    dist.Weibull: Standardised(
+        lambda d, y: _hazard_to_logit((y / d.scale) ** d.concentration),
+        lambda d, u: d.scale * jax.nn.softplus(u) ** (1 / d.concentration),
+        True,
+    ),
 }
 INTERVAL_FAMILIES = ("TukeyGH", "POQ", *(family.__name__ for family in _STANDARDISED))
 
@@ -32,13 +48,37 @@ def has_intervals(family: type) -> bool:
     return issubclass(family, QuantileDistribution) or family in _STANDARDISED
 
 
-def log_prob_between(distribution: dist.Distribution, low: ArrayLike, high: ArrayLike) -> Array:
+def _standard(distribution: Any, value: Any) -> tuple[Array, Array]:
+    """The standard variable, infinite beyond the support, and the value with a harmless one there."""
+    under, over = value <= getattr(distribution.support, "lower_bound", -jnp.inf), value == jnp.inf
+    safe = jnp.where(under | over, 1, value)
+    u = _STANDARDISED[type(distribution)].there(distribution, safe)
+    return jnp.where(under, -jnp.inf, jnp.where(over, jnp.inf, u)), safe
+
+
+def log_prob_between(distribution: Any, low: ArrayLike, high: ArrayLike) -> Array:
     """log P(low < Y <= high), accurate in both tails, with derivatives of any order."""
-    if isinstance(distribution, QuantileDistribution):
+    if type(distribution) not in _STANDARDISED:
         return distribution.log_prob_between(low, high)
-    standardise, log_cdf = _STANDARDISED[type(distribution)]
-    least = getattr(distribution.support, "lower_bound", -jnp.inf)
     ends = jnp.stack(jnp.broadcast_arrays(low, high, jnp.zeros(distribution.batch_shape))[:2])
-    under, over = ends <= least, ends == jnp.inf
-    u = standardise(distribution, jnp.where(under | over, 1, ends))
-    return log_prob_of_span(log_cdf, jnp.where(under, -jnp.inf, jnp.where(over, jnp.inf, u)))
+    log_cdf = jax.nn.log_sigmoid if _STANDARDISED[type(distribution)].logistic else normal_log_cdf
+    return log_prob_of_span(log_cdf, _standard(distribution, ends)[0])
+
+
+def normal_score(distribution: Any, value: ArrayLike) -> tuple[Array, Array]:
+    """z = Phi^-1(F(value)), which is infinite beyond the support, and log dz/dvalue where it is finite."""
+    if isinstance(distribution, QuantileDistribution):
+        z, log_density = distribution.normal_and_log_prob(value)
+    else:
+        u, safe = _standard(distribution, value)
+        z = logistic_to_normal(u) if _STANDARDISED[type(distribution)].logistic else u
+        log_density = distribution.log_prob(safe)
+    return z, log_density - normal_log_pdf(jnp.where(jnp.isinf(z), 0, z))
+
+
+def from_normal(distribution: Any, z: Array) -> Array:
+    """F^-1(Phi(z))."""
+    if isinstance(distribution, QuantileDistribution):
+        return distribution.from_normal(z)
+    maps = _STANDARDISED[type(distribution)]
+    return maps.back(distribution, normal_to_logistic(z) if maps.logistic else z)

@@ -104,6 +104,11 @@ class QuantileDistribution(Distribution):
         """The normal score Phi^-1(F(value)), exact where F itself would round to 0 or 1."""
         return self._base_to_normal(self._to_base(value))
 
+    def normal_and_log_prob(self, value: ArrayLike) -> tuple[Array, Array]:
+        """`to_normal` and `log_prob`, from one root."""
+        u = self._to_base(value)
+        return self._base_to_normal(u), self._log_prob_at(u)
+
     def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Array:
         kind = self._with_parameters()[0].dtype
         return self.from_normal(jax.random.normal(key, (*sample_shape, *self.batch_shape), kind))

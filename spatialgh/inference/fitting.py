@@ -5,18 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from spatialgh.errors import ConvergenceError
-from spatialgh.inference.laplace import around_mode, at_mode
+from spatialgh.inference.laplace import around_mode, at_mode, at_point
 from spatialgh.inference.optimise import Objective, find_mode
 from spatialgh.inference.posterior import Posterior
 from spatialgh.inference.refine import refined
 from spatialgh.sparse import NotPositiveDefiniteError
 from spatialgh.terms.problem import Problem
 
-METHODS = {"map": at_mode, "laplace": around_mode}
-# Squared distances from the latent and the outer mode, in posterior sds. Laplace recentres, so it needs less.
-TOLERANCES = {"map": (1e-7, 1e-5), "laplace": (1e-3, 0.02)}
+METHODS = ("laplace", "map", "nuts")
 MOST_SKEW = 10.0
-MOST_REFINEMENTS = 4
+MOST_ROUNDS = 4  # of refining meshes, and of renewing expected curvatures
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,30 +43,44 @@ class Start:
 
 
 def infer(problem: Problem, method: str, start: Start | None = None) -> Posterior:
-    """Find the outer parameters' mode, refine default meshes, and approximate the posterior by `method`."""
-    warm, start = start is not None, start or Start(*problem.layout.start())
-    inner_tolerance, outer_tolerance = TOLERANCES[method]
-    objective = Objective(problem, start.latent, inner_tolerance)
-    outer, covariance = start.outer, start.covariance
-    if warm and not objective.reaches(outer):
-        objective.latent, outer = problem.layout.start()
-    adaptive = any(block.field and block.field.mesh.recipe for block in problem.layout.blocks.values())
+    """Find the outer parameters' mode, refine default meshes, and approximate the posterior.
+
+    For "nuts" the result only guides the sampler, so a rough one will do.
+    """
+    # Squared distances from the latent and the outer mode, in posterior sds. Laplace recentres, so it needs less.
+    inner_tolerance, outer_tolerance = (1e-7, 1e-5) if method == "map" else (1e-3, 0.02)
+    start, objective = start or Start(*problem.layout.start()), None
     try:
-        for _ in range(MOST_REFINEMENTS if adaptive else 0):
+        objective, outer = _begun(problem, start.latent, start.outer, inner_tolerance)
+        covariance = start.covariance
+        adaptive = any(block.field and block.field.mesh.recipe for block in problem.layout.blocks.values())
+        for _ in range(MOST_ROUNDS if adaptive or problem.layout.reshaping else 0):
             rough, covariance = find_mode(objective, outer, covariance, tolerance=0.3)
-            outer, finer = rough.outer, refined(objective.problem, rough)
-            if finer is None:
+            moved, outer = rough.outer - outer, rough.outer
+            if finer := refined(objective.problem, rough):
+                objective, outer = _begun(objective.problem.with_layout(finer[0]), finer[1], outer, inner_tolerance)
+                continue
+            objective.renew(outer, rough.mode)
+            if not problem.layout.reshaping or moved @ np.linalg.solve(covariance, moved) < 4:
                 break
-            objective = Objective(objective.problem.with_layout(finer[0]), finer[1], inner_tolerance)
-            if not objective.reaches(outer):  # a bounded family may lose some observations on the new mesh
-                objective.latent, outer = finer[0].start()
         mode, covariance = find_mode(objective, outer, covariance, outer_tolerance)
         if mode.skew > MOST_SKEW:
-            raise ConvergenceError("The posterior is too skewed for Laplace's method.")
-        return METHODS[method](objective, mode, covariance)
+            raise ConvergenceError('The posterior is too skewed for Laplace\'s method; method="nuts" may reach it.')
+        return (at_mode if method == "map" else around_mode)(objective, mode, covariance)
     except (ConvergenceError, NotPositiveDefiniteError) as error:
+        if method == "nuts" and objective and objective.best:
+            return at_point(objective.problem, objective.best, 0.02 * np.eye(len(start.outer)), np.nan)
         raise ConvergenceError(
             f"The fit did not converge. {error} Look for outliers and for terms that repeat each other, "
             "or give the parameters that the data cannot settle a firmer prior or a fixed value. "
             "A density with a kink or a sharp edge, such as POQ with a tail near -1, needs rounding= or another family."
         ) from error
+
+
+def _begun(problem: Problem, latent: np.ndarray, outer: np.ndarray, tolerance: float) -> tuple[Objective, np.ndarray]:
+    """A search from these values; or from the default ones, if a bounded family loses observations there."""
+    objective = Objective(problem, latent, tolerance)
+    if not objective.reaches(outer):
+        objective.latent, outer = problem.layout.start()
+    objective.renew(outer, objective.latent)
+    return objective, outer

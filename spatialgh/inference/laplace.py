@@ -6,6 +6,7 @@ from spatialgh.errors import ConvergenceError
 from spatialgh.inference.marginal import Point
 from spatialgh.inference.optimise import Objective, find_mode
 from spatialgh.inference.posterior import Posterior
+from spatialgh.terms.problem import Problem
 
 MOST_ROUNDS = 6
 WIDEST_SD = 3.0  # of a raw parameter; their priors are all narrower unless a user says otherwise
@@ -21,8 +22,12 @@ def at_mode(objective: Objective, mode: Point, guess: np.ndarray) -> Posterior:
         if mode.gradient @ covariance @ mode.gradient < 1e-4 or abs(slope @ slope) < 1e-4:
             break
         mode, covariance = find_mode(objective, mode.outer, covariance)
-    rows = (mode.outer[None], mode.centre[None], mode.mean[None])
-    return Posterior(objective.problem, mode.outer, mode.outer, covariance, *rows, mode.value, mode.covariance)
+    return at_point(objective.problem, mode, covariance, mode.value)
+
+
+def at_point(problem: Problem, point: Point, covariance: np.ndarray, log_density: float) -> Posterior:
+    rows = (point.outer[None], point.centre[None], point.mean[None])
+    return Posterior(problem, point.outer, point.outer, covariance, *rows, log_density, point.covariance)
 
 
 def around_mode(objective: Objective, mode: Point, guess: np.ndarray) -> Posterior:

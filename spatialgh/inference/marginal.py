@@ -4,16 +4,18 @@ With xhat the mode of the latent vector and H = Q + sum_i A_i' W_i A_i the curva
 
     log p(psi, y) = sum_i l_i - xhat' Q xhat / 2 + (log|Q| - log|H|) / 2 + log p(psi).
 
-The gradient takes one selected inverse, and one solve for the dependence of log|H| on xhat.
+The gradient takes one selected inverse, and one solve for the dependence of log|H| on xhat. Reshaping terms are
+held at their starting values here; see `reshaping`.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from spatialgh.errors import ConvergenceError
-from spatialgh.sparse import Factor, NotPositiveDefiniteError
+from spatialgh.sparse import Factor, NotPositiveDefiniteError, PartFactor
 from spatialgh.terms.likelihood import Derivatives
 from spatialgh.terms.precision import Prior
 from spatialgh.terms.priors import log_prior
@@ -35,6 +37,7 @@ class Point:
     mean: np.ndarray  # the mode, corrected for skewness to second order
     covariance: np.ndarray  # H^-1 on the problem's pattern
     skew: float  # the size of that correction in posterior sds, which a tenth of the rows exceed
+    held_gradient: np.ndarray  # of `value`, in the latent values that were held
 
 
 class Expansion(NamedTuple):
@@ -60,23 +63,33 @@ class Conditional:
         self.times_prior = problem.pattern.multiplier(self.prior.values)
 
     def expand(self, latent: np.ndarray) -> Expansion:
-        gradient = -self.times_prior(latent)
-        value, leaves, derivatives = latent @ gradient / 2, [], []
-        for likelihood in self.problem.likelihoods:
-            leaves.append(likelihood.predictors.leaves(latent, self.outer))
-            derivatives.append(part := likelihood.expansion(leaves[-1]))
-            value += part.value
-            gradient += likelihood.predictors.design.transpose(part.gradient[part.inner].T)
-        return Expansion(latent, value if np.isfinite(gradient).all() else -np.inf, gradient, leaves, derivatives)
+        likelihoods = self.problem.likelihoods
+        leaves = [likelihood.predictors.leaves(latent, self.outer) for likelihood in likelihoods]
+        parts = [likelihood.expansion(values) for likelihood, values in zip(likelihoods, leaves, strict=True)]
+        pull = self.times_prior(latent)
+        value, gradient = sum(part.value for part in parts) - latent @ pull / 2, self.row_gradient(parts) - pull
+        return Expansion(latent, value if np.isfinite(gradient).all() else -np.inf, gradient, leaves, parts)
 
-    def hessian(self, curvatures: list[np.ndarray]) -> np.ndarray:
+    def row_gradient(self, parts: list[Derivatives]) -> np.ndarray:
+        """The log likelihood's gradient in the latent vector."""
+        rows = zip(self.problem.likelihoods, parts, strict=True)
+        return np.sum([own.predictors.design.transpose(part.gradient[part.inner].T) for own, part in rows], axis=0)
+
+    def hessian(self, curvatures: Sequence[np.ndarray]) -> np.ndarray:
         parts = zip(self.problem.designs, curvatures, strict=True)
         return self.prior.values + sum(design.gram(curvature) for design, curvature in parts)
 
-    def factor(self, curvatures: list[np.ndarray]) -> Factor:
+    def factor(self, curvatures: Sequence[np.ndarray]) -> Factor:
         return self.problem.cholesky.factor(self.hessian(curvatures))
 
-    def mode(self, tolerance: float, *starts: np.ndarray) -> tuple[Expansion, Factor, np.ndarray]:
+    def inner_factor(self, curvatures: Sequence[np.ndarray]) -> Factor | PartFactor:
+        return self.problem.inner_cholesky.factor(self.hessian(curvatures))
+
+    def curvatures_at(self, mode: np.ndarray) -> Sequence[np.ndarray]:
+        """Those of the Gaussian that stands for the whole latent vector's posterior."""
+        return self.problem.curvatures or self.expand(mode).curvatures
+
+    def mode(self, tolerance: float, *starts: np.ndarray) -> tuple[Expansion, Factor | PartFactor, np.ndarray]:
         """The expansion at the mode, the factor of H there, and the tiny Newton step that remains.
 
         The search begins at the first of `starts` where the data have a positive density.
@@ -85,7 +98,7 @@ class Conditional:
         if here is None:
             raise ConvergenceError("Some observations have no density at the starting values.")
         for _ in range(MOST_NEWTON_STEPS):
-            factor, exact = self._damped_factor(here.curvatures)
+            factor, exact = self.damped_factor(here.curvatures)
             step = factor.solve(here.gradient)
             decrement = step @ here.gradient
             if self.problem.quadratic:
@@ -97,16 +110,16 @@ class Conditional:
             here = self._line_search(here, step, decrement)
         raise ConvergenceError("The latent values have no clear mode.")
 
-    def _damped_factor(self, curvatures: list[np.ndarray]) -> tuple[Factor, bool]:
+    def damped_factor(self, curvatures: list[np.ndarray]) -> tuple[Factor | PartFactor, bool]:
         """The factor of H if it has one; else with the rows' negative curvature taken out, in two stages."""
         try:
-            return self.factor(curvatures), True
+            return self.inner_factor(curvatures), True
         except NotPositiveDefiniteError:
-            convex = [_without_negative_part(curvature) for curvature in curvatures]
+            convex = [without_negative_part(curvature) for curvature in curvatures]
         try:
-            return self.factor([0.7 * a + 0.3 * b for a, b in zip(curvatures, convex, strict=True)]), False
+            return self.inner_factor([0.7 * a + 0.3 * b for a, b in zip(curvatures, convex, strict=True)]), False
         except NotPositiveDefiniteError:
-            return self.factor(convex), False
+            return self.inner_factor(convex), False
 
     def _line_search(self, here: Expansion, step: np.ndarray, decrement: float) -> Expansion:
         noise = 1e-13 * abs(here.value)
@@ -117,7 +130,7 @@ class Conditional:
         raise ConvergenceError("Newton's method found no better latent values.")
 
 
-def _without_negative_part(curvature: np.ndarray) -> np.ndarray:
+def without_negative_part(curvature: np.ndarray) -> np.ndarray:
     if curvature.shape[1] == 1:
         return np.abs(curvature)
     size = np.sqrt(np.abs(np.einsum("ikk->ik", curvature)).mean(0)) + 1e-150
@@ -130,8 +143,7 @@ def evaluate(problem: Problem, outer: np.ndarray, *starts: np.ndarray, tolerance
     """The marginal posterior at `outer`; the search for the latent mode begins at one of `starts`."""
     conditional = Conditional(problem, outer)
     at, factor, remainder = conditional.mode(tolerance, *starts)
-    prior, pattern = conditional.prior, problem.pattern
-    covariance = factor.selected_inverse()
+    prior, covariance = conditional.prior, factor.selected_inverse()
     value, gradient = log_prior(problem.layout.outer, outer)
     value += at.value + (prior.log_determinant - factor.log_determinant) / 2
 
@@ -142,24 +154,23 @@ def evaluate(problem: Problem, outer: np.ndarray, *starts: np.ndarray, tolerance
         covariances = design.covariances(covariance)
         sds.append(np.sqrt(np.einsum("ikk->ik", covariances)))
         skewness = likelihood.skewness(leaves, covariances)
-        gradient = gradient + likelihood.predictors.outer_gradient(part.gradient + skewness)
+        gradient = gradient + likelihood.predictors.outer_gradient(outer, part.gradient + skewness)
         pull += design.design.transpose(skewness[part.inner].T)
 
-    shift, skew = np.zeros_like(pull), 0.0
+    shift, skew, held = np.zeros_like(pull), 0.0, at.gradient + pull
     if not problem.quadratic:
         shift = factor.solve(pull)
         value += (pull + at.gradient / 2) @ remainder
         for (likelihood, design, _, part), sd in zip(rows, sds, strict=True):
             skew = max(skew, np.quantile(np.abs(design.design.apply(shift)) / (sd + 1e-300), 0.9))
             change = np.einsum("kli,ik->li", part.hessian, design.design.apply(shift + remainder))
-            gradient = gradient + likelihood.predictors.outer_gradient(change)
+            gradient = gradient + likelihood.predictors.outer_gradient(outer, change)
+            held += design.design.transpose(change[part.inner].T) if problem.layout.reshaping else 0
 
     mode = at.latent + remainder
-    i, j = pattern.rows, pattern.columns
-    mean = mode + shift
-    second_moment = covariance + mean[i] * mean[j] - (0 if problem.quadratic else shift[i] * shift[j])
-    gradient = gradient + prior.gradient(-pattern.multiplicity * second_moment / 2)
+    gradient = gradient + prior.expected_gradient(covariance, mode + shift, shift)
     if not np.isfinite(gradient).all() or not np.isfinite(value):
         raise ConvergenceError("The marginal posterior is not finite.")
     # A unimodal distribution's mean is within sqrt(3) sds of its mode.
-    return Point(outer, value, gradient, mode, at.latent, mode + shift / max(1, skew / 3**0.5), covariance, skew)
+    mean, held = mode + shift / max(1, skew / 3**0.5), held * problem.layout.held
+    return Point(outer, value, gradient, mode, at.latent, mean, covariance, skew, held)

@@ -3,7 +3,8 @@
 import numpy as np
 
 from spatialgh.errors import ConvergenceError
-from spatialgh.inference.marginal import TOLERANCE, Conditional, Point, evaluate
+from spatialgh.inference import marginal, reshaping
+from spatialgh.inference.marginal import TOLERANCE, Conditional, Point
 from spatialgh.sparse import NotPositiveDefiniteError
 from spatialgh.terms.problem import Problem
 
@@ -17,13 +18,22 @@ class Objective:
     def __init__(self, problem: Problem, latent: np.ndarray, tolerance: float = TOLERANCE) -> None:
         self.problem, self.latent, self.tolerance = problem, latent, tolerance
         self.visited: list[tuple[np.ndarray, np.ndarray]] = []
+        self.best: Point | None = None
 
     def __call__(self, outer: np.ndarray) -> Point:
+        evaluate = reshaping.evaluate if self.problem.layout.reshaping else marginal.evaluate
         with np.errstate(all="ignore"):
             point = evaluate(self.problem, outer, *self._starts(outer), self.latent, tolerance=self.tolerance)
         if not self.problem.quadratic:
             self.visited = [*self.visited[-2 * len(outer) - 2 :], (outer, point.mode)]
+        self.best = point if self.best is None or point.value > self.best.value else self.best
         return point
+
+    def renew(self, outer: np.ndarray, latent: np.ndarray) -> None:
+        """Take the expected curvatures, which reshaping terms need, at this state."""
+        if self.problem.layout.reshaping:
+            with np.errstate(all="ignore"):
+                self.problem, self.best = reshaping.with_information(self.problem, outer, latent), None
 
     def attempt(self, outer: np.ndarray) -> Point | None:
         """None where the approximation does not exist."""

@@ -47,16 +47,17 @@ class Posterior:
         return np.linalg.cholesky(self.outer_covariance)
 
     @cached_property
-    def _slopes(self) -> np.ndarray:
+    def slopes(self) -> np.ndarray:
+        """Of the latent mean in psi."""
         return (np.linalg.pinv(self.points - self.points.mean(0)) @ (self.means - self.means.mean(0))).T
 
     @cached_property
     def mean(self) -> np.ndarray:
-        return self.means.mean(0) + self._slopes @ (self.outer_mean - self.points.mean(0))
+        return self.means.mean(0) + self.slopes @ (self.outer_mean - self.points.mean(0))
 
     @cached_property
     def loadings(self) -> np.ndarray:
-        return self._slopes @ self.outer_root
+        return self.slopes @ self.outer_root
 
     @cached_property
     def covariance(self) -> np.ndarray:
@@ -75,7 +76,7 @@ class Posterior:
 
     def factor(self, point: int) -> Factor:
         conditional = Conditional(self.problem, self.points[point])
-        return conditional.factor(conditional.expand(self.modes[point]).curvatures)
+        return conditional.factor(conditional.curvatures_at(self.modes[point]))
 
     def draws(self, count: int, rng: np.random.Generator, most: int) -> Iterator[tuple[np.ndarray, ...]]:
         """Batches of at most `most` joint draws: their numbers, latent values (size, k) and outer (outer, k)."""
@@ -99,7 +100,7 @@ class Posterior:
         covariance = np.zeros(len(problem.pattern.keys))
         for index, outer in enumerate(self.points):
             old = Conditional(self.problem, outer)
-            curvatures = old.expand(self.modes[index]).curvatures
+            curvatures = old.curvatures_at(self.modes[index])
             factor = Conditional(problem, outer).factor(curvatures)
             times_hessian = self.problem.pattern.multiplier(old.hessian(curvatures))
             padded = np.zeros((layout.size, 2))

@@ -14,6 +14,7 @@ from spatialgh.errors import InputError, listed
 from spatialgh.mesh.build import Region, diameter, vertex_count
 from spatialgh.mesh.geometry import EARTH_RADIUS_KM, Plane, Sphere, Surface, subdivide
 from spatialgh.mesh.locate import Locator
+from spatialgh.mesh.matern import Operator
 from spatialgh.tables import Table
 
 GEOGRAPHIC = {("lon", "lat"), ("longitude", "latitude"), ("long", "lat")}
@@ -155,6 +156,11 @@ class Mesh:
         local = sides @ sides.swapaxes(1, 2) / (2 * twice_area[:, None, None])
         rows, columns = np.repeat(self.triangles, 3, axis=1), np.tile(self.triangles, 3)
         return sparse.csr_array((local.ravel(), (rows.ravel(), columns.ravel())), shape=(len(self),) * 2)
+
+    @cached_property
+    def operator(self) -> Operator:
+        """The Matern operator, which keeps what it has worked out for later fits."""
+        return Operator(self.mass, self.stiffness)
 
     @cached_property
     def _locator(self) -> Locator:

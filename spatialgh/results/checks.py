@@ -2,14 +2,16 @@
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import stats
 
-from spatialgh.errors import InputError
+from spatialgh.errors import InputError, listed
+from spatialgh.inference.importance import reweighted
 from spatialgh.inference.posterior import Posterior
 from spatialgh.inference.refine import MISSED_SHARE, resolutions
+from spatialgh.inference.sample import Sample
 from spatialgh.mesh.build import diameter
 from spatialgh.results.leaves import Leaves
 from spatialgh.results.outcomes import Outcomes
@@ -27,21 +29,67 @@ class Finding:
 
 @dataclass(frozen=True)
 class Check:
-    """The findings of `check`. It is true if there are none."""
+    """The findings of `check`. It is true if there are none.
+
+    `measures` has `r_hat`, `ess` and `divergences` for NUTS. For Laplace's method it has the `effective_share` of
+    importance weights on the outer parameters, and the largest `shift` that they cause, in posterior sds.
+    """
 
     findings: tuple[Finding, ...]
+    measures: dict[str, float]
 
     def __bool__(self) -> bool:
         return not self.findings
 
     def __repr__(self) -> str:
         lines = [f"{found.subject}: {found.problem}\n  Remedy: {found.remedy}" for found in self.findings]
-        return "\n".join(lines) or "The fit converged, and no problem was found."
+        figures = ", ".join(f"{name} {value:.4g}" for name, value in self.measures.items())
+        return "\n".join([*(lines or ["The fit converged, and no problem was found."]), *[figures][: bool(figures)]])
 
 
-def check(posterior: Posterior) -> Check:
-    tests = (_meshes, _priors, _identification, _skewness, _residuals)
-    return Check(tuple(finding for test in tests for finding in test(posterior)))
+def check(posterior: Posterior, sample: Sample | None) -> Check:
+    if sample:
+        measures, findings = _chains(sample)
+        if sample.outer.size:  # the other tests then see the sampled outer parameters
+            outer = np.concatenate(sample.outer)
+            moved = replace(posterior, outer_mean=outer.mean(0), outer_covariance=np.atleast_2d(np.cov(outer.T)))
+            findings += [*_priors(moved), *_identification(moved)]
+    else:
+        measures, findings = _importance(posterior)
+        findings += [*_priors(posterior), *_identification(posterior), *_held(posterior), *_skewness(posterior)]
+    return Check((*_meshes(posterior), *findings, *_residuals(posterior)), measures)
+
+
+def _chains(sample: Sample) -> tuple[dict[str, float], list[Finding]]:
+    r_hats, sizes = ({name: pair[k] for name, pair in sample.mixing.items()} for k in (0, 1))
+    measures = {"r_hat": max(r_hats.values()), "ess": min(sizes.values()), "divergences": sample.divergences}
+    findings = []
+    if slow := [name for name in sizes if r_hats[name] > 1.02 or sizes[name] < 200]:
+        problem = "The chains mix slowly: R-hat is up to {r_hat:.3f}, with {ess:.0f} effective draws.".format(
+            **measures
+        )
+        findings.append(Finding(listed(slow), problem, "Ask for more draws, above all for the ends of intervals."))
+    if sample.divergences:
+        problem = (
+            f"{sample.divergences:,} of {len(sample):,} transitions diverged, so part of the posterior may be missed."
+        )
+        findings.append(Finding("NUTS", problem, "A few are usual at a bounded tail. Otherwise use firmer priors."))
+    return measures, findings
+
+
+def _importance(posterior: Posterior) -> tuple[dict[str, float], list[Finding]]:
+    if not len(posterior.outer_mean):
+        return {}, []
+    found = reweighted(posterior)
+    worst = np.abs(found.shifts).argmax()
+    measures = {"effective_share": found.share, "shift": abs(found.shifts[worst])}
+    if found.share > 0.25 and measures["shift"] < 0.7:
+        return measures, []
+    problem = (
+        f"Laplace's approximation is doubtful: importance weights move this by {measures['shift']:.1f} sds, "
+        f"and leave {found.share:.0%} of the draws effective."
+    )
+    return measures, [Finding(posterior.problem.layout.outer[worst].name, problem, 'Fit with method="nuts".')]
 
 
 def _meshes(posterior: Posterior) -> Iterator[Finding]:
@@ -101,6 +149,10 @@ def _identification(posterior: Posterior) -> Iterator[Finding]:
                 "The data settle only a combination of the two.",
                 "Fix one of them. Predictions near the data are not harmed.",
             )
+
+
+def _held(posterior: Posterior) -> Iterator[Finding]:
+    layout, sds = posterior.problem.layout, np.sqrt(np.diag(posterior.outer_covariance))
     if len(posterior.points) == 1 and (sds > 0.5).any():
         yield Finding(
             layout.outer[sds.argmax()].name,
@@ -117,7 +169,8 @@ def _skewness(posterior: Posterior) -> Iterator[Finding]:
             yield Finding(
                 likelihood.name,
                 "The posterior is far from Gaussian, so Laplace's approximation is doubtful.",
-                "Look for groups with only zeros or a single value, and give them a firmer prior or merge them.",
+                "Look for groups with only zeros or a single value, and give them a firmer prior or merge them. "
+                'Or fit with method="nuts".',
             )
 
 
@@ -125,7 +178,7 @@ def _residuals(posterior: Posterior) -> Iterator[Finding]:
     """Values in the far tails of their own fitted distributions."""
     problem = posterior.problem
     for likelihood, design in zip(problem.likelihoods, problem.designs, strict=True):
-        if isinstance(problem.model[likelihood.name], PointProcess):
+        if isinstance(problem.model[likelihood.name], PointProcess) or likelihood.form.private:
             continue
         leaves = Leaves.of(posterior, likelihood.predictors, design)
         outcomes = Outcomes(likelihood.form, Leaves(leaves.mean, 0 * leaves.covariance, leaves.known))

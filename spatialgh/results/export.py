@@ -5,18 +5,21 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from spatialgh.inference.hamiltonian import Step
 from spatialgh.inference.posterior import Posterior
-from spatialgh.results.outcomes import log_densities
-from spatialgh.results.predictive import MOST_DRAWN, realise
+from spatialgh.inference.sample import Sample
+from spatialgh.results.site import MOST_DRAWN
 from spatialgh.results.summary import parameters
+from spatialgh.terms.form import realise
 from spatialgh.terms.likelihood import as_recorded
 from spatialgh.terms.observed import PointProcess
 
 CHAINS = 4
 
 
-def to_arviz(posterior: Posterior, draws: int, seed: int) -> Any:
-    problem, rng, count = posterior.problem, np.random.default_rng(seed), -(-draws // CHAINS) * CHAINS
+def to_arviz(posterior: Posterior | Sample, draws: int, seed: int) -> Any:
+    shape = posterior.outer.shape[:2] if isinstance(posterior, Sample) else (CHAINS, -(-draws // CHAINS))
+    problem, rng, count = posterior.problem, np.random.default_rng(seed), shape[0] * shape[1]
     named = list(parameters(problem))
     columns = [part for part in problem.likelihoods if not isinstance(problem.model[part.name], PointProcess)]
     values = {parameter.name: np.empty(count) for parameter in named}
@@ -29,14 +32,14 @@ def to_arviz(posterior: Posterior, draws: int, seed: int) -> Any:
             leaves, known = part.predictors.leaves(latent, outer), part.predictors.known
             drawn = realise(part.form, leaves, known, rng).T
             simulated[part.name][numbers] = as_recorded(problem.model[part.name], part.table, drawn)
-            densities[part.name][numbers] = log_densities(part.form, leaves, known, part.record).T * part.weights
+            densities[part.name][numbers] = [part.by_row(own) for own in np.moveaxis(leaves, 2, 0)]
 
     def chained(arrays: dict[str, np.ndarray]) -> xr.Dataset:
         variables = {
-            name: (("chain", "draw", f"{name}_row")[: array.ndim + 1], array.reshape(CHAINS, -1, *array.shape[1:]))
+            name: (("chain", "draw", f"{name}_row")[: array.ndim + 1], array.reshape(*shape, *array.shape[1:]))
             for name, array in arrays.items()
         }
-        return xr.Dataset(variables, {"chain": np.arange(CHAINS), "draw": np.arange(count // CHAINS)})
+        return xr.Dataset(variables, {"chain": np.arange(shape[0]), "draw": np.arange(shape[1])})
 
     observed = xr.Dataset({part.name: (f"{part.name}_row", part.record["y"]) for part in columns})
     rows = {name: np.arange(size) for name, size in observed.sizes.items()}
@@ -45,9 +48,11 @@ def to_arviz(posterior: Posterior, draws: int, seed: int) -> Any:
         "log_likelihood": chained(densities),
         "observed_data": observed,
     }
-    return _container(
-        {"posterior": chained(values), **{name: group.assign_coords(rows) for name, group in groups.items()}}
-    )
+    groups = {"posterior": chained(values), **{name: group.assign_coords(rows) for name, group in groups.items()}}
+    if isinstance(posterior, Sample):
+        kinds = Step.__annotations__
+        groups["sample_stats"] = chained({n: v.ravel().astype(kinds[n]) for n, v in posterior.statistics.items()})
+    return _container(groups)
 
 
 def _container(groups: dict[str, Any]) -> Any:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,17 +13,19 @@ from spatialgh import files
 from spatialgh.compiled import in_float64
 from spatialgh.errors import InputError, check_probabilities, listed
 from spatialgh.inference.posterior import Posterior
+from spatialgh.inference.sample import Sample
 from spatialgh.mesh import Mesh
 from spatialgh.results import checks, export, summary
 from spatialgh.results.predictive import Predictions, Predictive
 from spatialgh.results.scores import Scores, score_rows
 from spatialgh.results.serialise import Reader, Writer
-from spatialgh.results.site import Site, columns_of
+from spatialgh.results.site import Site
 from spatialgh.tables import Table
 from spatialgh.terms.blocks import Block
-from spatialgh.terms.expressions import Expression
+from spatialgh.terms.expressions import Expression, columns_of
 from spatialgh.terms.observed import Observed, PointProcess
 from spatialgh.terms.problem import Problem, check_covariates
+from spatialgh.terms.transformed import transforms
 
 STORED = ("outer_mode", "outer_mean", "outer_covariance", "points", "modes", "means", "log_density")
 
@@ -35,6 +37,7 @@ class Fit:
     posterior: Posterior
     method: str
     seed: int
+    sample: Sample | None = None  # of a NUTS fit, which `posterior` only guided
 
     @property
     def model(self) -> Mapping[str, Observed]:
@@ -64,7 +67,12 @@ class Fit:
         data = self.posterior.problem.table if new is None else new
         table = Table.of(data, [], wanted)
         present = [group for group in groups if all(column in table for column in columns_of(group))]
-        return Site.of(self.posterior, present, table if present else Table.of(data, columns_of(groups[0])), self.seed)
+        return Site.of(
+            self.sample or self.posterior,
+            present,
+            table if present else Table.of(data, columns_of(groups[0])),
+            self.seed,
+        )
 
     def predict(self, new: Any = None) -> Mapping[str, Predictive]:
         """The distribution of a new observation of each column, at a DataFrame's rows or a Dataset's cells.
@@ -89,7 +97,10 @@ class Fit:
         layout = self.posterior.problem.layout
         known: dict[str, Expression] = {layout.bound[key].name: term for key, term in layout.terms.items()}
         for column, observed in self.model.items():
-            for parameter in observed.parameters:
+            for part in transforms(*observed.values()):
+                known |= {part.label: part, f"{part.label}.field": part.field.value}
+                known |= {f"{part.label}.{name}": part.marginal.value(name) for name in part.marginal.parameters}
+            for parameter in observed.names:
                 known[f"{column}.{parameter}"] = observed.value(parameter)
                 if len(self.model) == 1:
                     known[parameter] = observed.value(parameter)
@@ -122,28 +133,32 @@ class Fit:
     def summary(self, level: float = 0.95) -> pd.DataFrame:
         """Each coefficient and parameter, with a central interval.
 
-        `role` is "inner" for what is integrated out with the fields, and "outer" for the rest.
+        `role` is "inner" for what is integrated out with the fields, "reshaping" for what is integrated out
+        after them, and "outer" for the rest. A NUTS fit adds `r_hat` and `ess`.
         """
-        return summary.summary(self.posterior, check_probabilities("level", level)[0])
+        return summary.summary(self.sample or self.posterior, check_probabilities("level", level)[0])
 
     @in_float64
     def check(self) -> checks.Check:
         """Problems of the mesh, the priors, identification, the approximation and the family, with remedies."""
         with np.errstate(all="ignore"):
-            return checks.check(self.posterior)
+            return checks.check(self.posterior, self.sample)
 
     @in_float64
     def to_arviz(self, draws: int = 1000, seed: int | None = None) -> Any:
-        """Independent draws, laid out as four chains, with the posterior predictive and the log likelihood."""
-        return export.to_arviz(self.posterior, draws, self.seed if seed is None else seed)
+        """Draws with the posterior predictive and the log likelihood.
+
+        A NUTS fit gives its own chains and their statistics. Another gives `draws` independent ones, as four chains.
+        """
+        return export.to_arviz(self.sample or self.posterior, draws, self.seed if seed is None else seed)
 
     def __repr__(self) -> str:
         problem = self.posterior.problem
-        blocks = [block for block in problem.layout.bound.values() if isinstance(block, Block)]
+        blocks = {key: block for key, block in problem.layout.bound.items() if isinstance(block, Block)}
         lines = [
             f"Fit by {self.method}, log marginal likelihood {self.log_marginal_likelihood:.2f}",
             *(f"{part.name} ~ {self.model[part.name]!r}, {len(part.table):,} rows" for part in problem.likelihoods),
-            *(f"{block.name}: {' x '.join(f'{axis.size:,}' for axis in block.axes)} values, inner" for block in blocks),
+            *(f"{block.name}: {block.sizes} values, {problem.layout.role(key)}" for key, block in blocks.items()),
         ]
         return "\n".join([*lines, self.summary().rename_axis(None).to_string(float_format="{:.4g}".format)])
 
@@ -158,6 +173,8 @@ class Fit:
             "posterior": {name: getattr(self.posterior, name) for name in STORED},
             "method": self.method,
             "seed": self.seed,
+            "curvatures": problem.curvatures,
+            "sample": self.sample and {name: getattr(self.sample, name) for name in ("outer", "latent", "statistics")},
         }
         description = json.dumps(writer.encode(contents))
         files.save_fit(xr.Dataset(writer.variables, attrs={"contents": description}), "model", path)
@@ -165,7 +182,12 @@ class Fit:
     @classmethod
     @in_float64
     def from_dataset(cls, dataset: xr.Dataset) -> "Fit":
-        contents = Reader(dataset).decode(json.loads(dataset.attrs["contents"]))
+        absent: dict[str, Any] = {"curvatures": (), "sample": None}  # in format 1
+        contents = absent | Reader(dataset).decode(json.loads(dataset.attrs["contents"]))
         problem = Problem.of(contents["model"], contents["data"])
         problem = problem.with_layout(problem.layout.on_meshes(contents["meshes"]))
-        return cls(Posterior(problem, **contents["posterior"]), contents["method"], contents["seed"])
+        if not contents["curvatures"] and problem.layout.reshaping:  # format 1 integrated all terms out together
+            problem = problem.with_layout(replace(problem.layout, reshaping=frozenset()))
+        problem = replace(problem, curvatures=contents["curvatures"])
+        sample = contents["sample"] and Sample(problem, **contents["sample"])
+        return cls(Posterior(problem, **contents["posterior"]), contents["method"], contents["seed"], sample)

@@ -1,24 +1,30 @@
-"""The joint Gaussian posterior of each row's linear predictors, and rules for integrating over it."""
+"""The joint posterior of each row's linear predictors."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
-from scipy.special import ndtri
-from scipy.stats import qmc
 
+from spatialgh.inference.cubature import cubature
 from spatialgh.inference.posterior import Posterior
 from spatialgh.sparse import PlacedDesign
 from spatialgh.terms.predictors import Predictors
 
+MIXED_DRAWS = 256
+BANDWIDTH = 0.35  # of the normal kernel on a draw, in sds
+
 
 @dataclass(frozen=True, eq=False)
 class Leaves:
-    """(rows, L) means, (rows, L, L) covariances, and the (rows, J) known values beside them."""
+    """(rows, L) means, (rows, L, L) covariances, and the (rows, J) known values beside them.
+
+    The posterior is Gaussian unless there are (L, rows, m) `draws`.
+    """
 
     mean: np.ndarray
     covariance: np.ndarray
     known: np.ndarray
+    draws: np.ndarray | None = None
 
     @classmethod
     def of(cls, posterior: Posterior, predictors: Predictors, design: PlacedDesign) -> "Leaves":
@@ -27,48 +33,49 @@ class Leaves:
         inner = np.array(predictors.inner)
         covariance[:, inner[:, None], inner] = design.covariances(posterior.covariance)
         if posterior.outer_root.size:
-            loadings = predictors.leaves(posterior.loadings, posterior.outer_root, one=0.0)
+            loadings = predictors.changes(posterior.outer_mean, posterior.loadings, posterior.outer_root)
             covariance += np.einsum("kid,lid->ikl", loadings, loadings)
         return cls(mean, covariance, predictors.known.T)
 
     @classmethod
+    def of_draws(cls, predictors: Predictors, latent: np.ndarray, outer: np.ndarray) -> "Leaves":
+        draws = predictors.leaves(latent, outer)
+        centred = (draws - draws.mean(2, keepdims=True)).swapaxes(0, 1)
+        return cls(draws.mean(2).T, centred @ centred.swapaxes(1, 2) / draws.shape[2], predictors.known.T, draws)
+
+    @classmethod
     def joined(cls, parts: list["Leaves"]) -> "Leaves":
-        return cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in cls.__annotations__))
+        return cls(*(np.concatenate([getattr(p, name) for p in parts]) for name in ("mean", "covariance", "known")))
 
     def take(self, rows: np.ndarray | slice) -> "Leaves":
         return Leaves(self.mean[rows], self.covariance[rows], self.known[rows])
 
-    def root(self, last: int) -> np.ndarray:
-        """R with R R' = covariance, whose last column moves the leaf `last` alone."""
+    def root(self, last: Sequence[int] = ()) -> np.ndarray:
+        """R with R R' = covariance, whose last columns move the leaves `last` alone."""
         count = self.mean.shape[1]
         rest, columns = self.covariance.copy(), []
-        for leaf in [*(k for k in range(count) if k != last), last]:
+        for leaf in [*(k for k in range(count) if k not in last), *last]:
             pivot = rest[:, leaf, leaf]
             alive = pivot > 1e-12 * self.covariance[:, leaf, leaf]
             columns.append(rest[:, leaf] * (alive / np.sqrt(np.where(alive, pivot, 1)))[:, None])
             rest -= columns[-1][:, :, None] * columns[-1][:, None, :]
         return np.stack(columns, axis=-1)
 
+    def mixture(self, last: Sequence[int], count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The posterior as a mixture of normals that vary in the leaves `last` alone.
 
-def trapezoid(step: float, reach: float) -> tuple[np.ndarray, np.ndarray]:
-    """Nodes and weights for a standard normal. The error falls as exp(-2 pi^2 / step^2)."""
-    nodes = np.arange(-reach, reach + step / 2, step)
-    weights = np.exp(-(nodes**2) / 2)
-    return nodes, weights / weights.sum()
-
-
-@cache
-def cubature(dimension: int, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """About `count` nodes, (nodes, dimension), and weights that have a standard normal's first three moments."""
-    if dimension == 0:
-        return np.zeros((1, 0)), np.ones(1)
-    if dimension == 1:
-        nodes, weights = np.polynomial.hermite_e.hermegauss(count // 4 + 1)
-        return nodes[:, None], weights / weights.sum()
-    pairs = 2 ** int(np.ceil(np.log2(max(count / 2, 1.5 * dimension))))
-    cube = qmc.Sobol(dimension, seed=0).random(pairs)
-    cube[:, 0] /= 2  # the mirrored half fills the rest
-    half = ndtri(cube)
-    values, vectors = np.linalg.eigh(half.T @ half / pairs)
-    half = half @ (vectors / np.sqrt(values)) @ vectors.T
-    return np.concatenate([half, -half]), np.full(2 * pairs, 0.5 / pairs)
+        The results are (L, rows, nodes) centres, their weights, and the normals' (L, rows, len(last)) root.
+        A Gaussian gets about `count` nodes. Draws are thinned and given a kernel, with their moments kept.
+        """
+        root, first = self.root(last), self.mean.shape[1] - len(last)
+        spread = root[:, :, first:].swapaxes(0, 1)
+        if self.draws is None:
+            varying = np.flatnonzero(root[:, :, :first].any((0, 1)))
+            nodes, weights = cubature(len(varying), count)
+            return (self.mean[:, :, None] + root[:, :, varying] @ nodes.T).swapaxes(0, 1), weights, spread
+        thinned = self.draws[..., :: -(-self.draws.shape[2] // MIXED_DRAWS)].swapaxes(0, 1)
+        scores = np.linalg.pinv(root) @ (thinned - thinned.mean(2, keepdims=True))
+        scores /= np.maximum(scores.std(2, keepdims=True), 1e-3)
+        scores[:, first:] *= np.sqrt(1 - BANDWIDTH**2)
+        weights = np.full(scores.shape[2], 1 / scores.shape[2])
+        return (self.mean[:, :, None] + root @ scores).swapaxes(0, 1), weights, BANDWIDTH * spread

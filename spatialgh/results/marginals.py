@@ -1,13 +1,16 @@
 """Row-by-row posterior distributions of an expression, and what any such distributions share."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.interpolate import CubicSpline
+from scipy.special import expit, ndtr, ndtri
 from scipy.stats import norm
 
-from spatialgh.results.leaves import Leaves, cubature, trapezoid
-from spatialgh.terms.predictors import Tree, evaluate
+from spatialgh.inference.cubature import cubature, trapezoid
+from spatialgh.results.leaves import Leaves
+from spatialgh.terms.trees import Tree, evaluate
 
 Record = dict[str, np.ndarray]
 GAUSS_LEGENDRE = np.polynomial.legendre.leggauss(20)
@@ -31,8 +34,19 @@ class Marginals:
     def log_prob(self, record: Record) -> np.ndarray:
         raise NotImplementedError
 
-    def quantile(self, probability: float) -> np.ndarray:
+    def quantile(self, probability: Any) -> np.ndarray:
+        """For one probability, or one for each row."""
         raise NotImplementedError
+
+    def shortest(self, level: float) -> tuple[np.ndarray, np.ndarray]:
+        """The interval's length is tabulated against the split of the probability outside it, and interpolated."""
+        splits = np.array([-8, -4, -2, -1, 0, 1, 2, 4, 8.0])  # logits
+        lengths = np.array([self.quantile(p + level) - self.quantile(p) for p in (1 - level) * expit(splits)])
+        if not self.discrete:
+            fine = np.linspace(-8, 8, 801)
+            splits, lengths = fine, CubicSpline(splits, np.nan_to_num(lengths))(fine)
+        below = (1 - level) * expit(splits[(lengths * (1 + 1e-9 * np.abs(splits)[:, None])).argmin(0)])
+        return self.quantile(below), self.quantile(below + level)
 
     def crps(self, value: np.ndarray, lower: np.ndarray | float, upper: np.ndarray | float) -> np.ndarray:
         """The integral of (F(x) - [x >= value])^2 between the censoring limits."""
@@ -73,14 +87,20 @@ class Values(Marginals):
         super().__init__(leaves)
         self.tree = tree
 
-    def _at(self, nodes: np.ndarray) -> np.ndarray:
-        values = self.leaves.mean[:, :, None] + self.leaves.root(0) @ nodes.T
-        result = evaluate(self.tree, values.swapaxes(0, 1), self.leaves.known.T[:, :, None], plain=True)
-        return np.broadcast_to(result, (self.count, len(nodes)))
+    def _at(self, nodes: np.ndarray | None) -> np.ndarray:
+        """(rows, m) values at standard normal nodes, or at the draws."""
+        values: Any = self.leaves.draws
+        if nodes is not None:
+            values = (self.leaves.mean[:, :, None] + self.leaves.root([0]) @ nodes.T).swapaxes(0, 1)
+        result = evaluate(self.tree, values, self.leaves.known.T[:, :, None], plain=True)
+        return np.broadcast_to(result, values.shape[1:])
 
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
         if self.tree[0] == "leaf":
             return self.leaves.mean[:, 0], self.leaves.covariance[:, 0, 0]
+        if self.leaves.draws is not None:
+            values = self._at(None)
+            return values.mean(1), values.var(1)
         dimension = self.leaves.mean.shape[1]
         nodes, weights = trapezoid(0.5, 9) if dimension == 1 else cubature(dimension, 1024)
         values = self._at(nodes.reshape(-1, dimension))
@@ -90,18 +110,19 @@ class Values(Marginals):
     @cached_property
     def _table(self) -> tuple[np.ndarray, np.ndarray]:
         """Normal scores, and each row's quantiles at them."""
-        dimension = self.leaves.mean.shape[1]
-        if dimension == 1:
+        dimension, nodes = self.leaves.mean.shape[1], None
+        if self.leaves.draws is None and dimension == 1:
             scores = np.array([-1.0, 1.0]) if self.tree[0] == "leaf" else np.linspace(-6, 6, 385)
             values = self._at(scores[:, None])
             steps = np.diff(values)
             if np.all((steps >= 0).all(1) | (steps <= 0).all(1)):
                 return scores, np.sort(values)
             nodes = ndtri((np.arange(1024) + 0.5) / 1024)[:, None]
-        else:
+        elif self.leaves.draws is None:
             nodes = cubature(dimension, 1024)[0]
-        ranks = (ndtr(np.linspace(-2.8, 2.8, 21)) * len(nodes)).astype(int)
-        return ndtri((ranks + 0.5) / len(nodes)), np.sort(self._at(nodes))[:, ranks]
+        values = np.sort(self._at(nodes))
+        ranks = np.unique((ndtr(np.linspace(-2.8, 2.8, 21)) * values.shape[1]).astype(int))
+        return ndtri((ranks + 0.5) / values.shape[1]), values[:, ranks]
 
     def _score(self, value: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The normal score of `value`, and its slope."""
@@ -118,9 +139,9 @@ class Values(Marginals):
         score, slope = self._score(record["y"])
         return norm.logpdf(score) + np.log(slope)
 
-    def quantile(self, probability: float) -> np.ndarray:
+    def quantile(self, probability: Any) -> np.ndarray:
         scores, values = self._table
-        score = ndtri(probability)
+        score, rows = ndtri(probability), np.arange(self.count)
         piece = np.searchsorted(scores[1:-1], score)
         share = (score - scores[piece]) / (scores[piece + 1] - scores[piece])
-        return values[:, piece] + share * (values[:, piece + 1] - values[:, piece])
+        return values[rows, piece] + share * (values[rows, piece + 1] - values[rows, piece])

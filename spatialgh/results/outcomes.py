@@ -1,6 +1,6 @@
 """Predictive distributions of observations: the family, mixed over the posterior of its parameters."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -13,15 +13,18 @@ from scipy.special import logsumexp, ndtri
 
 from spatialgh.compiled import in_batches, jit
 from spatialgh.distributions.standard import SCIPY_CDFS, cdf
-from spatialgh.results.leaves import Leaves, cubature, trapezoid
+from spatialgh.inference.cubature import trapezoid
+from spatialgh.results.leaves import Leaves
 from spatialgh.results.marginals import Marginals, Record
-from spatialgh.terms.likelihood import Form, log_density
-from spatialgh.terms.predictors import evaluate, leaves_of
+from spatialgh.terms.form import Form, log_density
+from spatialgh.terms.trees import evaluate, leaves_of
 
 BATCH = 8192
 MOST_HALVINGS = 6
 
 Measure = Callable[[dist.Distribution, dict[str, Any]], Any]
+Parameters = list[np.ndarray]
+"""Arrays that broadcast to (rows, ...): one for each of a form's names, and last any blur."""
 
 
 def _moments(distribution: dist.Distribution, record: Record) -> jax.Array:
@@ -37,86 +40,103 @@ def _log_prob(distribution: dist.Distribution, record: Record) -> jax.Array:
     return jnp.where(possible, log_density(distribution, record), -jnp.inf)
 
 
-@jit(0, 1)
-def _measured(measure: Measure, form: Form, leaves: Any, known: Any, record: Any, blur: Any) -> jax.Array:
-    distribution = form.distribution(leaves, known)
-    if blur is not None:
-        distribution = dist.Normal(distribution.loc, jnp.hypot(distribution.scale, blur), validate_args=False)
-    return measure(distribution, record)
+def _median(distribution: dist.Distribution, record: Record) -> jax.Array:
+    return distribution.icdf(0.5)
 
 
-def conditional(
-    measure: Measure, form: Form, leaves: np.ndarray, known: np.ndarray, record: Record, blur: Any = None
-) -> Any:
-    """`measure` of the family at (L, rows, m) leaves, with (J, rows) known values and a record for each row.
+@jit(0, 1, 2)
+def _measured(measure: Measure, family: Any, names: tuple[str, ...], parameters: Any, record: Any) -> jax.Array:
+    form = Form(family, names, tuple(("leaf", index) for index in range(len(names))))
+    return measure(form.distribution(parameters, (), *parameters[len(names) :]), record)
 
-    `blur` is the sd that integrating a normal's mean out adds to each row.
-    """
-    rows, nodes = leaves.shape[1:]
+
+def conditional(measure: Measure, form: Form, parameters: Parameters, record: Record) -> Any:
+    """`measure` of the family at each row's nodes, (..., rows, nodes), with a record for each row."""
+    arrays = [array.reshape(len(array), -1) for array in np.broadcast_arrays(*parameters)]
+    rows, nodes = arrays[0].shape
     if measure is _cdf and form.family in SCIPY_CDFS:
-        values = (evaluate(tree, leaves, known[..., None], plain=True) for tree in form.trees)
-        below = SCIPY_CDFS[form.family](record["y"][:, None], **dict(zip(form.names, values, strict=True)))
-        return np.broadcast_to(below, (rows, nodes))
-    flat = leaves.reshape(len(leaves), -1)
+        return SCIPY_CDFS[form.family](record["y"][:, None], **dict(zip(form.names, arrays, strict=True)))
+    flat = [array.ravel() for array in arrays]
 
     def arguments(index: np.ndarray) -> tuple[Any, ...]:
-        row = index // nodes
-        return flat[:, index], *jax.tree.map(lambda values: values[..., row], (known, record, blur))
+        return [values[index] for values in flat], {name: values[index // nodes] for name, values in record.items()}
 
-    result = in_batches(partial(_measured, measure, form), rows * nodes, BATCH, arguments)
+    result = in_batches(partial(_measured, measure, form.family, form.names), rows * nodes, BATCH, arguments)
     return result.reshape(*result.shape[:-1], rows, nodes)
 
 
-def log_densities(form: Form, leaves: np.ndarray, known: np.ndarray, record: Record) -> np.ndarray:
-    return conditional(_log_prob, form, leaves, known, record)
-
-
 class Outcomes(Marginals):
-    """The location's predictor is integrated exactly for a normal, else by a trapezoid rule that is fine
-    enough for the family's own width. The other predictors, which matter less, get a small cubature."""
+    """The predictors that shift a normal's mean or a copula's score are integrated exactly. Otherwise the one
+    that moves the location most gets a trapezoid rule that is fine enough for the family's own width. The rest,
+    which matter less, get a small cubature."""
 
     def __init__(self, form: Form, leaves: Leaves) -> None:
         super().__init__(leaves)
-        self.form, self.exact = form, form.normal_location is not None
-        in_location = sorted(leaves_of(form.trees[0]))
-        variances = np.einsum("ikk->k", leaves.covariance)
-        self.root = leaves.root(max(in_location, key=lambda leaf: variances[leaf], default=0))
-        varying = np.flatnonzero(self.root[:, :, :-1].any((0, 1)))
-        nodes, self.weights = cubature(len(varying), 16 if len(in_location) < 2 else 64)
-        self.centres = (leaves.mean[:, :, None] + self.root[:, :, varying] @ nodes.T).swapaxes(0, 1)
-        self.direction, self.known = self.root[:, :, -1].T, leaves.known.T
+        self.form, self.known, self._tables = form, leaves.known.T, dict[int, Any]()
+        effects, linear = self._effects(), list[int]()
+        for leaf in effects:
+            linear += [leaf] * form.is_normal_in([*linear, leaf])
+        self.main, *others = effects
+        minor = sum(effects[leaf] for leaf in others) <= 0.3 * effects[self.main] and not form.copula
+        self.centres, self.weights, root = leaves.mixture(
+            linear if self.main in linear else [self.main], 16 if minor else 64
+        )
+        self.spread, self.blur = root[self.main, :, 0], []
+        if self.main in linear:
+            moved = np.array([self._centre(self.centres + column[..., None]) for column in np.moveaxis(root, 2, 0)])
+            self.spread, self.blur = 0 * self.spread, [np.linalg.norm(moved - self._centre(self.centres), axis=0)]
         support = form.family.support
         if isinstance(support, property):
             support = form.distribution(leaves.mean[0], leaves.known[0]).support
         self.discrete = support.is_discrete
 
-    def _mixture(self, measure: Measure, record: Record, rows: np.ndarray, step: float, reach: float) -> Any:
-        """`measure` at every node, (..., rows, nodes), and the nodes' weights."""
-        centres, direction, known = self.centres[:, rows], self.direction[:, rows], self.known[:, rows]
-        if self.exact:
-            blur = direction[self.form.normal_location]
-            return conditional(measure, self.form, centres, known, record, blur), self.weights
-        along, weights = trapezoid(step, reach if direction.any() else 0)
-        leaves = centres[..., None] + direction[:, :, None, None] * along
-        leaves = leaves.reshape(*leaves.shape[:2], -1)
-        return conditional(measure, self.form, leaves, known, record), np.outer(self.weights, weights).ravel()
+    def _centre(self, leaves: np.ndarray) -> np.ndarray:
+        return np.broadcast_to(evaluate(self.form.centre, leaves, self.known[..., None], plain=True), leaves.shape[1:])
+
+    def _effects(self) -> dict[int, float]:
+        """How far the uncertainty of each of the centre's leaves moves it, the largest first."""
+        own, mean = sorted(leaves_of(self.form.centre)) or [0], self.leaves.mean.T[..., None]
+        steps = np.sqrt(np.einsum("ikk->ki", self.leaves.covariance))[..., None] * np.eye(len(mean))[:, None, own]
+        sizes = np.nansum(np.abs(self._centre(mean + steps) - self._centre(mean - steps)), axis=0)
+        return {own[index]: sizes[index] for index in np.argsort(-sizes)}
+
+    def _parameters(
+        self, centres: np.ndarray, along: Sequence[float] | np.ndarray, rows: Any = slice(None)
+    ) -> Parameters:
+        """At (L, rows, m) centres, with the main leaf moved `along` its normal: (rows, m, along) at most."""
+        leaves = list(centres[:, rows, :, None])
+        leaves[self.main] = leaves[self.main] + self.spread[rows, None, None] * along
+        return [evaluate(tree, leaves, self.known[:, rows, None, None], plain=True) for tree in self.form.trees]
+
+    def _mixture(self, rows: np.ndarray, step: float, reach: float) -> tuple[Parameters, np.ndarray]:
+        """The parameters at every node, and the nodes' weights."""
+        along, weights = trapezoid(step, (reach if self.leaves.draws is None else 4) * self.spread.any())
+        parameters = self._parameters(self.centres, along, rows) + [blur[rows, :, None] for blur in self.blur]
+        parameters[0] = np.broadcast_to(parameters[0], (len(rows), len(self.weights), len(along)))
+        return parameters, np.outer(self.weights, weights).ravel()
 
     def _integral(self, measure: Measure, record: Record, rows: np.ndarray, total: Callable[..., Any]) -> np.ndarray:
         result, halvings = np.empty(len(rows)), self._halvings[rows]
         for level in np.unique(halvings):
-            chosen = np.flatnonzero(halvings == level)
-            for part in np.array_split(chosen, -(-len(chosen) * len(self.weights) * 2**level // 2**16)):
-                values = {name: column[part] for name, column in record.items()}
-                result[part] = total(*self._mixture(measure, values, rows[part], 0.5**level, 6))
+            members, chosen = np.flatnonzero(self._halvings == level), np.flatnonzero(halvings == level)
+            if level not in self._tables:
+                self._tables[level] = self._mixture(members, 0.5**level, 6)
+            parameters, weights = self._tables[level]
+            for part in np.array_split(chosen, -(-len(chosen) * len(weights) // 2**20)):
+                own, values = np.searchsorted(members, rows[part]), {name: v[part] for name, v in record.items()}
+                result[part] = total(conditional(measure, self.form, [p[own] for p in parameters], values), weights)
         return result
 
-    def _typical(self, leaves: np.ndarray) -> np.ndarray:
-        """A value in the middle of the family, at (L, rows) leaves."""
-        first = evaluate(self.form.trees[0], leaves, self.known, plain=True)
+    def _typical(self, score: float) -> np.ndarray:
+        """A value in the middle of the family, with the main leaf at this normal score."""
+        parameters = self._parameters(self.leaves.mean.T[..., None], [score])
+        if self.form.copula:
+            return conditional(_median, self.form, parameters, {})[:, 0]
+        first = parameters[0].ravel()
         if self.form.names[0] in ("loc", "median") and self.form.family is not dist.LogNormal:
             return first
         try:
-            mean = conditional(_moments, self.form, leaves[..., None], self.known, {})[0, :, 0]
+            mean = conditional(_moments, self.form, parameters, {})[0, :, 0]
         except NotImplementedError:
             return first
         mean = np.where(np.isfinite(mean), mean, first)
@@ -126,16 +146,17 @@ class Outcomes(Marginals):
     def _halvings(self) -> np.ndarray:
         """How often to halve the trapezoid's step, from the log density's curvature along the location."""
         sharpness = np.zeros(self.count)
-        for score in () if self.exact else (-2, 2):
-            leaves = self.leaves.mean.T + score * self.direction
-            near = leaves[..., None] + self.direction[..., None] * np.array([-0.02, 0, 0.02])
-            densities = log_densities(self.form, near, self.known, {"y": self._typical(leaves)})
+        for score in (-2, 2) if self.spread.any() else ():
+            near = self._parameters(self.leaves.mean.T[..., None], score + np.array([-0.02, 0, 0.02]))
+            near[0] = np.broadcast_to(near[0], (self.count, 1, 3))
+            densities = conditional(_log_prob, self.form, near, {"y": self._typical(score)})
             sharpness = np.maximum(sharpness, np.abs(densities @ [1, -2, 1]) / 0.02**2)
         wanted = np.nan_to_num(np.ceil(np.log2((1 + sharpness) / 1.7) / 2), nan=MOST_HALVINGS)
         return np.clip(wanted, 0, MOST_HALVINGS).astype(int)
 
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
-        (means, variances), weights = self._mixture(_moments, {}, np.arange(self.count), 1, 8)
+        parameters, weights = self._mixture(np.arange(self.count), 1, 8)
+        means, variances = conditional(_moments, self.form, parameters, {})
         # A tail that is too heavy for moments at nodes of no real weight does not make the mixture's infinite.
         weights = np.where(np.isfinite(variances) | (weights > 1e-6), weights, 0)
         means, variances = np.where(weights > 0, means, 0), np.where(weights > 0, variances, 0)
@@ -149,14 +170,14 @@ class Outcomes(Marginals):
     def log_prob(self, record: Record) -> np.ndarray:
         return self._integral(_log_prob, record, np.arange(self.count), lambda logs, w: logsumexp(logs, 1, w))
 
-    def quantile(self, probability: float) -> np.ndarray:
-        def gap(value: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    def quantile(self, probability: Any) -> np.ndarray:
+        def gap(value: np.ndarray, rows: np.ndarray, probability: np.ndarray) -> np.ndarray:
             below = self.cdf(value.ravel(), rows.ravel().astype(int)).reshape(value.shape)
             if self.discrete:
                 return np.where(below >= probability, 1.0, -1.0)
             return np.clip(ndtri(below), -40, 40) - ndtri(probability)
 
-        middle, rows = self._typical(self.leaves.mean.T), (np.arange(self.count, dtype=float),)
+        middle, rows = self._typical(0), (np.arange(self.count, dtype=float), probability)
         width = 0.5 * np.exp(-self.log_prob({"y": middle}))
         width = np.where(np.isfinite(width) & (middle + width > middle), width, np.abs(middle) + 1)
         guess = middle + width * ndtri(probability) * 0.8

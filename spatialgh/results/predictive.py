@@ -5,22 +5,18 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
-import jax
 import numpy as np
 
-from spatialgh.compiled import in_float64, jit
+from spatialgh.compiled import in_float64
 from spatialgh.errors import InputError, check_probabilities
 from spatialgh.progress import each
 from spatialgh.results.marginals import Marginals, Record, Values
 from spatialgh.results.outcomes import Outcomes
-from spatialgh.results.site import Site, columns_of
-from spatialgh.terms.expressions import Expression
-from spatialgh.terms.likelihood import Form, coarsening, recorded
+from spatialgh.results.site import Site
+from spatialgh.terms.expressions import Expression, columns_of
+from spatialgh.terms.form import Form, realise
+from spatialgh.terms.likelihood import coarsening, recorded
 from spatialgh.terms.observed import Observed
-from spatialgh.terms.predictors import Tree, evaluate
-
-MARGINAL_CHUNK = 10_000
-MOST_DRAWN = 4_000_000  # values in one batch of draws
 
 
 class Predictive:
@@ -37,8 +33,8 @@ class Predictive:
         self._observed = target if isinstance(target, Observed) else None
         self._expressions = target.values() if isinstance(target, Observed) else [target]
         site.table.require(columns_of(self._expressions))
-        self._rows, self._trees, self._leaves = site.leaves(self._expressions)
-        self._form = self._observed and Form(self._observed.family, tuple(self._observed.parameters), self._trees)
+        self._rows, self._trees, self._chunks = site.leaves(self._expressions)
+        self._form = self._observed and Form(self._observed.family, self._observed.names, self._trees)
 
     def __repr__(self) -> str:
         return f"Predictive({self.name}, {len(self._table):,} rows)"
@@ -47,10 +43,8 @@ class Predictive:
     def _by_row(self, compute: Callable[[Marginals, np.ndarray], Any], *leading: int) -> np.ndarray:
         result = np.full((*leading, len(self._table)), np.nan)
         with np.errstate(all="ignore"):
-            for start in each(range(0, len(self._rows), MARGINAL_CHUNK), f"Predicting {self.name}"):
-                part = slice(start, start + MARGINAL_CHUNK)
-                leaves, rows = self._leaves.take(part), self._rows[part]
-                marginals = Outcomes(self._form, leaves) if self._form else Values(self._trees[0], leaves)
+            for rows, leaves in each([chunk for chunk in self._chunks if len(chunk[0])], f"Predicting {self.name}"):
+                marginals = Outcomes(self._form, leaves()) if self._form else Values(self._trees[0], leaves())
                 result[..., rows] = compute(marginals, rows)
         return result
 
@@ -83,6 +77,44 @@ class Predictive:
         if np.ndim(probability) == 0:
             return self._table.shaped(result[0])
         return self._table.shaped(result, probability=levels)
+
+    def interval(self, level: float = 0.9, shortest: bool = False) -> tuple[Any, Any]:
+        """The lower and upper ends of the central interval of probability `level`, or of the shortest."""
+        level = check_probabilities("level", level)[0]
+        if not shortest:
+            return self.quantile((1 - level) / 2), self.quantile((1 + level) / 2)
+        low, high = self._by_row(lambda marginals, _: marginals.shortest(level), 2)
+        return self._table.shaped(low), self._table.shaped(high)
+
+    def exceedance(self, value: Any) -> Any:
+        """P(Y > value), for one value or one for each row."""
+        return 1 - self.cdf(value)
+
+    @in_float64
+    def region(
+        self,
+        above: Any = None,
+        probability: float = 0.9,
+        *,
+        below: Any = None,
+        draws: int = 2000,
+        seed: int | None = None,
+    ) -> Any:
+        """True in a set of rows that all lie `above` a level, or all `below` one, with this joint probability.
+
+        Rows join in the order of their own probabilities, for as long as enough joint draws agree.
+        """
+        probability = check_probabilities("probability", probability)[0]
+        if (above is None) == (below is None):
+            raise InputError("Give a level as either above= or below=.")
+        sign, level = (1, self._table.flat(above)) if below is None else (-1, self._table.flat(below))
+        risks = sign * self._table.flat(self.cdf(level.reshape(self._table.shaped(level).shape)))
+        ranks, known = np.argsort(np.argsort(risks)), np.isfinite(risks)
+        first_miss = np.full(_check_count(draws), known.sum())
+        for numbers, rows, values in self._draws(draws, seed):
+            missed = np.where(sign * (values - level[rows]) > 0, len(ranks), ranks[rows])
+            first_miss[numbers] = np.minimum(first_miss[numbers], missed.min(1, initial=len(ranks)))
+        return self._table.shaped(ranks < np.quantile(first_miss, 1 - probability, method="lower"))
 
     def cdf(self, value: Any) -> Any:
         """P(Y <= value), for one value or one for each row."""
@@ -120,19 +152,25 @@ class Predictive:
 
         With one seed, the draws of everything that one call of `predict` returns belong together.
         """
-        if not isinstance(count, int | np.integer) or count < 1:
-            raise InputError(f"The number of draws must be a positive whole number, not {count!r}.")
-        seed = self._site.seed if seed is None else seed
-        posterior, result = self._site.posterior, np.empty((count, len(self._table)))
-        chunks = list(self._site.predictors(posterior.problem.layout, self._expressions))
-        noise = np.random.default_rng([seed, zlib.crc32(self.name.encode())])
-        most = max(1, MOST_DRAWN // max(posterior.problem.layout.size, len(chunks[0][0])))
-        for numbers, latent, outer in posterior.draws(count, np.random.default_rng(seed), most):
-            for rows, predictors in chunks:
-                leaves = predictors.leaves(latent, outer)
-                result[np.ix_(numbers, rows)] = realise(self._form or self._trees[0], leaves, predictors.known, noise).T
+        result = np.empty((_check_count(count), len(self._table)))
+        for numbers, rows, values in self._draws(count, seed):
+            result[np.ix_(numbers, rows)] = values
         result[:, np.setdiff1d(np.arange(len(self._table)), self._rows)] = np.nan
         return self._table.shaped(result, draw=np.arange(count))
+
+    def _draws(self, count: int, seed: int | None) -> Iterator[tuple[np.ndarray, ...]]:
+        """Pieces of joint draws: their numbers, their rows, and the values."""
+        seed = self._site.seed if seed is None else seed
+        noise = np.random.default_rng([seed, zlib.crc32(self.name.encode())])
+        for numbers, chunks in self._site.draws(self._expressions, count, seed):
+            for rows, leaves, known in chunks:
+                yield numbers, rows, realise(self._form or self._trees[0], leaves, known, noise).T
+
+
+def _check_count(count: int) -> int:
+    if not isinstance(count, int | np.integer) or count < 1:
+        raise InputError(f"The number of draws must be a positive whole number, not {count!r}.")
+    return count
 
 
 class Predictions(Mapping[str, Predictive]):
@@ -154,17 +192,3 @@ class Predictions(Mapping[str, Predictive]):
 
     def __repr__(self) -> str:
         return f"Predictions({', '.join(self)})"
-
-
-def realise(target: Form | Tree, leaves: np.ndarray, known: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """(rows, m) values of a tree, or draws from a family, at (L, rows, m) leaves."""
-    if not isinstance(target, Form):
-        return np.broadcast_to(evaluate(target, leaves, known[..., None], plain=True), leaves.shape[1:])
-    width = 2 ** int(np.ceil(np.log2(leaves.shape[2])))  # few shapes, so few compilations
-    padded = np.nan_to_num(leaves[..., np.arange(width) % leaves.shape[2]])
-    return np.asarray(_sample(target, padded, np.nan_to_num(known), rng.integers(2**31)))[:, : leaves.shape[2]]
-
-
-@jit(0)
-def _sample(form: Form, leaves: Any, known: Any, seed: Any) -> jax.Array:
-    return form.distribution(leaves, known[..., None]).expand(leaves.shape[1:]).sample(jax.random.key(seed))

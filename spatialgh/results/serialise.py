@@ -14,7 +14,7 @@ from spatialgh.distributions import POQ, Gamma, TukeyGH
 from spatialgh.errors import InputError
 from spatialgh.mesh import Mesh
 from spatialgh.tables import Table
-from spatialgh.terms import effects, expressions, observed, priors, random
+from spatialgh.terms import effects, expressions, observed, priors, random, transformed
 
 # The package's own classes are stored by name alone, so that they can move between modules.
 OWN: dict[str, Any] = {
@@ -23,7 +23,7 @@ OWN: dict[str, Any] = {
         *(expressions.Number, expressions.Column, expressions.Operation),
         *(effects.Constant, effects.Linear, effects.Categorical),
         *(random.IID, random.AR1, random.Spline, random.Harmonics, random.Matern),
-        *(observed.Observed, observed.PointProcess, priors.OnLink, POQ, Gamma, TukeyGH),
+        *(observed.Observed, observed.PointProcess, transformed.Transformed, priors.OnLink, POQ, Gamma, TukeyGH),
     )
 }
 FOREIGN = (dist.Distribution, dist.transforms.Transform, dist.constraints.Constraint)
@@ -74,8 +74,8 @@ def _class_name(kind: type) -> str:
 
 
 def _arguments(value: Any) -> dict[str, Any]:
-    if isinstance(value, observed.Observed):
-        return value.arguments()
+    if isinstance(value, observed.Observed | transformed.Transformed):
+        return value.keywords()
     if dataclasses.is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     names = [name for name in inspect.signature(type(value)).parameters if name != "validate_args"]

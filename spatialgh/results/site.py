@@ -1,9 +1,9 @@
 """Carrying a posterior to new rows."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from operator import add
 from typing import Any
 
@@ -11,25 +11,36 @@ import numpy as np
 
 from spatialgh.errors import DataWarning, InputError
 from spatialgh.inference.posterior import Posterior
+from spatialgh.inference.private import complete, private_places
+from spatialgh.inference.sample import Sample
 from spatialgh.results.leaves import Leaves
 from spatialgh.tables import Table
-from spatialgh.terms.expressions import Expression
+from spatialgh.terms.expressions import Expression, columns_of
 from spatialgh.terms.layout import Layout
-from spatialgh.terms.predictors import Predictors, Tree
+from spatialgh.terms.predictors import Predictors
+from spatialgh.terms.trees import Tree
 
 CHUNK = 100_000  # rows whose design matrices are built at once
+GAUSSIAN_ROWS, DRAWN_ROWS = 4000, 500  # whose distributions are computed at once
+MOST_DRAWN = 4_000_000  # values in one batch of draws
+MARGINAL_DRAWS = 1000  # that stand for a Laplace fit's private values
+
+Chunks = list[tuple[np.ndarray, Callable[[], Leaves]]]
+"""Rows, and a function for their leaves."""
 
 
 @dataclass(frozen=True, eq=False)
 class Site:
     """A posterior that reaches the rows of a table: it has their new groups and times."""
 
-    posterior: Posterior
+    posterior: Posterior | Sample
     table: Table
     seed: int
 
     @classmethod
-    def of(cls, posterior: Posterior, groups: Sequence[Sequence[Expression]], table: Table, seed: int) -> "Site":
+    def of(
+        cls, posterior: Posterior | Sample, groups: Sequence[Sequence[Expression]], table: Table, seed: int
+    ) -> "Site":
         """Each group of expressions is wanted at the rows that have its columns."""
         for expressions in groups:
             for column in columns_of(expressions):
@@ -58,32 +69,68 @@ class Site:
         except InputError:  # raised again if this prediction is asked for
             return ()
 
-    def leaves(self, expressions: Sequence[Expression]) -> tuple[np.ndarray, tuple[Tree, ...], Leaves]:
+    def leaves(self, expressions: Sequence[Expression]) -> tuple[np.ndarray, tuple[Tree, ...], Chunks]:
         """The rows where the expressions exist, their trees, and the posterior of the trees' leaves."""
         for column in columns_of(expressions):
             if (missing := self.table.unusable(column)).any():
                 _warn(f"Column {column!r} is missing in {self.table.name_rows(missing)}")
         posterior, layout, parts = self.posterior, self.posterior.problem.layout, []
         usable, (outside, broken) = self.rows(expressions), np.zeros((2, len(self.table)), bool)
+        private = False
         for rows, predictors in self.predictors(layout, expressions):
-            design = predictors.design.on(posterior.problem.pattern)
-            if not design.complete:
-                posterior = posterior.extended(layout, np.arange(layout.size), self.links(layout, expressions))
+            outside[rows], broken[rows], private = (
+                predictors.outside,
+                predictors.broken,
+                private or self._private(predictors),
+            )
+            if isinstance(posterior, Posterior):
                 design = predictors.design.on(posterior.problem.pattern)
-            parts.append(Leaves.of(posterior, predictors, design))
-            outside[rows] = predictors.outside
+                if not design.complete:
+                    posterior = posterior.extended(layout, np.arange(layout.size), self.links(layout, expressions))
+                    design = predictors.design.on(posterior.problem.pattern)
+                parts.append(Leaves.of(posterior, predictors, design))
         if outside.any():
             _warn(f"The mesh does not cover {self.table.name_rows(outside)}")
-        leaves = Leaves.joined(parts)
-        broken[usable] = ~(np.isfinite(leaves.mean).all(1) & np.isfinite(leaves.known).all(1))
         if broken.any():
             _warn(f"There is a zero exposure, a log of 0 or a division by 0 in {self.table.name_rows(broken)}")
         kept = ~(outside | broken)[usable]
-        return usable[kept], predictors.trees, leaves.take(kept)
+        if private or not parts:
+            return usable[kept], predictors.trees, self._drawn(expressions, usable[kept], private)
+        leaves, pieces = Leaves.joined(parts), _chunks(np.flatnonzero(kept), GAUSSIAN_ROWS)
+        return usable[kept], predictors.trees, [(usable[part], partial(leaves.take, part)) for part in pieces]
 
+    def _private(self, predictors: Predictors) -> bool:
+        """Whether some row takes a private value that an observation tells about."""
+        seen = np.zeros(predictors.layout.size, bool)
+        for places in private_places(self.posterior.problem).values():
+            seen[places] = True
+        return bool(seen.any() and predictors.touching(seen))
 
-def columns_of(expressions: Sequence[Expression]) -> list[str]:
-    return list(dict.fromkeys(name for expression in expressions for name in expression.columns()))
+    def _drawn(self, expressions: Sequence[Expression], rows: np.ndarray, private: bool) -> Chunks:
+        count = len(self.posterior) if isinstance(self.posterior, Sample) else MARGINAL_DRAWS
+        batches = list(self._joint(count, self.seed, count, private))
+        latent, outer = (np.concatenate([batch[k] for batch in batches], axis=1) for k in (1, 2))
+
+        def leaves(part: np.ndarray) -> Leaves:
+            predictors = Predictors.of(self.posterior.problem.layout, expressions, self.table.take(part))
+            return Leaves.of_draws(predictors, latent, outer)
+
+        return [(part, partial(leaves, part)) for part in _chunks(rows, DRAWN_ROWS)]
+
+    def draws(self, expressions: Sequence[Expression], count: int, seed: int) -> Iterator[tuple[np.ndarray, Any]]:
+        """Batches of joint draws: their numbers, and for each chunk its rows, leaves and known values."""
+        layout = self.posterior.problem.layout
+        chunks = list(self.predictors(layout, expressions))
+        most = max(1, MOST_DRAWN // max(layout.size, len(chunks[0][0])))
+        for numbers, latent, outer in self._joint(count, seed, most, any(self._private(own) for _, own in chunks)):
+            yield numbers, ((rows, own.leaves(latent, outer), own.known) for rows, own in chunks)
+
+    def _joint(self, count: int, seed: int, most: int, private: bool) -> Iterator[tuple[np.ndarray, ...]]:
+        own = np.random.default_rng([seed, 1])
+        for numbers, latent, outer in self.posterior.draws(count, np.random.default_rng(seed), most):
+            if private:
+                complete(self.posterior.problem, latent, outer, own)
+            yield numbers, latent, outer
 
 
 def _chunks(rows: np.ndarray, size: int) -> list[np.ndarray]:

@@ -2,19 +2,23 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 from scipy.special import ndtri
 
+from spatialgh.inference.cubature import trapezoid
 from spatialgh.inference.posterior import Posterior
-from spatialgh.results.leaves import trapezoid
+from spatialgh.inference.sample import Sample, mixing
 from spatialgh.sparse import Design
 from spatialgh.terms.blocks import Effects
 from spatialgh.terms.effects import Constant
 from spatialgh.terms.links import Link
+from spatialgh.terms.parameters import Parametrised
 from spatialgh.terms.problem import Problem
+from spatialgh.terms.transformed import transforms
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,21 +32,29 @@ class Parameter:
 
     def values(self, latent: np.ndarray, outer: np.ndarray) -> np.ndarray:
         """For (size, m) and (outer, m) draws."""
-        return self.link.value((self.row @ np.vstack([latent, outer, np.ones(latent.shape[1])]))[0])
+        size = len(latent)
+        inner = self.row[:, :size]
+        total = (
+            inner.data @ latent[inner.indices] + (self.row[:, size:] @ np.vstack([outer, np.ones(outer.shape[1])]))[0]
+        )
+        return self.link.value(total)
 
 
 def parameters(problem: Problem) -> Iterator[Parameter]:
     """A constant that is a whole parameter of a family is given on that parameter's own scale."""
     layout = problem.layout
+    marginals: list[Parametrised] = list(problem.model.values())
+    marginals += [part.marginal for observed in problem.model.values() for part in transforms(*observed.values())]
     whole = {
-        value.key: observed.link(name)
-        for observed in problem.model.values()
-        for name, value in observed.parameters.items()
+        value.key: marginal.link(name)
+        for marginal in marginals
+        for name, value in marginal.parameters.items()
         if isinstance(value, Constant)
     }
+    whole |= {o.nugget.key: Link("logit") for o in problem.model.values() if isinstance(o.nugget, Constant)}
     for key, term in layout.bound.items():
         if isinstance(term, Effects) and not term.constrained:
-            matrix, role = layout.coefficients(key), "outer" if term.outer else "inner"
+            matrix, role = layout.coefficients(key), "outer" if term.outer else layout.role(key)
             for index, label in enumerate(term.labels):
                 yield Parameter(label, matrix[[index]], whole.get(key, Link()), role)
             continue
@@ -51,7 +63,22 @@ def parameters(problem: Problem) -> Iterator[Parameter]:
             yield Parameter(outer.name, row, outer.link, "outer")
 
 
-def summary(posterior: Posterior, level: float) -> pd.DataFrame:
+def summary(posterior: Posterior | Sample, level: float) -> pd.DataFrame:
+    rows = _of_sample(posterior, level) if isinstance(posterior, Sample) else _of_gaussian(posterior, level)
+    return pd.DataFrame.from_dict(rows, orient="index").rename_axis("parameter")
+
+
+def _of_sample(sample: Sample, level: float) -> dict[str, dict[str, Any]]:
+    rows, tail = {}, (1 - level) / 2
+    for parameter in parameters(sample.problem):
+        values = np.array([parameter.values(x.T, psi.T) for x, psi in zip(sample.latent, sample.outer, strict=True)])
+        ends = dict(zip(("lower", "median", "upper"), np.quantile(values, [tail, 0.5, 1 - tail]), strict=True))
+        quality = dict(zip(("r_hat", "ess"), mixing(values[..., None]), strict=True))
+        rows[parameter.name] = {"mean": values.mean(), "sd": values.std(), **ends, "role": parameter.role, **quality}
+    return rows
+
+
+def _of_gaussian(posterior: Posterior, level: float) -> dict[str, dict[str, Any]]:
     size, (nodes, weights) = posterior.problem.layout.size, trapezoid(0.25, 9)
     tail, rows = (1 - level) / 2, {}
     for parameter in parameters(posterior.problem):
@@ -72,4 +99,4 @@ def summary(posterior: Posterior, level: float) -> pd.DataFrame:
             "upper": high,
             "role": parameter.role,
         }
-    return pd.DataFrame.from_dict(rows, orient="index").rename_axis("parameter")
+    return rows

@@ -42,6 +42,7 @@ class Cholesky:
         self.is_top = np.isin(np.arange(len(widths)), self.lanes.top)
         below = np.diff(self.nodes.row_start) - widths
         self.most_below, self.largest_panel = int(below.max()), int((below * widths).max())
+        self._last: tuple[np.ndarray, Factor] | None = None
 
     def factor(self, values: np.ndarray) -> "Factor":
         """Factor the matrix with these values on the pattern."""
@@ -59,6 +60,13 @@ class Cholesky:
                 "Look for terms that repeat each other, or for a prior that is far too wide."
             )
         return Factor(self, blocks)
+
+    def remembered(self, values: np.ndarray) -> "Factor":
+        """As `factor`, and free if the last call had the same values, as a solve and its derivative have."""
+        last = self._last
+        if last is None or not np.array_equal(last[0], values):
+            self._last = last = values.copy(), self.factor(values)
+        return last[1]
 
     def _factorise(self, blocks: np.ndarray, status: np.ndarray) -> None:
         def eliminate(index: int, spare: np.ndarray, lane: np.ndarray) -> None:
@@ -95,6 +103,10 @@ class Factor:
     def colour(self, noise: np.ndarray) -> np.ndarray:
         """Turn standard normal `noise`, (size,) or (size, k), into draws from N(0, Q^-1)."""
         return self._substitute(noise, (True,))
+
+    def whiten(self, gradient: np.ndarray) -> np.ndarray:
+        """The transpose of `colour`: a gradient in the draw, as one in the noise."""
+        return self._substitute(gradient, (False,))
 
     def selected_inverse(self) -> np.ndarray:
         """The values of Q^-1 on the pattern."""

@@ -15,7 +15,7 @@ from scipy.interpolate import BSpline
 
 from spatialgh.errors import InputError
 from spatialgh.mesh import Mesh
-from spatialgh.sparse import Cholesky, Pattern
+from spatialgh.sparse import Pattern
 from spatialgh.tables import Table
 from spatialgh.terms.priors import Outer
 
@@ -255,26 +255,17 @@ class Field(Axis):
         values = np.array([pattern.values(matrix)[both] for matrix in (mass, stiffness, squared)])
         return (np.where(upper, columns, rows), np.where(upper, rows, columns)), values
 
-    @cached_property
-    def _root(self) -> tuple[Cholesky, np.ndarray, np.ndarray]:
-        pattern = Pattern.of(self.mesh.stiffness)
-        mass = pattern.values(sparse.diags_array(self.mesh.mass))
-        return Cholesky(pattern), mass, pattern.values(self.mesh.stiffness)
-
     @property
     def entries(self) -> tuple[np.ndarray, np.ndarray]:
         return self._parts[0]
 
     def precision(self, value: float) -> Precision:
-        k2 = 8 / value**2
-        cholesky, mass, stiffness = self._root
-        root = cholesky.factor(k2 * mass + stiffness)
-        parts = self._parts[1]
+        k2, parts, log_determinant = 8 / value**2, self._parts[1], self.mesh.operator.log_determinant
         return Precision(
             np.array([k2, 2, 1 / k2]) / (4 * np.pi) @ parts,
-            2 * root.log_determinant - np.log(4 * np.pi * k2 * self.mesh.mass).sum(),
+            float(log_determinant(np.log(value))),
             np.array([-k2, 0, 1 / k2]) / (2 * np.pi * value) @ parts,
-            (2 * self.size - 4 * k2 * (root.selected_inverse() @ mass)) / value,
+            float(log_determinant(np.log(value), 1)) / value,
         )
 
     def design(self, table: Table) -> sparse.csr_array:

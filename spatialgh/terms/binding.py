@@ -13,11 +13,16 @@ from spatialgh.tables import Table
 from spatialgh.terms.blocks import Usage
 from spatialgh.terms.effects import Categorical, Constant, Effect, Linear
 from spatialgh.terms.expressions import Expression, Operation, Term, summands
-from spatialgh.terms.families import LOWEST_TAIL, REGULAR_TAIL, SHAPES, first_guesses
+from spatialgh.terms.families import LOWEST_TAIL, REGULAR_TAIL, SCALE_PER_SD, SHAPES, first_guesses
 from spatialgh.terms.layout import Layout
 from spatialgh.terms.observed import Observed, check_support
+from spatialgh.terms.parameters import Parametrised
 from spatialgh.terms.predictors import known_values
 from spatialgh.terms.random import Random
+from spatialgh.terms.roles import private_terms, reshaping_terms
+from spatialgh.terms.transformed import Transformed, UnitField
+
+FEW = 12
 
 
 def bind(model: Mapping[str, Observed], tables: Mapping[str, Table]) -> Layout:
@@ -26,14 +31,11 @@ def bind(model: Mapping[str, Observed], tables: Mapping[str, Table]) -> Layout:
     usages: dict[str, Usage] = {}
     users: dict[str, dict[str, Table]] = {}
     for name, observed in model.items():
-        for parameter, usage in _parameter_usages(name, observed, tables[name]).items():
-            prefix = f"{name}.{parameter}" if len(model) > 1 else parameter
-            whole = observed.parameters[parameter]
-            for term, use in _walk(whole, usage, tables[name]):
-                label = term.name or (prefix if isinstance(whole, Constant) else f"{prefix}.{term!r}")
-                first = usages.get(term.key, replace(use, name=label))
-                terms[term.key], usages[term.key] = term, replace(first, outer=first.outer or use.outer)
-                users.setdefault(term.key, {})[name] = tables[name]
+        for term, use in _uses(name, observed, tables[name], f"{name}." if len(model) > 1 else ""):
+            first = usages.get(term.key, replace(use, name=term.name or use.name))
+            terms[term.key] = term
+            usages[term.key] = replace(first, outer=first.outer or use.outer, unit=first.unit or use.unit)
+            users.setdefault(term.key, {})[name] = tables[name]
 
     bound, seen = {}, Counter[str]()
     for key, term in terms.items():
@@ -46,21 +48,70 @@ def bind(model: Mapping[str, Observed], tables: Mapping[str, Table]) -> Layout:
             usage = replace(usage, name=f"{usage.name}#{seen[usage.name]}")
         columns = list(dict.fromkeys(term.columns()))
         bound[key] = term.bind(Table(pd.concat([table.frame[columns] for table in users[key].values()])), usage)
-    return Layout(terms, bound)
+    layout = Layout(terms, bound)
+    layout = replace(layout, private=private_terms(model, tables, layout))
+    return replace(layout, reshaping=reshaping_terms(model, layout))
 
 
-def _parameter_usages(name: str, observed: Observed, table: Table) -> dict[str, Usage]:
-    """For each parameter with unknowns, what the data suggest about its level and its variation."""
-    free = [parameter for parameter, value in observed.parameters.items() if value.terms()]
-    known = {p: known_values(value, table) for p, value in observed.parameters.items() if p not in free}
-    check_support(observed, name, table, known)
+def _uses(name: str, observed: Observed, table: Table, prefix: str) -> Iterator[tuple[Term, Usage]]:
+    """Each use of a term in one observed column."""
+    known = _known_parameters(observed, name, table)
     guesses, data_spread = dict[str, float](), 1.0
     if name in table:
         y = table.numbers(name)
-        if len(y) > 1 and np.ptp(y) == 0 and free not in ([], [observed.location]):
+        if len(y) > 1 and np.ptp(y) == 0 and set(observed.parameters) - {*known, observed.location}:
             raise InputError(f"Column {name!r} is {y[0]:g} in every row, so its spread cannot be estimated.")
         exposure = known_values(observed.settings["exposure"], table) if "exposure" in observed.settings else 1.0
         guesses, data_spread = first_guesses(observed.family, y, known, exposure * np.ones(len(y)))
+    for parameter, usage in _parameter_usages(observed, guesses, data_spread).items():
+        # With outer parameters alone in the marginal, a copula's likelihood is exact.
+        usage = replace(usage, few=FEW) if observed.copula else usage
+        yield from _named(prefix + parameter, observed.parameters[parameter], usage, table)
+    if observed.copula and observed.nugget:
+        yield from _field_uses(f"{prefix}copula", observed.copula, table)
+        if not observed.nugget.terms() and not (np.abs(known_values(observed.nugget, table) - 0.5) < 0.5).all():
+            raise InputError(f"{name}: a known nugget lies strictly between 0 and 1. For almost none, give 1e-4.")
+        share = 0.3 if observed.value("nugget") is observed.nugget else -1.0
+        yield from _named(f"{prefix}nugget", observed.nugget, Usage("", share, 0.5, 2.5, outer=True), table)
+
+
+def _known_parameters(marginal: Parametrised, name: str, table: Table) -> dict[str, np.ndarray]:
+    known = {p: known_values(value, table) for p, value in marginal.parameters.items() if not value.terms()}
+    check_support(marginal, name, table, known)
+    return known
+
+
+def _named(prefix: str, whole: Expression, usage: Usage, table: Table) -> Iterator[tuple[Term, Usage]]:
+    """The uses in one parameter, named after it unless a transform in it has named them."""
+    for term, use in _walk(whole, usage, table):
+        yield term, replace(use, name=use.name or (prefix if isinstance(whole, Constant) else f"{prefix}.{term!r}"))
+
+
+def _field_uses(prefix: str, field: UnitField, table: Table) -> Iterator[tuple[Term, Usage]]:
+    names = [term.name or (prefix if len(field.fields) == 1 else f"{prefix}.{term!r}") for term in field.fields]
+    for name, term in zip(names, field.fields, strict=True):
+        yield term, Usage(name, unit=True)
+    for index, share in enumerate(field.shares):
+        yield share, Usage(f"{names[index]}.share", 1 / (len(names) - index), outer=True)
+    for factor in field.factors:
+        yield from _named(f"{prefix}.factor", factor, Usage("", 1.0, 0.5, 2.5, outer=True), table)
+
+
+def _transform_uses(transform: Transformed, usage: Usage, table: Table) -> Iterator[tuple[Term, Usage]]:
+    marginal, label = transform.marginal, transform.label
+    _known_parameters(marginal, label, table)
+    yield from _field_uses(f"{label}.field", transform.field, table)
+    guesses = {"scale": usage.spread * SCALE_PER_SD.get(marginal.family, 0.7)}
+    level = Usage("", usage.centre * (not usage.has_level), usage.spread, usage.width, outer=usage.outer, few=FEW)
+    for parameter, use in _parameter_usages(marginal, guesses, usage.spread).items():
+        # Noise outside the transform keeps the likelihood regular, however short a tail is.
+        use = level if parameter == marginal.location else replace(use, lowest=None)
+        yield from _named(f"{label}.{parameter}", marginal.parameters[parameter], use, table)
+
+
+def _parameter_usages(observed: Parametrised, guesses: dict[str, float], data_spread: float) -> dict[str, Usage]:
+    """For each parameter with unknowns, what the data suggest about its level and its variation."""
+    free = [parameter for parameter, value in observed.parameters.items() if value.terms()]
     usages = {}
     for parameter in free:
         link, is_location = observed.link(parameter), parameter == observed.location
@@ -70,7 +121,9 @@ def _parameter_usages(name: str, observed: Observed, table: Table) -> dict[str, 
         if shape and parameter not in observed.link_names:
             usage = Usage("", shape.start, shape.spread, shape.width, shape.prior_mean)
             if parameter.endswith("_tail") and isinstance(observed.parameters[parameter], Constant):
-                smooth = any(isinstance(term, Random) for value in observed.values() for term in value.terms())
+                smooth = any(
+                    isinstance(term, Random) for value in observed.parameters.values() for term in value.terms()
+                )
                 usage = replace(usage, lowest=REGULAR_TAIL if smooth else LOWEST_TAIL)
         elif shape:
             start = Observed(observed.family).link(parameter).value(shape.start)
@@ -95,6 +148,8 @@ def _walk(expression: Expression, usage: Usage, table: Table) -> Iterator[tuple[
         use = replace(usage, has_level=usage.has_level or (bool(levels) and part is not levels[0]))
         if isinstance(part, Term):
             yield part, replace(use, centred_by=intercept if isinstance(part, Linear) else None)
+        elif isinstance(part, Transformed):
+            yield from _transform_uses(part, use, table)
         elif part.terms():
             assert isinstance(part, Operation)
             for argument, within in zip(part.arguments, _argument_usages(part, use, table), strict=True):

@@ -25,21 +25,31 @@ class Usage:
     level_prior_mean: float | None = None  # if not the centre
     lowest: float | None = None  # where the default prior of a lone constant is cut off
     outer: bool = False  # whether effects with a few coefficients are outer parameters here
+    few: int = 0  # effects with at most this many coefficients are outer anyway
+    unit: bool = False  # whether it is a field of variance 1
     has_level: bool = False  # whether another term of the same sum sets the level
     centred_by: str | None = None  # the key of the intercept that takes up covariates' means
 
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """A Gaussian vector with precision (Q_1 x Q_2 x ...) / sd^2, the Kronecker product of its axes'."""
+    """A Gaussian vector with precision (Q_1 x Q_2 x ...) / sd^2, the Kronecker product of its axes'.
+
+    A `unit` field is divided by its own sd at each row, which on a mesh is not quite 1.
+    """
 
     name: str
     axes: tuple[Axis, ...]
     sd: Outer | float = 1.0
+    unit: bool = False
 
     @property
     def size(self) -> int:
         return math.prod(axis.size for axis in self.axes)
+
+    @property
+    def sizes(self) -> str:
+        return " x ".join(f"{axis.size:,}" for axis in self.axes)
 
     @property
     def outer(self) -> list[Outer]:

@@ -60,7 +60,7 @@ class Effect(Term):
             start = np.clip(start, mean - 3 * sd, mean + 3 * sd)
         if not normal and self.outer is False:
             raise InputError(f"{usage.name} can be integrated out only with a normal prior. Leave out outer=False.")
-        if normal and not (usage.outer if self.outer is None else self.outer):
+        if normal and not (usage.outer or len(labels) <= usage.few if self.outer is None else self.outer):
             return Effects(usage.name, tuple(labels), functions, mean, sd, (start - mean) / sd)
         scale = np.minimum(usage.spread / sizes, sd)
         priors = [

@@ -2,31 +2,11 @@
 
 import numbers
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-import jax
-import jax.numpy as jnp
-import numpy as np
-from jax.scipy.special import ndtr
-from scipy import special
-
 from spatialgh.errors import InputError
-
-# Each operation for JAX arrays, then for NumPy arrays.
-OPERATIONS: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {
-    "add": (jnp.add, np.add),
-    "multiply": (jnp.multiply, np.multiply),
-    "divide": (jnp.divide, np.divide),
-    "power": (jnp.power, np.power),
-    "exp": (jnp.exp, np.exp),
-    "log": (jnp.log, np.log),
-    "softplus": (jax.nn.softplus, lambda x: np.logaddexp(x, 0)),
-    "sigmoid": (jax.nn.sigmoid, special.expit),
-    "normal_cdf": (ndtr, special.ndtr),
-    "gumbel_cdf": (lambda x: -jnp.expm1(-jnp.exp(x)), lambda x: -np.expm1(-np.exp(x))),
-}
 
 
 class Expression:
@@ -64,12 +44,12 @@ class Expression:
     def __pow__(self, other: Any) -> "Expression":
         return apply("power", self, other)
 
-    def atoms(self) -> Iterator["Expression"]:
-        """The numbers, columns and terms in it, from left to right."""
+    def parts(self) -> Iterator["Expression"]:
+        """Itself and every expression in it, from left to right."""
         yield self
 
     def terms(self) -> list["Term"]:
-        return list({atom.key: atom for atom in self.atoms() if isinstance(atom, Term)}.values())
+        return list({part.key: part for part in self.parts() if isinstance(part, Term)}.values())
 
     def columns(self) -> list[str]:
         """The data columns that it reads."""
@@ -102,12 +82,13 @@ class Operation(Expression):
     name: str
     arguments: tuple[Expression, ...]
 
-    def atoms(self) -> Iterator[Expression]:
+    def parts(self) -> Iterator[Expression]:
+        yield self
         for argument in self.arguments:
-            yield from argument.atoms()
+            yield from argument.parts()
 
     def columns(self) -> list[str]:
-        return list(dict.fromkeys(name for argument in self.arguments for name in argument.columns()))
+        return columns_of(self.arguments)
 
     def __repr__(self) -> str:
         if self.name == "add":
@@ -158,3 +139,7 @@ def summands(total: Expression) -> list[Expression]:
     if isinstance(total, Operation) and total.name == "add":
         return [part for argument in total.arguments for part in summands(argument)]
     return [total]
+
+
+def columns_of(expressions: Iterable[Expression]) -> list[str]:
+    return list(dict.fromkeys(name for part in expressions for name in part.columns()))

@@ -39,6 +39,7 @@ class Shape:
 # Below -0.5 a POQ tail's likelihood is irregular, and Laplace's method fails for a field. At -1 it has no mode.
 REGULAR_TAIL, LOWEST_TAIL = -0.5, -0.8
 
+SCALE_PER_SD: dict[type, float] = {POQ: 2.0}  # where a scale starts; 0.7 for the others
 SHAPES = {
     (TukeyGH, "g"): Shape(0.0, 0.0, 1.0, 0.3),
     (TukeyGH, "h"): Shape(-2.0, -2.5, 1.5, 0.5),
@@ -82,7 +83,7 @@ def first_guesses(
     if names[0] in ("loc", "median") and "scale" in names:
         low, median, high = np.quantile(y, [0.1, 0.5, 0.9])
         sd = (high - low) / 2.56 or y.std() or 1.0
-        return {names[0]: median, "scale": sd * (2.0 if family is POQ else 0.7)}, sd
+        return {names[0]: median, "scale": sd * SCALE_PER_SD.get(family, 0.7)}, sd
     total = y.sum() + 0.5 * (y.sum() == 0)
     if family in (dist.Poisson, dist.NegativeBinomial2, Gamma):
         return {names[0]: total / exposure.sum(), "concentration": 2.0}, 1.0

@@ -1,6 +1,7 @@
 """All of a model's unknowns, laid out as one latent vector and one vector of outer parameters."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -24,6 +25,8 @@ class Layout:
 
     terms: dict[str, Term]
     bound: dict[str, Block | Effects]
+    private: dict[str, str] = field(default_factory=dict)  # by observed column; see `roles`
+    reshaping: frozenset[str] = frozenset()
 
     @cached_property
     def blocks(self) -> dict[str, Block]:
@@ -43,6 +46,18 @@ class Layout:
     @property
     def size(self) -> int:
         return sum(block.size for block in self.blocks.values())
+
+    def mask(self, keys: Collection[str]) -> np.ndarray:
+        """Where these terms are in the latent vector."""
+        return np.concatenate([np.full(block.size, key in keys) for key, block in self.blocks.items()])
+
+    @cached_property
+    def held(self) -> np.ndarray:
+        """Where the reshaping terms are."""
+        return self.mask(self.reshaping)
+
+    def role(self, key: str) -> str:
+        return "quadrature" if key in self.private.values() else "reshaping" if key in self.reshaping else "inner"
 
     @cached_property
     def outer(self) -> list[Outer]:

@@ -6,44 +6,20 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-import numpyro.distributions as dist
 
 from spatialgh.compiled import jit
-from spatialgh.distributions.interval import log_prob_between
 from spatialgh.errors import InputError
 from spatialgh.tables import Table
 from spatialgh.terms.expressions import Number
+from spatialgh.terms.form import Form
 from spatialgh.terms.layout import Layout
 from spatialgh.terms.observed import Observed
-from spatialgh.terms.predictors import Predictors, Tree, evaluate, known_values, leaves_of
+from spatialgh.terms.predictors import Predictors, known_values
 
 
-@dataclass(frozen=True)
-class Form:
-    """A likelihood without its numbers. Models of one form share their compiled code."""
-
-    family: type[dist.Distribution]
-    names: tuple[str, ...]
-    trees: tuple[Tree, ...]
-
-    @classmethod
-    def of(cls, observed: Observed, layout: Layout, table: Table) -> tuple["Form", Predictors]:
-        predictors = Predictors.of(layout, observed.values(), table)
-        return cls(observed.family, tuple(observed.parameters), predictors.trees), predictors
-
-    @property
-    def normal_location(self) -> int | None:
-        """The leaf that is a normal distribution's mean and nothing else, if there is one."""
-        if self.family is not dist.Normal or self.trees[0][0] != "leaf":
-            return None
-        return None if self.trees[0][1] in leaves_of(self.trees[1]) else self.trees[0][1]
-
-    def distribution(self, leaves: Any, known: Any) -> dist.Distribution:
-        parameters = {name: evaluate(tree, leaves, known) for name, tree in zip(self.names, self.trees, strict=True)}
-        for name, value in parameters.items():
-            if self.family.arg_constraints[name].is_discrete:
-                parameters[name] = jnp.asarray(value).astype(int)
-        return self.family(**parameters, validate_args=False)
+def form_of(observed: Observed, layout: Layout, table: Table, private: str | None = None) -> tuple[Form, Predictors]:
+    predictors = Predictors.of(layout, observed.values(), table, private)
+    return Form(observed.family, observed.names, predictors.trees), predictors
 
 
 def coarsening(observed: Observed, table: Table) -> tuple[np.ndarray, ...]:
@@ -71,17 +47,6 @@ def as_recorded(observed: Observed, table: Table, y: np.ndarray) -> np.ndarray:
     return np.clip(np.where(step > 0, np.round(y / np.where(step > 0, step, 1)) * step, y), lower, upper)
 
 
-def log_density(distribution: dist.Distribution, record: dict[str, Any]) -> jax.Array:
-    """The log density of an exact value, or the log probability of an interval."""
-    if "low" not in record:
-        return distribution.log_prob(record["y"])
-    exact = record["low"] == record["high"]
-    # Each branch is given a harmless argument where the other counts, which keeps NaN out of derivatives.
-    point = distribution.log_prob(jnp.where(exact, record["y"], jax.lax.stop_gradient(distribution.icdf(0.5))))
-    low, high = jnp.where(exact, -jnp.inf, record["low"]), jnp.where(exact, jnp.inf, record["high"])
-    return jnp.where(exact, point, log_prob_between(distribution, low, high))
-
-
 @dataclass(frozen=True, eq=False)
 class Likelihood:
     """One observed column."""
@@ -95,14 +60,13 @@ class Likelihood:
 
     @classmethod
     def of(cls, name: str, observed: Observed, layout: Layout, table: Table) -> "Likelihood":
-        form, predictors = Form.of(observed, layout, table)
+        form, predictors = form_of(observed, layout, table, layout.private.get(name))
         if predictors.outside.any():
             raise InputError(
                 f"{name}: the mesh does not cover {table.name_rows(predictors.outside)}. "
                 "Build it with sg.Mesh.around(data), and check its coords."
             )
-        broken: Any = ~np.isfinite([*(m.sum(1) for m in predictors.matrices), *predictors.known]).all(0)
-        if broken.any():
+        if (broken := predictors.broken).any():
             raise InputError(
                 f"{name}: an expression in the columns {observed.columns()} is not finite in "
                 f"{table.name_rows(broken)}. Look for the log of 0, a zero exposure or a division by 0."
@@ -119,22 +83,36 @@ class Likelihood:
     @property
     def quadratic(self) -> bool:
         """Whether the log density is quadratic in the latent vector, which makes Laplace's method exact."""
-        return "low" not in self.record and self.predictors.inner == (self.form.normal_location,)
+        latent = self.predictors.latent
+        return not latent or ("low" not in self.record and self.form.is_normal_in(latent))
+
+    def by_row(self, leaves: np.ndarray) -> np.ndarray:
+        """Each row's weighted log density."""
+        return self.weights * np.asarray(_by_row(self.form, leaves, self.predictors.known, self.record))
+
+    def log_density(self, leaves: np.ndarray) -> tuple[float, np.ndarray]:
+        """With its (leaves, rows) gradient."""
+        value, gradient = _value_and_gradient(self.form, leaves, *self.data)
+        return float(value), np.asarray(gradient)
 
     def expansion(self, leaves: np.ndarray) -> "Derivatives":
         inner = self.predictors.inner
+        if not self.predictors.latent:
+            return Derivatives(*self.log_density(leaves), np.zeros((1, *leaves.shape)), [0])
         # With one inner leaf the third derivatives cost less than a second compilation.
         covariances = np.zeros((1, 1, leaves.shape[1])) if len(inner) == 1 else None
-        value, gradient, hessian, _ = _derivatives(self.form, inner, leaves, covariances, *self._data)
+        value, gradient, hessian, _ = _derivatives(self.form, inner, leaves, covariances, *self.data)
         return Derivatives(float(value), np.asarray(gradient), np.asarray(hessian), list(inner))
 
     def skewness(self, leaves: np.ndarray, covariances: np.ndarray) -> np.ndarray:
         """The gradient, (leaves, rows), of -tr(covariances curvature) / 2."""
+        if not self.predictors.latent:
+            return np.zeros(leaves.shape)
         inner, by_leaf = self.predictors.inner, np.ascontiguousarray(covariances.transpose(1, 2, 0))
-        return np.asarray(_derivatives(self.form, inner, leaves, by_leaf, *self._data)[3]).sum(0) / 2
+        return np.asarray(_derivatives(self.form, inner, leaves, by_leaf, *self.data)[3]).sum(0) / 2
 
     @property
-    def _data(self) -> tuple[Any, ...]:
+    def data(self) -> tuple[Any, ...]:
         return self.predictors.known, self.record, self.weights
 
 
@@ -152,8 +130,15 @@ class Derivatives(NamedTuple):
         return np.negative(self.hessian[:, self.inner].transpose(2, 0, 1), order="C")
 
 
-@jit(0, 1)
-def _derivatives(
+def log_likelihood(form: Form, leaves: Any, known: Any, record: Any, weights: Any) -> jax.Array:
+    return (weights * form.log_densities(leaves, known, record)).sum()
+
+
+_by_row = jit(0)(Form.log_densities)
+_value_and_gradient = jit(0)(jax.value_and_grad(log_likelihood, 1))
+
+
+def row_derivatives(
     form: Form, inner: tuple[int, ...], leaves: Any, covariances: Any, known: Any, record: Any, weights: Any
 ) -> tuple[Any, ...]:
     """Rows are independent, so a tangent of ones in one leaf gives that leaf's column of every row's Hessian.
@@ -163,7 +148,7 @@ def _derivatives(
 
     @jax.value_and_grad
     def total(leaves: jax.Array) -> jax.Array:
-        return (weights * log_density(form.distribution(leaves, known), record)).sum()
+        return log_likelihood(form, leaves, known, record, weights)
 
     def column(arguments: tuple[Any, Any]) -> tuple[Any, ...]:
         unit, covariance = arguments
@@ -184,3 +169,6 @@ def _derivatives(
         lambda _, x: (None, column(x)), None, columns, unroll=len(inner) == 1
     )[1]
     return values[0], gradients[0], hessian, third
+
+
+_derivatives = jit(0, 1)(row_derivatives)

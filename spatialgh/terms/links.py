@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from spatialgh.terms.expressions import OPERATIONS, Expression, apply
+from spatialgh.terms.expressions import Expression, apply
+from spatialgh.terms.operations import OPERATIONS
 
 # The operation that undoes each link, and the link itself.
 LINKS: dict[str, tuple[str | None, Any]] = {

@@ -10,19 +10,21 @@ import shapely
 
 from spatialgh.distributions.interval import INTERVAL_FAMILIES, has_intervals
 from spatialgh.distributions.standard import PointIntensity
-from spatialgh.errors import InputError, check_choice, listed
+from spatialgh.errors import InputError, listed
 from spatialgh.tables import Table
 from spatialgh.terms.effects import Constant
-from spatialgh.terms.expressions import Column, Expression, expression, log
-from spatialgh.terms.families import family_class, parameter_names, usual_link
-from spatialgh.terms.links import LINKS, Link
+from spatialgh.terms.expressions import Column, Expression, columns_of, expression, log
+from spatialgh.terms.families import usual_link
+from spatialgh.terms.links import Link
+from spatialgh.terms.parameters import Parametrised
 from spatialgh.terms.random import Matern
+from spatialgh.terms.transformed import UnitField
 
 Known = float | str | Expression | None
 AREA = "area of the domain"  # a column name that no user's table has
 
 
-class Observed:
+class Observed(Parametrised):
     """How one column of data arises.
 
     Parameters
@@ -48,6 +50,12 @@ class Observed:
         The width of the interval that each value stands for.
     lower, upper
         Censoring limits: a value at or beyond one only says that the truth is beyond it.
+    copula
+        `sg.Matern`, `sg.AR1`, `sg.IID` or a sum of them, scaled to variance 1. The family is then each value's
+        marginal distribution, and the values' normal scores are this field plus a nugget.
+    nugget
+        The share of the scores' variance that is independent between rows: a number above 0, a prior, or an
+        expression on the logit scale. The default prior is uniform.
     """
 
     def __init__(
@@ -60,74 +68,61 @@ class Observed:
         rounding: Known = None,
         lower: Known = None,
         upper: Known = None,
+        copula: Any = None,
+        nugget: Any = None,
         **parameters: Any,
     ) -> None:
-        self.family = family_class(family, parameters)
-        names = parameter_names(self.family)
-        self.link_names = dict(links or {})
-        for name in (*parameters, *self.link_names):
-            check_choice(f"A parameter of {self.family.__name__}", name, names)
-        self.parameters: dict[str, Expression] = {}
-        for name in names:
-            self.parameters[name] = self._expression(name, parameters.get(name))
+        super().__init__(family, links, parameters)
+        if copula is None and nugget is not None:
+            raise InputError("A nugget belongs to a copula. Without one, the family's scale is the noise.")
+        self.copula = None if copula is None else UnitField(copula)
+        self.nugget = None if copula is None else _nugget(nugget)
         settings = {"exposure": exposure, "weights": weights, "rounding": rounding, "lower": lower, "upper": upper}
         self.settings = {name: _known(name, value) for name, value in settings.items() if value is not None}
-        if self.coarse and not has_intervals(self.family):
-            raise InputError(f"Rounding and censoring work with {listed(INTERVAL_FAMILIES, 9)} only.")
+        if (self.coarse or self.copula) and not has_intervals(self.family):
+            raise InputError(f"Rounding, censoring and copulas work with {listed(INTERVAL_FAMILIES, 9)} only.")
         if "exposure" in self.settings and self.link(self.location) != Link("log"):
             raise InputError(f"Exposure multiplies a location with a log link, which {self.location} has not.")
-
-    def _expression(self, name: str, given: Any) -> Expression:
-        if isinstance(given, dist.Distribution):
-            self.link_names[name] = "identity"
-            return Constant(prior=given)
-        value = Constant() if given is None else expression(given)
-        if value.terms() and self.family.arg_constraints[name].is_discrete:
-            raise InputError(f"{name} must be known: give a number or sg.Column(...).")
-        check_choice(f"The link of {name}", self.link_names.get(name, "identity"), LINKS)
-        return value
-
-    @property
-    def location(self) -> str:
-        return next(iter(self.parameters))
 
     @property
     def coarse(self) -> bool:
         """Whether values stand for intervals."""
         return any(name in self.settings for name in ("rounding", "lower", "upper"))
 
-    def link(self, name: str) -> Link:
-        if not self.parameters[name].terms():
-            return Link()
-        usual = usual_link(self.family, name)
-        chosen = self.link_names.get(name, usual.name)
-        return Link() if chosen == "identity" else Link(chosen, usual.shift, usual.scale)
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Those that `value` takes."""
+        return (*self.parameters, *(("copula", "nugget") if self.copula else ()))
 
     def value(self, name: str) -> Expression:
-        """A parameter on its own scale."""
-        raw = self.parameters[name]
+        """A parameter on its own scale, the copula's field, or its nugget."""
+        if self.copula and self.nugget and name in ("copula", "nugget"):
+            return self.copula.value if name == "copula" else _on_own_scale(self.nugget)
         if name == self.location and "exposure" in self.settings:
-            raw = raw + log(self.settings["exposure"])
-        return self.link(name).expression(raw)
+            return self.link(name).expression(self.parameters[name] + log(self.settings["exposure"]))
+        return super().value(name)
 
     def values(self) -> list[Expression]:
-        return [self.value(name) for name in self.parameters]
+        return [self.value(name) for name in self.names]
+
+    @property
+    def _dependence(self) -> dict[str, Expression]:
+        return {"copula": self.copula.given, "nugget": self.nugget} if self.copula and self.nugget else {}
 
     def columns(self) -> list[str]:
-        parts = (*self.parameters.values(), *self.settings.values())
-        return list(dict.fromkeys(name for part in parts for name in part.columns()))
+        return columns_of([*self.parameters.values(), *self.settings.values(), *self._dependence.values()])
 
     def rows(self, name: str, table: Table) -> Table:
         """The rows at which `name` was observed."""
         table.require([name])
         return table.take(np.flatnonzero(~np.isnan(table.numbers(name))))
 
-    def arguments(self) -> dict[str, Any]:
-        """Keywords that build this again."""
-        return {"family": self.family, "links": self.link_names, **self.settings, **self.parameters}
+    def keywords(self) -> dict[str, Any]:
+        """Those that build this again."""
+        return {"family": self.family, "links": self.link_names, **self.settings, **self.parameters, **self._dependence}
 
     def __repr__(self) -> str:
-        parts = [f"{name}={value!r}" for name, value in {**self.parameters, **self.settings}.items()]
+        parts = [f"{name}={value!r}" for name, value in (self.parameters | self.settings | self._dependence).items()]
         return f"{self.family.__name__}({', '.join(parts)})"
 
 
@@ -168,8 +163,24 @@ class PointProcess(Observed):
         )
         return Table(pd.concat([events.assign(**{name: 1.0, AREA: 0.0}), pieces]))
 
-    def arguments(self) -> dict[str, Any]:
+    def keywords(self) -> dict[str, Any]:
         return {"intensity": self.parameters["intensity"], "over": self.over}
+
+
+def _nugget(given: Any) -> Expression:
+    if given is None or isinstance(given, dist.Distribution):
+        prior = dist.Uniform(0.0, 1.0, validate_args=False) if given is None else given
+        link = Link.onto(prior.support)
+        if link.name != "logit" or link.shift < 0 or link.shift + link.scale > 1:
+            raise InputError("A nugget is a share of the variance, so its prior lies between 0 and 1: use dist.Beta.")
+        return Constant(prior=prior)
+    return expression(given)
+
+
+def _on_own_scale(nugget: Expression) -> Expression:
+    """A known nugget, or a constant with a bounded prior, is the share itself."""
+    bounded = isinstance(nugget, Constant) and nugget.prior is not None and Link.onto(nugget.prior.support) != Link()
+    return nugget if bounded or not nugget.terms() else Link("logit").expression(nugget)
 
 
 def _known(name: str, value: Known) -> Expression:
@@ -179,7 +190,7 @@ def _known(name: str, value: Known) -> Expression:
     return known
 
 
-def check_support(observed: Observed, name: str, table: Table, parameters: dict[str, np.ndarray]) -> None:
+def check_support(observed: Parametrised, name: str, table: Table, parameters: dict[str, np.ndarray]) -> None:
     """Refuse known parameters and responses that the family does not allow."""
     family = observed.family
     for parameter, values in parameters.items():
@@ -188,7 +199,7 @@ def check_support(observed: Observed, name: str, table: Table, parameters: dict[
                 f"{name}: {parameter}={observed.parameters[parameter]!r} is not a value that "
                 f"{family.__name__} allows, in {table.name_rows(bad)}."
             )
-    if name not in table:
+    if name not in table or not isinstance(observed, Observed):
         return
     y = table.numbers(name)
     support = family.support

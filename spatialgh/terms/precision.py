@@ -54,6 +54,15 @@ class Prior:
     log_determinant: float
     parts: list[list[Precision]]
 
+    def expected_gradient(
+        self, covariance: np.ndarray, mean: np.ndarray, shift: np.ndarray | None = None
+    ) -> np.ndarray:
+        """The expected gradient of the latent vector's log prior density. The square of `shift` is left out."""
+        pattern = self.structure.pattern
+        i, j = pattern.rows, pattern.columns
+        moment = covariance + mean[i] * mean[j] - (shift[i] * shift[j] if shift is not None and shift.any() else 0)
+        return self.gradient(-pattern.multiplicity * moment / 2)
+
     def gradient(self, cotangent: np.ndarray) -> np.ndarray:
         """The gradient of cotangent . values + log|Q| / 2 in the raw outer parameters."""
         structure, layout = self.structure, self.structure.layout

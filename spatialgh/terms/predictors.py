@@ -2,34 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial, reduce
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from spatialgh.mesh.matern import Series
 from spatialgh.sparse import Design
 from spatialgh.tables import Table
+from spatialgh.terms.axes import Field
 from spatialgh.terms.blocks import Block
-from spatialgh.terms.expressions import OPERATIONS, Column, Expression, Number, Operation, Term
+from spatialgh.terms.expressions import Column, Expression, Number, Operation, Term, summands
 from spatialgh.terms.layout import Layout
-from spatialgh.terms.links import LINKS
-
-Tree = tuple[Any, ...]
-"""("leaf", k) for a linear predictor, ("known", j) for data, or (operation, *subtrees)."""
-
-
-def evaluate(tree: Tree, leaves: Any, known: Any, plain: bool = False) -> Any:
-    """The tree's value from sequences of leaves and known values: in JAX, or in NumPy if `plain`."""
-    if tree[0] in ("leaf", "known"):
-        return (leaves if tree[0] == "leaf" else known)[tree[1]]
-    return OPERATIONS[tree[0]][plain](*(evaluate(branch, leaves, known, plain) for branch in tree[1:]))
-
-
-def leaves_of(tree: Tree) -> set[int]:
-    if tree[0] in ("leaf", "known"):
-        return {tree[1]} if tree[0] == "leaf" else set()
-    return set().union(*map(leaves_of, tree[1:]))
+from spatialgh.terms.links import LINKS, Link
+from spatialgh.terms.operations import OPERATIONS
+from spatialgh.terms.priors import Outer
+from spatialgh.terms.trees import PRIVATE, Tree
 
 
 def known_values(expression: Expression, table: Table) -> np.ndarray:
@@ -42,6 +31,23 @@ def known_values(expression: Expression, table: Table) -> np.ndarray:
         return table.numbers(expression.name)
     assert isinstance(expression, Number)
     return np.full(len(table), expression.value)
+
+
+@dataclass(frozen=True, eq=False)
+class Normaliser:
+    """One over a field's sd at each row, as a function of the outer parameter `index`, which sets its range."""
+
+    index: int
+    link: Link
+    variances: Series
+
+    def values(self, outer: np.ndarray) -> np.ndarray:
+        return self.variances(np.log(self.link.value(np.asarray(outer[self.index])))).T ** -0.5
+
+    def slopes(self, outer: np.ndarray) -> np.ndarray:
+        raw = float(outer[self.index])
+        reach = self.link.value(raw)
+        return -(self.values(outer) ** 3) / 2 * self.variances(np.log(reach), 1) * self.link.slope(raw) / reach
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +64,8 @@ class Predictors:
         (J, rows) values of the parts without unknowns.
     outside
         The rows that lie outside a field's mesh.
+    normalisers
+        The leaves that are not linear. Their matrices are empty.
     """
 
     layout: Layout
@@ -65,20 +73,38 @@ class Predictors:
     matrices: list[sparse.csr_array]
     known: np.ndarray
     outside: np.ndarray
+    normalisers: dict[int, Normaliser]
 
     @classmethod
-    def of(cls, layout: Layout, expressions: Sequence[Expression], table: Table) -> "Predictors":
-        builder = _Builder(layout, table)
+    def of(
+        cls, layout: Layout, expressions: Sequence[Expression], table: Table, private: str | None = None
+    ) -> "Predictors":
+        """The term of the key `private` is left to quadrature."""
+        builder = _Builder(layout, table, private)
         trees = tuple(builder.tree(builder.reduce(expression)) for expression in expressions)
         matrices = builder.matrices or [layout.constants(np.zeros(len(table)))]
         known = np.array(builder.known).reshape(len(builder.known), len(table))
-        return cls(layout, trees, matrices, known, builder.outside)
+        return cls(layout, trees, matrices, known, builder.outside, builder.normalisers)
+
+    @property
+    def broken(self) -> Any:
+        """The rows where a known part is not finite."""
+        return ~np.isfinite([*(matrix.sum(1) for matrix in self.matrices), *self.known]).all(0)
+
+    def touching(self, mask: np.ndarray) -> tuple[int, ...]:
+        """The leaves that depend on these latent values."""
+        whole = np.pad(mask, (0, self.layout.width - len(mask)))
+        return tuple(k for k, matrix in enumerate(self.matrices) if whole[matrix.indices].any())
 
     @cached_property
+    def latent(self) -> tuple[int, ...]:
+        """The leaves that depend on the latent vector."""
+        return self.touching(np.ones(self.layout.size, bool))
+
+    @property
     def inner(self) -> tuple[int, ...]:
-        """The leaves that depend on the latent vector; at least one."""
-        size = self.layout.size
-        return tuple(k for k, matrix in enumerate(self.matrices) if (matrix.indices < size).any()) or (0,)
+        """The same, but at least one."""
+        return self.latent or (0,)
 
     @cached_property
     def design(self) -> Design:
@@ -90,27 +116,48 @@ class Predictors:
         """(leaves * rows, outer + 1): every leaf's dependence on the outer parameters, and its offset."""
         return sparse.csr_array(sparse.vstack([matrix[:, self.layout.size :] for matrix in self.matrices]))
 
-    def leaves(self, latent: np.ndarray, outer: np.ndarray, one: float = 1.0) -> np.ndarray:
+    @cached_property
+    def _outer_transpose(self) -> sparse.csr_array:
+        return sparse.csr_array(self.outer_design.T)[:-1]
+
+    def leaves(self, latent: np.ndarray, outer: np.ndarray) -> np.ndarray:
         """(leaves, rows) values; or (leaves, rows, m), for m columns of latent and outer values."""
+        values = self._linear(latent, outer, 1.0)
+        for leaf, normaliser in self.normalisers.items():
+            values[leaf] = normaliser.values(outer)
+        return values
+
+    def changes(self, outer: np.ndarray, latent_steps: np.ndarray, outer_steps: np.ndarray) -> np.ndarray:
+        """(leaves, rows, m): the first-order changes for m steps from `outer`."""
+        values = self._linear(latent_steps, outer_steps, 0.0)
+        for leaf, normaliser in self.normalisers.items():
+            values[leaf] = np.outer(normaliser.slopes(outer), outer_steps[normaliser.index])
+        return values
+
+    def _linear(self, latent: np.ndarray, outer: np.ndarray, one: float) -> np.ndarray:
         padded = np.concatenate([outer, np.full((1, *outer.shape[1:]), one)])
         values = (self.outer_design @ padded).reshape(len(self.matrices), len(self.outside), *outer.shape[1:])
         values[list(self.inner)] += self.design.apply(latent).swapaxes(0, 1)
         return values
 
-    def outer_gradient(self, cotangent: np.ndarray) -> np.ndarray:
+    def outer_gradient(self, outer: np.ndarray, cotangent: np.ndarray) -> np.ndarray:
         """Carry a (leaves, rows) gradient back to the outer parameters."""
-        return (self.outer_design.T @ cotangent.ravel())[:-1]
+        gradient = self._outer_transpose @ cotangent.ravel()
+        for leaf, normaliser in self.normalisers.items():
+            gradient[normaliser.index] += normaliser.slopes(outer) @ cotangent[leaf]
+        return gradient
 
 
 class _Builder:
     """Reduces each subexpression to known values (an array), a linear predictor (a matrix) or a tree."""
 
-    def __init__(self, layout: Layout, table: Table) -> None:
+    def __init__(self, layout: Layout, table: Table, private: str | None) -> None:
         self.layout, self.table = layout, table
         self.matrices: list[sparse.csr_array] = []
         self.known: list[np.ndarray] = []
         self.outside = np.zeros(len(table), bool)
-        self.terms: dict[str, Any] = {}
+        self.terms: dict[str, Any] = {private: PRIVATE} if private else {}
+        self.normalisers: dict[int, Normaliser] = {}
 
     def tree(self, part: Any) -> Tree:
         if isinstance(part, tuple):
@@ -128,10 +175,15 @@ class _Builder:
                 self.terms[expression.key] = self.term(expression)
             return self.terms[expression.key]
         assert isinstance(expression, Operation)
+        if expression.name == "add":  # the linear parts first, so that they share one leaf
+            parts = sorted(map(self.reduce, summands(expression)), key=lambda part: isinstance(part, tuple))
+            return reduce(partial(self.combine, "add"), parts)
         return self.combine(expression.name, *map(self.reduce, expression.arguments))
 
     def combine(self, name: str, *parts: Any) -> Any:
         known = [isinstance(part, np.ndarray) for part in parts]
+        if all(known):
+            return OPERATIONS[name][1](*parts)
         if not any(isinstance(part, tuple) for part in parts):
             if name == "add":
                 left, right = (self.layout.constants(p) if k else p for p, k in zip(parts, known, strict=True))
@@ -148,7 +200,10 @@ class _Builder:
             design = bound.design(self.table)
             if bound.field:
                 self.outside |= np.diff(design.indptr) == 0
-            return design @ self.layout.raw_values(term.key)
+            values = design @ self.layout.raw_values(term.key)
+            return (
+                self.combine("multiply", values, self.normaliser(bound.field)) if bound.field and bound.unit else values
+            )
         columns = sparse.csr_array(bound.functions(self.table))
         if not bound.constrained:
             return columns @ self.layout.coefficients(term.key)
@@ -161,3 +216,14 @@ class _Builder:
             value = self.combine("multiply", columns[:, [index]].toarray().ravel(), value)
             total = value if total is None else self.combine("add", total, value)
         return total
+
+    def normaliser(self, field: Field) -> Any:
+        """The other axes have a variance of 1 already."""
+        variances = field.mesh.operator.variances(field.design(self.table))
+        if not isinstance(field.parameter, Outer):
+            return variances(np.log(field.parameter)) ** -0.5
+        leaf = self.tree(sparse.csr_array((len(self.table), self.layout.width)))
+        self.normalisers[leaf[1]] = Normaliser(
+            self.layout.outer.index(field.parameter), field.parameter.link, variances
+        )
+        return leaf

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 
@@ -66,6 +67,11 @@ class Outer:
         raw = link.raw(start)
         return cls(name, link, density, raw if np.isfinite(raw) else 0.0, on_link)
 
+    @property
+    def prior_link(self) -> Link:
+        """From the raw number to the one that has the prior."""
+        return Link() if self.on_link else self.link
+
     def draws(self, key: Any, count: int) -> np.ndarray:
         """Raw values from the prior, cut to the values that the parameter may take."""
         values = np.asarray(self.prior.sample(key, (20 * count + 200,)))
@@ -89,11 +95,17 @@ def log_prior(outer: Sequence[Outer], raw: np.ndarray) -> tuple[float, np.ndarra
     """The log prior density of the raw parameters, and its gradient."""
     total, gradient = 0.0, np.zeros(len(raw))
     for index, (parameter, at) in enumerate(zip(outer, raw.tolist(), strict=True)):
-        link = Link() if parameter.on_link else parameter.link
+        link = parameter.prior_link
         density, slope = _log_density(parameter.prior, np.float64(link.value(at)))
         total += density + np.log(abs(link.slope(at)))
         gradient[index] = slope * link.slope(at) + link.bend(at)
     return total, gradient
+
+
+def traced_log_prior(priors: Sequence[dist.Distribution], links: Sequence[Link], raw: jax.Array) -> Any:
+    """The same density inside compiled code."""
+    pairs = (jax.value_and_grad(link.value)(at) for link, at in zip(links, raw, strict=True))
+    return sum(prior.log_prob(x) + jnp.log(jnp.abs(slope)) for prior, (x, slope) in zip(priors, pairs, strict=True))
 
 
 def _log_density(prior: Any, x: np.float64) -> tuple[Any, Any]:

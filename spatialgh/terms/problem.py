@@ -10,7 +10,7 @@ import psutil
 from scipy import sparse
 
 from spatialgh.errors import InputError
-from spatialgh.sparse import Cholesky, Pattern, PlacedDesign
+from spatialgh.sparse import Cholesky, PartCholesky, Pattern, PlacedDesign
 from spatialgh.tables import Table
 from spatialgh.terms.binding import bind
 from spatialgh.terms.layout import Layout
@@ -41,6 +41,7 @@ class Problem:
     likelihoods: list[Likelihood]
     engine: str = "numba"
     links: tuple[sparse.sparray, ...] = ()  # more pairs of latent values whose covariance is wanted
+    curvatures: tuple[np.ndarray, ...] = ()  # with reshaping terms: each column's expected (rows, K, K) curvature
 
     @classmethod
     def of(cls, model: Mapping[str, Observed], data: Any, engine: str = "numba") -> "Problem":
@@ -71,14 +72,22 @@ class Problem:
         if layout is self.layout:
             return replace(self, links=links)
         tables = {likelihood.name: likelihood.table for likelihood in self.likelihoods}
-        return replace(self._laid_out(self.model, self.table, tables, layout, self.engine), links=links)
+        return replace(
+            self._laid_out(self.model, self.table, tables, layout, self.engine), links=links, curvatures=self.curvatures
+        )
 
     def with_values(self, table: Table) -> "Problem":
         """The same rows with other responses and known values. The design and its analysis are shared."""
         likelihoods = [Likelihood.of(name, observed, self.layout, table) for name, observed in self.model.items()]
-        problem = replace(self, table=table, likelihoods=likelihoods)
-        vars(problem).update(structure=self.structure, cholesky=self.cholesky, designs=self.designs)
-        return problem
+        return self._sharing_analysis(replace(self, table=table, likelihoods=likelihoods))
+
+    def with_curvatures(self, curvatures: Sequence[np.ndarray]) -> "Problem":
+        return self._sharing_analysis(replace(self, curvatures=tuple(curvatures)))
+
+    def _sharing_analysis(self, other: "Problem") -> "Problem":
+        shared = ("structure", "cholesky", "inner_cholesky", "designs")
+        vars(other).update({name: getattr(self, name) for name in shared})
+        return other
 
     @cached_property
     def structure(self) -> PriorStructure:
@@ -97,10 +106,16 @@ class Problem:
         return cholesky
 
     @cached_property
+    def inner_cholesky(self) -> Cholesky | PartCholesky:
+        """For the latent values that are integrated out while the reshaping terms are held."""
+        held = self.layout.held
+        return PartCholesky(self.pattern, ~held, self.engine) if held.any() else self.cholesky
+
+    @cached_property
     def designs(self) -> list[PlacedDesign]:
         return [likelihood.predictors.design.on(self.pattern) for likelihood in self.likelihoods]
 
-    @property
+    @cached_property
     def quadratic(self) -> bool:
         return all(likelihood.quadratic for likelihood in self.likelihoods)
 
@@ -128,9 +143,8 @@ def require_memory(layout: Layout, entries: float) -> None:
     needed, free = memory_needed(layout, entries), psutil.virtual_memory().available
     if needed > free:
         largest = max(layout.blocks.values(), key=lambda block: block.size)
-        sizes = " x ".join(f"{axis.size:,}" for axis in largest.axes)
         raise InputError(
             f"This model needs about {needed / 1e9:,.0f} GB and {free / 1e9:,.0f} GB are free. Its largest term, "
-            f"{largest.name}, has {sizes} values. Use a mesh with longer edges, fewer times, or "
+            f"{largest.name}, has {largest.sizes} values. Use a mesh with longer edges, fewer times, or "
             "replicate= in place of time=."
         )

@@ -49,8 +49,8 @@ class Random(Term):
     def bind(self, table: Table, usage: Usage) -> Block:
         copies = (Groups.of(table, as_names(self.replicate)),) if self.replicate else ()
         default, start = sd_prior(3 * usage.spread), usage.spread / 2
-        sd = outer_or_fixed(f"{usage.name}.sd", self.sd, default, Link("log"), start)
-        return Block(usage.name, (*copies, *self.axes(table, usage.name)), sd)
+        sd = 1.0 if usage.unit else outer_or_fixed(f"{usage.name}.sd", self.sd, default, Link("log"), start)
+        return Block(usage.name, (*copies, *self.axes(table, usage.name)), sd, usage.unit)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

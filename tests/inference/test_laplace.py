@@ -209,8 +209,8 @@ def test_splines_follow_a_curve_and_a_cycle(rng):
 
 
 def test_a_warm_start_takes_fewer_steps_to_the_same_fit(sites, mesh, monkeypatch):
-    calls, evaluate = [], optimise.evaluate
-    monkeypatch.setattr(optimise, "evaluate", lambda *a, **k: calls.append(1) or evaluate(*a, **k))
+    calls, evaluate = [], marginal.evaluate
+    monkeypatch.setattr(marginal, "evaluate", lambda *a, **k: calls.append(1) or evaluate(*a, **k))
     model = normal(loc=sg.Constant() + sg.Matern(mesh))
     cold, count = model.fit(sites, "map"), len(calls)
     assert model.fit(sites, "map", start=cold).log_posterior == pytest.approx(cold.log_posterior)

@@ -8,7 +8,7 @@ import xarray as xr
 from scipy import integrate, stats
 
 import spatialgh as sg
-from spatialgh.results import predictive, site
+from spatialgh.results import site
 
 NEW = {"i": [99]}
 
@@ -88,7 +88,7 @@ def test_a_grid_is_broadcast_and_labelled(fit, monkeypatch):
     table = grid.to_dataframe()
     expected = pd.Series(fit.predict(table)["y"].quantile(0.9), table.index).to_xarray()
     monkeypatch.setattr(site, "CHUNK", 5)
-    monkeypatch.setattr(predictive, "MARGINAL_CHUNK", 5)
+    monkeypatch.setattr(site, "GAUSSIAN_ROWS", 5)
     y = fit.predict(grid)["y"]
     xr.testing.assert_allclose(y.quantile([0.9]).sel(probability=0.9, drop=True).transpose(*expected.dims), expected)
     np.testing.assert_allclose(y.cdf(expected), 0.9)

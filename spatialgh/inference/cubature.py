@@ -1,0 +1,31 @@
+"""Rules for integrating over standard normal values."""
+
+from functools import cache
+
+import numpy as np
+from scipy.special import ndtri
+from scipy.stats import qmc
+
+
+def trapezoid(step: float, reach: float) -> tuple[np.ndarray, np.ndarray]:
+    """Nodes and weights for a standard normal. The error falls as exp(-2 pi^2 / step^2)."""
+    nodes = np.arange(-reach, reach + step / 2, step)
+    weights = np.exp(-(nodes**2) / 2)
+    return nodes, weights / weights.sum()
+
+
+@cache
+def cubature(dimension: int, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """About `count` nodes, (nodes, dimension), and weights that have a standard normal's first three moments."""
+    if dimension == 0:
+        return np.zeros((1, 0)), np.ones(1)
+    if dimension == 1:
+        nodes, weights = np.polynomial.hermite_e.hermegauss(count // 4 + 1)
+        return nodes[:, None], weights / weights.sum()
+    pairs = 2 ** int(np.ceil(np.log2(max(count / 2, 1.5 * dimension))))
+    cube = qmc.Sobol(dimension, seed=0).random(pairs)
+    cube[:, 0] /= 2  # the mirrored half fills the rest
+    half = ndtri(cube)
+    values, vectors = np.linalg.eigh(half.T @ half / pairs)
+    half = half @ (vectors / np.sqrt(values)) @ vectors.T
+    return np.concatenate([half, -half]), np.full(2 * pairs, 0.5 / pairs)

@@ -1,0 +1,86 @@
+"""Running the chains: warm-up, sampling, and going on until they agree."""
+
+import numpy as np
+import psutil
+
+from spatialgh.errors import ConvergenceError, InputError
+from spatialgh.inference.chains import Joint, Kernel, Marginal, State
+from spatialgh.inference.hamiltonian import Step
+from spatialgh.inference.posterior import Posterior
+from spatialgh.inference.sample import Sample
+from spatialgh.progress import each
+
+WARM_UP = 320  # transitions of all chains together, which learn from each other
+THINNINGS = (1, 3, 9)
+WORST_R_HAT = 1.05
+FEWEST_EFFECTIVE = 100
+MOST_DIVERGENT = 0.05
+
+
+def check_lengths(chains: int, draws: int, size: int = 0) -> None:
+    if not (
+        isinstance(chains, int | np.integer) and isinstance(draws, int | np.integer) and chains >= 1 and draws >= 50
+    ):
+        raise InputError(f"NUTS needs at least 1 chain and 50 draws in each, not {chains!r} and {draws!r}.")
+    if (needed := 8 * chains * draws * (size + 100)) > psutil.virtual_memory().available:
+        raise InputError(f"These draws need {needed / 1e9:,.0f} GB. Ask for fewer, or use a coarser mesh.")
+
+
+def sample(guide: Posterior, chains: int, draws: int, seed: int) -> Sample:
+    """Chains that disagree are tuned again and run on, longer and thinned, before the fit is given up."""
+    check_lengths(chains, draws, len(guide.mean))
+    with np.errstate(all="ignore"):
+        kernel = (Marginal if guide.problem.quadratic else Joint)(guide, np.random.default_rng(seed))
+        states = [kernel.start() for _ in range(chains)]
+        seen, length = np.zeros((0, len(kernel.mean))), max(WARM_UP // chains, 40)
+        for thinning in THINNINGS:
+            for _ in range(2):
+                _learn(kernel, seen)
+                seen = np.concatenate([seen, _warmed(kernel, states, length * thinning // 2)])
+            result = _run(kernel, states, draws, thinning)
+            if not (fault := _fault(result)):
+                return result
+            seen = np.concatenate([seen, *result.outer])
+            if result.divergences:
+                kernel.step_size.goal = 1 - (1 - kernel.step_size.goal) / 3
+    raise ConvergenceError(
+        f"The chains did not converge: {fault}. Ask for more draws, look for terms that repeat each other, "
+        "or give the parameters that the data cannot settle a firmer prior."
+    )
+
+
+def _learn(kernel: Kernel, seen: np.ndarray) -> None:
+    """Blend the guide's mean and covariance with those of the later draws."""
+    late, guide = seen[len(seen) // 4 :], kernel.guide
+    if late.size:
+        share = len(late) / (len(late) + 15 * late.shape[1])
+        covariance = share * np.atleast_2d(np.cov(late.T)) + (1 - share) * guide.outer_covariance
+        kernel.whiten(share * late.mean(0) + (1 - share) * guide.outer_mean, covariance)
+
+
+def _warmed(kernel: Kernel, states: list[State], length: int) -> np.ndarray:
+    seen = []
+    for state in each(states * length, "Warming up"):
+        kernel.advance(state, learning=True)
+        seen.append(state.outer)
+    return np.array(seen)
+
+
+def _run(kernel: Kernel, states: list[State], draws: int, thinning: int) -> Sample:
+    shape = len(states), draws
+    outer, latent = np.empty((*shape, len(kernel.mean))), np.empty((*shape, len(kernel.guide.mean)), np.float32)
+    steps = np.empty((*shape, len(Step._fields)))
+    for index in each(list(np.ndindex(shape)), "Sampling"):
+        state = states[index[0]]
+        taken = [kernel.advance(state, learning=False) for _ in range(thinning)]
+        outer[index], latent[index], steps[index] = state.outer, kernel.latent(state), taken[-1]
+    return Sample(kernel.problem, outer, latent, dict(zip(Step._fields, np.moveaxis(steps, 2, 0), strict=True)))
+
+
+def _fault(result: Sample) -> str:
+    for name, (r_hat, size) in result.mixing.items():
+        if r_hat > WORST_R_HAT or size < min(FEWEST_EFFECTIVE, len(result) / 4):
+            return f"{name} has an R-hat of {r_hat:.2f} and {size:.0f} effective draws"
+    if result.divergences > MOST_DIVERGENT * len(result):
+        return f"{result.divergences:,} of {len(result):,} transitions diverged"
+    return ""

@@ -1,0 +1,35 @@
+"""Draws of the private values that a fit integrated out, each given its own row's observation."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from spatialgh.compiled import jit
+from spatialgh.terms import quadrature
+from spatialgh.terms.form import Form
+from spatialgh.terms.problem import Problem
+
+
+def private_places(problem: Problem) -> dict[str, np.ndarray]:
+    """For each observed column with a private term, where its rows' values are in the latent vector."""
+    layout = problem.layout
+    return {
+        part.name: layout.slices[key].start + layout.blocks[key].design(part.table).indices
+        for part in problem.likelihoods
+        if (key := layout.private.get(part.name))
+    }
+
+
+def complete(problem: Problem, latent: np.ndarray, outer: np.ndarray, rng: np.random.Generator) -> None:
+    """Replace the prior's draws of those values in (size, m) `latent`."""
+    places = private_places(problem)
+    for part in (part for part in problem.likelihoods if part.name in places):
+        for draw, leaves in enumerate(np.moveaxis(part.predictors.leaves(latent, outer), 2, 0)):
+            shares = rng.random(len(part.table))
+            latent[places[part.name], draw] = _drawn(part.form, leaves, part.predictors.known, part.record, shares)
+
+
+@jit(0)
+def _drawn(form: Form, leaves: Any, known: Any, record: Any, shares: Any) -> jax.Array:
+    return quadrature.quantiles(*form.private_masses(leaves, known, record), shares)

@@ -1,0 +1,185 @@
+"""Matern fields and transformed fields as distributions, for users' own NumPyro models."""
+
+import math
+from functools import partial
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+from numpyro.distributions import Distribution, constraints
+from scipy import sparse
+
+from spatialgh.compiled import on_host
+from spatialgh.distributions.interval import INTERVAL_FAMILIES, from_normal, has_intervals, normal_score
+from spatialgh.errors import InputError, listed
+from spatialgh.mesh.matern import Series
+from spatialgh.mesh.mesh import Mesh
+from spatialgh.sparse import Cholesky, Pattern, rules
+from spatialgh.tables import Table
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(0, 1, 2))
+def _series(series: Series, shape: tuple[int, ...], derivative: int, log_range: Array) -> Array:
+    return on_host(lambda at: [series(at, derivative)], [shape], log_range)[0]
+
+
+@_series.defjvp
+def _series_jvp(series: Series, shape: tuple[int, ...], derivative: int, primals: Any, tangents: Any) -> Any:
+    value, slope = (_series(series, shape, derivative + more, *primals) for more in (0, 1))
+    return value, slope * tangents[0]
+
+
+class Places:
+    """The rows of some data on a mesh."""
+
+    def __init__(self, mesh: Mesh, data: Any) -> None:
+        table = Table.of(data, mesh.coords)
+        self.projector = mesh.projector(table)
+        if (outside := np.diff(self.projector.indptr) == 0).any():
+            raise InputError(f"The mesh does not cover {table.name_rows(outside)}.")
+        self.vertices, self.weights = self.projector.indices.reshape(-1, 3), self.projector.data.reshape(-1, 3)
+        self.variances = mesh.operator.variances(self.projector)
+
+    def interpolate(self, field: Array) -> Array:
+        return (field[..., self.vertices] * self.weights).sum(-1)
+
+    def sds(self, reach: Array) -> Array:
+        """Of a field whose sd is nominally 1."""
+        return jnp.sqrt(_series(self.variances, (len(self.weights),), 0, jnp.log(reach)))
+
+
+class MaternField(Distribution):
+    """The values at a mesh's vertices of a Matern field of smoothness 1. `range` and `sd` are single numbers."""
+
+    arg_constraints: ClassVar[dict[str, Any]] = {  # type: ignore[misc]
+        "range": constraints.positive,
+        "sd": constraints.positive,
+    }
+    reparametrized_params: ClassVar[list[str]] = ["range", "sd"]  # type: ignore[misc]
+    support = constraints.real_vector
+    pytree_aux_fields = ("mesh",)
+
+    def __init__(self, mesh: Mesh, range: ArrayLike, sd: ArrayLike = 1.0, *, validate_args: bool | None = None) -> None:
+        if jnp.ndim(range) or jnp.ndim(sd):
+            raise InputError("A field's range and sd are single numbers. Use jax.vmap for several.")
+        self.mesh, self.range, self.sd = mesh, jnp.asarray(range, float), jnp.asarray(sd, float)
+        super().__init__(event_shape=(len(mesh),), validate_args=validate_args)
+
+    @property
+    def _operator(self) -> Array:
+        return 8 / self.range**2 * self.mesh.operator.mass + self.mesh.operator.stiffness
+
+    @property
+    def _noise_sds(self) -> Array:
+        """Of K x, whose entries are independent."""
+        return self.sd / self.range * np.sqrt(32 * np.pi * self.mesh.mass)
+
+    @property
+    def _log_determinant(self) -> Array:
+        unit = _series(self.mesh.operator.log_determinant, (), 0, jnp.log(self.range))
+        return unit - 2 * len(self.mesh) * jnp.log(self.sd)
+
+    def _square(self, x: Array) -> Array:
+        """x' Q x."""
+        return ((rules.multiply(self.mesh.operator.pattern, self._operator, x) / self._noise_sds) ** 2).sum(-1)
+
+    def log_prob(self, value: ArrayLike) -> Array:
+        square = self._square(jnp.asarray(value, float))
+        return (self._log_determinant - square - len(self.mesh) * math.log(2 * math.pi)) / 2
+
+    def from_noise(self, noise: ArrayLike) -> Array:
+        """The field from a standard normal value for each vertex: the non-centred form."""
+        return rules.solve(self.mesh.operator.cholesky, self._operator, self._noise_sds * noise)
+
+    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Array:
+        return self.from_noise(jax.random.normal(key, (*sample_shape, *self.event_shape)))
+
+    def at(self, value: ArrayLike, data: Any) -> Array:
+        """A value of the field, interpolated to the rows of `data`."""
+        return Places(self.mesh, data).interpolate(jnp.asarray(value))
+
+    def normal_scores(self, value: ArrayLike, data: Any) -> Array:
+        """The same with a variance of exactly 1 at every row, ready for a marginal's `from_normal`."""
+        places = Places(self.mesh, data)
+        return places.interpolate(jnp.asarray(value)) / (self.sd * places.sds(self.range))
+
+
+class Collapsed(Places):
+    """The posterior precision of a field that is seen at some places, as the pieces of its values."""
+
+    def __init__(self, mesh: Mesh, data: Any) -> None:
+        super().__init__(mesh, data)
+        squared = mesh.stiffness @ sparse.diags_array(1 / mesh.mass) @ mesh.stiffness
+        pattern = Pattern.of(mesh.stiffness, squared)
+        self.mesh, self.cholesky = mesh, Cholesky(pattern)
+        self.parts = np.array([pattern.values(m) for m in (sparse.diags_array(mesh.mass), mesh.stiffness, squared)])
+        self.pairs = pattern.find(self.vertices[:, :, None], self.vertices[:, None])
+        self.products = self.weights[:, :, None] * self.weights[:, None] / pattern.multiplicity[self.pairs]
+
+
+class TransformedField(Distribution):
+    """Values at the rows of `data` with these marginals, whose normal scores are a Matern field plus a nugget.
+
+    `log_prob` is exact: the field is integrated out, by one sparse factor.
+
+    Parameters
+    ----------
+    marginal
+        A TukeyGH, POQ, Normal, LogNormal, Logistic, Exponential or Weibull distribution, with single parameters
+        or one for each row.
+    range
+        The field's range.
+    nugget
+        The share of the scores' variance that is independent between rows, above 0.
+    """
+
+    arg_constraints: ClassVar[dict[str, Any]] = {  # type: ignore[misc]
+        "range": constraints.positive,
+        "nugget": constraints.unit_interval,
+    }
+    support = constraints.real_vector
+    pytree_data_fields = ("marginal", "range", "nugget")
+    pytree_aux_fields = ("places",)
+
+    def __init__(
+        self,
+        marginal: Distribution,
+        mesh: Mesh,
+        data: Any,
+        range: ArrayLike,
+        nugget: ArrayLike,
+        *,
+        validate_args: bool | None = None,
+    ) -> None:
+        if not has_intervals(type(marginal)):
+            raise InputError(f"A transformed field's marginal is one of {listed(INTERVAL_FAMILIES, 9)}.")
+        self.marginal, self.places = marginal, Collapsed(mesh, data)
+        self.range, self.nugget = jnp.asarray(range, float), jnp.asarray(nugget, float)
+        super().__init__(event_shape=(len(self.places.weights),), validate_args=validate_args)
+
+    @property
+    def _field(self) -> MaternField:
+        return MaternField(self.places.mesh, self.range, validate_args=False)
+
+    def log_prob(self, value: ArrayLike) -> Array:
+        places, field, (z, log_slopes) = self.places, self._field, normal_score(self.marginal, value)
+        possible, z = jnp.isfinite(z).all(-1), jnp.where(jnp.isfinite(z), z, 0)
+        gain, k2 = jnp.sqrt(1 - self.nugget) / places.sds(self.range), 8 / self.range**2
+        prior = jnp.stack([k2, 2, 1 / k2]) / (4 * np.pi) @ places.parts
+        precision = prior.at[places.pairs].add(places.products * (gain**2 / self.nugget)[:, None, None])
+        pull = (z * gain / self.nugget)[..., None] * places.weights
+        right = jnp.zeros((*z.shape[:-1], len(places.mesh))).at[..., places.vertices].add(pull)
+        mode = rules.solve(places.cholesky, precision, right)
+        square = ((z - gain * places.interpolate(mode)) ** 2).sum(-1) / self.nugget + field._square(mode)
+        determinants = field._log_determinant - rules.log_determinant(places.cholesky, precision)
+        total = (determinants - square - z.shape[-1] * jnp.log(2 * np.pi * self.nugget)) / 2 + log_slopes.sum(-1)
+        return jnp.where(possible, total, -jnp.inf)
+
+    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Array:
+        smooth, rough = jax.random.split(key)
+        field = self.places.interpolate(self._field.sample(smooth, sample_shape)) / self.places.sds(self.range)
+        noise = jax.random.normal(rough, field.shape)
+        return from_normal(self.marginal, jnp.sqrt(1 - self.nugget) * field + jnp.sqrt(self.nugget) * noise)

@@ -1,0 +1,69 @@
+"""What depends on a Matern field's range and needs a factorisation: its determinant and its variances.
+
+With K = kappa^2 C + G and kappa = sqrt(8) / range, the precision at an sd of 1 is Q = K C^-1 K / (4 pi kappa^2).
+Both log|K| and K^-1 are analytic in t = log(range), and Q^-1 = 2 pi d(K^-1)/dt. So Chebyshev series in t give
+them, with all derivatives, to about 1e-10, and a search or a sampler then needs no more factors of K.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.polynomial import chebyshev
+from scipy import sparse
+
+from spatialgh.sparse import Cholesky, Factor, Pattern
+
+DEGREE = 21
+_NODES = chebyshev.chebpts2(DEGREE + 1)  # with both ends, so that neighbouring panels meet
+_FIT = np.linalg.inv(chebyshev.chebvander(_NODES, DEGREE))
+_DERIVATIVE = np.pad(chebyshev.chebder(np.eye(DEGREE + 1)), [(0, 1), (0, 0)])
+LARGEST_LOG = 60.0
+
+
+class Series:
+    """A function of log(range). The series on the panel from 2k - 1 to 2k + 1 is built on first use."""
+
+    def __init__(self, coefficients: Callable[[int], np.ndarray]) -> None:
+        self.coefficients = cache(coefficients)
+
+    @classmethod
+    def through(cls, function: Callable[[float], Any]) -> "Series":
+        return cls(lambda panel: _FIT @ np.array([function(np.exp(2 * panel + node)) for node in _NODES]))
+
+    def __call__(self, log_range: Any, derivative: int = 0) -> np.ndarray:
+        """The values at one log(range), or at several along a first axis."""
+        if np.ndim(log_range):
+            return np.array([self(value, derivative) for value in log_range])
+        if not abs(log_range) < LARGEST_LOG:
+            raise OverflowError("A Matern range is out of bounds.")
+        panel = round(log_range / 2)
+        basis = np.cos(np.arange(DEGREE + 1) * np.arccos(np.clip(log_range - 2 * panel, -1, 1)))
+        return basis @ np.linalg.matrix_power(_DERIVATIVE, derivative) @ self.coefficients(panel)
+
+
+class Operator:
+    """K on one mesh, from its lumped `mass` and its `stiffness`."""
+
+    def __init__(self, mass: np.ndarray, stiffness: sparse.csr_array) -> None:
+        self.pattern = Pattern.of(stiffness)
+        self.cholesky = Cholesky(self.pattern)
+        self.mass, self.stiffness = self.pattern.values(sparse.diags_array(mass)), self.pattern.values(stiffness)
+        self.log_determinant = Series.through(
+            lambda reach: 2 * self.factor(reach).log_determinant - np.log(32 * np.pi / reach**2 * mass).sum()
+        )  # of Q
+        self._inverse = Series.through(lambda reach: self.factor(reach).selected_inverse())
+
+    def factor(self, reach: float) -> Factor:
+        return self.cholesky.factor(8 / reach**2 * self.mass + self.stiffness)
+
+    def variances(self, projector: sparse.csr_array) -> Series:
+        """a' Q^-1 a for each row a of a projector; 1 for an empty row."""
+        inside = np.diff(projector.indptr) > 0
+        vertices, weights = projector.indices.reshape(-1, 3), projector.data.reshape(-1, 3)
+        places = self.pattern.find(vertices[:, :, None], vertices[:, None]).ravel()
+        products = 2 * np.pi * (weights[:, :, None] * weights[:, None]).ravel()
+        pairs = sparse.csr_array((products, places, 3 * projector.indptr), (len(inside), len(self.pattern.keys)))
+        ones = np.outer(np.arange(DEGREE + 1) == 0, ~inside)
+        return Series(lambda panel: _DERIVATIVE @ (pairs @ self._inverse.coefficients(panel).T).T + ones)

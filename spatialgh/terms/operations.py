@@ -1,0 +1,44 @@
+"""The operations that expressions are made of: each for JAX arrays, then for NumPy arrays."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.scipy.special import ndtr
+from scipy import special
+
+from spatialgh.compiled import in_batches, jit
+from spatialgh.distributions import POQ, TukeyGH
+
+BATCH = 32_768
+
+
+def _transform(family: Any, score: Any, *parameters: Any) -> jax.Array:
+    return family(*parameters, validate_args=False).from_normal(score)
+
+
+_compiled_transform = jit(0)(_transform)
+
+
+def _plain_transform(family: Any, *arguments: Any) -> np.ndarray:
+    arrays = np.broadcast_arrays(*arguments)
+    flat, compiled = [array.ravel() for array in arrays], partial(_compiled_transform, family)
+    return in_batches(compiled, flat[0].size, BATCH, lambda i: [values[i] for values in flat]).reshape(arrays[0].shape)
+
+
+OPERATIONS: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {
+    "add": (jnp.add, np.add),
+    "multiply": (jnp.multiply, np.multiply),
+    "divide": (jnp.divide, np.divide),
+    "power": (jnp.power, np.power),
+    "exp": (jnp.exp, np.exp),
+    "log": (jnp.log, np.log),
+    "softplus": (jax.nn.softplus, lambda x: np.logaddexp(x, 0)),
+    "sigmoid": (jax.nn.sigmoid, special.expit),
+    "normal_cdf": (ndtr, special.ndtr),
+    "gumbel_cdf": (lambda x: -jnp.expm1(-jnp.exp(x)), lambda x: -np.expm1(-np.exp(x))),
+    **{family.__name__: (partial(_transform, family), partial(_plain_transform, family)) for family in (TukeyGH, POQ)},
+}
