@@ -8,7 +8,7 @@ from typing import Any
 
 _HOMES = {
     "climate.fit": ["StationFit"],
-    "climate.two_step": ["fit_stations"],
+    "climate.fitting": ["fit_stations"],
     "distributions": ["Gamma", "POQ", "Rounded", "TukeyGH"],
     "distributions.gmrf": ["GMRF"],
     "errors": ["ConvergenceError", "DataWarning", "InputError"],

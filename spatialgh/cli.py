@@ -72,7 +72,13 @@ def fit(
     variable: Annotated[str, Option(help="range, mean, tmax, tmin, or both (mean and range).")] = "range",
     marginal: Annotated[str, Option(help="A day's distribution: poq, gh (Tukey's g-and-h) or normal.")] = "poq",
     years: Years = None,
-    method: Annotated[str, Option(help="two-step: fit each station, then smooth the fits in space.")] = "two-step",
+    method: Annotated[
+        str,
+        Option(
+            help="two-step: fit each station, then smooth the fits in space. map, laplace or nuts: go on to fit "
+            "all days jointly; the last two also carry the uncertainty of the fields' ranges and sds."
+        ),
+    ] = "two-step",
     covariates: Annotated[
         str | None,
         Option(

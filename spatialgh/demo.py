@@ -4,8 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from spatialgh import plot
+from spatialgh.climate.fitting import fit_stations
 from spatialgh.climate.synthetic import World
-from spatialgh.climate.two_step import fit_stations
 from spatialgh.errors import InputError
 from spatialgh.files import open_netcdf, write_netcdf
 from spatialgh.stations.contents import SIMULATED

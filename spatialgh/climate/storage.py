@@ -9,6 +9,7 @@ import xarray as xr
 from spatialgh.climate.components import Rotation
 from spatialgh.climate.marginals import Marginal
 from spatialgh.climate.network import Network
+from spatialgh.climate.smoothing import component_problem
 from spatialgh.climate.summaries import Summaries
 from spatialgh.climate.surfaces import Surfaces
 from spatialgh.mesh import Mesh
@@ -23,7 +24,7 @@ def to_dataset(surfaces: Surfaces, prefix: str) -> xr.Dataset:
         "days": (("pentad",), surfaces.summaries.days),
         "centre": (("coefficient",), surfaces.rotation.centre),
         "rotation": (("coefficient", "component"), surfaces.rotation.matrix),
-        "hyperparameters": (("component", "hyperparameter"), surfaces.hyperparameters),
+        "hyperparameters": (("member", "component", "hyperparameter"), surfaces.hyperparameters),
         "vertices": (("vertex", "xyz"), network.mesh.points),
         "triangles": (("triangle", "corner"), network.mesh.triangles),
     }
@@ -50,11 +51,13 @@ def from_dataset(dataset: xr.Dataset, prefix: str) -> Surfaces:
     about = json.loads(dataset.attrs[prefix])
     stations = pd.DataFrame({name: array(f"column_{index}") for index, name in enumerate(about["columns"])})
     mesh = Mesh(array("vertices"), array("triangles"))
+    network = Network(stations, tuple(about["covariates"]), mesh, about["reach_km"], about["shortest_range_km"])
     return Surfaces(
         about["quantity"],
         Marginal(about["marginal"], about["quantity"] == "range"),
-        Network(stations, tuple(about["covariates"]), mesh, about["reach_km"], about["shortest_range_km"]),
+        network,
         Summaries(array("precision"), array("pull"), array("shared"), array("days")),
         Rotation(array("centre"), array("rotation")),
-        array("hyperparameters"),
+        np.array(array("hyperparameters"), ndmin=3),  # format 1 has one member, without an axis
+        component_problem(network),
     )

@@ -48,21 +48,29 @@ class Summaries:
     days: np.ndarray  # of all stations, in each pentad
 
 
-class Local(NamedTuple):
-    """What is known of one station before its neighbours are consulted."""
+class Expansion(NamedTuple):
+    """A station's likelihood around some coefficients, as if its days were independent."""
 
-    mode: np.ndarray
-    score: np.ndarray  # of the likelihood at the mode
+    coefficients: np.ndarray
+    score: np.ndarray
     information: np.ndarray
     hermite: np.ndarray  # (orders, pentads, coefficients): a day's score in Hermite polynomials
     mean: SeasonalMean
+
+
+class Local(NamedTuple):
+    """What is known of one station before its neighbours are consulted."""
+
+    expansion: Expansion
+    prior_mean: np.ndarray
+    cell_width: float
     lag_sums: np.ndarray
     monthly: np.ndarray
     persistence: tuple[np.ndarray, np.ndarray]
 
 
-def summarise(marginal: Marginal, daily: Daily, points: np.ndarray) -> tuple[Summaries, np.ndarray]:
-    """The summaries of the stations whose fit converged, and which those are. `points` are in km."""
+def fit_each(marginal: Marginal, daily: Daily) -> dict[int, Local]:
+    """By row, the stations whose own fit converged."""
     order = np.argsort(np.isnan(daily.values).sum(1), kind="stable")
     found: dict[int, Local] = {}
     shape = None
@@ -77,12 +85,21 @@ def summarise(marginal: Marginal, daily: Daily, points: np.ndarray) -> tuple[Sum
             shape = np.median(rough[: -(-len(group) // 2)], axis=0)
         centre = np.where(is_shape, shape, start)
         modes, converged = find_modes(likelihoods, rough, centre, precision)
-        locals_ = _locals(marginal, daily.days, cells, modes, np.matvec(precision, modes - centre))
-        found |= {station: local for station, local, good in zip(group, locals_, converged, strict=True) if good}
-    fitted = np.array(sorted(found), int)
-    if not len(fitted):
-        return Summaries(*np.zeros((4, 0))), fitted
-    return _adjusted(marginal, daily.take(fitted), points[fitted], [found[station] for station in fitted]), fitted
+        expansions, edges = _expansions(marginal, cells, modes, np.matvec(precision, modes - centre))
+        for index in np.flatnonzero(converged):
+            z, days = normal_scores(cells[index], edges[index], len(daily.days)), daily.days
+            serial = dependence.lag_sums(z), anomalies.monthly_means(days, z), dependence.persistence(days, z)
+            found[group[index]] = Local(expansions[index], centre[index], spreads[index] / 6, *serial)
+    return dict(sorted(found.items()))
+
+
+def expanded_at(marginal: Marginal, cells: list[Cells], locals_: list[Local], coefficients: np.ndarray) -> list[Local]:
+    """The same stations, with their likelihoods expanded around other coefficients."""
+    likelihoods, expansions = Likelihoods(marginal, cells), list[Expansion]()
+    for group in np.array_split(np.arange(len(cells)), -(-len(cells) // GROUP)):
+        own = coefficients[group][:, marginal.owner < marginal.count]
+        expansions += _expansions(marginal, [cells[row] for row in group], own, likelihoods(group, own, False)[1])[0]
+    return [local._replace(expansion=expansion) for local, expansion in zip(locals_, expansions, strict=True)]
 
 
 def _prior_precision(marginal: Marginal, count: int) -> np.ndarray:
@@ -91,9 +108,10 @@ def _prior_precision(marginal: Marginal, count: int) -> np.ndarray:
     return np.broadcast_to(np.diag(sd**-2), (count, len(sd), len(sd)))
 
 
-def _locals(
-    marginal: Marginal, days: np.ndarray, cells: list[Cells], modes: np.ndarray, scores: np.ndarray
-) -> list[Local]:
+def _expansions(
+    marginal: Marginal, cells: list[Cells], modes: np.ndarray, scores: np.ndarray
+) -> tuple[list[Expansion], np.ndarray]:
+    """With each station's (pentads, edges) quantiles."""
     links = marginal.at(padded(marginal, modes), PENTAD_PHASES)
     edges = score_edges(marginal, links)
     fisher, hermite = (a.reshape(len(cells), PENTADS, *a.shape[1:]) for a in expected_scores(marginal, links, edges))
@@ -101,17 +119,16 @@ def _locals(
     information = in_coefficients(marginal, fisher * counts[..., None, None])
     size = modes.shape[1]
     hermite = np.moveaxis(hermite, -1, 1)[..., marginal.owner[:size]] * marginal.waves(PENTAD_PHASES)[:, :size]
-    results = []
-    for index, own in enumerate(cells):
-        quantiles = edges[index * PENTADS : (index + 1) * PENTADS]
-        z, mean = normal_scores(own, quantiles, len(days)), SeasonalMean.of(marginal, own, quantiles, hermite[index])
-        serial = dependence.lag_sums(z), anomalies.monthly_means(days, z), dependence.persistence(days, z)
-        results.append(Local(modes[index], scores[index], information[index], hermite[index], mean, *serial))
-    return results
+    edges = edges.reshape(len(cells), PENTADS, -1)
+    means = [SeasonalMean.of(marginal, *own) for own in zip(cells, edges, hermite, strict=True)]
+    return [Expansion(*own) for own in zip(modes, scores, information, hermite, means, strict=True)], edges
 
 
-def _adjusted(marginal: Marginal, daily: Daily, points: np.ndarray, locals_: list[Local]) -> Summaries:
-    """Tie each record to the period, and replace its information I by I J^-1 I, J being the score's variance."""
+def summarise(marginal: Marginal, daily: Daily, points: np.ndarray, locals_: list[Local]) -> Summaries:
+    """Tie each record to the period, and replace its information I by I J^-1 I, J being the score's variance.
+
+    `points` are the stations' places in km.
+    """
     monthly = np.array([local.monthly for local in locals_])
     correlation = anomalies.Correlation.of(points, monthly)
     predicted, explained = anomalies.tie(points, monthly, correlation)
@@ -122,35 +139,36 @@ def _adjusted(marginal: Marginal, daily: Daily, points: np.ndarray, locals_: lis
     period = dependence.pentad_counts(daily.days, np.ones(len(daily.days)))
     coverage = present.sum(1) / present.any(0).sum()
 
-    size, whole = len(locals_[0].mode), len(marginal.owner)
+    size, whole = len(locals_[0].prior_mean), len(marginal.owner)
     precision, pull = np.zeros((len(locals_), whole, whole)), np.zeros((len(locals_), whole))
     prior, shared = _prior_precision(marginal, 1)[0], []
     # Most stations want an h below 0. Without its prior that would put its link at minus infinity.
     bounded = np.array([parameter.name == "h" for parameter in marginal.parameters])[marginal.owner[:size]]
     for index, local in enumerate(locals_):
-        counts = dependence.pentad_counts(daily.days, present[index])
+        at, counts = local.expansion, dependence.pentad_counts(daily.days, present[index])
         pairs = dependence.pair_sums(counts, period)
         fast = np.tensordot(memory[index] * dependence.WEATHER, pairs, 1)
         # A change of site or screen stretches a range, so it moves the level and the spread together.
-        history = np.sqrt(HISTORY_MARGIN * memory[index, :, -1])[:, None, None] * local.hermite
+        history = np.sqrt(HISTORY_MARGIN * memory[index, :, -1])[:, None, None] * at.hermite
         history = history[:2].sum(0, keepdims=True) if marginal.positive else history
-        weather = local.hermite.swapaxes(1, 2) @ (fast + np.diag(counts.sum(0))) @ local.hermite
-        information = local.information + np.diag(np.diag(prior) * bounded)
-        variance = information + (local.hermite.swapaxes(1, 2) @ fast @ local.hermite).sum(0)
+        weather = at.hermite.swapaxes(1, 2) @ (fast + np.diag(counts.sum(0))) @ at.hermite
+        information = at.information + np.diag(np.diag(prior) * bounded)
+        variance = information + (at.hermite.swapaxes(1, 2) @ fast @ at.hermite).sum(0)
         variance += (history.swapaxes(1, 2) @ pairs[-1] @ history).sum(0)
         removed = common * coverage[index]
         removed[0] += explained[index] * (1 - coverage[index])
         ratios, vectors = linalg.eigh(variance - np.tensordot(removed, weather, 1), information + 1e-6 * prior)
         gain = information @ (vectors / np.maximum(ratios, LEAST_RATIO)) @ vectors.T
         tie = anomalies.pentad_sums(daily.days, present[index], predicted[index])
-        held, held_score = local.mean.observation(tie, present[index].mean(), explained[index])
-        score = gain @ (local.score * ~bounded - tie @ local.hermite[0]) + held_score
+        held, held_score = at.mean.observation(tie, present[index].mean(), explained[index])
+        anchor = prior @ (local.prior_mean - at.coefficients) * bounded
+        score = gain @ (at.score + anchor - tie @ at.hermite[0]) + held_score
         own = gain @ information + held
         precision[index, :size, :size] = (own + own.T) / 2
-        pull[index, :size] = own @ local.mode + score
+        pull[index, :size] = own @ at.coefficients + score
         precision[index, size:, size:], pull[index, size:] = local.persistence
         if coverage[index] >= 0.9 * coverage.max():
-            inverse = np.linalg.inv(local.information + prior)
+            inverse = np.linalg.inv(at.information + prior)
             shared.append(inverse @ np.tensordot(common, weather, 1) @ inverse)
     days = dependence.pentad_counts(daily.days, present.sum(0)).sum(0)
     return Summaries(precision, pull, np.pad(np.mean(shared, axis=0), (0, whole - size)), days)

@@ -1,58 +1,30 @@
-"""Step two: each component is a regression on covariates, plus a Matern field, plus a station-level term."""
+"""The posterior of a quantity's seasonal coefficients, at any place."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-import numpyro.distributions as dist
 import pandas as pd
 from scipy import sparse
-from scipy.sparse.linalg import LinearOperator, cg
 
 from spatialgh.climate.coefficients import Coefficients
 from spatialgh.climate.components import Rotation
 from spatialgh.climate.marginals import Marginal
 from spatialgh.climate.network import Network
 from spatialgh.climate.seasons import PENTADS
+from spatialgh.climate.smoothing import Components, Fields, component_problem
 from spatialgh.climate.summaries import Summaries
-from spatialgh.errors import ConvergenceError
-from spatialgh.inference.optimise import Objective, find_mode
 from spatialgh.progress import each
-from spatialgh.sparse import Design, Factor
+from spatialgh.sparse import Design
 from spatialgh.tables import Table
-from spatialgh.terms.effects import Constant, Linear
-from spatialgh.terms.expressions import Column, Expression
-from spatialgh.terms.observed import Observed
 from spatialgh.terms.predictors import Predictors
-from spatialgh.terms.priors import range_prior, sd_prior
 from spatialgh.terms.problem import Problem
-from spatialgh.terms.random import Matern
-
-HYPERPARAMETERS = ("range_km", "field_sd", "station_sd")
-VAGUE = 0.01  # a precision that gives a component an estimate at a station that says nothing about it
-
-
-def component_problem(network: Network) -> Problem:
-    """The model of one component, whose data are put in later. Its outer parameters are HYPERPARAMETERS."""
-    table = network.standardised(network.stations)
-    location: Expression = Constant(prior=dist.Normal(0.0, 10.0))
-    if network.covariates:
-        location += Linear(list(table.columns[2:]), prior=dist.Normal(0.0, 2.0))
-    location += Matern(network.mesh, range=range_prior(network.shortest_range_km), sd=sd_prior(3))
-    scale = (Column("error") ** 2 + Constant(prior=sd_prior(2)) ** 2) ** 0.5
-    model = {"y": Observed(dist.Normal, loc=location, scale=scale, links={"scale": "identity"})}
-    problem = Problem.of(model, table.assign(y=np.arange(len(table)), error=1.0))
-    # A covariate that is at its mean at every station still needs its covariances with the field.
-    size = problem.layout.size
-    effects = sparse.csr_array(np.ones((size, 1 + len(network.covariates))))
-    effects.resize((size, size))
-    return problem.with_layout(problem.layout, (effects,))
 
 
 @dataclass(frozen=True, eq=False)
 class Surfaces:
-    """The fit of one quantity. `hyperparameters` are (components, 3)."""
+    """The fit of one quantity. It is an equal mixture over (members, components, 3) `hyperparameters`."""
 
     quantity: str
     marginal: Marginal
@@ -60,83 +32,56 @@ class Surfaces:
     summaries: Summaries
     rotation: Rotation
     hyperparameters: np.ndarray
+    problem: Problem
 
     @classmethod
     def fit(cls, quantity: str, marginal: Marginal, network: Network, summaries: Summaries) -> "Surfaces":
-        problem = component_problem(network)
-        rotation = Rotation.of(marginal, summaries, network)
-        precision, pull = rotation.applied(summaries)
-        errors = np.linalg.inv(precision + VAGUE * np.eye(pull.shape[1]))
-        found = []
-        start = np.log([4 * network.shortest_range_km, 0.5, 0.5])
-        components = list(zip(np.matvec(errors, pull).T, np.einsum("skk->ks", errors), strict=True))
-        for estimates, variances in each(components, "Smoothing"):
-            table = Table(problem.table.frame.assign(y=estimates, error=np.sqrt(variances)))
-            objective = Objective(problem.with_values(table), problem.layout.start()[0])
-            found.append(np.exp(find_mode(objective, start, tolerance=0.01)[0].outer))
-        return cls(quantity, marginal, network, summaries, rotation, np.array(found))
+        rotation, start = Rotation.of(marginal, summaries, network), [4 * network.shortest_range_km, 0.5, 0.5]
+        starts = np.tile(start, (1, len(marginal.owner), 1))
+        return cls(quantity, marginal, network, summaries, rotation, starts, component_problem(network)).at_modes()
+
+    def at_modes(self) -> "Surfaces":
+        return replace(self, hyperparameters=self.components.modes(self.hyperparameters[0])[None])
 
     @cached_property
-    def _problem(self) -> Problem:
-        return component_problem(self.network)
+    def components(self) -> Components:
+        return Components(self.problem, *self.rotation.applied(self.summaries))
 
     @cached_property
-    def _priors(self) -> list[np.ndarray]:
-        return [self._problem.structure.at(np.log(values)).values for values in self.hyperparameters]
-
-    @property
     def _station_variances(self) -> np.ndarray:
-        return self.hyperparameters[:, 2] ** 2
+        return np.mean(self.hyperparameters[..., 2] ** 2, axis=0)
 
     @cached_property
     def _likelihood(self) -> tuple[np.ndarray, np.ndarray]:
-        """The stations' precisions and pulls for the smooth part, with their own terms integrated out."""
-        precision, pull = self.rotation.applied(self.summaries)
-        discount = np.linalg.inv(np.eye(pull.shape[1]) + precision * self._station_variances)
-        return discount @ precision, np.matvec(discount, pull)
+        return self.components.discounted(self._station_variances)
 
     @cached_property
-    def _factors(self) -> list[Factor]:
-        """Each component's posterior precision, with the others taken as known only to within 1."""
-        precision = self._likelihood[0]
-        weights = 1 / np.einsum("skk->ks", np.linalg.inv(precision + np.eye(precision.shape[1]))) - 1
-        grams = (self._problem.designs[0].gram(np.maximum(row, 0)[:, None, None]) for row in weights)
-        return [self._problem.cholesky.factor(prior + gram) for prior, gram in zip(self._priors, grams, strict=True)]
+    def _moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each member's (latent, components) mean, and the mixture's (components, pattern) covariances."""
+        pattern, means = self.problem.pattern, []
+        covariances = np.zeros((self.hyperparameters.shape[1], len(pattern.keys)))
+        for values in each(list(self.hyperparameters), "Solving the fields"):
+            fields = Fields(self.components, values)
+            means.append(fields.mean())
+            covariances += [factor.selected_inverse() for factor in fields.factors]
+        for departure in means - np.mean(means, axis=0) if len(means) > 1 else ():
+            covariances += (departure[pattern.rows] * departure[pattern.columns]).T
+        return np.array(means), covariances / len(means)
 
-    @cached_property
-    def _covariances(self) -> list[np.ndarray]:
-        return [factor.selected_inverse() for factor in self._factors]
-
-    @cached_property
-    def _mean(self) -> np.ndarray:
-        """(latent, components): the mean of all components together, by preconditioned conjugate gradients."""
-        (precision, pull), design = self._likelihood, self._problem.designs[0].design.stacked
-        shape, priors = ((pull.shape[1], design.shape[1]), list(map(self._problem.pattern.multiplier, self._priors)))
-
-        def times(x: np.ndarray) -> np.ndarray:
-            coupled = design.T @ np.matvec(precision, design @ x.reshape(shape).T)
-            return (
-                np.array([prior(row) for prior, row in zip(priors, x.reshape(shape), strict=True)]) + coupled.T
-            ).ravel()
-
-        def precondition(x: np.ndarray) -> np.ndarray:
-            return np.concatenate(
-                [factor.solve(row) for factor, row in zip(self._factors, x.reshape(shape), strict=True)]
-            )
-
-        system, inverse = (LinearOperator((np.prod(shape),) * 2, f, dtype=float) for f in (times, precondition))
-        solution, failed = cg(system, (design.T @ pull).T.ravel(), rtol=1e-8, maxiter=2000, M=inverse)
-        if failed:
-            raise ConvergenceError("The coupled fields did not converge.")
-        return solution.reshape(shape).T
+    def at_stations(self) -> np.ndarray:
+        """The (stations, coefficients) mean given the first member's hyperparameters."""
+        smooth = self.problem.designs[0].design.stacked @ Fields(self.components, self.hyperparameters[0]).mean()
+        precision, pull = self._likelihood
+        own = self._station_variances * (pull - np.matvec(precision, smooth))
+        return self.rotation.centre + (smooth + own) @ self.rotation.matrix.T
 
     @cached_property
     def _shared_root(self) -> np.ndarray:
         return _root(self.summaries.shared)
 
     def _predictors(self, places: pd.DataFrame) -> Predictors:
-        location = self._problem.model["y"].parameters["loc"]
-        return Predictors.of(self._problem.layout, [location], Table(self.network.standardised(places)))
+        location = self.problem.model["y"].parameters["loc"]
+        return Predictors.of(self.problem.layout, [location], Table(self.network.standardised(places)))
 
     def knows(self, phases: np.ndarray) -> np.ndarray:
         """Whether some station has data within about a week of these times of year."""
@@ -155,9 +100,9 @@ class Surfaces:
 
     def _smooth_part(self, design: Design) -> tuple[np.ndarray, np.ndarray]:
         """(places, components) means and variances."""
-        placed = design.on(self._problem.pattern)
-        variances = [placed.covariances(values).ravel() for values in self._covariances]
-        return design.stacked @ self._mean, np.column_stack(variances)
+        placed = design.on(self.problem.pattern)
+        variances = [placed.covariances(values).ravel() for values in self._moments[1]]
+        return design.stacked @ self._moments[0].mean(0), np.column_stack(variances)
 
     @cached_property
     def _mixing(self) -> np.ndarray:
@@ -165,7 +110,7 @@ class Surfaces:
 
         The rotation leaves some, above all between harmonics. It is that of the stations' own terms.
         """
-        mean, variances = self._smooth_part(self._problem.designs[0].design)
+        mean, variances = self._smooth_part(self.problem.designs[0].design)
         gain, offset, root = self._own_terms(np.arange(len(mean)))
         pulled = gain - np.eye(mean.shape[1])
         own = np.matvec(pulled, mean) + offset
@@ -188,10 +133,13 @@ class Surfaces:
 
     def sampler(self, count: int, station_term: bool, rng: np.random.Generator) -> Any:
         """A function of places that gives (count, places, coefficients) draws, coherent between its calls."""
-        size, components = self._mean.shape
+        members, size, components = self._moments[0].shape
         latent = rng.standard_normal((size, count, components), np.float32) @ self._mixing.T.astype(np.float32)
-        for index, factor in enumerate(self._factors):
-            latent[..., index] = self._mean[:, index, None] + factor.colour(latent[..., index])
+        member_of = (np.arange(count) + rng.integers(members)) % members
+        for member in np.unique(member_of):
+            mean, own = self._moments[0][member], member_of == member
+            for index, factor in enumerate(Fields(self.components, self.hyperparameters[member]).factors):
+                latent[:, own, index] = mean[:, index, None] + factor.colour(latent[:, own, index])
         shared = self.rotation.centre + rng.standard_normal((count, components)) @ self._shared_root.T
 
         def draw(places: pd.DataFrame) -> np.ndarray:

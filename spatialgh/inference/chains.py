@@ -131,11 +131,9 @@ class Joint(Kernel):
 
     def _log_density(self, frame: Frame, z: np.ndarray) -> float:
         """Of the outer parameters and z."""
-        latent, conditional = frame.latent(z), frame.conditional
-        outer, parts = conditional.outer, self.problem.likelihoods
-        total = sum(part.log_density(part.predictors.leaves(latent, outer))[0] for part in parts)
+        conditional = frame.conditional
+        total = conditional.log_density(frame.latent(z)) + log_prior(self.problem.layout.outer, conditional.outer)[0]
         total += (conditional.prior.log_determinant - frame.factor.log_determinant) / 2
-        total += log_prior(self.problem.layout.outer, outer)[0] - latent @ conditional.times_prior(latent) / 2
         return total if np.isfinite(total) else -np.inf
 
     def _possible(self, outer: np.ndarray, spread: float) -> State | None:

@@ -42,7 +42,7 @@ class Start:
         return cls(latent, outer, earlier.outer_covariance if same else None)
 
 
-def infer(problem: Problem, method: str, start: Start | None = None) -> Posterior:
+def infer(problem: Problem, method: str, start: Start | None = None, refine: bool = True) -> Posterior:
     """Find the outer parameters' mode, refine default meshes, and approximate the posterior.
 
     For "nuts" the result only guides the sampler, so a rough one will do.
@@ -53,7 +53,7 @@ def infer(problem: Problem, method: str, start: Start | None = None) -> Posterio
     try:
         objective, outer = _begun(problem, start.latent, start.outer, inner_tolerance)
         covariance = start.covariance
-        adaptive = any(block.field and block.field.mesh.recipe for block in problem.layout.blocks.values())
+        adaptive = refine and any(block.field and block.field.mesh.recipe for block in problem.layout.blocks.values())
         for _ in range(MOST_ROUNDS if adaptive or problem.layout.reshaping else 0):
             rough, covariance = find_mode(objective, outer, covariance, tolerance=0.3)
             moved, outer = rough.outer - outer, rough.outer

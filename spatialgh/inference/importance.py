@@ -1,14 +1,14 @@
 """How far a Laplace fit is from the posterior, by importance weights.
 
 Draws of the outer parameters from the fit's Gaussian are weighted by their marginal posterior. Laplace's value of
-that is corrected row by row: the ratio of a row's likelihood to its quadratic expansion is averaged over the row's
-own Gaussian. Weights on the whole latent vector would degenerate even where the fit is good.
+that is corrected by weights on draws of the latent vector. Those would degenerate even where the fit is good, so
+the log of their mean is taken from the first two cumulants of their logs, with the same noise at every draw.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import logsumexp, softmax
+from scipy.special import softmax
 
 from spatialgh.inference.cubature import cubature
 from spatialgh.inference.marginal import Conditional, Point
@@ -34,26 +34,20 @@ def reweighted(posterior: Posterior) -> Reweighted:
     objective, logs = Objective(posterior.problem, posterior.modes.mean(0), 1e-3), np.full(len(nodes), -np.inf)
     for index, node in enumerate(each(list(nodes), "Checking")):
         if point := objective.attempt(posterior.outer_mean + root @ node):
-            logs[index] = point.value + _row_correction(posterior.problem, point) + node @ node / 2
+            logs[index] = point.value + _correction(posterior.problem, point) + node @ node / 2
     new = np.nan_to_num(softmax(np.nan_to_num(logs, nan=-np.inf, neginf=-np.inf) + np.log(weights)))
     share = 1 / (new**2 / weights).sum() if new.any() else 0.0
     return Reweighted(share, root @ (new @ nodes) / np.linalg.norm(root, axis=1))
 
 
-def _row_correction(problem: Problem, point: Point) -> float:
-    if problem.quadratic or problem.layout.reshaping:
+def _correction(problem: Problem, point: Point) -> float:
+    if problem.quadratic:
         return 0.0
-    at, total = Conditional(problem, point.outer).expand(point.centre), 0.0
-    for likelihood, design, leaves, part in zip(
-        problem.likelihoods, problem.designs, at.leaves, at.derivatives, strict=True
-    ):
-        values, vectors = np.linalg.eigh(design.covariances(point.covariance))
-        roots, (nodes, weights) = vectors * np.sqrt(np.maximum(values, 0))[:, None], cubature(len(part.inner), 16)
-        remainders, curvature = [], part.curvature
-        for node in [0 * nodes[0], *nodes]:
-            step, moved = roots @ node, leaves.copy()
-            moved[part.inner] += step.T
-            expected = np.vecdot(part.gradient[part.inner].T - np.matvec(curvature, step) / 2, step)
-            remainders.append(likelihood.by_row(moved) - expected)
-        total += logsumexp(np.array(remainders[1:]) - remainders[0], 0, weights[:, None]).sum()
-    return total
+    conditional, logs = Conditional(problem, point.outer), []
+    factor, rng = conditional.inner_factor(conditional.expand(point.centre).curvatures), np.random.default_rng(0)
+    for _ in range(DRAWS // 2):
+        noise = rng.standard_normal(len(point.mode)) * ~problem.layout.held
+        step = factor.colour(noise)
+        logs += [conditional.log_density(point.mode + sign * step) + noise @ noise / 2 for sign in (1, -1)]
+    finite = np.array(logs)[np.isfinite(logs)] - conditional.log_density(point.mode)
+    return finite.mean() + finite.var() / 2 + np.log(len(finite) / DRAWS) if len(finite) else -np.inf

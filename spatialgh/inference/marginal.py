@@ -70,6 +70,11 @@ class Conditional:
         value, gradient = sum(part.value for part in parts) - latent @ pull / 2, self.row_gradient(parts) - pull
         return Expansion(latent, value if np.isfinite(gradient).all() else -np.inf, gradient, leaves, parts)
 
+    def log_density(self, latent: np.ndarray) -> float:
+        """The `value` of an expansion, without its derivatives."""
+        rows = (part.by_row(part.predictors.leaves(latent, self.outer)) for part in self.problem.likelihoods)
+        return sum(values.sum() for values in rows) - latent @ self.times_prior(latent) / 2
+
     def row_gradient(self, parts: list[Derivatives]) -> np.ndarray:
         """The log likelihood's gradient in the latent vector."""
         rows = zip(self.problem.likelihoods, parts, strict=True)

@@ -90,15 +90,11 @@ class Likelihood:
         """Each row's weighted log density."""
         return self.weights * np.asarray(_by_row(self.form, leaves, self.predictors.known, self.record))
 
-    def log_density(self, leaves: np.ndarray) -> tuple[float, np.ndarray]:
-        """With its (leaves, rows) gradient."""
-        value, gradient = _value_and_gradient(self.form, leaves, *self.data)
-        return float(value), np.asarray(gradient)
-
     def expansion(self, leaves: np.ndarray) -> "Derivatives":
         inner = self.predictors.inner
         if not self.predictors.latent:
-            return Derivatives(*self.log_density(leaves), np.zeros((1, *leaves.shape)), [0])
+            value, gradient = _value_and_gradient(self.form, leaves, *self.data)
+            return Derivatives(float(value), np.asarray(gradient), np.zeros((1, *leaves.shape)), [0])
         # With one inner leaf the third derivatives cost less than a second compilation.
         covariances = np.zeros((1, 1, leaves.shape[1])) if len(inner) == 1 else None
         value, gradient, hessian, _ = _derivatives(self.form, inner, leaves, covariances, *self.data)

@@ -61,12 +61,13 @@ def test_memory_is_recovered(rng):
 
 def test_the_coupled_mean_equals_a_dense_solve(station_fit):
     surfaces = station_fit.parts["range"]
-    problem, (precision, pull) = surfaces._problem, surfaces.rotation.applied(surfaces.summaries)
+    problem, (precision, pull) = surfaces.problem, surfaces.rotation.applied(surfaces.summaries)
     design, (stations, components) = problem.designs[0].design.stacked.toarray(), pull.shape
     prior = np.zeros((stations, components, stations, components))
-    for index, values in enumerate(surfaces._priors):
-        smooth = design @ problem.cholesky.factor(values).solve(design.T)
-        prior[:, index, :, index] = smooth + surfaces.hyperparameters[index, 2] ** 2 * np.eye(stations)
+    for index, values in enumerate(surfaces.hyperparameters[0]):
+        smooth = design @ problem.cholesky.factor(problem.structure.at(np.log(values)).values).solve(design.T)
+        prior[:, index, :, index] = smooth + values[2] ** 2 * np.eye(stations)
     mean = np.linalg.solve(np.linalg.inv(prior.reshape(pull.size, -1)) + linalg.block_diag(*precision), pull.ravel())
     expected = surfaces.rotation.centre + mean.reshape(pull.shape) @ surfaces.rotation.matrix.T
     np.testing.assert_allclose(surfaces.at(surfaces.network.stations, True).mean, expected, atol=1e-4)
+    np.testing.assert_allclose(surfaces.at_stations(), expected, atol=1e-4)

@@ -42,6 +42,10 @@ MODELS = {
     "non-linear": lambda m: {
         "y": sg.Observed(dist.Normal, loc=sg.exp(field(m)) + sg.Linear("z") * sg.exp(sg.IID("t", sd=0.2)))
     },
+    "copula": lambda m: {"y": sg.Observed(sg.TukeyGH, scale=sg.Constant() + sg.IID("t"), copula=sg.Matern(m))},
+    "transformed": lambda m: {
+        "y": sg.Observed(dist.Normal, loc=sg.Transformed(sg.Matern(m) + sg.AR1("t"), sg.TukeyGH))
+    },
     "shared": shared_field,
     "points": lambda m: {"event": sg.PointProcess(field(m), over=shapely.box(0, 0, 1, 1))},
 }

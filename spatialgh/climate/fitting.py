@@ -1,4 +1,4 @@
-"""The two-step method: fit each station, then smooth the fits in space."""
+"""Fitting a network: each station, then the smoothing in space, and then, if asked, all days jointly."""
 
 import warnings
 from collections.abc import Sequence
@@ -10,10 +10,11 @@ import xarray as xr
 
 from spatialgh.climate.daily import SOURCES, Daily
 from spatialgh.climate.fit import StationFit, describe_skipped
+from spatialgh.climate.joint import fit_jointly
 from spatialgh.climate.marginals import SHAPES, Marginal
 from spatialgh.climate.network import Network, on_sphere
 from spatialgh.climate.places import read_places, sampled, station_table
-from spatialgh.climate.summaries import summarise
+from spatialgh.climate.summaries import fit_each, summarise
 from spatialgh.climate.surfaces import Surfaces
 from spatialgh.compiled import in_float64
 from spatialgh.errors import DataWarning, InputError, check_choice
@@ -21,6 +22,7 @@ from spatialgh.stations.quality import without_data
 from spatialgh.stations.read import Years, as_stations, day_range, parse_years
 
 VARIABLES = ("range", "mean", "tmax", "tmin", "both")
+METHODS = ("two-step", "map", "laplace", "nuts")
 FEWEST_DAYS = 30
 MOST_YEARS = 400
 
@@ -48,6 +50,9 @@ def fit_stations(
         "poq", "gh" (Tukey's g-and-h) or "normal".
     years
         The period whose climate is wanted, such as "1981-2010". Default: all the years of the data.
+    method
+        "two-step" fits each station and smooths the fits. The others go on to fit all days jointly: "map" with
+        the fields' ranges and sds at their mode, "laplace" and "nuts" averaged over them.
     covariates
         Names of the Dataset's station coordinates, each with a seasonal effect; `[]` for none. Or a grid, as a
         Dataset or a NetCDF file, whose variables are all used beside the stations' elevation.
@@ -56,7 +61,7 @@ def fit_stations(
     """
     check_choice("variable", variable, VARIABLES)
     check_choice("marginal", marginal, SHAPES)
-    check_choice("method", method, ["two-step"])
+    check_choice("method", method, METHODS)
     check_choice("daily_mean", daily_mean, [None, "measured", "midrange"])
     stations = as_stations(stations, years)
     period = parse_years(years) or tuple(stations["time"].dt.year.to_numpy()[[0, -1]].tolist())
@@ -72,10 +77,9 @@ def fit_stations(
         daily = Daily.of(stations, _mean_quantity(stations, daily_mean) if name == "mean" else name)
         family, reasons = Marginal(marginal, daily.positive), _faults(table, daily, period)
         rows = np.flatnonzero(reasons == "")
-        if len(rows):
-            summaries, converged = summarise(family, daily.take(rows), on_sphere(table.iloc[rows]))
-            reasons[np.delete(rows, converged)] = "since their own fit did not converge"
-            rows = rows[converged]
+        locals_ = fit_each(family, daily.take(rows)) if len(rows) else {}
+        reasons[np.delete(rows, list(locals_))] = "since their own fit did not converge"
+        rows = rows[list(locals_)]
         skipped |= {station: why for station, why in zip(table["station_id"], reasons, strict=True) if why}
         if not len(rows):
             raise InputError(
@@ -83,7 +87,10 @@ def fit_stations(
             )
         daily = daily.take(rows)
         fitted = table.iloc[rows].assign(days=np.isfinite(daily.values).sum(1), step=daily.usual_steps())
-        parts[name] = Surfaces.fit(daily.quantity, family, Network.of(fitted.reset_index(drop=True), names), summaries)
+        network, each = Network.of(fitted.reset_index(drop=True), names), list(locals_.values())
+        parts[name] = Surfaces.fit(daily.quantity, family, network, summarise(family, daily, on_sphere(fitted), each))
+        if method != "two-step":
+            parts[name] = fit_jointly(parts[name], daily, each, method)
         covered.append(int(np.isfinite(daily.values).any(0).sum()))
     for line in describe_skipped(skipped):
         warnings.warn(line, DataWarning, stacklevel=3)

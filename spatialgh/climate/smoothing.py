@@ -1,0 +1,135 @@
+"""Step two's model: each component is a regression on covariates, plus a Matern field, plus a station-level term.
+
+A component's hyperparameters are its field's range in km, that field's sd, and the station-level term's sd.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import numpyro.distributions as dist
+from scipy import sparse
+from scipy.sparse.linalg import LinearOperator, cg
+
+from spatialgh.climate.network import Network
+from spatialgh.errors import ConvergenceError
+from spatialgh.inference import nuts
+from spatialgh.inference.fitting import Start, infer
+from spatialgh.inference.optimise import Objective, find_mode
+from spatialgh.progress import each
+from spatialgh.sparse import Factor
+from spatialgh.sparse.blas import one_thread
+from spatialgh.tables import Table
+from spatialgh.terms.effects import Constant, Linear
+from spatialgh.terms.expressions import Column, Expression
+from spatialgh.terms.observed import Observed
+from spatialgh.terms.priors import range_prior, sd_prior
+from spatialgh.terms.problem import Problem
+from spatialgh.terms.random import Matern
+
+VAGUE = 0.01  # a precision that gives a component an estimate at a station that says nothing about it
+CHAINS, DRAWS, KEPT_DRAWS = 2, 200, 20
+
+
+def component_problem(network: Network) -> Problem:
+    """The model of one component, whose data are put in later."""
+    table = network.standardised(network.stations)
+    location: Expression = Constant(prior=dist.Normal(0.0, 10.0))
+    if network.covariates:
+        location += Linear(list(table.columns[2:]), prior=dist.Normal(0.0, 2.0))
+    location += Matern(network.mesh, range=range_prior(network.shortest_range_km), sd=sd_prior(3))
+    scale = (Column("error") ** 2 + Constant(prior=sd_prior(2)) ** 2) ** 0.5
+    model = {"y": Observed(dist.Normal, loc=location, scale=scale, links={"scale": "identity"})}
+    problem = Problem.of(model, table.assign(y=np.arange(len(table)), error=1.0))
+    # A covariate that is at its mean at every station still needs its covariances with the field.
+    size = problem.layout.size
+    effects = sparse.csr_array(np.ones((size, 1 + len(network.covariates))))
+    effects.resize((size, size))
+    return problem.with_layout(problem.layout, (effects,))
+
+
+@dataclass(frozen=True, eq=False)
+class Components:
+    """The stations' (stations, components, components) precisions and their pulls, on the model `problem`."""
+
+    problem: Problem
+    precision: np.ndarray
+    pull: np.ndarray
+
+    def _problems(self, description: str) -> Iterator[Problem]:
+        errors = np.linalg.inv(self.precision + VAGUE * np.eye(self.pull.shape[1]))
+        columns = list(zip(np.matvec(errors, self.pull).T, np.einsum("skk->ks", errors), strict=True))
+        for estimates, variances in each(columns, description):
+            yield self.problem.with_values(
+                Table(self.problem.table.frame.assign(y=estimates, error=np.sqrt(variances)))
+            )
+
+    def modes(self, starts: np.ndarray) -> np.ndarray:
+        """(components, 3) hyperparameters at their marginal modes."""
+        latent, rows = self.problem.layout.start()[0], zip(self._problems("Smoothing"), np.log(starts), strict=True)
+        return np.exp([find_mode(Objective(own, latent), start, tolerance=0.01)[0].outer for own, start in rows])
+
+    def members(self, modes: np.ndarray, method: str) -> np.ndarray:
+        """(members, components, 3) equally likely hyperparameters, by "laplace" or "nuts"."""
+        found, latent = [], self.problem.layout.start()[0]
+        with one_thread():
+            for own, mode in zip(self._problems("Weighing the ranges and sds"), np.log(modes), strict=True):
+                guide = infer(own, method, Start(latent, mode), refine=False)
+                if method == "nuts":
+                    found.append(
+                        np.concatenate(nuts.sample(guide, CHAINS, DRAWS, len(found)).outer)[
+                            :: CHAINS * DRAWS // KEPT_DRAWS
+                        ]
+                    )
+                else:
+                    found.append(guide.points)
+        return np.exp(np.swapaxes(found, 0, 1))
+
+    def discounted(self, station_variances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The precisions and pulls for the smooth part, with the stations' own terms integrated out."""
+        discount = np.linalg.inv(np.eye(self.pull.shape[1]) + self.precision * station_variances)
+        return discount @ self.precision, np.matvec(discount, self.pull)
+
+
+@dataclass(frozen=True, eq=False)
+class Fields:
+    """The smooth part's posterior given (components, 3) hyperparameters."""
+
+    components: Components
+    hyperparameters: np.ndarray
+
+    @cached_property
+    def _priors(self) -> list[np.ndarray]:
+        return [self.components.problem.structure.at(np.log(values)).values for values in self.hyperparameters]
+
+    @cached_property
+    def _likelihood(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.components.discounted(self.hyperparameters[:, 2] ** 2)
+
+    @cached_property
+    def factors(self) -> list[Factor]:
+        """Each component's posterior precision, with the others taken as known only to within 1."""
+        problem, precision = self.components.problem, self._likelihood[0]
+        weights = 1 / np.einsum("skk->ks", np.linalg.inv(precision + np.eye(precision.shape[1]))) - 1
+        grams = (problem.designs[0].gram(np.maximum(row, 0)[:, None, None]) for row in weights)
+        return [problem.cholesky.factor(prior + gram) for prior, gram in zip(self._priors, grams, strict=True)]
+
+    def mean(self) -> np.ndarray:
+        """(latent, components): the mean of all components together, by preconditioned conjugate gradients."""
+        (precision, pull), problem = self._likelihood, self.components.problem
+        design, priors = problem.designs[0].design.stacked, list(map(problem.pattern.multiplier, self._priors))
+        shape = pull.shape[1], design.shape[1]
+
+        def times(x: np.ndarray) -> np.ndarray:
+            coupled = design.T @ np.matvec(precision, design @ x.reshape(shape).T)
+            return np.ravel([prior(row) for prior, row in zip(priors, x.reshape(shape), strict=True)] + coupled.T)
+
+        def precondition(x: np.ndarray) -> np.ndarray:
+            return np.ravel([factor.solve(row) for factor, row in zip(self.factors, x.reshape(shape), strict=True)])
+
+        system, inverse = (LinearOperator((np.prod(shape),) * 2, f, dtype=float) for f in (times, precondition))
+        solution, failed = cg(system, (design.T @ pull).T.ravel(), rtol=1e-8, maxiter=2000, M=inverse)
+        if failed:
+            raise ConvergenceError("The coupled fields did not converge.")
+        return solution.reshape(shape).T

@@ -1,0 +1,14 @@
+"""Dense Matern covariances, built from the finite elements alone."""
+
+import numpy as np
+
+
+def vertex_covariance(mesh, reach):
+    operator = np.linalg.inv(8 / reach**2 * np.diag(mesh.mass) + mesh.stiffness.toarray())
+    return 32 * np.pi / reach**2 * operator * mesh.mass @ operator
+
+
+def correlation(mesh, table, reach):
+    projector = mesh.projector(table).toarray()
+    covariance = projector @ vertex_covariance(mesh, reach) @ projector.T
+    return covariance / np.sqrt(np.outer(np.diag(covariance), np.diag(covariance)))
