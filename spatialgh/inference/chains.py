@@ -45,7 +45,7 @@ class Kernel:
     def __init__(self, guide: Posterior, dimension: int, rng: np.random.Generator) -> None:
         self.guide, self.problem, self.rng = guide, guide.problem, rng
         self.step_size = Tuned(min(0.8, 1.6 * max(dimension, 1) ** -0.25), 0.8, 1.2)
-        self.whiten(guide.outer_mean, guide.outer_covariance)
+        self.whiten(guide.outer_mean, guide.own_covariance)
 
     def whiten(self, mean: np.ndarray, covariance: np.ndarray) -> None:
         self.mean, self.root, self.step_size.count = mean, np.linalg.cholesky(covariance), 0

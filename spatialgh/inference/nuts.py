@@ -54,7 +54,7 @@ def _learn(kernel: Kernel, seen: np.ndarray) -> None:
     late, guide = seen[len(seen) // 4 :], kernel.guide
     if late.size:
         share = len(late) / (len(late) + 15 * late.shape[1])
-        covariance = share * np.atleast_2d(np.cov(late.T)) + (1 - share) * guide.outer_covariance
+        covariance = share * np.atleast_2d(np.cov(late.T)) + (1 - share) * guide.own_covariance
         kernel.whiten(share * late.mean(0) + (1 - share) * guide.outer_mean, covariance)
 
 

@@ -28,6 +28,8 @@ class Posterior:
         (m, outer) values of psi, and (m, latent) conditional modes and means.
     log_density
         log p(y, psi) at the mode.
+    widened
+        A better covariance of psi on its own. The joint Gaussian cannot use it: it would leave a bent ridge.
     """
 
     problem: Problem
@@ -39,12 +41,18 @@ class Posterior:
     means: np.ndarray
     log_density: float
     known_covariance: np.ndarray | None = field(default=None, repr=False)
+    widened: np.ndarray | None = None
 
     @cached_property
     def outer_root(self) -> np.ndarray:
         if len(self.points) == 1:
             return np.zeros((len(self.outer_mean), 0))
         return np.linalg.cholesky(self.outer_covariance)
+
+    @property
+    def own_covariance(self) -> np.ndarray:
+        """Of psi, for what does not depend on the latent vector."""
+        return self.outer_covariance if self.widened is None else self.widened
 
     @cached_property
     def slopes(self) -> np.ndarray:

@@ -27,7 +27,7 @@ from spatialgh.terms.observed import Observed, PointProcess
 from spatialgh.terms.problem import Problem, check_covariates
 from spatialgh.terms.transformed import transforms
 
-STORED = ("outer_mode", "outer_mean", "outer_covariance", "points", "modes", "means", "log_density")
+STORED = ("outer_mode", "outer_mean", "outer_covariance", "points", "modes", "means", "log_density", "widened")
 
 
 @dataclass(frozen=True, eq=False)

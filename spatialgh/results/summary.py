@@ -85,10 +85,10 @@ def _of_gaussian(posterior: Posterior, level: float) -> dict[str, dict[str, Any]
         inner, outer, offset = (parameter.row[:, part] for part in np.s_[:size, size:-1, -1:])
         mean = (inner @ posterior.mean + outer @ posterior.outer_mean)[0] + offset.sum()
         variance = Design([inner]).on(posterior.problem.pattern).covariances(posterior.covariance).item()
-        if posterior.outer_root.size:
+        if inner.nnz and posterior.outer_root.size:
             variance += ((inner @ posterior.loadings + outer @ posterior.outer_root) ** 2).sum()
         else:
-            variance += (outer @ (outer @ posterior.outer_covariance).T).item()
+            variance += (outer @ (outer @ posterior.own_covariance).T).item()
         values = parameter.link.value(mean + np.sqrt(variance) * nodes)
         low, median, high = np.sort(parameter.link.value(mean + np.sqrt(variance) * ndtri([tail, 0.5, 1 - tail])))
         rows[parameter.name] = {

@@ -95,8 +95,9 @@ class Likelihood:
         if not self.predictors.latent:
             value, gradient = _value_and_gradient(self.form, leaves, *self.data)
             return Derivatives(float(value), np.asarray(gradient), np.zeros((1, *leaves.shape)), [0])
-        # With one inner leaf the third derivatives cost less than a second compilation.
-        covariances = np.zeros((1, 1, leaves.shape[1])) if len(inner) == 1 else None
+        # With one inner leaf and few rows, the third derivatives cost less than a second compilation.
+        cheap = len(inner) == 1 and (leaves.size < 20_000 or len(leaves) <= 2)
+        covariances = np.zeros((1, 1, leaves.shape[1])) if cheap else None
         value, gradient, hessian, _ = _derivatives(self.form, inner, leaves, covariances, *self.data)
         return Derivatives(float(value), np.asarray(gradient), np.asarray(hessian), list(inner))
 
