@@ -12,6 +12,8 @@ from spatialgh.errors import InputError, check_choice
 from spatialgh.folds import assign_folds
 from spatialgh.inference import nuts
 from spatialgh.inference.fitting import METHODS, Start, infer
+from spatialgh.inference.minibatch import Training
+from spatialgh.inference.neural import trained
 from spatialgh.progress import each, working
 from spatialgh.results.fit import Fit
 from spatialgh.results.scores import Scores
@@ -51,6 +53,7 @@ class Model:
         start: Fit | None = None,
         chains: int = 4,
         draws: int = 500,
+        training: Training | None = None,
         engine: str = "numba",
     ) -> Fit:
         """Fit the model to a DataFrame or a Dataset. A fit that does not converge raises ConvergenceError.
@@ -61,9 +64,11 @@ class Model:
             "laplace" averages over the outer parameters. "map" holds them at their marginal mode. "nuts"
             samples the posterior, guided by the Laplace fit.
         seed
-            The seed of the chains, and the default seed of the fit's draws.
+            The seed of the chains and of the networks' training, and the default seed of the fit's draws.
         chains, draws
             For "nuts": the number of chains, and of draws kept from each.
+        training
+            How any networks are trained. `method` then applies to the rest of the model, given them.
         start
             An earlier fit to start from. Parameters are matched by name.
         engine
@@ -71,13 +76,15 @@ class Model:
         """
         check_choice("method", method, METHODS)
         nuts.check_lengths(chains, draws)
+        training, history = training or Training(), None
         with one_thread():  # idle BLAS threads spin, and take a core from JAX and the factor
+            problem = Problem.of(self.observed, training_table(self.observed, data, training.columns), engine)
+            if problem.layout.networks:
+                problem, history = trained(problem, training, seed)
             with working("Fitting"):
-                problem = Problem.of(self.observed, data, engine)
                 posterior = infer(problem, method, Start.like(start.posterior, problem) if start else None)
-            return Fit(
-                posterior, method, seed, nuts.sample(posterior, chains, draws, seed) if method == "nuts" else None
-            )
+            sample = nuts.sample(posterior, chains, draws, seed) if method == "nuts" else None
+        return Fit(posterior, method, seed, sample, history)
 
     @in_float64
     def simulate(self, data: Any, count: int = 1, seed: int = 0) -> dict[str, Any]:
@@ -92,6 +99,8 @@ class Model:
         for observed in self.observed.values():
             check_covariates(observed, table)
         layout = bind(self.observed, dict.fromkeys(self.observed, table))
+        if layout.networks:
+            raise InputError("A network has no prior to draw from. Fit the model, and use the fit's simulate.")
         structure, rng = PriorStructure(layout), np.random.default_rng(seed)
         outer = np.zeros((len(layout.outer), count))
         for row, parameter in zip(outer, layout.outer, strict=True):
@@ -118,6 +127,7 @@ class Model:
         time: str | None = None,
         folds: int = 5,
         method: str = "laplace",
+        training: Training | None = None,
         level: float = 0.95,
         seed: int = 0,
     ) -> Scores:
@@ -133,7 +143,9 @@ class Model:
             A column: each fold is one unbroken stretch of it.
         """
         grouping = [site] if isinstance(site, str) else list(site or ())
-        table = training_table(self.observed, data, [*grouping, *([time] if time else [])])
+        table = training_table(
+            self.observed, data, [*grouping, *([time] if time else []), *(training.columns if training else [])]
+        )
         terms = (term for observed in self.observed.values() for value in observed.values() for term in value.terms())
         mesh = next((term.mesh for term in terms if isinstance(term, Matern)), None)
         if any(isinstance(observed, PointProcess) for observed in self.observed.values()):
@@ -143,6 +155,6 @@ class Model:
         fold_of = assign_folds(table, folds, seed, grouping, time, block, mesh)
         fit, frames = None, []
         for fold in each(range(folds), "Cross-validating"):
-            fit = self.fit(table.take(fold_of != fold), method, seed=seed + fold, start=fit)
+            fit = self.fit(table.take(fold_of != fold), method, seed=seed + fold, start=fit, training=training)
             frames.append(fit.score(table.take(fold_of == fold), level).rows.assign(fold=fold))
         return Scores(pd.concat(frames), level)

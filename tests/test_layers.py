@@ -5,7 +5,7 @@ import spatialgh
 
 LAYERS = [
     *("errors", "compiled", "progress", "files", "tables"),
-    *("sparse", "distributions", "mesh", "terms", "inference", "results", "folds", "model"),
+    *("sparse", "distributions", "mesh", "terms", "inference", "results", "folds", "model", "search"),
     *("stations", "climate", "loading", "plot", "demo", "cli", "__main__", "__init__"),
 ]
 

@@ -9,7 +9,6 @@ from functools import cached_property
 
 import numpy as np
 import numpyro.distributions as dist
-from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
 from spatialgh.climate.network import Network
@@ -20,6 +19,7 @@ from spatialgh.inference.optimise import Objective, find_mode
 from spatialgh.progress import each
 from spatialgh.sparse import Factor
 from spatialgh.sparse.blas import one_thread
+from spatialgh.sparse.design import full_rows
 from spatialgh.tables import Table
 from spatialgh.terms.effects import Constant, Linear
 from spatialgh.terms.expressions import Column, Expression
@@ -43,9 +43,7 @@ def component_problem(network: Network) -> Problem:
     model = {"y": Observed(dist.Normal, loc=location, scale=scale, links={"scale": "identity"})}
     problem = Problem.of(model, table.assign(y=np.arange(len(table)), error=1.0))
     # A covariate that is at its mean at every station still needs its covariances with the field.
-    size = problem.layout.size
-    effects = sparse.csr_array(np.ones((size, 1 + len(network.covariates))))
-    effects.resize((size, size))
+    effects = full_rows(np.arange(1 + len(network.covariates)), problem.layout.size)
     return problem.with_layout(problem.layout, (effects,))
 
 

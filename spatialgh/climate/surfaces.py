@@ -15,6 +15,7 @@ from spatialgh.climate.network import Network
 from spatialgh.climate.seasons import PENTADS
 from spatialgh.climate.smoothing import Components, Fields, component_problem
 from spatialgh.climate.summaries import Summaries
+from spatialgh.inference.cubature import square_root
 from spatialgh.progress import each
 from spatialgh.sparse import Design
 from spatialgh.tables import Table
@@ -77,7 +78,7 @@ class Surfaces:
 
     @cached_property
     def _shared_root(self) -> np.ndarray:
-        return _root(self.summaries.shared)
+        return square_root(self.summaries.shared)
 
     def _predictors(self, places: pd.DataFrame) -> Predictors:
         location = self.problem.model["y"].parameters["loc"]
@@ -96,7 +97,7 @@ class Surfaces:
         precision, pull = (part[stations] for part in self._likelihood)
         variances = self._station_variances
         gain = np.eye(len(variances)) - variances[:, None] * precision
-        return gain, variances * pull, _root(gain * variances)
+        return gain, variances * pull, square_root(gain * variances)
 
     def _smooth_part(self, design: Design) -> tuple[np.ndarray, np.ndarray]:
         """(places, components) means and variances."""
@@ -153,8 +154,3 @@ class Surfaces:
             return shared[:, None] + values @ self.rotation.matrix.T
 
         return draw
-
-
-def _root(covariance: np.ndarray) -> np.ndarray:
-    values, vectors = np.linalg.eigh(covariance)
-    return vectors * np.sqrt(np.maximum(values, 0))[..., None, :]

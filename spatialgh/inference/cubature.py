@@ -29,3 +29,9 @@ def cubature(dimension: int, count: int) -> tuple[np.ndarray, np.ndarray]:
     values, vectors = np.linalg.eigh(half.T @ half / pairs)
     half = half @ (vectors / np.sqrt(values)) @ vectors.T
     return np.concatenate([half, -half]), np.full(2 * pairs, 0.5 / pairs)
+
+
+def square_root(covariances: np.ndarray) -> np.ndarray:
+    """R with R R' = each of some covariance matrices, which may be singular."""
+    values, vectors = np.linalg.eigh(covariances)
+    return vectors * np.sqrt(np.maximum(values, 0))[..., None, :]

@@ -1,5 +1,7 @@
 """From a problem to its posterior."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -42,6 +44,20 @@ class Start:
         return cls(latent, outer, earlier.outer_covariance if same else None)
 
 
+@contextmanager
+def explained() -> Iterator[None]:
+    """Give a failure to converge its remedies."""
+    try:
+        yield
+    except (ConvergenceError, NotPositiveDefiniteError) as error:
+        raise ConvergenceError(
+            f"The fit did not converge. {error} Look for outliers and for terms that repeat each other, "
+            "or give the parameters that the data cannot settle a firmer prior or a fixed value. "
+            "A density with a kink or a sharp edge, such as POQ with a tail near -1, needs rounding= or another family."
+        ) from error
+
+
+@explained()
 def infer(problem: Problem, method: str, start: Start | None = None, refine: bool = True) -> Posterior:
     """Find the outer parameters' mode, refine default meshes, and approximate the posterior.
 
@@ -51,14 +67,14 @@ def infer(problem: Problem, method: str, start: Start | None = None, refine: boo
     inner_tolerance, outer_tolerance = (1e-7, 1e-5) if method == "map" else (1e-3, 0.02)
     start, objective = start or Start(*problem.layout.start()), None
     try:
-        objective, outer = _begun(problem, start.latent, start.outer, inner_tolerance)
+        objective, outer = begun(problem, start.latent, start.outer, inner_tolerance)
         covariance = start.covariance
         adaptive = refine and any(block.field and block.field.mesh.recipe for block in problem.layout.blocks.values())
         for _ in range(MOST_ROUNDS if adaptive or problem.layout.reshaping else 0):
             rough, covariance = find_mode(objective, outer, covariance, tolerance=0.3)
             moved, outer = rough.outer - outer, rough.outer
             if finer := refined(objective.problem, rough):
-                objective, outer = _begun(objective.problem.with_layout(finer[0]), finer[1], outer, inner_tolerance)
+                objective, outer = begun(objective.problem.with_layout(finer[0]), finer[1], outer, inner_tolerance)
                 continue
             objective.renew(outer, rough.mode)
             if not problem.layout.reshaping or moved @ np.linalg.solve(covariance, moved) < 4:
@@ -67,17 +83,13 @@ def infer(problem: Problem, method: str, start: Start | None = None, refine: boo
         if mode.skew > MOST_SKEW:
             raise ConvergenceError('The posterior is too skewed for Laplace\'s method; method="nuts" may reach it.')
         return (at_mode if method == "map" else around_mode)(objective, mode, covariance)
-    except (ConvergenceError, NotPositiveDefiniteError) as error:
+    except (ConvergenceError, NotPositiveDefiniteError):
         if method == "nuts" and objective and objective.best:
             return at_point(objective.problem, objective.best, 0.02 * np.eye(len(start.outer)), np.nan)
-        raise ConvergenceError(
-            f"The fit did not converge. {error} Look for outliers and for terms that repeat each other, "
-            "or give the parameters that the data cannot settle a firmer prior or a fixed value. "
-            "A density with a kink or a sharp edge, such as POQ with a tail near -1, needs rounding= or another family."
-        ) from error
+        raise
 
 
-def _begun(problem: Problem, latent: np.ndarray, outer: np.ndarray, tolerance: float) -> tuple[Objective, np.ndarray]:
+def begun(problem: Problem, latent: np.ndarray, outer: np.ndarray, tolerance: float) -> tuple[Objective, np.ndarray]:
     """A search from these values; or from the default ones, if a bounded family loses observations there."""
     objective = Objective(problem, latent, tolerance)
     if not objective.reaches(outer):

@@ -60,7 +60,7 @@ class Sample:
         layout = self.problem.layout
         series = {parameter.name: self.outer[..., [index]] for index, parameter in enumerate(layout.outer)}
         for key, block in layout.blocks.items():
-            if key and layout.role(key) != "quadrature":
+            if key in layout.bound and layout.role(key) != "quadrature":
                 series[block.name] = self.latent[..., layout.slices[key]][..., :: -(-block.size // WATCHED)]
         return {name: mixing(values) for name, values in series.items()}
 

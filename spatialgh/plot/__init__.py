@@ -1,7 +1,17 @@
 """Figures. Each function returns a matplotlib Figure; `save` writes one."""
 
 from spatialgh.plot.maps import climatology_map, parameter_map
+from spatialgh.plot.models import densities, parameter_curves, pit_histogram, pit_map
 from spatialgh.plot.saving import save
 from spatialgh.plot.stations import station
 
-__all__ = ["climatology_map", "parameter_map", "save", "station"]
+__all__ = [
+    "climatology_map",
+    "densities",
+    "parameter_curves",
+    "parameter_map",
+    "pit_histogram",
+    "pit_map",
+    "save",
+    "station",
+]

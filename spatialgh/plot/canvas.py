@@ -80,8 +80,10 @@ class Canvas:
             size = float(np.clip(1200 / len(stations[0]), 1.5, 12))
             axes.scatter(*stations, s=size, c="black", edgecolors="white", linewidths=size / 25, zorder=4)
         else:
-            size, marked = float(np.clip(8000 / values.size, 4, 70)), self.extrapolated
-            image = axes.scatter(self.x, self.y, size, values, edgecolors="0.2", linewidths=0.3, zorder=4, **style)
+            size, marked = float(np.clip(8000 / values.size, 1, 70)), self.extrapolated
+            image = axes.scatter(
+                self.x, self.y, size, values, edgecolors="0.2", linewidths=0.3 * (size > 4), zorder=4, **style
+            )
             axes.scatter(self.x[marked], self.y[marked], size / 2, "black", marker="x", linewidths=0.7, zorder=5)
         self._frame(axes)
         axes.set_title(textwrap.fill(literal(title), self.title_width), fontsize=10)

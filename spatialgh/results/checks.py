@@ -62,7 +62,11 @@ def check(posterior: Posterior, sample: Sample | None) -> Check:
 
 def _chains(sample: Sample) -> tuple[dict[str, float], list[Finding]]:
     r_hats, sizes = ({name: pair[k] for name, pair in sample.mixing.items()} for k in (0, 1))
-    measures = {"r_hat": max(r_hats.values()), "ess": min(sizes.values()), "divergences": sample.divergences}
+    measures = {
+        "r_hat": max(r_hats.values(), default=1.0),
+        "ess": min(sizes.values(), default=len(sample)),
+        "divergences": sample.divergences,
+    }
     findings = []
     if slow := [name for name in sizes if r_hats[name] > 1.02 or sizes[name] < 200]:
         problem = "The chains mix slowly: R-hat is up to {r_hat:.3f}, with {ess:.0f} effective draws.".format(

@@ -23,6 +23,7 @@ from spatialgh.results.site import Site
 from spatialgh.tables import Table
 from spatialgh.terms.blocks import Block
 from spatialgh.terms.expressions import Expression, columns_of
+from spatialgh.terms.networks import Network
 from spatialgh.terms.observed import Observed, PointProcess
 from spatialgh.terms.problem import Problem, check_covariates
 from spatialgh.terms.transformed import transforms
@@ -38,6 +39,7 @@ class Fit:
     method: str
     seed: int
     sample: Sample | None = None  # of a NUTS fit, which `posterior` only guided
+    rounds: np.ndarray | None = None  # of the networks' training
 
     @property
     def model(self) -> Mapping[str, Observed]:
@@ -54,6 +56,11 @@ class Fit:
         layout = self.posterior.problem.layout
         units = [parameter.link.scale for parameter in layout.outer if parameter.link.name == "identity"]
         return float(self.posterior.log_density - np.log(units).sum())
+
+    @property
+    def history(self) -> pd.DataFrame:
+        """The learning rate and the mean validation loss in each round of the networks' training."""
+        return pd.DataFrame(self.rounds, columns=["learning_rate", "validation_loss"]).rename_axis("round")
 
     @property
     def meshes(self) -> dict[str, Mesh]:
@@ -160,7 +167,11 @@ class Fit:
             *(f"{part.name} ~ {self.model[part.name]!r}, {len(part.table):,} rows" for part in problem.likelihoods),
             *(f"{block.name}: {block.sizes} values, {problem.layout.role(key)}" for key, block in blocks.items()),
         ]
-        return "\n".join([*lines, self.summary().rename_axis(None).to_string(float_format="{:.4g}".format)])
+        if self.rounds is not None:
+            members = next(iter(problem.layout.networks.values())).members
+            lines.append(f"Networks: {members} in the ensemble, trained for {len(self.rounds):,} rounds")
+        table = self.summary().rename_axis(None)
+        return "\n".join(lines + ([table.to_string(float_format="{:.4g}".format)] if len(table) else []))
 
     def save(self, path: files.PathLike) -> None:
         """Write the fit, with the columns of data that it used, as NetCDF. `spatialgh.load` reads it."""
@@ -173,6 +184,8 @@ class Fit:
             "posterior": {name: getattr(self.posterior, name) for name in STORED},
             "method": self.method,
             "seed": self.seed,
+            "networks": {key: network._asdict() for key, network in problem.layout.networks.items()},
+            "rounds": self.rounds,
             "curvatures": problem.curvatures,
             "sample": self.sample and {name: getattr(self.sample, name) for name in ("outer", "latent", "statistics")},
         }
@@ -182,12 +195,20 @@ class Fit:
     @classmethod
     @in_float64
     def from_dataset(cls, dataset: xr.Dataset) -> "Fit":
-        absent: dict[str, Any] = {"curvatures": (), "sample": None}  # in format 1
+        absent: dict[str, Any] = {"curvatures": (), "sample": None, "networks": {}, "rounds": None}  # in format 1
         contents = absent | Reader(dataset).decode(json.loads(dataset.attrs["contents"]))
         problem = Problem.of(contents["model"], contents["data"])
-        problem = problem.with_layout(problem.layout.on_meshes(contents["meshes"]))
+        layout = problem.layout.on_meshes(contents["meshes"])
+        networks = {key: Network(**arrays) for key, arrays in contents["networks"].items()}
+        problem = problem.with_layout(replace(layout, networks=networks) if networks else layout)
         if not contents["curvatures"] and problem.layout.reshaping:  # format 1 integrated all terms out together
             problem = problem.with_layout(replace(problem.layout, reshaping=frozenset()))
         problem = replace(problem, curvatures=contents["curvatures"])
         sample = contents["sample"] and Sample(problem, **contents["sample"])
-        return cls(Posterior(problem, **contents["posterior"]), contents["method"], contents["seed"], sample)
+        return cls(
+            Posterior(problem, **contents["posterior"]),
+            contents["method"],
+            contents["seed"],
+            sample,
+            contents["rounds"],
+        )

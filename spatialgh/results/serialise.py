@@ -11,10 +11,11 @@ import pandas as pd
 import xarray as xr
 
 from spatialgh.distributions import POQ, Gamma, TukeyGH
+from spatialgh.distributions.mixture import MIXTURES
 from spatialgh.errors import InputError
 from spatialgh.mesh import Mesh
 from spatialgh.tables import Table
-from spatialgh.terms import effects, expressions, observed, priors, random, transformed
+from spatialgh.terms import effects, expressions, neural, observed, priors, random, transformed
 
 # The package's own classes are stored by name alone, so that they can move between modules.
 OWN: dict[str, Any] = {
@@ -23,6 +24,7 @@ OWN: dict[str, Any] = {
         *(expressions.Number, expressions.Column, expressions.Operation),
         *(effects.Constant, effects.Linear, effects.Categorical),
         *(random.IID, random.AR1, random.Spline, random.Harmonics, random.Matern),
+        *(neural.Neural, neural.Fourier, neural.Spherical, *MIXTURES.values()),
         *(observed.Observed, observed.PointProcess, transformed.Transformed, priors.OnLink, POQ, Gamma, TukeyGH),
     )
 }

@@ -41,10 +41,7 @@ class Design:
         The factor fills in there anyway, and with them new rows seldom leave the pattern.
         """
         size = self.stacked.shape[1]
-        common = np.flatnonzero(np.bincount(self.stacked.indices, minlength=size) > self.rows / 2)
-        pairs = np.repeat(common, size), np.tile(np.arange(size), len(common))
-        entries = np.maximum(*pairs), np.minimum(*pairs)
-        return sparse.coo_array((np.ones(len(pairs[0]), bool), entries), shape=(size, size))
+        return full_rows(np.flatnonzero(np.bincount(self.stacked.indices, minlength=size) > self.rows / 2), size)
 
     def on(self, pattern: Pattern) -> "PlacedDesign":
         """Look up, once, where each pair of a row's entries falls on `pattern`."""
@@ -53,6 +50,12 @@ class Design:
         columns = self.stacked.indices.astype(np.int64)
         _place(self.starts, columns, pattern.column_start, pattern.rows, positions)
         return PlacedDesign(self, pattern, positions, complete=bool((positions >= 0).all()))
+
+
+def full_rows(rows: np.ndarray, size: int) -> sparse.coo_array:
+    """The lower triangle of a symmetric pattern in which these rows are full."""
+    pairs = np.repeat(rows, size), np.tile(np.arange(size), len(rows))
+    return sparse.coo_array((np.ones(len(pairs[0]), bool), (np.maximum(*pairs), np.minimum(*pairs))), (size, size))
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,8 +13,9 @@ from spatialgh.tables import Table
 from spatialgh.terms.blocks import Usage
 from spatialgh.terms.effects import Categorical, Constant, Effect, Linear
 from spatialgh.terms.expressions import Expression, Operation, Term, summands
-from spatialgh.terms.families import LOWEST_TAIL, REGULAR_TAIL, SCALE_PER_SD, SHAPES, first_guesses
+from spatialgh.terms.families import LOWEST_TAIL, REGULAR_TAIL, SCALE_PER_SD, SHAPES, component, first_guesses
 from spatialgh.terms.layout import Layout
+from spatialgh.terms.neural import Neural
 from spatialgh.terms.observed import Observed, check_support
 from spatialgh.terms.parameters import Parametrised
 from spatialgh.terms.predictors import known_values
@@ -37,9 +38,9 @@ def bind(model: Mapping[str, Observed], tables: Mapping[str, Table]) -> Layout:
             usages[term.key] = replace(first, outer=first.outer or use.outer, unit=first.unit or use.unit)
             users.setdefault(term.key, {})[name] = tables[name]
 
-    bound, seen = {}, Counter[str]()
+    bound, seen, networks = {}, Counter[str](), {}
     for key, term in terms.items():
-        assert isinstance(term, Effect | Random)
+        assert isinstance(term, Effect | Random | Neural)
         usage = usages[key]
         seen[usage.name] += 1
         if seen[usage.name] > 1:
@@ -47,8 +48,11 @@ def bind(model: Mapping[str, Observed], tables: Mapping[str, Table]) -> Layout:
                 raise InputError(f"Two different terms are called {term.name!r}.")
             usage = replace(usage, name=f"{usage.name}#{seen[usage.name]}")
         columns = list(dict.fromkeys(term.columns()))
-        bound[key] = term.bind(Table(pd.concat([table.frame[columns] for table in users[key].values()])), usage)
-    layout = Layout(terms, bound)
+        rows = Table(pd.concat([table.frame[columns] for table in users[key].values()]))
+        bound[key] = term.bind(rows, usage)
+        if isinstance(term, Neural) and term.network not in networks:
+            networks[term.network] = term.untrained(rows)
+    layout = Layout(terms, bound, networks=networks)
     layout = replace(layout, private=private_terms(model, tables, layout))
     return replace(layout, reshaping=reshaping_terms(model, layout))
 
@@ -117,7 +121,7 @@ def _parameter_usages(observed: Parametrised, guesses: dict[str, float], data_sp
         link, is_location = observed.link(parameter), parameter == observed.location
         centre = link.raw(guesses.get(parameter, math.nan))
         centre = centre if math.isfinite(centre) else float(link.name == "identity" and parameter == "scale")
-        shape = SHAPES.get((observed.family, parameter))
+        shape = SHAPES.get(component(observed.family, parameter))
         if shape and parameter not in observed.link_names:
             usage = Usage("", shape.start, shape.spread, shape.width, shape.prior_mean)
             if parameter.endswith("_tail") and isinstance(observed.parameters[parameter], Constant):
@@ -129,7 +133,9 @@ def _parameter_usages(observed: Parametrised, guesses: dict[str, float], data_sp
             start = Observed(observed.family).link(parameter).value(shape.start)
             usage = Usage("", link.raw(start), shape.spread, shape.width)
         elif link.name == "identity" and parameter != "logits":
-            spread = data_spread if parameter in ("loc", "median") else abs(centre) or 1.0
+            spread = (
+                data_spread if component(observed.family, parameter)[1] in ("loc", "median") else abs(centre) or 1.0
+            )
             usage = Usage("", centre, spread, 10 * spread)
         else:
             usage = Usage("", centre, 1.0, 5.0) if is_location else Usage("", centre, 0.5, 2.5)
@@ -142,7 +148,7 @@ def _walk(expression: Expression, usage: Usage, table: Table) -> Iterator[tuple[
     parts = summands(expression)
     offset = sum(known_values(part, table).mean() for part in parts if not part.terms())
     usage = replace(usage, centre=usage.centre - offset) if offset and math.isfinite(offset) else usage
-    levels = [part for kind in (Constant, Categorical) for part in parts if isinstance(part, kind)]
+    levels = [part for kind in (Constant, Categorical, Neural) for part in parts if isinstance(part, kind)]
     intercept = levels[0].key if levels and isinstance(levels[0], Constant) and levels[0].prior is None else None
     for part in parts:
         use = replace(usage, has_level=usage.has_level or (bool(levels) and part is not levels[0]))

@@ -94,6 +94,17 @@ class Effects:
         return any(parameter.link.name != "identity" for parameter in self.outer)
 
 
+@dataclass(frozen=True, eq=False)
+class Output:
+    """shift + scale * (one output of the network with the key `network`)."""
+
+    name: str
+    network: str
+    shift: float
+    scale: float
+    outer: tuple[Outer, ...] = ()
+
+
 def _rowwise_kronecker(left: sparse.csr_array, right: sparse.csr_array) -> sparse.csr_array:
     rows = np.repeat(np.arange(left.shape[0]), np.diff(left.indptr))
     copies = right[rows]

@@ -11,6 +11,7 @@ import numpy as np
 import numpyro.distributions as dist
 
 from spatialgh.distributions import POQ, Gamma, TukeyGH
+from spatialgh.distributions.mixture import TukeyMixture
 from spatialgh.distributions.standard import PointIntensity
 from spatialgh.errors import InputError
 from spatialgh.terms.links import Link
@@ -62,13 +63,19 @@ def family_class(family: Any, given: Iterable[str]) -> type[dist.Distribution]:
 def parameter_names(family: type[dist.Distribution]) -> list[str]:
     """The family's parameters, its location first."""
     names = [name for name in inspect.signature(family.__init__).parameters if name in family.arg_constraints]
+    names = list(family.arg_constraints) if issubclass(family, TukeyMixture) else names
     if not names or any(getattr(family.arg_constraints[name], "event_dim", 0) for name in names):
         raise InputError(f"{family.__name__} is not a family of single numbers with single-number parameters.")
     return sorted(names, key=lambda name: LOCATIONS.index(name) if name in LOCATIONS else len(LOCATIONS))
 
 
+def component(family: type[dist.Distribution], name: str) -> tuple[type, str]:
+    """The family and the parameter that a mixture's parameter stands for."""
+    return (TukeyGH, name.partition("_")[0]) if issubclass(family, TukeyMixture) else (family, name)
+
+
 def usual_link(family: type[dist.Distribution], name: str) -> Link:
-    if (family, name) == (TukeyGH, "h"):
+    if component(family, name) == (TukeyGH, "h"):
         return Link("softplus")
     return Link.onto(family.arg_constraints[name])
 
@@ -79,6 +86,12 @@ def first_guesses(
     """A rough constant value of each parameter, and the spread of the response on the location's scale."""
     if family is dist.LogNormal:
         return first_guesses(dist.Normal, np.log(np.maximum(y, y[y > 0].min(initial=1))), known, exposure)
+    if issubclass(family, TukeyMixture):
+        whole, sd = first_guesses(TukeyGH, y, known, exposure)
+        places = enumerate(np.quantile(y, (np.arange(family.count) + 0.5) / family.count), 1)
+        return {
+            f"{n}_{k}": v for k, at in places for n, v in (("loc", at), ("scale", whole["scale"] / family.count))
+        }, sd
     names = parameter_names(family)
     if names[0] in ("loc", "median") and "scale" in names:
         low, median, high = np.quantile(y, [0.1, 0.5, 0.9])

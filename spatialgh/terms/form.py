@@ -68,7 +68,8 @@ class Form:
         """Of each row, with its private value integrated out."""
         if self.private:
             return logsumexp(self.private_masses(leaves, known, record)[1], axis=0)
-        return log_density(self.distribution(leaves, known), record)
+        values = log_density(self.distribution(leaves, known), record)
+        return jnp.logaddexp(values, record["floor"]) if "floor" in record else values
 
     def private_masses(self, leaves: Any, known: Any, record: dict[str, Any]) -> tuple[jax.Array, jax.Array]:
         """(nodes, rows) private values, and the log of each one's part in its row's density."""

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -11,9 +12,13 @@ from spatialgh.errors import InputError
 from spatialgh.mesh import Mesh
 from spatialgh.tables import Table
 from spatialgh.terms.axes import Basis
-from spatialgh.terms.blocks import Block, Effects
+from spatialgh.terms.blocks import Block, Effects, Output
 from spatialgh.terms.expressions import Term
+from spatialgh.terms.networks import Network
+from spatialgh.terms.neural import Neural
 from spatialgh.terms.priors import Outer
+
+ENSEMBLE = "ensemble"  # the key of the standard normal weights on the members' departures from their mean
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,19 +29,34 @@ class Layout:
     """
 
     terms: dict[str, Term]
-    bound: dict[str, Block | Effects]
+    bound: dict[str, Block | Effects | Output]
     private: dict[str, str] = field(default_factory=dict)  # by observed column; see `roles`
     reshaping: frozenset[str] = frozenset()
+    networks: dict[str, Network] = field(default_factory=dict)
 
     @cached_property
     def blocks(self) -> dict[str, Block]:
         """The parts of the latent vector. A model without any gets one idle value."""
-        blocks = {
-            key: term if isinstance(term, Block) else Block(term.name, (Basis(term.functions, len(term.labels)),))
+        blocks: dict[str, Any] = {
+            key: Block(term.name, (Basis(term.functions, len(term.labels)),)) if isinstance(term, Effects) else term
             for key, term in self.bound.items()
-            if isinstance(term, Block) or not term.outer
+            if isinstance(term, Block) or (isinstance(term, Effects) and not term.outer)
         }
-        return blocks or {"": Block("", (Basis(lambda table: np.zeros((len(table), 1)), 1),))}
+        members = max((network.members for network in self.networks.values()), default=1)
+        if members > 1 or not blocks:
+            key = ENSEMBLE if members > 1 else ""
+            blocks[key] = Block(key, (Basis(lambda table: np.zeros((len(table), members)), members),))
+        return blocks
+
+    def outputs(self, network: str) -> list[str]:
+        """The keys of a network's outputs, in its own order."""
+        return [key for key, term in self.bound.items() if isinstance(term, Output) and term.network == network]
+
+    def inputs(self, network: str, table: Table) -> np.ndarray:
+        """A network's standardised inputs."""
+        term = self.terms[self.outputs(network)[0]]
+        assert isinstance(term, Neural)
+        return self.networks[network].standardised(term.values(table))
 
     @cached_property
     def slices(self) -> dict[str, slice]:
@@ -83,11 +103,10 @@ class Layout:
 
     def raw_values(self, key: str) -> sparse.csr_array:
         """The matrix that picks a term's raw values from the joint vector."""
-        term = self.bound[key]
         if key in self.blocks:
             count, first = self.blocks[key].size, self.slices[key].start
         else:
-            count, first = len(term.outer), self.size + self.outer.index(term.outer[0])
+            count, first = len(self.bound[key].outer), self.size + self.outer.index(self.bound[key].outer[0])
         return sparse.eye_array(count, self.width, k=first, format="csr")
 
     def coefficients(self, key: str) -> sparse.csr_array:
@@ -108,7 +127,10 @@ class Layout:
         parts = (values, np.full(len(values), self.width - 1), np.arange(len(values) + 1))
         return sparse.csr_array(parts, shape=(len(values), self.width))
 
-    def lookup(self, term: Term) -> Block | Effects:
+    def lookup(self, term: Term) -> Block | Effects | Output:
+        if isinstance(term, Neural) and term.key not in self.bound and self.outputs(term.network):
+            names = ", ".join(repr(key.partition("/")[2]) for key in self.outputs(term.network))
+            raise InputError(f"The model uses other outputs of {term!r}. Index it with one of {names}.")
         if term.key not in self.bound:
             raise InputError(f"{term!r} is not a term of this model. Use the object that the model was built with.")
         return self.bound[term.key]

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from spatialgh.compiled import jit
+from spatialgh.distributions import POQ
 from spatialgh.errors import InputError
 from spatialgh.tables import Table
 from spatialgh.terms.expressions import Number
@@ -16,9 +17,11 @@ from spatialgh.terms.layout import Layout
 from spatialgh.terms.observed import Observed
 from spatialgh.terms.predictors import Predictors, known_values
 
+LARGEST_LOSS = 100.0  # of one row, beyond which a network's training counts it for less
 
-def form_of(observed: Observed, layout: Layout, table: Table, private: str | None = None) -> tuple[Form, Predictors]:
-    predictors = Predictors.of(layout, observed.values(), table, private)
+
+def form_of(observed: Observed, layout: Layout, table: Table, name: str | None = None) -> tuple[Form, Predictors]:
+    predictors = Predictors.of(layout, observed.values(), table, name)
     return Form(observed.family, observed.names, predictors.trees), predictors
 
 
@@ -60,7 +63,7 @@ class Likelihood:
 
     @classmethod
     def of(cls, name: str, observed: Observed, layout: Layout, table: Table) -> "Likelihood":
-        form, predictors = form_of(observed, layout, table, layout.private.get(name))
+        form, predictors = form_of(observed, layout, table, name)
         if predictors.outside.any():
             raise InputError(
                 f"{name}: the mesh does not cover {table.name_rows(predictors.outside)}. "
@@ -78,13 +81,16 @@ class Likelihood:
                 raise InputError(
                     f"{name}: {observed.settings['weights']!r} is negative in {table.name_rows(weights < 0)}."
                 )
-        return cls(name, table, form, predictors, recorded(observed, table, table.numbers(name)), weights)
+        record = recorded(observed, table, table.numbers(name))
+        if predictors.outputs and form.family is POQ:  # a network may leave a few values beyond a bounded tail
+            record["floor"] = np.full(len(table), -LARGEST_LOSS)
+        return cls(name, table, form, predictors, record, weights)
 
     @property
     def quadratic(self) -> bool:
         """Whether the log density is quadratic in the latent vector, which makes Laplace's method exact."""
         latent = self.predictors.latent
-        return not latent or ("low" not in self.record and self.form.is_normal_in(latent))
+        return not latent or (len(self.record) == 1 and self.form.is_normal_in(latent))
 
     def by_row(self, leaves: np.ndarray) -> np.ndarray:
         """Each row's weighted log density."""
@@ -128,7 +134,7 @@ class Derivatives(NamedTuple):
 
 
 def log_likelihood(form: Form, leaves: Any, known: Any, record: Any, weights: Any) -> jax.Array:
-    return (weights * form.log_densities(leaves, known, record)).sum()
+    return jnp.where(weights > 0, weights * form.log_densities(leaves, known, record), 0).sum()
 
 
 _by_row = jit(0)(Form.log_densities)

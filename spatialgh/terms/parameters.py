@@ -10,6 +10,7 @@ from spatialgh.terms.effects import Constant
 from spatialgh.terms.expressions import Expression, expression
 from spatialgh.terms.families import family_class, parameter_names, usual_link
 from spatialgh.terms.links import LINKS, Link
+from spatialgh.terms.neural import with_own_outputs
 
 
 class Parametrised:
@@ -21,7 +22,7 @@ class Parametrised:
         self.link_names = dict(links or {})
         for name in (*parameters, *self.link_names):
             check_choice(f"A parameter of {self.family.__name__}", name, names)
-        self.parameters = {name: self._expression(name, parameters.get(name)) for name in names}
+        self.parameters = with_own_outputs({name: self._expression(name, parameters.get(name)) for name in names})
 
     def _expression(self, name: str, given: Any) -> Expression:
         if isinstance(given, dist.Distribution):

@@ -1,8 +1,8 @@
 """Expressions as a small tree of operations over linear predictors, ready for JAX."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property, partial, reduce
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,9 @@ from spatialgh.mesh.matern import Series
 from spatialgh.sparse import Design
 from spatialgh.tables import Table
 from spatialgh.terms.axes import Field
-from spatialgh.terms.blocks import Block
+from spatialgh.terms.blocks import Block, Output
 from spatialgh.terms.expressions import Column, Expression, Number, Operation, Term, summands
-from spatialgh.terms.layout import Layout
+from spatialgh.terms.layout import ENSEMBLE, Layout
 from spatialgh.terms.links import LINKS, Link
 from spatialgh.terms.operations import OPERATIONS
 from spatialgh.terms.priors import Outer
@@ -31,6 +31,16 @@ def known_values(expression: Expression, table: Table) -> np.ndarray:
         return table.numbers(expression.name)
     assert isinstance(expression, Number)
     return np.full(len(table), expression.value)
+
+
+def member_outputs(layout: Layout, table: Table, network: str) -> dict[str, np.ndarray]:
+    """The (members, rows) values of each of a network's outputs, by its key."""
+    keys, own = layout.outputs(network), layout.networks[network]
+    raw = np.zeros((1, len(keys), len(table)))
+    if own.layers and len(table):
+        raw = own.outputs(layout.inputs(network, table))
+    bound: list[Any] = [layout.bound[key] for key in keys]
+    return {key: b.shift + b.scale * values for key, b, values in zip(keys, bound, raw.swapaxes(0, 1), strict=True)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +76,9 @@ class Predictors:
         The rows that lie outside a field's mesh.
     normalisers
         The leaves that are not linear. Their matrices are empty.
+    outputs
+        In a likelihood, networks' outputs are known values, the mean over the members. These are their rows in
+        `known`, by their keys. Elsewhere the members' departures from that mean make them linear predictors.
     """
 
     layout: Layout
@@ -74,17 +87,23 @@ class Predictors:
     known: np.ndarray
     outside: np.ndarray
     normalisers: dict[int, Normaliser]
+    outputs: dict[str, int]
 
     @classmethod
     def of(
-        cls, layout: Layout, expressions: Sequence[Expression], table: Table, private: str | None = None
+        cls, layout: Layout, expressions: Sequence[Expression], table: Table, observed: str | None = None
     ) -> "Predictors":
-        """The term of the key `private` is left to quadrature."""
-        builder = _Builder(layout, table, private)
+        """For the likelihood of the column `observed`, any private term is left to quadrature."""
+        builder = _Builder(layout, table, observed)
         trees = tuple(builder.tree(builder.reduce(expression)) for expression in expressions)
         matrices = builder.matrices or [layout.constants(np.zeros(len(table)))]
         known = np.array(builder.known).reshape(len(builder.known), len(table))
-        return cls(layout, trees, matrices, known, builder.outside, builder.normalisers)
+        return cls(layout, trees, matrices, known, builder.outside, builder.normalisers, builder.outputs)
+
+    def with_known(self, known: np.ndarray) -> "Predictors":
+        other = replace(self, known=known)
+        vars(other).update({name: getattr(self, name) for name in ("latent", "design", "outer_design")})
+        return other
 
     @property
     def broken(self) -> Any:
@@ -151,8 +170,11 @@ class Predictors:
 class _Builder:
     """Reduces each subexpression to known values (an array), a linear predictor (a matrix) or a tree."""
 
-    def __init__(self, layout: Layout, table: Table, private: str | None) -> None:
-        self.layout, self.table = layout, table
+    def __init__(self, layout: Layout, table: Table, observed: str | None) -> None:
+        self.layout, self.table, self.observed = layout, table, observed
+        self.outputs: dict[str, int] = {}
+        self.members = cache(partial(member_outputs, layout, table))
+        private = layout.private.get(observed or "")
         self.matrices: list[sparse.csr_array] = []
         self.known: list[np.ndarray] = []
         self.outside = np.zeros(len(table), bool)
@@ -196,6 +218,8 @@ class _Builder:
 
     def term(self, term: Term) -> Any:
         bound = self.layout.lookup(term)
+        if isinstance(bound, Output):
+            return self.output(term.key, self.members(bound.network)[term.key])
         if isinstance(bound, Block):
             design = bound.design(self.table)
             if bound.field:
@@ -216,6 +240,16 @@ class _Builder:
             value = self.combine("multiply", columns[:, [index]].toarray().ravel(), value)
             total = value if total is None else self.combine("add", total, value)
         return total
+
+    def output(self, key: str, members: np.ndarray) -> Any:
+        mean = members.mean(0)
+        if self.observed is not None:
+            self.outputs[key] = self.tree(mean)[1]
+            return self.tree(mean)
+        if len(members) == 1:
+            return self.layout.constants(mean)
+        departures = sparse.csr_array((members - mean).T / np.sqrt(len(members) - 1))
+        return self.layout.constants(mean) + departures @ self.layout.raw_values(ENSEMBLE)
 
     def normaliser(self, field: Field) -> Any:
         """The other axes have a variance of 1 already."""

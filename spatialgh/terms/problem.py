@@ -11,9 +11,10 @@ from scipy import sparse
 
 from spatialgh.errors import InputError
 from spatialgh.sparse import Cholesky, PartCholesky, Pattern, PlacedDesign
+from spatialgh.sparse.design import full_rows
 from spatialgh.tables import Table
 from spatialgh.terms.binding import bind
-from spatialgh.terms.layout import Layout
+from spatialgh.terms.layout import ENSEMBLE, Layout
 from spatialgh.terms.likelihood import Likelihood
 from spatialgh.terms.observed import Observed, PointProcess
 from spatialgh.terms.precision import PriorStructure
@@ -81,6 +82,9 @@ class Problem:
         likelihoods = [Likelihood.of(name, observed, self.layout, table) for name, observed in self.model.items()]
         return self._sharing_analysis(replace(self, table=table, likelihoods=likelihoods))
 
+    def with_likelihoods(self, likelihoods: list[Likelihood]) -> "Problem":
+        return self._sharing_analysis(replace(self, likelihoods=likelihoods))
+
     def with_curvatures(self, curvatures: Sequence[np.ndarray]) -> "Problem":
         return self._sharing_analysis(replace(self, curvatures=tuple(curvatures)))
 
@@ -92,7 +96,9 @@ class Problem:
     @cached_property
     def structure(self) -> PriorStructure:
         designs = [likelihood.predictors.design for likelihood in self.likelihoods]
-        links = [matrix for design in designs for matrix in (design.links(), design.common_links())]
+        links: list[Any] = [matrix for design in designs for matrix in (design.links(), design.common_links())]
+        if ENSEMBLE in self.layout.blocks:  # no data tie these to the rest, but every prediction does
+            links.append(full_rows(np.flatnonzero(self.layout.mask([ENSEMBLE])), self.layout.size))
         return PriorStructure(self.layout, *links, *self.links)
 
     @property

@@ -1,0 +1,75 @@
+"""Mixtures of g-and-h distributions, for data with more than one mode."""
+
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.scipy.special import logsumexp
+from jax.typing import ArrayLike
+from numpyro.distributions import Distribution, constraints
+
+from spatialgh.distributions.tukey import TukeyGH
+from spatialgh.errors import InputError, check_choice, listed
+
+
+class TukeyMixture(Distribution):
+    """Component k has `loc_k`, `scale_k`, `g_k` and `h_k`. From k = 2, `logit_k` is its log odds against the first."""
+
+    count: ClassVar[int]
+    support = constraints.real
+
+    def __init__(self, *, validate_args: bool | None = None, **parameters: ArrayLike) -> None:
+        if set(parameters) != set(self.arg_constraints):
+            raise InputError(f"{type(self).__name__} takes {listed(self.arg_constraints, 30)}.")
+        vars(self).update(parameters)
+        super().__init__(jnp.broadcast_shapes(*map(jnp.shape, parameters.values())), validate_args=validate_args)
+
+    def _stacked(self, name: str) -> Array:
+        values = (getattr(self, f"{name}_{k}", 0.0) for k in range(1, self.count + 1))
+        return jnp.stack([jnp.broadcast_to(value, self.batch_shape) for value in values], axis=-1)
+
+    @property
+    def components(self) -> TukeyGH:
+        """Along a last axis."""
+        return TukeyGH(*map(self._stacked, TukeyGH.arg_constraints), validate_args=False)
+
+    @property
+    def weights(self) -> Array:
+        return jax.nn.softmax(self._stacked("logit"))
+
+    def log_prob(self, value: ArrayLike) -> Array:
+        own = self.components.log_prob(jnp.asarray(value)[..., None])
+        return logsumexp(own + jax.nn.log_softmax(self._stacked("logit")), axis=-1)
+
+    def cdf(self, value: ArrayLike) -> Array:
+        return (self.weights * self.components.cdf(jnp.asarray(value)[..., None])).sum(-1)
+
+    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Array:
+        first, second = jax.random.split(key)
+        chosen = jax.random.categorical(first, self._stacked("logit"), shape=(*sample_shape, *self.batch_shape))
+        return jnp.take_along_axis(self.components.sample(second, sample_shape), chosen[..., None], -1)[..., 0]
+
+    @property
+    def mean(self) -> Array:
+        return (self.weights * self.components.mean).sum(-1)
+
+    @property
+    def variance(self) -> Array:
+        parts = self.components
+        return (self.weights * (parts.variance + (parts.mean - self.mean[..., None]) ** 2)).sum(-1)
+
+
+def _family(count: int) -> type[TukeyMixture]:
+    own = {f"{name}_{k}": bound for k in range(1, count + 1) for name, bound in TukeyGH.arg_constraints.items()}
+    own |= {f"logit_{k}": constraints.real for k in range(2, count + 1)}
+    return type(f"TukeyMixture{count}", (TukeyMixture,), {"count": count, "arg_constraints": own})
+
+
+MIXTURES = {count: _family(count) for count in range(2, 7)}
+
+
+def tukey_mixture(count: int) -> type[TukeyMixture]:
+    """The family of mixtures of `count` g-and-h distributions, from 2 to 6."""
+    check_choice("A mixture's number of components", count, MIXTURES)
+    return MIXTURES[count]
