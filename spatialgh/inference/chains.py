@@ -1,13 +1,15 @@
 """Markov chains that the Laplace fit guides, and what they learn during warm-up."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from spatialgh.errors import ConvergenceError
 from spatialgh.inference.hamiltonian import Collapsed, Frame, Step, Whitened
-from spatialgh.inference.marginal import Conditional, without_negative_part
+from spatialgh.inference.marginal import Conditional, Point, without_negative_part
 from spatialgh.inference.posterior import Posterior
+from spatialgh.inference.transport import Transport
 from spatialgh.sparse import NotPositiveDefiniteError
 from spatialgh.terms.priors import log_prior
 
@@ -40,24 +42,22 @@ class State:
 
 
 class Kernel:
-    """What all chains share. The outer parameters are whitened as psi = mean + root e."""
+    """What all chains share. `transport` whitens the outer parameters."""
 
     def __init__(self, guide: Posterior, dimension: int, rng: np.random.Generator) -> None:
         self.guide, self.problem, self.rng = guide, guide.problem, rng
         self.step_size = Tuned(min(0.8, 1.6 * max(dimension, 1) ** -0.25), 0.8, 1.2)
-        self.whiten(guide.outer_mean, guide.own_covariance)
+        self.whiten(Transport.linear(guide.outer_mean, guide.own_covariance))
 
-    def whiten(self, mean: np.ndarray, covariance: np.ndarray) -> None:
-        self.mean, self.root, self.step_size.count = mean, np.linalg.cholesky(covariance), 0
-
-    def standard(self, outer: np.ndarray) -> np.ndarray:
-        return np.linalg.solve(self.root, outer - self.mean)
+    def whiten(self, transport: Transport, points: Sequence[Point] = ()) -> None:
+        """`points` are values of the marginal posterior that are spread as it is."""
+        self.transport, self.step_size.count = transport, 0
 
     def start(self) -> State:
         """A draw from the guide, drawn inwards until the data have a density there."""
         for spread in 0.7 ** np.arange(30):
             try:
-                outer = self.mean + spread * self.root @ self.rng.standard_normal(len(self.mean))
+                outer = self.transport.outer(spread * self.rng.standard_normal(len(self.guide.outer_mean)))[0]
                 if state := self._possible(outer, spread):
                     return state
             except FAILURES:
@@ -66,6 +66,9 @@ class Kernel:
 
     def _possible(self, outer: np.ndarray, spread: float) -> State | None:
         raise NotImplementedError
+
+    def reframe(self, state: State) -> None:
+        """Bring a chain into new coordinates."""
 
     def advance(self, state: State, learning: bool) -> Step:
         raise NotImplementedError
@@ -79,10 +82,11 @@ class Marginal(Kernel):
 
     def __init__(self, guide: Posterior, rng: np.random.Generator) -> None:
         super().__init__(guide, len(guide.outer_mean), rng)
+        self.step_size.goal = 0.88  # these steps are long, and the tails are narrower than the middle
 
-    def whiten(self, mean: np.ndarray, covariance: np.ndarray) -> None:
-        super().whiten(mean, covariance)
-        self.target = Collapsed(self.problem, self.guide.mean, self.mean, self.root)
+    def whiten(self, transport: Transport, points: Sequence[Point] = ()) -> None:
+        super().whiten(transport)
+        self.target = Collapsed(self.problem, self.guide.mean, transport)
 
     def _possible(self, outer: np.ndarray, spread: float) -> State | None:
         return State(outer) if np.isfinite(Conditional(self.problem, outer).expand(self.guide.mean).value) else None
@@ -90,8 +94,8 @@ class Marginal(Kernel):
     def advance(self, state: State, learning: bool) -> Step:
         if not len(state.outer):
             return Step(1.0, False, 0, 0.0)
-        position, step = self.target.transition(self.standard(state.outer), self.step_size.value, self.rng)
-        state.outer = self.mean + self.root @ position
+        position, step = self.target.transition(self.transport.standard(state.outer), self.step_size.value, self.rng)
+        state.outer = self.transport.outer(position)[0]
         if learning:
             self.step_size.learn(step.acceptance_rate)
         return step
@@ -115,19 +119,36 @@ class Joint(Kernel):
         self.target, self.skew = Whitened(self.problem), (guide.means - guide.modes).mean(0)
         central = Conditional(self.problem, guide.points[0]).curvatures_at(guide.modes[0])
         self.central = [without_negative_part(curvature) for curvature in central]
-        count = len(self.mean)
+        count = len(guide.outer_mean)
         self.blocks = np.array_split(np.arange(count), -(-count // BLOCK)) * (1 + (count <= BLOCK)) if count else []
         self.strides = [Tuned(0.7, 0.35, 1.0) for _ in self.blocks]
 
+    def whiten(self, transport: Transport, points: Sequence[Point] = ()) -> None:
+        """The latent mode bends with the outer parameters too."""
+        super().whiten(transport)
+        self.bends = None
+        if points:
+            design = np.array([transport.features(point.outer) for point in points])
+            misses = np.array([point.mode - self._linear(point.outer) for point in points])
+            self.bends = np.linalg.solve(design.T @ design + 0.1 * np.eye(design.shape[1]), design.T) @ misses
+
+    def _linear(self, outer: np.ndarray) -> np.ndarray:
+        return self.guide.mean - self.skew + self.guide.slopes @ (outer - self.guide.outer_mean)
+
     def _frame(self, outer: np.ndarray) -> Frame:
-        """One Newton step from the guide's linear prediction, where that step is sound."""
+        """One Newton step from the predicted mode, where that step is sound."""
         conditional = Conditional(self.problem, outer)
-        mean = self.guide.mean + self.guide.slopes @ (outer - self.guide.outer_mean)
-        if not self.problem.layout.reshaping and np.isfinite((at := conditional.expand(mean - self.skew)).value):
+        mode = self._linear(outer) + (0 if self.bends is None else self.transport.features(outer) @ self.bends)
+        if not self.problem.layout.reshaping and np.isfinite((at := conditional.expand(mode)).value):
             factor = conditional.damped_factor(at.curvatures)[0]
             step = factor.solve(at.gradient)
-            return Frame(conditional, mean + step * (step @ at.gradient < 50 + len(step)), factor)
-        return Frame(conditional, mean, conditional.factor(self.central))
+            return Frame(conditional, mode + self.skew + step * (step @ at.gradient < 50 + len(step)), factor)
+        return Frame(conditional, mode + self.skew, conditional.factor(self.central))
+
+    def reframe(self, state: State) -> None:
+        state.frame = self._frame(state.outer)
+        if not np.isfinite(self._log_density(state.frame, state.z)):
+            vars(state).update(vars(self.start()))
 
     def _log_density(self, frame: Frame, z: np.ndarray) -> float:
         """Of the outer parameters and z."""
@@ -164,12 +185,12 @@ class Joint(Kernel):
 
     def _proposal(self, outer: np.ndarray, block: np.ndarray, stride: float) -> tuple[np.ndarray, float]:
         """An autoregressive step under a Student distribution, and its log Hastings ratio."""
-        old, shape = self.standard(outer)[block], FREEDOM + len(block)
+        e, shape = self.transport.standard(outer), FREEDOM + len(block)
+        old, before = e[block], self.transport.outer(e)[1]
         size = np.sqrt((FREEDOM + old @ old) / self.rng.chisquare(shape))
-        new = np.sqrt(1 - stride**2) * old + stride * size * self.rng.standard_normal(len(block))
-        return outer + self.root[:, block] @ (new - old), shape / 2 * np.log(
-            (FREEDOM + new @ new) / (FREEDOM + old @ old)
-        )
+        e[block] = new = np.sqrt(1 - stride**2) * old + stride * size * self.rng.standard_normal(len(block))
+        outer, after = self.transport.outer(e)
+        return outer, after - before + shape / 2 * np.log((FREEDOM + new @ new) / (FREEDOM + old @ old))
 
     def latent(self, state: State) -> np.ndarray:
         assert state.frame

@@ -16,6 +16,7 @@ from numpyro.infer.hmc_util import build_tree, euclidean_kinetic_energy, velocit
 
 from spatialgh.compiled import jit, on_host
 from spatialgh.inference.marginal import Conditional
+from spatialgh.inference.transport import Transport
 from spatialgh.terms.form import Form
 from spatialgh.terms.likelihood import Derivatives, log_likelihood, row_derivatives
 from spatialgh.terms.links import Link
@@ -126,21 +127,21 @@ class Whitened(Target):
 
 
 class Collapsed(Target):
-    """The outer parameters, psi = mean + root e, with a Gaussian latent vector integrated out.
+    """The outer parameters, psi = transport.outer(e), with a Gaussian latent vector integrated out.
 
     The likelihood is quadratic in that vector, so one Newton step from `reference` is exact.
     """
 
-    def __init__(self, problem: Problem, reference: np.ndarray, mean: np.ndarray, root: np.ndarray) -> None:
+    def __init__(self, problem: Problem, reference: np.ndarray, transport: Transport) -> None:
         super().__init__(problem)
-        outer, self.reference, self.root = problem.layout.outer, reference, root
+        outer, self.reference = problem.layout.outer, reference
         self.links = tuple(parameter.prior_link for parameter in outer)
-        self.constants = jax.device_put((self.constants, [parameter.prior for parameter in outer], mean, root))
+        self.constants = jax.device_put((self.constants, [parameter.prior for parameter in outer], transport))
 
     @staticmethod
     def log_density(host: Callable[..., Any], columns: Any, links: Any, constants: Any, position: Any) -> Any:
-        datas, priors, mean, root = constants
-        outer, shapes = mean + root @ position, [column.shape for column in columns]
+        (datas, priors, transport), shapes = constants, [column.shape for column in columns]
+        (outer, log_jacobian), pull_back = jax.vjp(transport.outer, position)
 
         def derivatives(leaves: Any, covariances: Any) -> Any:
             for own, values, covariance, data in zip(columns, leaves, covariances, datas, strict=True):
@@ -159,7 +160,7 @@ class Collapsed(Target):
         parts = list(derivatives(leaves, rest))
         value, gradient = host("gradient", [(), outer.shape], *(part[1] + part[3].sum(0) / 2 for part in parts))
         prior, slope = jax.value_and_grad(partial(traced_log_prior, priors, links))(outer)
-        return value + prior + sum(part[0] for part in parts), (gradient + slope) @ root
+        return value + prior + log_jacobian + sum(part[0] for part in parts), pull_back((gradient + slope, 1.0))[0]
 
     def leaves(self, outer: np.ndarray) -> list[np.ndarray]:
         self._outer, self._own = outer, (0.0, np.zeros(len(outer)))

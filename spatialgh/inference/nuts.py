@@ -6,8 +6,10 @@ import psutil
 from spatialgh.errors import ConvergenceError, InputError
 from spatialgh.inference.chains import Joint, Kernel, Marginal, State
 from spatialgh.inference.hamiltonian import Step
+from spatialgh.inference.optimise import Objective
 from spatialgh.inference.posterior import Posterior
 from spatialgh.inference.sample import Sample
+from spatialgh.inference.transport import MOST_BENT, POINTS, Transport
 from spatialgh.progress import each
 
 WARM_UP = 320  # transitions of all chains together, which learn from each other
@@ -32,7 +34,7 @@ def sample(guide: Posterior, chains: int, draws: int, seed: int) -> Sample:
     with np.errstate(all="ignore"):
         kernel = (Marginal if guide.problem.quadratic else Joint)(guide, np.random.default_rng(seed))
         states = [kernel.start() for _ in range(chains)]
-        seen, length = np.zeros((0, len(kernel.mean))), max(WARM_UP // chains, 40)
+        seen, length = np.zeros((0, len(kernel.guide.outer_mean))), max(WARM_UP // chains, 40)
         for thinning in THINNINGS:
             for _ in range(2):
                 _learn(kernel, seen)
@@ -50,16 +52,35 @@ def sample(guide: Posterior, chains: int, draws: int, seed: int) -> Sample:
 
 
 def _learn(kernel: Kernel, seen: np.ndarray) -> None:
-    """Blend the guide's mean and covariance with those of the later draws."""
+    """Blend the guide's mean and covariance with those of the later draws, and bend the map to the gradients there.
+
+    Before there are draws, the guide's own stand in.
+    """
     late, guide = seen[len(seen) // 4 :], kernel.guide
+    transport, size, found = kernel.transport, len(guide.outer_mean), []
     if late.size:
-        share = len(late) / (len(late) + 15 * late.shape[1])
+        share = len(late) / (len(late) + 15 * size)
         covariance = share * np.atleast_2d(np.cov(late.T)) + (1 - share) * guide.own_covariance
-        kernel.whiten(share * late.mean(0) + (1 - share) * guide.outer_mean, covariance)
+        transport = Transport.linear(share * late.mean(0) + (1 - share) * guide.outer_mean, covariance)
+    if 1 < size <= MOST_BENT:
+        points = (
+            kernel.rng.permutation(late)
+            if late.size
+            else transport.mean + kernel.rng.standard_normal((POINTS, size)) @ transport.root.T
+        )
+        objective = Objective(kernel.problem, guide.modes.mean(0), 1e-2)
+        found = [point for point in map(objective.attempt, points[:POINTS]) if point]
+        if len(found) > POINTS / 2:
+            transport = transport.bent(
+                *(np.resize([getattr(p, n) for p in found], (POINTS, size)) for n in ("outer", "gradient"))
+            )
+    kernel.whiten(transport, found)
 
 
 def _warmed(kernel: Kernel, states: list[State], length: int) -> np.ndarray:
     seen = []
+    for state in states:
+        kernel.reframe(state)
     for state in each(states * length, "Warming up"):
         kernel.advance(state, learning=True)
         seen.append(state.outer)
@@ -68,7 +89,10 @@ def _warmed(kernel: Kernel, states: list[State], length: int) -> np.ndarray:
 
 def _run(kernel: Kernel, states: list[State], draws: int, thinning: int) -> Sample:
     shape = len(states), draws
-    outer, latent = np.empty((*shape, len(kernel.mean))), np.empty((*shape, len(kernel.guide.mean)), np.float32)
+    outer, latent = (
+        np.empty((*shape, len(kernel.guide.outer_mean))),
+        np.empty((*shape, len(kernel.guide.mean)), np.float32),
+    )
     steps = np.empty((*shape, len(Step._fields)))
     for index in each(list(np.ndindex(shape)), "Sampling"):
         state = states[index[0]]

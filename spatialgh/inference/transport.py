@@ -1,0 +1,92 @@
+"""A map from standard normal values to the outer parameters that straightens their posterior's ridges.
+
+With u = root^-1 (psi - mean), each u_k = m_k + exp(s_k) e_k, where m_k is quadratic and s_k linear in the earlier u.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from scipy.optimize import least_squares
+
+from spatialgh.compiled import jit
+
+MOST_BENT = 12  # outer parameters; more get a linear map
+POINTS = 64
+REACH = 4.0  # beyond which the bends level off
+
+
+class Transport(NamedTuple):
+    """Its methods take NumPy or JAX arrays."""
+
+    mean: Any
+    root: Any
+    coefficients: Any  # of `_features`, for each m_k and then each s_k
+
+    @classmethod
+    def linear(cls, mean: np.ndarray, covariance: np.ndarray) -> "Transport":
+        return cls(mean, np.linalg.cholesky(covariance), np.zeros(_allowed(len(mean)).shape))
+
+    def outer(self, e: Any) -> tuple[Any, Any]:
+        """With the log of the Jacobian's determinant, but for a constant."""
+        xp, u, logs = e.__array_namespace__(), e, 0 * e
+        for _ in range(len(e) if len(e) <= MOST_BENT else 0):  # each pass settles one more
+            shifts, logs = self.coefficients @ _features(u)
+            u = shifts + xp.exp(logs) * e
+        return self.mean + self.root @ u, logs.sum()
+
+    def standard(self, outer: np.ndarray) -> np.ndarray:
+        return _straightened(self.coefficients, np.linalg.solve(self.root, outer - self.mean))[0]
+
+    def features(self, outer: np.ndarray) -> np.ndarray:
+        """Functions of the outer parameters that are about quadratic where the posterior is."""
+        return _features(np.linalg.solve(self.root, outer - self.mean))
+
+    def bent(self, points: np.ndarray, gradients: np.ndarray) -> "Transport":
+        """The map whose own log density best matches the posterior's gradients at POINTS points."""
+        u, slopes = np.linalg.solve(self.root, (points - self.mean).T).T, gradients @ self.root
+        allowed = _allowed(len(self.mean))
+        found = least_squares(
+            lambda values: np.asarray(_residuals(values, u, slopes)),
+            np.zeros(allowed.sum()),
+            lambda values: np.asarray(_jacobian(values, u, slopes)),
+            loss="soft_l1",
+            max_nfev=30,
+        )
+        coefficients = np.zeros(allowed.shape)
+        coefficients[allowed] = found.x
+        return self._replace(coefficients=coefficients)
+
+
+def _features(u: Any) -> Any:
+    xp, u = u.__array_namespace__(), u if len(u) <= MOST_BENT else u[:0]
+    t, (i, j) = REACH * xp.tanh(u / REACH), np.triu_indices(len(u))
+    return xp.concatenate([xp.ones(1), u, t, t[i] * t[j]])
+
+
+def _allowed(size: int) -> np.ndarray:
+    """(2, size, features): which features each m_k and s_k may use."""
+    own = np.arange(size if size <= MOST_BENT else 0)
+    pairs, never = np.triu_indices(len(own))[1], np.full(len(own), size)
+    latest = np.array([[-1, *own, *never, *pairs], [-1, *never, *own, *(0 * pairs + size)]])
+    return latest[:, None] < np.arange(size)[:, None]
+
+
+def _straightened(coefficients: Any, u: Any) -> tuple[Any, Any]:
+    shifts, logs = coefficients @ _features(u)
+    return (u - shifts) * u.__array_namespace__().exp(-logs), logs.sum()
+
+
+def _misfit(values: Any, points: Any, slopes: Any) -> jax.Array:
+    allowed = _allowed(points.shape[1])
+    coefficients = jnp.zeros(allowed.shape).at[allowed].set(values)
+
+    def log_density(u: Any) -> jax.Array:
+        e, log_jacobian = _straightened(coefficients, u)
+        return -e @ e / 2 - log_jacobian
+
+    return jnp.concatenate([(jax.vmap(jax.grad(log_density))(points) - slopes).ravel(), values])
+
+
+_residuals, _jacobian = jit()(_misfit), jit()(jax.jacfwd(_misfit))
