@@ -79,6 +79,9 @@ def fit(
             "all days jointly; the last two also carry the uncertainty of the fields' ranges and sds."
         ),
     ] = "two-step",
+    surfaces: Annotated[
+        str, Option(help="matern: linear in the covariates, plus a field. neural: with a network of them as well.")
+    ] = "matern",
     covariates: Annotated[
         str | None,
         Option(
@@ -105,6 +108,7 @@ def fit(
         "marginal": marginal.lower(),
         "years": years,
         "method": method.lower(),
+        "surfaces": surfaces.lower(),
         "covariates": layers,
     }
     stations = _stations(paths, units, years)

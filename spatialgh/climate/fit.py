@@ -152,7 +152,8 @@ class StationFit:
             days = part.network.stations["days"]
             lines.append(
                 f"{DESCRIPTIONS[part.quantity].capitalize()}, {self.years[0]}-{self.years[1]}: {part.marginal.family} "
-                f"marginals by the {self.method} method, on {len(days):,} stations and {days.sum():,} station-days. "
+                f"marginals{' and neural surfaces' * bool(part.trend)} by the {self.method} method, "
+                f"on {len(days):,} stations and {days.sum():,} station-days. "
                 f"The median station covers {days.median() / length:.0%} of the period."
             )
         lines.append(f"Some station has a value on {self.days_with_data / length:.0%} of the period's days.")

@@ -35,6 +35,7 @@ def fit_stations(
     marginal: str = "poq",
     years: Years = None,
     method: str = "two-step",
+    surfaces: str = "matern",
     covariates: Any = ("elevation",),
     daily_mean: str | None = None,
 ) -> StationFit:
@@ -53,6 +54,9 @@ def fit_stations(
     method
         "two-step" fits each station and smooths the fits. The others go on to fit all days jointly: "map" with
         the fields' ranges and sds at their mode, "laplace" and "nuts" averaged over them.
+    surfaces
+        "matern": each parameter is linear in the covariates, plus a Matern field. "neural" adds a network of place
+        and covariates, for effects that bend or interact.
     covariates
         Names of the Dataset's station coordinates, each with a seasonal effect; `[]` for none. Or a grid, as a
         Dataset or a NetCDF file, whose variables are all used beside the stations' elevation.
@@ -62,6 +66,7 @@ def fit_stations(
     check_choice("variable", variable, VARIABLES)
     check_choice("marginal", marginal, SHAPES)
     check_choice("method", method, METHODS)
+    check_choice("surfaces", surfaces, ["matern", "neural"])
     check_choice("daily_mean", daily_mean, [None, "measured", "midrange"])
     stations = as_stations(stations, years)
     period = parse_years(years) or tuple(stations["time"].dt.year.to_numpy()[[0, -1]].tolist())
@@ -88,7 +93,8 @@ def fit_stations(
         daily = daily.take(rows)
         fitted = table.iloc[rows].assign(days=np.isfinite(daily.values).sum(1), step=daily.usual_steps())
         network, each = Network.of(fitted.reset_index(drop=True), names), list(locals_.values())
-        parts[name] = Surfaces.fit(daily.quantity, family, network, summarise(family, daily, on_sphere(fitted), each))
+        summaries = summarise(family, daily, on_sphere(fitted), each)
+        parts[name] = Surfaces.fit(daily.quantity, family, network, summaries, surfaces == "neural")
         if method != "two-step":
             parts[name] = fit_jointly(parts[name], daily, each, method)
         covered.append(int(np.isfinite(daily.values).any(0).sum()))

@@ -1,7 +1,9 @@
 """A station fit's surfaces as NetCDF variables. Each variable of the fit has its own prefix."""
 
 import json
+from typing import Any
 
+import jax
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -12,12 +14,14 @@ from spatialgh.climate.network import Network
 from spatialgh.climate.smoothing import component_problem
 from spatialgh.climate.summaries import Summaries
 from spatialgh.climate.surfaces import Surfaces
+from spatialgh.climate.trend import Trend
 from spatialgh.mesh import Mesh
+from spatialgh.terms import networks
 
 
 def to_dataset(surfaces: Surfaces, prefix: str) -> xr.Dataset:
     network, matrix = surfaces.network, ("coefficient", "other_coefficient")
-    arrays = {
+    arrays: dict[str, Any] = {
         "precision": (("station", *matrix), surfaces.summaries.precision),
         "pull": (("station", "coefficient"), surfaces.summaries.pull),
         "shared": (matrix, surfaces.summaries.shared),
@@ -28,6 +32,9 @@ def to_dataset(surfaces: Surfaces, prefix: str) -> xr.Dataset:
         "vertices": (("vertex", "xyz"), network.mesh.points),
         "triangles": (("triangle", "corner"), network.mesh.triangles),
     }
+    if trend := surfaces.trend:
+        parts = jax.tree.leaves([trend.held_out, trend.ensemble])
+        arrays |= {f"trend_{k}": (tuple(f"trend_{k}_axis_{a}" for a in range(v.ndim)), v) for k, v in enumerate(parts)}
     for index, (_, column) in enumerate(network.stations.items()):
         arrays[f"column_{index}"] = (("station",), column.to_numpy(None if column.dtype.kind in "fi" else str))
     about = {
@@ -52,6 +59,11 @@ def from_dataset(dataset: xr.Dataset, prefix: str) -> Surfaces:
     stations = pd.DataFrame({name: array(f"column_{index}") for index, name in enumerate(about["columns"])})
     mesh = Mesh(array("vertices"), array("triangles"))
     network = Network(stations, tuple(about["covariates"]), mesh, about["reach_km"], about["shortest_range_km"])
+    trend = None
+    if count := sum(str(name).startswith(f"{prefix}_trend_") for name in dataset):
+        held_out, centre, gain, frequencies, *layers = (array(f"trend_{k}") for k in range(count))
+        ensemble = networks.Network(centre, gain, frequencies, list(zip(layers[::2], layers[1::2], strict=True)))
+        trend = Trend(ensemble, held_out)
     return Surfaces(
         about["quantity"],
         Marginal(about["marginal"], about["quantity"] == "range"),
@@ -60,4 +72,5 @@ def from_dataset(dataset: xr.Dataset, prefix: str) -> Surfaces:
         Rotation(array("centre"), array("rotation")),
         np.array(array("hyperparameters"), ndmin=3),  # format 1 has one member, without an axis
         component_problem(network),
+        trend,
     )

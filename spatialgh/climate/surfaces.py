@@ -15,6 +15,7 @@ from spatialgh.climate.network import Network
 from spatialgh.climate.seasons import PENTADS
 from spatialgh.climate.smoothing import Components, Fields, component_problem
 from spatialgh.climate.summaries import Summaries
+from spatialgh.climate.trend import Trend
 from spatialgh.inference.cubature import square_root
 from spatialgh.progress import each
 from spatialgh.sparse import Design
@@ -34,19 +35,32 @@ class Surfaces:
     rotation: Rotation
     hyperparameters: np.ndarray
     problem: Problem
+    trend: Trend | None = None
 
     @classmethod
-    def fit(cls, quantity: str, marginal: Marginal, network: Network, summaries: Summaries) -> "Surfaces":
+    def fit(cls, quantity: str, marginal: Marginal, network: Network, summaries: Summaries, neural: bool) -> "Surfaces":
         rotation, start = Rotation.of(marginal, summaries, network), [4 * network.shortest_range_km, 0.5, 0.5]
         starts = np.tile(start, (1, len(marginal.owner), 1))
-        return cls(quantity, marginal, network, summaries, rotation, starts, component_problem(network)).at_modes()
+        plain = cls(quantity, marginal, network, summaries, rotation, starts, component_problem(network))
+        return replace(plain, trend=Trend.fit(network, plain.components) if neural else None).at_modes()
 
     def at_modes(self) -> "Surfaces":
         return replace(self, hyperparameters=self.components.modes(self.hyperparameters[0])[None])
 
     @cached_property
     def components(self) -> Components:
-        return Components(self.problem, *self.rotation.applied(self.summaries))
+        """What the trend leaves."""
+        precision, pull = self.rotation.applied(self.summaries)
+        return Components(
+            self.problem, precision, pull - (np.matvec(precision, self.trend.held_out) if self.trend else 0)
+        )
+
+    def _trend_at(self, places: pd.DataFrame, station_term: bool) -> Any:
+        if not self.trend:
+            return 0.0
+        values, (own, stations) = self.trend.at(self.network, places), self.network.matches(places, station_term)
+        values[own] = self.trend.held_out[stations]
+        return values
 
     @cached_property
     def _station_variances(self) -> np.ndarray:
@@ -74,7 +88,9 @@ class Surfaces:
         smooth = self.problem.designs[0].design.stacked @ Fields(self.components, self.hyperparameters[0]).mean()
         precision, pull = self._likelihood
         own = self._station_variances * (pull - np.matvec(precision, smooth))
-        return self.rotation.centre + (smooth + own) @ self.rotation.matrix.T
+        return (
+            self.rotation.centre + (smooth + own + (self.trend.held_out if self.trend else 0)) @ self.rotation.matrix.T
+        )
 
     @cached_property
     def _shared_root(self) -> np.ndarray:
@@ -129,7 +145,7 @@ class Surfaces:
             [gain * np.sqrt(variances[own, None]) @ self._mixing, root], axis=2
         )
         sds = np.sqrt(variances + station_term * self._station_variances)
-        mean = self.rotation.centre + mean @ self.rotation.matrix.T
+        mean = self.rotation.centre + (mean + self._trend_at(places, station_term)) @ self.rotation.matrix.T
         return Coefficients(mean, sds, self._mixing, self.rotation.matrix, self._shared_root, own, roots)
 
     def sampler(self, count: int, station_term: bool, rng: np.random.Generator) -> Any:
@@ -151,6 +167,6 @@ class Surfaces:
             own, stations = self.network.matches(places, station_term)
             gain, offset, root = self._own_terms(stations)
             values[:, own] = np.matvec(gain, smooth[:, own]) + offset + np.matvec(root, noise[:, own])
-            return shared[:, None] + values @ self.rotation.matrix.T
+            return shared[:, None] + (values + self._trend_at(places, station_term)) @ self.rotation.matrix.T
 
         return draw

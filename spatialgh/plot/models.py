@@ -91,7 +91,7 @@ def pit_histogram(pit: Any, bins: int = 20) -> Figure:
     for axes, (name, given) in zip(panels, sets.items(), strict=True):
         values = _checked(given)
         count = np.isfinite(values).sum()
-        axes.hist(values, bins, (0, 1), density=True, color="C0", edgecolor="white")
+        axes.hist(values, bins, range=(0, 1), density=True, color="C0", edgecolor="white")
         axes.axhspan(*np.array(stats.binom.interval(0.95, count, 1 / bins)) * bins / count, color="k", alpha=0.15, lw=0)
         axes.set(xlabel="PIT", ylabel="density", title=literal(name), xlim=(0, 1))
     return figure

@@ -18,10 +18,10 @@ from tests.truth import true_quantiles
 FOLDS = 10
 
 
-def left_out(data, source="rockies", folds=FOLDS, method="two-step"):
+def left_out(data, source="rockies", folds=FOLDS, **options):
     """Everything is refitted without each fold, by us and by the baseline."""
     stations = sg.read_stations(data / source, years="1981-2010")
-    fit = sg.fit_stations(stations, method=method)
+    fit = sg.fit_stations(stations, **options)
     places = fit.stations
     stations = stations.isel(station=np.isin(stations["station_id"], places["station_id"]))
     daily, long = stations["tmax"] - stations["tmin"], np.flatnonzero(places["days"] > 3650)
@@ -34,7 +34,7 @@ def left_out(data, source="rockies", folds=FOLDS, method="two-step"):
     ours, sds, baseline = np.full((3, *truth.shape), np.nan)
     for held in np.array_split(np.random.default_rng(0).permutation(long), folds):
         rest = np.setdiff1d(long, held)
-        without = sg.fit_stations(stations.drop_isel(station=held), method=method)
+        without = sg.fit_stations(stations.drop_isel(station=held), **options)
         result = without.climatology(places.iloc[held], PROBABILITIES, max_distance_km=np.inf)
         ours[..., held], sds[..., held] = result["quantile_mean"], result["quantile_sd"]
         baseline[..., held] = [kriging.predict(q, kriging.reml(q, rest), rest, held) for q in truth]
@@ -46,6 +46,10 @@ def left_out(data, source="rockies", folds=FOLDS, method="two-step"):
 
 def left_out_joint(data):
     left_out(data, method="laplace")
+
+
+def left_out_neural(data):
+    left_out(data, surfaces="neural")
 
 
 def norway(data):
@@ -129,7 +133,10 @@ def whole_us(data):
     left_out(data, "conus.nc", folds=3)
 
 
-CHECKS = {f.__name__: f for f in (left_out, left_out_joint, norway, held_out_years, one_bad_value, simulated, whole_us)}
+CHECKS = {
+    f.__name__: f
+    for f in (left_out, left_out_joint, left_out_neural, norway, held_out_years, one_bad_value, simulated, whole_us)
+}
 
 if __name__ == "__main__":
     for name in sys.argv[2:] or CHECKS:

@@ -143,6 +143,6 @@ def test_a_transformed_field_agrees_with_dense_numpyro(kind, sites, float64):
         )
     found = sg.Model(y=observed).fit(table, "nuts", draws=1000).summary().rename({"field.range": "range"})
     for name in priors:
-        draws = plain.get_samples()[name]
+        draws = np.asarray(plain.get_samples()[name])
         assert abs(found.loc[name, "mean"] - draws.mean()) < 0.2 * draws.std(), name
         assert found.loc[name, "sd"] == pytest.approx(draws.std(), rel=0.15), name

@@ -1,0 +1,92 @@
+"""Neural surfaces: one network of place and covariates gives every component, and the fields smooth what it leaves.
+
+Each member of the ensemble trains without one fold of the stations. A station's residual is taken from the member
+that did not see it, so the fields and the station-level terms are as uncertain as a new place is.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+
+from spatialgh.climate.network import Network
+from spatialgh.climate.smoothing import Components
+from spatialgh.errors import InputError
+from spatialgh.inference.minibatch import Part, Trainer, Training
+from spatialgh.tables import Table
+from spatialgh.terms import networks
+from spatialgh.terms.neural import Neural, Spherical
+
+FEWEST_STATIONS = 20
+TRAINING = Training(members=5, batch_size=64, weight_decay=1.0)
+CHANCE = 3.0  # a gain in log likelihood that luck can bring
+RESIDUAL_VARIANCE = 0.5  # of a component. It keeps a long record from counting for much more than a short one.
+
+
+@dataclass(frozen=True, eq=False)
+class Trend:
+    """`held_out` has the (stations, components) values by the members that did not see each station."""
+
+    ensemble: networks.Network
+    held_out: np.ndarray
+
+    @classmethod
+    def fit(cls, network: Network, components: Components) -> "Trend":
+        (count, size), folds, rng = components.pull.shape, TRAINING.members, np.random.default_rng(0)
+        if count < FEWEST_STATIONS:
+            raise InputError(f"Neural surfaces need at least {FEWEST_STATIONS} stations, and {count} can be fitted.")
+        term, table = _term(network), Table(network.standardised(network.stations))
+        untrained, fold_of = term.untrained(table), rng.permutation(count) % folds
+        inputs, data = (
+            untrained.standardised(term.values(table)),
+            components.discounted(np.full(size, RESIDUAL_VARIANCE)),
+        )
+
+        estimates = np.linalg.solve(data[0] + np.eye(size) / 10, data[1][..., None])[..., 0]
+        drift = table.frame.drop(columns=["lon", "lat"]).assign(level=1.0).to_numpy()
+
+        def held_out(ensemble: networks.Network) -> np.ndarray:
+            return ensemble.outputs(inputs)[fold_of, :, np.arange(count)]
+
+        def judge(trained: list[networks.Network], _: Any) -> tuple[float, None]:
+            return -_usefulness(held_out(trained[0]), estimates, drift)[0].mean(), None
+
+        rows = np.array([np.resize(np.flatnonzero(fold_of != fold), count - count // folds) for fold in range(folds)])
+        (ensemble,) = Trainer({term: (untrained, size)}, TRAINING, rng).train(
+            [Part(_loss, [inputs], data, rows)], judge
+        )
+        shares = _usefulness(held_out(ensemble), estimates, drift)[1].astype(np.float32)
+        ensemble = ensemble._replace(
+            layers=[*ensemble.layers[:-1], tuple(shares * part for part in ensemble.layers[-1])]
+        )
+        return cls(ensemble, held_out(ensemble))
+
+    def at(self, network: Network, places: pd.DataFrame) -> np.ndarray:
+        """(places, components): the members' mean."""
+        values = _term(network).values(Table(network.standardised(places)))
+        return self.ensemble.outputs(self.ensemble.standardised(values)).mean(0).T
+
+
+def _usefulness(predicted: np.ndarray, estimates: np.ndarray, drift: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each component, the gain in log score over a linear fit, and the share of the prediction to keep.
+
+    Most components are noise to a network. They get neither a say in when to stop, nor a share.
+    """
+    x, y = (values - drift @ np.linalg.lstsq(drift, values)[0] for values in (predicted, estimates))
+    slopes = np.maximum((x * y).sum(0), 0) / ((x * x).sum(0) + 1e-12)
+    gains = -np.log(((y - slopes * x) ** 2).sum(0) / (y * y).sum(0)) / 2
+    clear = np.maximum(gains - CHANCE / len(y), 0)
+    return clear, np.minimum(slopes, 1.5) * clear / (gains + 1e-12)
+
+
+def _term(network: Network) -> Neural:
+    """The waves are long, since detail is the fields' job."""
+    covariates = network.standardised(network.stations[:0]).columns[2:]
+    return Neural([Spherical(shortest=20 * network.shortest_range_km, count=4), *covariates])
+
+
+def _loss(outputs: Any, _: Any, data: Any, __: Any) -> Any:
+    precision, pull = data
+    return jnp.vecdot(outputs[0], jnp.matvec(precision, outputs[0]) / 2 - pull) / pull.shape[1]
