@@ -32,7 +32,9 @@ def test_pacific_cod(shared):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", ["README.md", "docs/models.md", "docs/stations.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/models.md", "docs/stations.md", "docs/transformed.md", "docs/networks.md"]
+)
 def test_the_code_in_the_docs_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     code, names = "".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)), {}

@@ -70,7 +70,7 @@ class Components:
 
     def members(self, modes: np.ndarray, method: str) -> np.ndarray:
         """(members, components, 3) equally likely hyperparameters, by "laplace" or "nuts"."""
-        found, latent = [], self.problem.layout.start()[0]
+        found, latent = list[np.ndarray](), self.problem.layout.start()[0]
         with one_thread():
             for own, mode in zip(self._problems("Weighing the ranges and sds"), np.log(modes), strict=True):
                 guide = infer(own, method, Start(latent, mode), refine=False)

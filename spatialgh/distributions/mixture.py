@@ -22,7 +22,8 @@ class TukeyMixture(Distribution):
     def __init__(self, *, validate_args: bool | None = None, **parameters: ArrayLike) -> None:
         if set(parameters) != set(self.arg_constraints):
             raise InputError(f"{type(self).__name__} takes {listed(self.arg_constraints, 30)}.")
-        vars(self).update(parameters)
+        for name, value in parameters.items():
+            setattr(self, name, value)
         super().__init__(jnp.broadcast_shapes(*map(jnp.shape, parameters.values())), validate_args=validate_args)
 
     def _stacked(self, name: str) -> Array:

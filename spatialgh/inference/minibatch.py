@@ -99,7 +99,7 @@ class Trainer:
     def _first_weights(self, term: Neural, network: Network, outputs: int) -> Any:
         """The last layer is 0, so that training starts from what the data suggest."""
         members, (inputs, waves) = self.training.members, network.frequencies.shape
-        layers, widths = [], [inputs + 2 * waves, *term.hidden, outputs]
+        layers, widths = list[Any](), [inputs + 2 * waves, *term.hidden, outputs]
         for ins, outs in pairwise(widths):
             spread = 1.0 if not layers else 0.1  # the first layer's bends are spread over the data
             layers.append(

@@ -63,7 +63,8 @@ def densities(fits: Fit | Mapping[str, Fit], new: Any, *, column: str | None = N
     fits, rows = fits if isinstance(fits, Mapping) else {"fitted": fits}, pd.DataFrame(new)
     first = next(iter(fits.values()))
     column, (figure, panels) = _column(first, column), _panels(len(rows))
-    grid = np.linspace(*first.predict(rows)[column].quantile([0.003, 0.997]), 200).T
+    low, high = first.predict(rows)[column].interval(0.994)
+    grid = np.linspace(low, high, 200).T
     grid = grid.round() if np.all(grid[:, [0, -1]] % 1 == 0) else grid
     for name, fit in fits.items():
         values = np.exp(fit.predict(rows.iloc[np.repeat(np.arange(len(rows)), 200)])[column].log_prob(grid.ravel()))

@@ -110,7 +110,7 @@ class Outcomes(Marginals):
 
     def _mixture(self, rows: np.ndarray, step: float, reach: float) -> tuple[Parameters, np.ndarray]:
         """The parameters at every node, and the nodes' weights."""
-        along, weights = trapezoid(step, (reach if self.leaves.draws is None else 4) * self.spread.any())
+        along, weights = trapezoid(step, (reach if self.leaves.draws is None else 4) * bool(self.spread.any()))
         parameters = self._parameters(self.centres, along, rows) + [blur[rows, :, None] for blur in self.blur]
         parameters[0] = np.broadcast_to(parameters[0], (len(rows), len(self.weights), len(along)))
         return parameters, np.outer(self.weights, weights).ravel()
