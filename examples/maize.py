@@ -2,8 +2,9 @@
 
     python examples/maize.py FOLDER network|gaussian|history|field [test]
 
-FOLDER holds the yield_YEAR.nc4 files of the Global Dataset of Historical Yields (Iizumi 2019, CC BY 4.0). Years
-that end in 5 validate, and 1986, 1996 and 2006 test. Scores are of the validation years unless `test` is given.
+FOLDER holds the yield_YEAR.nc4 files of the Global Dataset of Historical Yields (Iizumi 2019, CC BY 4.0). The years
+1985, 1995 and 2005 validate, and the years after them test. 2015, the paper's fourth validation year, is left out: it
+lies beyond the training years, unlike any test year. Scores are of the validation years unless `test` is given.
 They leave out log(2 pi)/2, as the paper's do.
 """
 
@@ -18,7 +19,7 @@ import xarray as xr
 
 import spatialgh as sg
 
-YEARS, TEST_YEARS, PAPER_SD = np.arange(1981, 2016), (1986, 1996, 2006), 3.6786
+YEARS, TEST_YEARS, PAPER_SD = np.arange(1981, 2015), (1986, 1996, 2006), 3.6786
 TRAINING_YEARS = np.array([year for year in YEARS if year % 10 not in (5, 6)])
 BANDWIDTHS = (1.0, 2.5, 6.0, 20.0)  # years
 
@@ -62,13 +63,16 @@ def history(yields, year, rng):
     nearest = np.argsort(np.abs(lags + 0.1))[:4]
     found |= {f"near {k}": residuals[:, index] / spread for k, index in enumerate(nearest)}
     found = {name: np.arcsinh(values) for name, values in (found | {"slope": 5 * slope / spread}).items()}
-    known = {"base": np.exp(base), "spread": spread * np.exp(base), "log base": base, "seen": seen.mean(1)}
+    known = {"base": np.exp(base), "spread": spread * np.exp(base)}
     return pd.DataFrame(found | sizes | known, yields.index).assign(year=year)
 
 
 def network(yields, family=sg.TukeyGH):
     """A network of place alone, with outputs for each parameter's level and for its change over the years."""
-    net, trend = sg.Neural(sg.Spherical(shortest=100, count=384), hidden=(256, 256, 256)), sg.Column("trend")
+    net, trend = (
+        sg.Neural(sg.Spherical(shortest=100, count=384), hidden=(256, 256, 256), name="network"),
+        sg.Column("trend"),
+    )
     parameters = net.outputs(family)
     for name, powers in (("loc", (1, 2)), ("scale", (1,))):
         parameters[name] += sum(trend**power * net[f"{name} trend {power}"] for power in powers)
@@ -77,16 +81,20 @@ def network(yields, family=sg.TukeyGH):
 
 
 def with_history(yields, **copula):
-    """A network of a cell's own history, which moves and stretches its local trend."""
+    """A network of a cell's own history, which moves and stretches its local trend.
+
+    It is not told the place, since it would then learn each region's weather in the training years by heart. The
+    years at the ends, whose trends are extrapolations, serve as history only.
+    """
     rng = np.random.default_rng(0)
-    features = pd.concat([history(yields, year, rng) for year in YEARS]).reset_index()
-    inputs = list(features.columns.difference(["year", "lon", "lat", "base", "spread"]))
-    net, spread = sg.Neural([sg.Spherical(shortest=3000, count=8), *inputs], hidden=(128, 128)), sg.Column("spread")
+    features = pd.concat([history(yields, year, rng) for year in YEARS[2:-2]]).reset_index()
+    inputs = [name for name in features if name.startswith(("size", "line", "near", "skew", "slope"))]
+    net, spread = sg.Neural(inputs, name="network"), sg.Column("spread")
     parameters = net.outputs(sg.TukeyGH) | {
         "loc": sg.Column("base") + spread * net["loc"],
         "scale": sg.log(spread) + net["scale"],
     }
-    training = sg.Training(validation="validates", batch_size=512, learning_rate=1e-3)
+    training = sg.Training(validation="validates", batch_size=512, learning_rate=1e-3, weight_decay=1.0)
     return sg.Model(y=sg.Observed(sg.TukeyGH, **parameters, **copula)), rows(yields).merge(features), training
 
 
