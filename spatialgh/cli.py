@@ -5,6 +5,7 @@ import sys
 import warnings
 from pathlib import Path
 from typing import Annotated, Any
+from urllib.parse import quote
 
 import platformdirs
 import typer
@@ -25,6 +26,13 @@ Paths = Annotated[
 Units = Annotated[str | None, Option(help="degC, degF, K or 0.1degC, for files that do not state their units.")]
 Years = Annotated[str | None, Option(help="The period, such as 1981-2010. Default: all the years of the data.")]
 FitFile = Annotated[Path, Argument(metavar="FIT.nc", help="A file that `spatialgh fit` wrote.")]
+Places = Annotated[
+    Path | None,
+    Option(
+        metavar="GRID.nc|SITES.csv",
+        help="Places, with lon, lat, elevation and any other covariate. Default: the stations.",
+    ),
+]
 Picture = Annotated[Path, Option(help="The picture to write: .png, .pdf, .svg or .jpg.")]
 
 
@@ -92,6 +100,15 @@ def fit(
     daily_mean: Annotated[
         str | None, Option(help="measured, or midrange for (max + min)/2. Default: the one with more values.")
     ] = None,
+    breaks: Annotated[
+        list[str] | None,
+        Option(
+            metavar="detect|none|TABLE.csv",
+            help="Takes out breaks: found from neighbours, or at the station_id and date of a table. "
+            "Give it twice for both. Default: none.",
+        ),
+    ] = None,
+    keep_days: Annotated[bool, Option(help="Keeps the daily values in the fit, for changes and weather.")] = True,
     units: Units = None,
 ) -> None:
     """Fit the seasonal distribution of a daily temperature, and how it varies in space.
@@ -102,7 +119,7 @@ def fit(
     Example:
       spatialgh fit ghcnd/ --variable range --years 1981-2010 --out fit.nc
     """
-    _check_output(out, *paths, *([Path(covariates)] if covariates else []))
+    _check_output(out, *paths, *map(Path, [*([covariates] if covariates else []), *(breaks or [])]))
     layers: Any = [] if (covariates or "").lower() == "none" else covariates
     options: dict[str, Any] = {
         "marginal": marginal.lower(),
@@ -110,6 +127,8 @@ def fit(
         "method": method.lower(),
         "surfaces": surfaces.lower(),
         "covariates": layers,
+        "breaks": breaks,
+        "keep_days": keep_days,
     }
     stations = _stations(paths, units, years)
     with warnings.catch_warnings():
@@ -123,13 +142,7 @@ def fit(
 def climatology(
     fit: FitFile,
     out: Annotated[Path, Option(help="The CF NetCDF file to write.")],
-    at: Annotated[
-        Path | None,
-        Option(
-            metavar="GRID.nc|SITES.csv",
-            help="Places, with lon, lat, elevation and any other covariate. Default: the stations.",
-        ),
-    ] = None,
+    at: Places = None,
     quantiles: Annotated[str, Option(help="Probabilities, separated by commas.")] = "0.05,0.5,0.95",
     below: Annotated[
         list[float] | None, Option(metavar="T", help="Adds the share of days below T degC. Repeatable.")
@@ -140,6 +153,11 @@ def climatology(
     by: Annotated[str, Option(help="day, month, season or year.")] = "month",
     parameters: Annotated[bool, Option("--parameters", help="Adds the distribution's parameters.")] = False,
     draws: Annotated[int, Option(metavar="N", help="Adds N spatially coherent draws of the quantiles.")] = 0,
+    change: Annotated[
+        tuple[str, str] | None,
+        Option(metavar="YEARS YEARS", help="Adds the change between two periods, such as 1961-1990 1991-2020."),
+    ] = None,
+    trend: Annotated[bool, Option("--trend", help="Adds the linear change in a decade.")] = False,
     target: Annotated[
         str, Option(help="station: what a new station would record. area: without the station-level term.")
     ] = "station",
@@ -159,7 +177,7 @@ def climatology(
     options = {"below": below, "above": above, "by": by.lower(), "parameters": parameters, "draws": draws, "seed": seed}
     levels = quantiles.replace(",", " ").split()
     with _station_fit(fit).climatology(
-        at, levels, target=target.lower(), max_distance_km=max_distance, out=out, **options
+        at, levels, change=change, trend=trend, target=target.lower(), max_distance_km=max_distance, out=out, **options
     ) as result:
         missing, marked = int((result["computed"] == 0).sum()), int(result["extrapolated"].sum())
         print(f"Of {result['computed'].size:,} places, {missing:,} lack a covariate or a station nearby.")
@@ -177,6 +195,8 @@ def draw_map(
     mean: Annotated[bool, Option("--mean", help="Maps the mean.")] = False,
     below: Annotated[float | None, Option(metavar="T", help="Maps the share of days below T.")] = None,
     above: Annotated[float | None, Option(metavar="T", help="Maps the share of days above T.")] = None,
+    change: Annotated[bool, Option("--change", help="Maps the change in the quantile or the mean.")] = False,
+    trend: Annotated[bool, Option("--trend", help="Maps its trend.")] = False,
     parameters: Annotated[bool, Option("--parameters", help="Maps the median and the scale of each variable.")] = False,
     outlines: Annotated[bool, Option(help="Draws coasts and borders, which are downloaded once.")] = True,
 ) -> None:
@@ -191,6 +211,7 @@ def draw_map(
     _check_output(out, climatology)
     when: dict[str, Any] = {"month": month, "season": season, "day": day, "outlines": outlines}
     what: dict[str, Any] = {"quantile": quantile, "mean": mean, "below": below, "above": above}
+    what |= {"change": change, "trend": trend}
     with open_netcdf(climatology) as dataset:
         sg.plot.save(
             sg.plot.parameter_map(dataset, **when) if parameters else sg.plot.climatology_map(dataset, **when, **what),
@@ -210,6 +231,71 @@ def station(
     print(f"Wrote {out}.")
 
 
+@app.command()
+def homogenise(
+    paths: Paths,
+    out: Annotated[Path, Option(help="The NetCDF file to write: adjusted and original series, and the breaks.")],
+    breaks: Annotated[Path | None, Option(metavar="TABLE.csv", help="Known dates: station_id and date.")] = None,
+    detect: Annotated[bool, Option(help="Looks for other breaks too.")] = True,
+    table: Annotated[Path | None, Option(metavar="BREAKS.csv", help="Writes the breaks as a table too.")] = None,
+    plots: Annotated[Path | None, Option(metavar="DIR", help="Draws each station against its neighbours.")] = None,
+    units: Units = None,
+    years: Years = None,
+) -> None:
+    """Find breaks by comparison with neighbours, and adjust each record to its latest segment.
+
+    \b
+    Example:
+      spatialgh homogenise ghcnd/ --table breaks.csv --plots plots --out homogenised.nc
+    """
+    from spatialgh.files import write_csv, write_netcdf
+    from spatialgh.progress import each
+
+    inputs = [*paths, *([breaks] if breaks else [])]
+    _check_output(out, *inputs)
+    if table:
+        _check_overwrite(table, *inputs, out)
+    result = sg.homogenise(_stations(paths, units, years), breaks, detect=detect)
+    write_netcdf(result, out)
+    found = sg.break_table(result)
+    if table:
+        write_csv(found, table)
+    if plots:
+        from spatialgh.plot.history import BreakPlots
+
+        plots.mkdir(parents=True, exist_ok=True)
+        draw = BreakPlots(result)
+        for name in each(result["station_id"].to_numpy().tolist(), "Drawing"):
+            sg.plot.save(draw(name), plots / f"{quote(name, safe='')}.png")
+    print(f"{len(found):,} breaks at {found['station_id'].nunique():,} stations.\nWrote {out}.")
+
+
+@app.command()
+def simulate(
+    fit: FitFile,
+    start: Annotated[str, Option(metavar="DATE", help="The first day, such as 2001-01-01.")],
+    end: Annotated[str, Option(metavar="DATE", help="The last day.")],
+    out: Annotated[Path, Option(help="The CF NetCDF file to write.")],
+    at: Places = None,
+    members: Annotated[int, Option(metavar="N", help="The size of the ensemble.")] = 1,
+    conditional: Annotated[
+        bool, Option("--conditional", help="Agrees with the observations: fills gaps, and maps real days.")
+    ] = False,
+    seed: Annotated[int, Option(help="The seed of the draws.")] = 0,
+) -> None:
+    """Simulate daily weather on a grid or at sites. A fit of --variable both gives Tmax and Tmin.
+
+    \b
+    Example:
+      spatialgh simulate fit.nc --at elevation.nc --start 2001-01-01 --end 2001-01-31 --members 10 --out weather.nc
+    """
+    _check_output(out, fit, *([at] if at else []))
+    _station_fit(fit).simulate(
+        at, start=start, end=end, members=members, conditional=conditional, seed=seed, out=out
+    ).close()
+    print(f"Wrote {out}.")
+
+
 def _stations(paths: list[Path], units: str | None, years: str | None) -> Any:
     from spatialgh.stations.quality import report
 
@@ -225,15 +311,19 @@ def _station_fit(path: Path) -> Any:
 
 
 def _check_output(out: Path, *inputs: Path) -> None:
+    if out.suffix.lower() in (".csv", ".tsv", ".txt", ".xls", ".xlsx", ".json", ".tif", ".zarr"):
+        raise InputError(f"--out {out}: data are written as NetCDF (.nc), and pictures as .png, .pdf, .svg or .jpg.")
+    _check_overwrite(out, *inputs)
+
+
+def _check_overwrite(out: Path, *inputs: Path) -> None:
     from spatialgh.files import check_writable
 
     target = check_writable(out)
-    if target.suffix.lower() in (".csv", ".tsv", ".txt", ".xls", ".xlsx", ".json", ".tif", ".zarr"):
-        raise InputError(f"--out {out}: data are written as NetCDF (.nc), and pictures as .png, .pdf, .svg or .jpg.")
     members = (member for path in inputs for member in [path, *path.rglob(target.name)] if member.is_file())
     for member in members if target.exists() else ():
         if member.samefile(target) and (member in inputs or not _is_own_output(member)):
-            raise InputError(f"--out {out} would overwrite an input. Give another name.")
+            raise InputError(f"Writing {out} would overwrite an input. Give another name.")
 
 
 def _is_own_output(path: Path) -> bool:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
 
+import pandas as pd
 import xarray as xr
 
 from spatialgh.errors import InputError
@@ -43,6 +44,12 @@ def write_netcdf(dataset: xr.Dataset, path: PathLike) -> None:
     packed = {name: {"zlib": True, "complevel": 1} for name, v in dataset.data_vars.items() if v.dtype.kind in "fiu"}
     with replacing(path) as draft:
         dataset.drop_encoding().to_netcdf(draft, engine="netcdf4", encoding=packed)
+
+
+def write_csv(table: pd.DataFrame, path: PathLike) -> None:
+    """Text that a spreadsheet would run as a formula gets an apostrophe."""
+    with replacing(path) as draft:
+        table.replace(r"^([=+\-@\t\r])", r"'\1", regex=True).to_csv(draft, index=False, float_format="%.4f")
 
 
 def is_netcdf(path: PathLike) -> bool:

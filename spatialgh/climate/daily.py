@@ -31,6 +31,10 @@ DESCRIPTIONS = {
 }
 
 
+def combined(stations: xr.Dataset, quantity: str) -> np.ndarray:
+    return np.asarray(sum(weight * stations[name].to_numpy() for name, weight in SOURCES[quantity].items()))
+
+
 @dataclass(frozen=True, eq=False)
 class Daily:
     """(stations, days) values of one quantity, and (stations, years) steps of the lattice that they lie on."""
@@ -50,11 +54,10 @@ class Daily:
             )
         days = day_numbers(stations["time"].to_numpy())
         starts = np.unique(_year_index(days), return_index=True)[1]
-        values = sum(weight * stations[name].to_numpy() for name, weight in weights.items())
         steps = [
             abs(w) * np.array([_steps(line, starts) for line in stations[n].to_numpy()]) for n, w in weights.items()
         ]
-        return cls(quantity, days, np.asarray(values), np.min(steps, axis=0))
+        return cls(quantity, days, combined(stations, quantity), np.min(steps, axis=0))
 
     def take(self, stations: np.ndarray) -> "Daily":
         return Daily(self.quantity, self.days, self.values[stations], self.steps[stations])

@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,17 +12,22 @@ import xarray as xr
 
 from spatialgh import files
 from spatialgh.climate import storage
+from spatialgh.climate.breaks.homogenise import break_table, table_variables
+from spatialgh.climate.change import Contrast, changes
 from spatialgh.climate.climatology import Climatology, Request
 from spatialgh.climate.daily import DESCRIPTIONS, Daily
 from spatialgh.climate.places import read_places, station_table
+from spatialgh.climate.records import NO_TABLE, Records
 from spatialgh.climate.scoring import score_station
 from spatialgh.climate.seasons import PERIODS
 from spatialgh.climate.surfaces import Surfaces
+from spatialgh.climate.weather.ensemble import Ensemble, days_between
+from spatialgh.climate.weather.generator import Generator
 from spatialgh.compiled import in_float64
 from spatialgh.errors import InputError, check_choice, check_probabilities, listed
 from spatialgh.progress import each
 from spatialgh.results.scores import Scores
-from spatialgh.stations.read import Years, as_stations, day_range
+from spatialgh.stations.read import Years, as_stations, day_range, parse_years
 
 Thresholds = float | Sequence[float] | None
 
@@ -36,6 +42,8 @@ class StationFit:
         The first and last year of the period whose climate is estimated.
     skipped
         The reason for each station that was not fitted.
+    breaks
+        The breaks that were taken out, as `break_table` gives them.
     """
 
     parts: dict[str, Surfaces]
@@ -44,6 +52,8 @@ class StationFit:
     days_with_data: int
     method: str = "two-step"
     note: str = ""
+    breaks: pd.DataFrame = field(default_factory=NO_TABLE.copy)
+    records: dict[str, Records] = field(default_factory=dict)
 
     @property
     def stations(self) -> pd.DataFrame:
@@ -71,6 +81,8 @@ class StationFit:
         by: str = "month",
         parameters: bool = False,
         draws: int = 0,
+        change: Sequence[Years] | None = None,
+        trend: bool = False,
         target: str = "station",
         max_distance_km: float | None = None,
         seed: int = 0,
@@ -91,6 +103,11 @@ class StationFit:
             Adds the distribution's parameters.
         draws
             Adds this many spatially coherent draws of the quantiles.
+        change
+            Two periods within the fit's years, such as ("1961-1990", "1991-2020"). Adds `quantile_change_mean`,
+            `quantile_change_sd` and the same for the mean. Breaks are always allowed for.
+        trend
+            Adds `quantile_trend_mean` and the like: the linear change in a decade, over the fit's years.
         target
             "station" is what a new station there would record, with its rounding. "area" leaves the
             station-level term and the rounding out.
@@ -107,22 +124,64 @@ class StationFit:
         """
         check_choice("by", by, PERIODS)
         check_choice("target", target, ["station", "area"])
-        if max_distance_km is not None and not max_distance_km > 0:
-            raise InputError(f"The largest distance must be positive, not {max_distance_km}.")
         levels = list(dict.fromkeys(check_probabilities("quantiles", quantiles)))
         limits = _thresholds("below", below), _thresholds("above", above)
-        request = Request(PERIODS[by], levels, *limits, parameters, draws, target, max_distance_km, seed)
+        contrasts = [Contrast.trend(self.years)] if trend else []
+        if change is not None:
+            periods = [] if isinstance(change, str) else [years for own in change if (years := parse_years(own))]
+            if len(periods) != 2:
+                raise InputError(f'change takes two periods, such as ("1961-1990", "1991-2020"), not {change!r}.')
+            contrasts.append(Contrast.between(self.years, *periods))
         places = read_places(self.stations if at is None else at, self.covariates)
+        changed = [(contrast, changes(self.parts, self._records, contrast)) for contrast in contrasts]
+        request = Request(PERIODS[by], levels, *limits, parameters, draws, target, max_distance_km, seed, changed)
         attributes = {
             "years": "{}-{}".format(*self.years),
             "marginal": self._first.marginal.family,
             "comment": self.note,
         }
-        work = Climatology(self.parts, places, request, attributes)
-        if out is None:
-            return work.in_memory()
-        work.write(out)
-        return files.open_netcdf(out)
+        return Climatology(self.parts, places, request, attributes).result(out)
+
+    @in_float64
+    def simulate(
+        self,
+        at: Any = None,
+        *,
+        start: Any,
+        end: Any,
+        members: int = 1,
+        conditional: bool = False,
+        seed: int = 0,
+        out: files.PathLike | None = None,
+    ) -> xr.Dataset:
+        """Daily weather from `start` to `end`, on (member, time, site) or (member, time, lat, lon).
+
+        A fit of both mean and range gives `tmax`, `tmin`, `tmean` and `range`; any other, its one variable. Each member
+        has its own draw of the climate.
+
+        Parameters
+        ----------
+        at, out
+            As for `climatology`.
+        conditional
+            Whether the members agree with the observations. They then fill gaps at the stations, and map real days.
+        """
+        days, places = days_between(start, end), read_places(self.stations if at is None else at, self.covariates)
+        work = Ensemble(self._generator, places, days, members, conditional, seed)
+        work.skeleton.attrs["comment"] = self.note
+        return work.result(out)
+
+    @cached_property
+    def _generator(self) -> Generator:
+        return Generator.fit(self.parts, self._records)
+
+    @property
+    def _records(self) -> dict[str, Records]:
+        if not self.records:
+            raise InputError(
+                "Changes, trends and weather need the daily values, and this fit did not keep them. Fit again."
+            )
+        return self.records
 
     @in_float64
     def score(self, stations: Any, years: Years = None, level: float = 0.9, seed: int = 0) -> Scores:
@@ -157,13 +216,20 @@ class StationFit:
                 f"The median station covers {days.median() / length:.0%} of the period."
             )
         lines.append(f"Some station has a value on {self.days_with_data / length:.0%} of the period's days.")
+        if len(self.breaks):
+            lines.append(
+                f"{len(self.breaks):,} breaks were taken out, at {self.breaks['station_id'].nunique():,} stations."
+            )
         lines.append(f"Covariates: {', '.join(self.covariates) or 'none'}.")
         return "\n".join([*lines, *describe_skipped(self.skipped)])
 
     def save(self, path: files.PathLike) -> None:
-        """Write the fit as NetCDF, without the daily data. `spatialgh.load` reads it."""
+        """Write the fit as NetCDF, with any daily values that it kept. `spatialgh.load` reads it."""
         about = {name: getattr(self, name) for name in ("years", "skipped", "days_with_data", "method", "note")}
         parts = [storage.to_dataset(part, variable) for variable, part in self.parts.items()]
+        parts.append(table_variables(self.breaks))
+        for variable, own in self.records.items():
+            parts.append(xr.Dataset({f"{variable}_values": ((f"{variable}_station", "day"), own.values)}))
         dataset = xr.merge(parts, combine_attrs="no_conflicts")
         files.save_fit(
             dataset.assign_attrs(contents=json.dumps({"variables": list(self.parts), **about})), "stations", path
@@ -173,7 +239,16 @@ class StationFit:
     def from_dataset(cls, dataset: xr.Dataset) -> "StationFit":
         about = json.loads(dataset.attrs["contents"])
         parts = {variable: storage.from_dataset(dataset, variable) for variable in about.pop("variables")}
-        return cls(parts, **(about | {"years": tuple(about["years"])}))
+        years, breaks, records = (
+            tuple(about.pop("years")),
+            break_table(dataset) if "break_date" in dataset else NO_TABLE,
+            {},
+        )
+        for variable, part in parts.items():
+            if (values := dataset.get(f"{variable}_values")) is not None:
+                ids, days = part.network.stations["station_id"].to_numpy(str), np.arange(*day_range(years))
+                records[variable] = Records(part.quantity, ids, days, values.to_numpy(), breaks)
+        return cls(parts, years, breaks=breaks, records=records, **about)
 
 
 def describe_skipped(skipped: dict[str, str]) -> list[str]:

@@ -8,12 +8,15 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from spatialgh.climate.breaks.homogenise import History
+from spatialgh.climate.breaks.known import read_breaks
 from spatialgh.climate.daily import SOURCES, Daily
 from spatialgh.climate.fit import StationFit, describe_skipped
 from spatialgh.climate.joint import fit_jointly
 from spatialgh.climate.marginals import SHAPES, Marginal
 from spatialgh.climate.network import Network, on_sphere
 from spatialgh.climate.places import read_places, sampled, station_table
+from spatialgh.climate.records import NO_TABLE, Records
 from spatialgh.climate.summaries import fit_each, summarise
 from spatialgh.climate.surfaces import Surfaces
 from spatialgh.compiled import in_float64
@@ -38,6 +41,8 @@ def fit_stations(
     surfaces: str = "matern",
     covariates: Any = ("elevation",),
     daily_mean: str | None = None,
+    breaks: Any = "none",
+    keep_days: bool = True,
 ) -> StationFit:
     """Fit the seasonal distribution of a daily temperature, and how it varies in space.
 
@@ -62,6 +67,11 @@ def fit_stations(
         Dataset or a NetCDF file, whose variables are all used beside the stations' elevation.
     daily_mean
         "measured", or "midrange" for (max + min)/2. The two are never mixed. Default: the one with more values.
+    breaks
+        "none", "detect", a table of known dates as for `homogenise`, or a list of "detect" and a table. The climate is
+        then that of each station's latest segment in the period, and the steps' uncertainty is part of it.
+    keep_days
+        Whether the fit, and its file, hold the daily values. Changes, trends and weather need them.
     """
     check_choice("variable", variable, VARIABLES)
     check_choice("marginal", marginal, SHAPES)
@@ -76,12 +86,16 @@ def fit_stations(
     stations = stations if len(time) == stations.sizes["time"] else stations.reindex(time=time)
     table, names = _with_covariates(stations, covariates)
 
-    parts, covered = {}, []
+    parts, records, covered = {}, {}, []
+    known, detect = _break_sources(breaks)
+    history = None
     skipped = dict.fromkeys(without_data(stations), f"with no data in {period[0]}-{period[1]}")
     for name in ("mean", "range") if variable == "both" else (variable,):
         daily = Daily.of(stations, _mean_quantity(stations, daily_mean) if name == "mean" else name)
+        if (detect or known is not None) and not history:
+            history = History.of_stations(stations, known, detect, daily.quantity)
         family, reasons = Marginal(marginal, daily.positive), _faults(table, daily, period)
-        rows = np.flatnonzero(reasons == "")
+        rows, raw, daily = np.flatnonzero(reasons == ""), daily.values, history.applied(daily) if history else daily
         locals_ = fit_each(family, daily.take(rows)) if len(rows) else {}
         reasons[np.delete(rows, list(locals_))] = "since their own fit did not converge"
         rows = rows[list(locals_)]
@@ -93,6 +107,15 @@ def fit_stations(
         daily = daily.take(rows)
         fitted = table.iloc[rows].assign(days=np.isfinite(daily.values).sum(1), step=daily.usual_steps())
         network, each = Network.of(fitted.reset_index(drop=True), names), list(locals_.values())
+        for index, row in enumerate(rows if history else ()):
+            assert history
+            each[index] = each[index]._replace(
+                step_variance=history.level_variance(daily.quantity, row, np.isfinite(raw[row]))
+            )
+        found = history.table() if history else NO_TABLE
+        records[name] = Records(
+            daily.quantity, fitted["station_id"].to_numpy(str), daily.days, raw[rows].astype(np.float32), found
+        )
         summaries = summarise(family, daily, on_sphere(fitted), each)
         parts[name] = Surfaces.fit(daily.quantity, family, network, summaries, surfaces == "neural")
         if method != "two-step":
@@ -100,7 +123,18 @@ def fit_stations(
         covered.append(int(np.isfinite(daily.values).any(0).sum()))
     for line in describe_skipped(skipped):
         warnings.warn(line, DataWarning, stacklevel=3)
-    return StationFit(parts, period, skipped, min(covered), method, stations.attrs.get("comment", ""))
+    note = stations.attrs.get("comment", "")
+    return StationFit(parts, period, skipped, min(covered), method, note, found, records if keep_days else {})
+
+
+def _break_sources(breaks: Any) -> tuple[Any, bool]:
+    """A table of known dates, if there is one, and whether to detect others."""
+    sources = breaks if isinstance(breaks, list | tuple) else [breaks]
+    words = [source.lower() if isinstance(source, str) else "none" if source is None else "" for source in sources]
+    tables = [
+        read_breaks(source) for source, word in zip(sources, words, strict=True) if word not in ("detect", "none")
+    ]
+    return pd.concat(tables) if tables else None, "detect" in words
 
 
 def _mean_quantity(stations: xr.Dataset, choice: str | None) -> str:

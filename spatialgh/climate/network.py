@@ -9,6 +9,7 @@ from scipy.spatial import KDTree
 
 from spatialgh.mesh import Mesh, Sphere
 from spatialgh.mesh.build import Region, diameter, vertex_count
+from spatialgh.stations.names import station_rows
 
 SPHERE = Sphere()
 LEAST_REACH_KM = 50.0
@@ -77,10 +78,7 @@ class Network:
         """The places that have a fitted station's id and lie where it does, and those stations' rows."""
         if not wanted or "station_id" not in places:
             return np.zeros(0, int), np.zeros(0, int)
-        ids, given = self.stations["station_id"], places["station_id"].astype(str)
-        # Spreadsheets drop leading zeros.
-        row_of = {name.lstrip("0"): row for row, name in enumerate(ids)} | {name: row for row, name in enumerate(ids)}
-        rows = given.map(row_of).where(given != "").fillna(-1).to_numpy(int)
+        rows = station_rows(self.stations["station_id"], places["station_id"])
         close = np.linalg.norm(self._tree.data[rows] - on_sphere(places), axis=1) < SAME_PLACE_KM
         own = np.flatnonzero((rows >= 0) & close)
         return own, rows[own]

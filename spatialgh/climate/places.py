@@ -40,7 +40,7 @@ def read_places(source: Any, covariates: Sequence[str] | None = None) -> xr.Data
 def _sites(table: pd.DataFrame, covariates: Sequence[str], source: str) -> xr.Dataset:
     table = table.reset_index() if table.index.name else table
     own = {label: name for label in table for name in covariates if split_unit(label)[0] == split_unit(name)[0]}
-    names = own | {label: name for name, label in standard_names(table).items()}
+    names = own | {label: name for name, label in standard_names(table).items() if name != "date"}
     numbers = to_numbers(table[[label for label, name in names.items() if name in ("lon", "lat", *covariates)]], source)
     columns: dict[str, Any] = {}
     for label, name in names.items():

@@ -67,6 +67,7 @@ class Local(NamedTuple):
     lag_sums: np.ndarray
     monthly: np.ndarray
     persistence: tuple[np.ndarray, np.ndarray]
+    step_variance: float = 0.0  # of what was added to its level to take out its breaks
 
 
 def fit_each(marginal: Marginal, daily: Daily) -> dict[int, Local]:
@@ -144,6 +145,7 @@ def summarise(marginal: Marginal, daily: Daily, points: np.ndarray, locals_: lis
     prior, shared = _prior_precision(marginal, 1)[0], []
     # Most stations want an h below 0. Without its prior that would put its link at minus infinity.
     bounded = np.array([parameter.name == "h" for parameter in marginal.parameters])[marginal.owner[:size]]
+    stepped = ((marginal.harmonic == 0) & (marginal.owner <= marginal.positive))[:size]  # what a break moves
     for index, local in enumerate(locals_):
         at, counts = local.expansion, dependence.pentad_counts(daily.days, present[index])
         pairs = dependence.pair_sums(counts, period)
@@ -164,8 +166,9 @@ def summarise(marginal: Marginal, daily: Daily, points: np.ndarray, locals_: lis
         anchor = prior @ (local.prior_mean - at.coefficients) * bounded
         score = gain @ (at.score + anchor - tie @ at.hermite[0]) + held_score
         own = gain @ information + held
+        doubt = np.eye(size) + local.step_variance * np.outer(own @ stepped, stepped)
+        own, pull[index, :size] = np.linalg.solve(doubt, own), np.linalg.solve(doubt, own @ at.coefficients + score)
         precision[index, :size, :size] = (own + own.T) / 2
-        pull[index, :size] = own @ at.coefficients + score
         precision[index, size:, size:], pull[index, size:] = local.persistence
         if coverage[index] >= 0.9 * coverage.max():
             inverse = np.linalg.inv(at.information + prior)

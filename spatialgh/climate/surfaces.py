@@ -39,10 +39,16 @@ class Surfaces:
 
     @classmethod
     def fit(cls, quantity: str, marginal: Marginal, network: Network, summaries: Summaries, neural: bool) -> "Surfaces":
-        rotation, start = Rotation.of(marginal, summaries, network), [4 * network.shortest_range_km, 0.5, 0.5]
-        starts = np.tile(start, (1, len(marginal.owner), 1))
-        plain = cls(quantity, marginal, network, summaries, rotation, starts, component_problem(network))
+        rotation = Rotation.of(marginal, summaries, network)
+        plain = cls(
+            quantity, marginal, network, summaries, rotation, _starts(network, rotation), component_problem(network)
+        )
         return replace(plain, trend=Trend.fit(network, plain.components) if neural else None).at_modes()
+
+    def smoothing(self, summaries: Summaries, rotation: Rotation) -> "Surfaces":
+        """The surfaces of other coefficients at the same stations."""
+        starts = _starts(self.network, rotation)
+        return replace(self, summaries=summaries, rotation=rotation, hyperparameters=starts, trend=None).at_modes()
 
     def at_modes(self) -> "Surfaces":
         return replace(self, hyperparameters=self.components.modes(self.hyperparameters[0])[None])
@@ -170,3 +176,7 @@ class Surfaces:
             return shared[:, None] + (values + self._trend_at(places, station_term)) @ self.rotation.matrix.T
 
         return draw
+
+
+def _starts(network: Network, rotation: Rotation) -> np.ndarray:
+    return np.tile([4 * network.shortest_range_km, 0.5, 0.5], (1, len(rotation.centre), 1))

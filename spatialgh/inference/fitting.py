@@ -10,13 +10,13 @@ from spatialgh.errors import ConvergenceError
 from spatialgh.inference.laplace import around_mode, at_mode, at_point
 from spatialgh.inference.optimise import Objective, find_mode
 from spatialgh.inference.posterior import Posterior
-from spatialgh.inference.refine import refined
+from spatialgh.inference.refine import refined, retailed
 from spatialgh.sparse import NotPositiveDefiniteError
 from spatialgh.terms.problem import Problem
 
 METHODS = ("laplace", "map", "nuts")
 MOST_SKEW = 10.0
-MOST_ROUNDS = 4  # of refining meshes, and of renewing expected curvatures
+MOST_ROUNDS = 4  # of refining meshes and priors, and of renewing expected curvatures
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,10 +70,10 @@ def infer(problem: Problem, method: str, start: Start | None = None, refine: boo
         objective, outer = begun(problem, start.latent, start.outer, inner_tolerance)
         covariance = start.covariance
         adaptive = refine and any(block.field and block.field.mesh.recipe for block in problem.layout.blocks.values())
-        for _ in range(MOST_ROUNDS if adaptive or problem.layout.reshaping else 0):
+        for _ in range(MOST_ROUNDS if adaptive or problem.layout.reshaping or problem.layout.steps else 0):
             rough, covariance = find_mode(objective, outer, covariance, tolerance=0.3)
             moved, outer = rough.outer - outer, rough.outer
-            if finer := refined(objective.problem, rough):
+            if finer := (adaptive and refined(objective.problem, rough)) or retailed(objective.problem, rough):
                 objective, outer = begun(objective.problem.with_layout(finer[0]), finer[1], outer, inner_tolerance)
                 continue
             objective.renew(outer, rough.mode)

@@ -1,4 +1,4 @@
-"""Refining default meshes until they stop mattering.
+"""Refining default meshes until they stop mattering, and the priors of steps until they settle.
 
 Linear interpolation on edges of length h misses about 0.1 (kappa h)^2 of a Matern field's variance.
 Intervals cover once that is small beside the posterior variance of the predictor that the field is in.
@@ -15,6 +15,7 @@ from spatialgh.mesh.build import diameter, vertex_count
 from spatialgh.terms.blocks import Block
 from spatialgh.terms.layout import Layout
 from spatialgh.terms.problem import Problem
+from spatialgh.terms.steps import student_variances
 
 MISSED_SHARE = 0.07  # of the posterior variance
 MOST_VALUES = 60_000  # inner vertices, times the copies that are solved together
@@ -95,3 +96,14 @@ def _finer(block: Block, found: Resolution) -> Mesh | None:
         return None
     margin = max(min(1.5 * found.range, 2 * span), recipe.margin)
     return mesh.rebuilt(edge, margin, max(found.range / 2, 3 * edge))
+
+
+def retailed(problem: Problem, point: Point) -> tuple[Layout, np.ndarray] | None:
+    """The layout with the steps' Student priors brought up to date, and the mode; None if they hardly change."""
+    layout, pattern = problem.layout, problem.pattern
+    squares = point.mean**2 + point.covariance[pattern.rows == pattern.columns]
+    scales = {key: layout.value(layout.blocks[key].sd, point.outer) for key in layout.steps}
+    variances = {key: student_variances(squares[layout.slices[key]] / scale**2) for key, scale in scales.items()}
+    if all(np.abs(np.log(variances[key] / axis.variances)).max() < 0.4 for key, axis in layout.steps.items()):
+        return None
+    return layout.with_step_variances(variances), point.mode

@@ -1,5 +1,6 @@
 """Figures. Each function returns a matplotlib Figure; `save` writes one."""
 
+from spatialgh.plot.history import breaks
 from spatialgh.plot.maps import climatology_map, parameter_map
 from spatialgh.plot.models import densities, parameter_curves, pit_histogram, pit_map
 from spatialgh.plot.saving import save

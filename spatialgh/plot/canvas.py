@@ -68,6 +68,9 @@ class Canvas:
     def draw(self, axes: Any, field: xr.DataArray, title: str, label: str, colours: str) -> None:
         values = field.transpose(*self.dims).to_numpy()
         low, high = np.nanquantile(values, [0.002, 0.998])
+        if colours.startswith("RdBu"):  # white is no change, or the median
+            middle = 0.5 if label == "PIT" else 0.0
+            low, high = middle + np.array([-1, 1]) * max(middle - low, high - middle)
         style = {"cmap": colours, "vmin": low, "vmax": high + 1e-6, "rasterized": True}
         if values.ndim == 2 and min(values.shape) > 1:
             whole = isinstance(self.projection, ccrs.EqualEarth)  # there cartopy must cut cells at the map's edge

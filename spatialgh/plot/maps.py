@@ -66,11 +66,14 @@ def climatology_map(
     mean: bool = False,
     below: float | None = None,
     above: float | None = None,
+    change: bool = False,
+    trend: bool = False,
     outlines: bool = True,
 ) -> Figure:
     """A statistic's posterior mean beside its posterior sd. The default statistic is the median.
 
     Give one of `quantile`, `mean=True`, `below` and `above`. A climatology of both mean and range gets two rows.
+    `change` or `trend` maps that of the quantile or the mean, from a climatology that has it.
     """
     climatology, when = _period(climatology, month=month, season=season, day=day)
     if mean + sum(value is not None for value in (quantile, below, above)) > 1:
@@ -88,10 +91,18 @@ def climatology_map(
         level = float(levels[np.abs(levels - 0.5).argmin()]) if quantile is None else quantile
         kind, index = "quantile", _chosen(climatology, "probability", level, "quantile")
         what = "Median" if level == 0.5 else f"{100 * level:g}% quantile"
+    if change or trend:
+        kind += "_change" if change else "_trend"
+        if (change and trend) or f"{kind}_mean" not in climatology:
+            raise InputError(
+                "Map either the change or the trend, of a quantile or the mean, from a climatology made with it."
+            )
+        what += ", " + climatology[f"{kind}_mean"].attrs["long_name"].partition("'s ")[2]
     rows = _by_variable(climatology)
     canvas = Canvas(climatology, rows[0][0][f"{kind}_mean"].sel(index), len(rows), 2, outlines)
     for (part, name), (left, right) in zip(rows, canvas.axes, strict=True):
         colours = "viridis" if unit != "°C" or "range" in name else "RdYlBu_r"
+        colours = "RdBu_r" if change or trend else colours
         canvas.draw(
             left,
             part[f"{kind}_mean"].sel(index),

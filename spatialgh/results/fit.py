@@ -185,6 +185,7 @@ class Fit:
             "method": self.method,
             "seed": self.seed,
             "networks": {key: network._asdict() for key, network in problem.layout.networks.items()},
+            "steps": {key: axis.variances for key, axis in problem.layout.steps.items()},
             "rounds": self.rounds,
             "curvatures": problem.curvatures,
             "sample": self.sample and {name: getattr(self.sample, name) for name in ("outer", "latent", "statistics")},
@@ -195,10 +196,16 @@ class Fit:
     @classmethod
     @in_float64
     def from_dataset(cls, dataset: xr.Dataset) -> "Fit":
-        absent: dict[str, Any] = {"curvatures": (), "sample": None, "networks": {}, "rounds": None}  # in format 1
+        absent: dict[str, Any] = {
+            "curvatures": (),
+            "sample": None,
+            "networks": {},
+            "rounds": None,
+            "steps": {},
+        }  # in format 1
         contents = absent | Reader(dataset).decode(json.loads(dataset.attrs["contents"]))
         problem = Problem.of(contents["model"], contents["data"])
-        layout = problem.layout.on_meshes(contents["meshes"])
+        layout = problem.layout.on_meshes(contents["meshes"]).with_step_variances(contents["steps"])
         networks = {key: Network(**arrays) for key, arrays in contents["networks"].items()}
         problem = problem.with_layout(replace(layout, networks=networks) if networks else layout)
         if not contents["curvatures"] and problem.layout.reshaping:  # format 1 integrated all terms out together

@@ -58,6 +58,8 @@ def parameters(problem: Problem) -> Iterator[Parameter]:
             for index, label in enumerate(term.labels):
                 yield Parameter(label, matrix[[index]], whole.get(key, Link()), role)
             continue
+        for index, label in enumerate(layout.steps[key].labels if key in layout.steps else ()):
+            yield Parameter(f"{term.name}[{label}]", layout.raw_values(key)[[index]], Link(), layout.role(key))
         for outer in term.outer:
             row = sparse.eye_array(1, layout.width, k=layout.size + layout.outer.index(outer), format="csr")
             yield Parameter(outer.name, row, outer.link, "outer")

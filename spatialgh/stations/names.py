@@ -17,6 +17,7 @@ SPELLINGS = {
     "tmean": "tmean tas tg tavg meantemp meantemperature tempmean",
     "station_id": "stationid id station stid staid",
     "station_name": "stationname name staname",
+    "date": "date datum time day messdatum breakdate",
     "lon": "lon longitude long lng",
     "lat": "lat latitude",
     "elevation": "elevation elev altitude alt orog height dem",
@@ -38,6 +39,13 @@ def standard_names(labels: Iterable[Any]) -> dict[str, Any]:
     """The label that stands for each of the package's names. An earlier spelling wins."""
     by_spelling = {split_unit(label)[0]: label for label in reversed(list(labels))}
     return {name: by_spelling[spelling] for spelling, name in reversed(_STANDARD.items()) if spelling in by_spelling}
+
+
+def station_rows(ids: Iterable[str], wanted: Any) -> np.ndarray:
+    """Where each of a column of ids is among `ids`; -1 if it is not. Spreadsheets drop leading zeros."""
+    rows, given = {name: row for row, name in enumerate(ids)}, wanted.astype(str)
+    loose = given.str.lstrip("0").str.upper().map({name.lstrip("0").upper(): row for name, row in rows.items()})
+    return given.map(rows).fillna(loose).where(given != "").fillna(-1).to_numpy(int)
 
 
 def in_metres(values: Any, unit: str) -> Any:

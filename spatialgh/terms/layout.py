@@ -17,6 +17,7 @@ from spatialgh.terms.expressions import Term
 from spatialgh.terms.networks import Network
 from spatialgh.terms.neural import Neural
 from spatialgh.terms.priors import Outer
+from spatialgh.terms.steps import Jumps
 
 ENSEMBLE = "ensemble"  # the key of the standard normal weights on the members' departures from their mean
 
@@ -143,6 +144,16 @@ class Layout:
             if block.field and block.field.mesh is not mesh:
                 bound[key] = replace(block, axes=(*block.axes[:-1], replace(block.field, mesh=mesh)))
         return self if bound == self.bound else replace(self, bound=bound)
+
+    @property
+    def steps(self) -> dict[str, Jumps]:
+        return {key: block.axes[0] for key, block in self.blocks.items() if isinstance(block.axes[0], Jumps)}
+
+    def with_step_variances(self, variances: dict[str, np.ndarray]) -> "Layout":
+        changed = {
+            k: replace(self.blocks[k], axes=(replace(self.steps[k], variances=v),)) for k, v in variances.items()
+        }
+        return replace(self, bound=self.bound | changed) if changed else self
 
     def extended(self, terms: list[Term], table: Table) -> tuple["Layout", np.ndarray]:
         """The layout with the new groups and times at which `terms` are wanted, and where this one's are."""

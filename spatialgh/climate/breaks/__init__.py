@@ -1,0 +1,1 @@
+"""Breaks in station records: finding them, sizing them, and taking them out."""

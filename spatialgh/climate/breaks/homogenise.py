@@ -1,0 +1,163 @@
+"""Taking breaks out of daily records. Steps add to a temperature and multiply a range."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from spatialgh.climate.breaks.detection import LEAST_PROBABILITY, NO_BREAKS, Breaks, warn_unchecked
+from spatialgh.climate.breaks.known import inside_records, read_breaks
+from spatialgh.climate.breaks.monthly import Calendar, later_sums
+from spatialgh.climate.daily import DESCRIPTIONS, SOURCES, Daily, combined
+from spatialgh.climate.network import on_sphere
+from spatialgh.climate.places import station_table
+from spatialgh.errors import InputError
+from spatialgh.stations.contents import day_numbers
+from spatialgh.stations.read import Years, as_stations
+
+LABELS = {"midrange": "mean", "range": "log_range", "tmean": "tmean", "tmax": "tmax", "tmin": "tmin"}
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    """The breaks of some stations' daily quantities."""
+
+    ids: np.ndarray
+    calendar: Calendar
+    breaks: Breaks
+
+    @classmethod
+    def of(
+        cls, values: Mapping[str, np.ndarray], days: np.ndarray, places: pd.DataFrame, known: Any, detect: bool
+    ) -> "History":
+        """From each quantity's (stations, days) values, and any table of `known` dates."""
+        ids, calendar, given = places["station_id"].to_numpy(str), Calendar(days), NO_BREAKS
+        if known is not None and len(table := read_breaks(known)):
+            inside = inside_records(table, ids, days, np.any([np.isfinite(own) for own in values.values()], axis=0))
+            given = pd.DataFrame({"station": inside["station"], "at": calendar.in_months(inside["day"])})
+        anomalies = {name: calendar.anomalies(own, name == "range") for name, own in values.items()}
+        if not (anomalies := {name: own for name, own in anomalies.items() if np.isfinite(own).any()}):
+            raise InputError("Breaks are found in monthly means, and no station has a month with 20 days of data.")
+        return cls(ids, calendar, Breaks.of(anomalies, on_sphere(places), given, LEAST_PROBABILITY if detect else None))
+
+    @classmethod
+    def of_stations(cls, stations: xr.Dataset, known: Any, detect: bool, more: str = "") -> "History":
+        """Of the mean and the range where there are both extremes, and of any `more` quantity."""
+        paired = "tmax" in stations and "tmin" in stations
+        names = ["midrange", "range", "tmean", more] if paired else ["tmax", "tmin", "tmean"]
+        values = {n: combined(stations, n) for n in names if n and all(source in stations for source in SOURCES[n])}
+        history = cls.of(values, day_numbers(stations["time"].to_numpy()), station_table(stations, []), known, detect)
+        warn_unchecked(history.ids[history.breaks.unchecked])
+        return history
+
+    def applied(self, daily: Daily) -> Daily:
+        """With the steps taken out. Values are first spread over their rounding intervals, so that rounding them
+        again does not undo a small step."""
+        values, rng, row_of = daily.values.copy(), np.random.default_rng(0), self.breaks.table["station"].unique()
+        for row in row_of:
+            added, steps = self.adjustment(daily.quantity, row)[0], daily.steps[row][self.calendar.month // 12]
+            spread = values[row] + (added != 0) * steps * rng.uniform(-0.5, 0.5, len(added))
+            values[row] = np.maximum(spread, 0) * np.exp(added) if daily.positive else spread + added
+        return replace(daily, values=values)
+
+    def table(self) -> pd.DataFrame:
+        found = self.breaks.table
+        columns = {
+            "station_id": self.ids[found["station"]],
+            "date": self.calendar.in_days(found["at"]).astype("datetime64[D]").astype("datetime64[s]"),
+            "source": np.where(found["probability"].isna(), "table", "detected"),
+            "probability": found["probability"].to_numpy(),
+        }
+        for name in self.breaks.sizes:
+            columns |= self.breaks.columns(name, f"{LABELS[name]}_step")
+        return pd.DataFrame(columns)
+
+    def _days(self, station: int) -> np.ndarray:
+        return self.calendar.in_days(self.breaks.table["at"][self.breaks.table["station"] == station])
+
+    def adjustment(self, quantity: str, station: int) -> tuple[np.ndarray, np.ndarray]:
+        """On each day, what is added to the quantity or to the log of the range, and its sd."""
+        days, breaks = self.calendar.days, self._days(station)
+        if quantity not in self.breaks.sizes or not len(breaks):
+            return np.zeros(len(days)), np.zeros(len(days))
+        covariance = self.breaks.sizes[quantity].covariance(station)
+        sds = np.sqrt([covariance[k:, k:].sum() for k in range(len(breaks) + 1)])
+        return later_sums(breaks, days, self.breaks.sizes[quantity].steps(station)), sds[
+            np.searchsorted(breaks, days, "right")
+        ]
+
+    def level_variance(self, quantity: str, station: int, present: np.ndarray) -> float:
+        """Of the adjustment's mean over the days that are `present`."""
+        shares = (self.calendar.days[present, None] < self._days(station)).mean(0)
+        return (
+            float(shares @ self.breaks.sizes[quantity].covariance(station) @ shares)
+            if quantity in self.breaks.sizes
+            else 0.0
+        )
+
+
+def homogenise(stations: Any, breaks: Any = None, *, detect: bool = True, years: Years = None) -> xr.Dataset:
+    """Find each station's breaks, and adjust its record to its latest segment.
+
+    Parameters
+    ----------
+    stations
+        A Dataset from `read_stations`, or what that function takes.
+    breaks
+        Known dates: a DataFrame or a CSV file with `station_id` and `date`. A new segment starts on its date.
+    detect
+        Whether to look for other breaks too.
+
+    Returns
+    -------
+    The stations, adjusted, with `tmax_original` and the like. `mean_adjustment` was added to (max + min)/2, and
+    `log_range_adjustment` to the log of the range; each has its `_sd`. The variables on `break` are the table of breaks.
+    """
+    if breaks is None and not detect:
+        raise InputError("Without detection, homogenising needs a table of breaks.")
+    stations = as_stations(stations, years)
+    history, result = History.of_stations(stations, breaks, detect), stations.copy()
+    dims, rows, added = ("station", "time"), range(stations.sizes["station"]), dict[str, Any]()
+    for name in history.breaks.sizes:
+        added[name], sd = np.array([history.adjustment(name, row) for row in rows], np.float32).swapaxes(0, 1)
+        what, units = (f"log of the {DESCRIPTIONS[name]}", "1") if name == "range" else (DESCRIPTIONS[name], "K")
+        about = {"long_name": f"added to the {what}", "units": units}
+        result[f"{LABELS[name]}_adjustment"] = dims, added[name], about
+        result[f"{LABELS[name]}_adjustment_sd"] = dims, sd, about | {"long_name": "its standard deviation"}
+    if "range" in added:
+        # On a day with one extreme only, the season's usual range stands in.
+        ranges = np.array(
+            [np.where(np.isnan(line), history.calendar.cycle(line), line) for line in combined(stations, "range")]
+        )
+        half = ranges * np.expm1(added["range"]) / 2
+        added |= {"tmax": added["midrange"] + half, "tmin": added["midrange"] - half}
+    for name in ("tmax", "tmin", "tmean"):
+        if name in stations:
+            result[f"{name}_original"] = (
+                dims,
+                stations[name].to_numpy(),
+                {"long_name": f"{DESCRIPTIONS[name]}, as read", "units": "degC"},
+            )
+            result[name] = stations[name].copy(data=(stations[name].to_numpy() + added.get(name, 0)).round(4))
+    result["checked"] = (
+        "station",
+        ~np.isin(rows, history.breaks.unchecked),
+        {"long_name": "it has neighbours to compare with"},
+    )
+    return result.assign(table_variables(history.table()))
+
+
+def table_variables(table: pd.DataFrame) -> xr.Dataset:
+    columns = {name: own.to_numpy(None if own.dtype.kind in "fM" else str) for name, own in table.items()}
+    return xr.Dataset({f"break_{name}": ("break", values) for name, values in columns.items()})
+
+
+def break_table(homogenised: xr.Dataset) -> pd.DataFrame:
+    """The breaks of a result of `homogenise`, as a table."""
+    if "break_date" not in homogenised:
+        raise InputError("These stations have no table of breaks. Homogenise them first.")
+    own = {str(name): values.to_numpy() for name, values in homogenised.items() if values.dims == ("break",)}
+    return pd.DataFrame({name.removeprefix("break_"): values for name, values in own.items()})

@@ -1,0 +1,72 @@
+"""From days to months: anomalies, and the way back for a station's steps."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from spatialgh.climate.seasons import elapsed_years
+from spatialgh.terms.axes import harmonics
+
+FEWEST_DAYS = 20
+ORDER = 6
+WILDEST = 5.0  # sds
+
+
+@dataclass(frozen=True, eq=False)
+class Calendar:
+    """Consecutive `days`, in the months of whole calendar years."""
+
+    days: np.ndarray
+
+    @cached_property
+    def edges(self) -> np.ndarray:
+        """The first day of each month, and of the one after the last."""
+        first, last = self.days[[0, -1]].astype("datetime64[D]").astype("datetime64[Y]")
+        months = np.arange(first.astype("datetime64[M]"), (last + 1).astype("datetime64[M]") + 1)
+        return months.astype("datetime64[D]").astype(int)
+
+    @cached_property
+    def month(self) -> np.ndarray:
+        return np.searchsorted(self.edges, self.days, "right") - 1
+
+    @cached_property
+    def _waves(self) -> np.ndarray:
+        return harmonics(elapsed_years(self.days), ORDER)
+
+    def in_months(self, days: pd.Series) -> np.ndarray:
+        return np.interp(days, self.edges, np.arange(len(self.edges)))
+
+    def in_days(self, months: pd.Series) -> np.ndarray:
+        return np.interp(months, np.arange(len(self.edges)), self.edges).round().astype(int)
+
+    def cycle(self, line: np.ndarray) -> np.ndarray:
+        """One record's seasonal mean on each day."""
+        present = np.isfinite(line)
+        waves, ridge = self._waves[present], 1e-6 + ((np.arange(2 * ORDER + 1) + 1) // 2) ** 4 / 20
+        return self._waves @ np.linalg.solve(waves.T @ waves + np.diag(ridge), waves.T @ line[present])
+
+    def departures(self, line: np.ndarray) -> np.ndarray:
+        """From the seasonal mean, with wild ones drawn in."""
+        departures = line - self.cycle(line)
+        limit = WILDEST * np.sqrt(np.nansum(departures**2) / max(np.isfinite(line).sum(), 1))
+        return np.clip(departures, -limit, limit)
+
+    def means(self, line: np.ndarray) -> np.ndarray:
+        """Of each month; NaN if too few of its days have a value."""
+        present, size = np.isfinite(line), len(self.edges) - 1
+        counts = np.bincount(self.month, present, size)
+        return np.bincount(self.month[present], line[present], size) / np.where(counts < FEWEST_DAYS, np.nan, counts)
+
+    def anomalies(self, values: np.ndarray, relative: bool) -> np.ndarray:
+        """(stations, months), from (stations, days). A `relative` one is the log of a ratio."""
+        if not relative:
+            return np.array([self.means(self.departures(line)) for line in values])
+        ratios = np.array([self.means(line / np.maximum(self.cycle(line), 0.1)) for line in values])
+        return np.log(np.maximum(ratios, 0.05))
+
+
+def later_sums(breaks: np.ndarray, days: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """On each day, the sum of the steps still to come: what brings that day to the latest segment."""
+    return np.append(np.cumsum(steps[::-1])[::-1], 0)[np.searchsorted(breaks, days, "right")]

@@ -1,0 +1,161 @@
+"""How the climate changes: a contrast between years in each station's first three moments, smoothed in space.
+
+The records are homogenised first, and their gaps filled from their neighbours. The contrast's error has three parts:
+the weather that the whole network shares, each station's own, and that of the steps.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+from scipy.special import ndtri
+
+from spatialgh.climate.breaks.detection import shares_before
+from spatialgh.climate.breaks.homogenise import History
+from spatialgh.climate.components import Rotation
+from spatialgh.climate.records import Records
+from spatialgh.climate.seasons import Periods
+from spatialgh.climate.summaries import Summaries
+from spatialgh.climate.surfaces import Surfaces
+from spatialgh.errors import InputError
+from spatialgh.terms.axes import harmonics
+
+ORDERS = (2, 1, 0)  # of the harmonics in the change of the mean, of the log sd and of the skewness
+OWNER = np.repeat(np.arange(3), [2 * order + 1 for order in ORDERS])
+FEWEST_YEARS = 5  # in each period
+LEAST_COVERAGE = 1 / 3  # of each period, for a station to count
+
+
+@dataclass(frozen=True, eq=False)
+class Contrast:
+    """`weights` on the years of the fit, and the (years, 2) `design` of the change that they estimate."""
+
+    name: str
+    description: str
+    units: str
+    weights: np.ndarray
+    design: np.ndarray
+
+    @classmethod
+    def between(cls, years: tuple[int, int], first: tuple[int, int], second: tuple[int, int]) -> "Contrast":
+        for start, end in (first, second):
+            if start < years[0] or end > years[1] or end - start + 1 < FEWEST_YEARS:
+                raise InputError(
+                    f"Each period needs {FEWEST_YEARS} or more of the fit's years, {years[0]}-{years[1]}, "
+                    f"and no others. {start}-{end} does not."
+                )
+        if first == second:
+            raise InputError("A change needs two different periods.")
+        every = np.arange(years[0], years[1] + 1)
+        inside = np.column_stack([(start <= every) & (every <= end) for start, end in (first, second)]).astype(float)
+        description = "change from {}-{} to {}-{}".format(*first, *second)
+        return cls("change", description, "K", inside / inside.sum(0) @ [-1, 1], inside)
+
+    @classmethod
+    def trend(cls, years: tuple[int, int]) -> "Contrast":
+        decades = (np.arange(years[0], years[1] + 1) - np.mean(years)) / 10
+        if len(decades) < 2 * FEWEST_YEARS:
+            raise InputError(f"A trend needs at least {2 * FEWEST_YEARS} years, and the fit has {len(decades)}.")
+        design = np.column_stack([np.ones(len(decades)), decades])
+        return cls("trend", "trend in a decade", "K", decades / (decades @ decades), design)
+
+
+def changes(parts: Mapping[str, Surfaces], records: Mapping[str, Records], contrast: Contrast) -> dict[str, Surfaces]:
+    """For each variable, the surfaces of the contrast's coefficients."""
+    return {variable: _surfaces(part, records[variable], contrast) for variable, part in parts.items()}
+
+
+def _surfaces(part: Surfaces, records: Records, contrast: Contrast) -> Surfaces:
+    known = records.breaks.query("source == 'table' and station_id in @records.ids")
+    history = History.of({records.quantity: records.values}, records.days, part.network.stations, known, detect=True)
+    yearly, present = _yearly(history, records, part.marginal.positive)
+    sides = np.column_stack([np.maximum(sign * contrast.weights, 0) for sign in (1, -1)])
+    coverage = (present @ sides / sides.sum(0)).min(1)
+    counts = (coverage >= LEAST_COVERAGE) & np.isfinite(yearly[:, contrast.weights != 0]).all((1, 2))
+    if not counts.any():
+        raise InputError(f"No station covers enough of the earlier and the later years for the {contrast.description}.")
+    used = contrast.design.any(1)
+    yearly, weights, design = np.nan_to_num(yearly[:, used]), contrast.weights[used], contrast.design[used]
+    estimates, residuals = weights @ yearly, (yearly - design @ np.linalg.pinv(design) @ yearly)[counts]
+
+    def covariance(series: np.ndarray) -> np.ndarray:
+        """Of the contrast of (n, years, coefficients) noise, with an allowance for its persistence."""
+        flat, count = series.reshape(-1, len(OWNER)), len(series) * (len(weights) - 2)
+        persistence = (series[:, 1:] * series[:, :-1]).sum((0, 1)) / ((flat**2).sum(0) + 1e-12) + 2 / len(weights)
+        factors = np.sqrt((1 + persistence.clip(0, 0.6)) / (1 - persistence.clip(0, 0.6)))
+        return flat.T @ flat / count * (weights @ weights) * np.outer(factors, factors)
+
+    total = covariance(residuals) + 1e-10 * np.eye(len(OWNER))
+    references = history.breaks.comparisons[records.quantity].references
+    place = np.cumsum(counts) - 1
+    pairs = [
+        (place[s], place[n[counts[n]][0]])
+        for s in np.flatnonzero(counts)
+        if counts[n := references[s].neighbours].any()
+    ]
+    own = (
+        np.diag(covariance(np.array([residuals[a] - residuals[b] for a, b in pairs]))) / 2
+        if pairs
+        else np.diag(total) / 100
+    )
+    own = np.clip(own, 0.01 * np.diag(total), np.diag(total))
+    shared = total * np.outer(*[np.sqrt(1 - own / np.diag(total))] * 2)
+
+    sizes, months = history.breaks.sizes[records.quantity], np.repeat(contrast.weights, 12) / 12
+    loads = [shares @ months for shares in shares_before(history.breaks.table, len(counts), len(months))]
+    step = np.outer(*[np.isin(np.arange(len(OWNER)), [0, 2 * ORDERS[0] + 1][: 1 + part.marginal.positive])] * 2)
+    shared = shared + step * sizes.variance(
+        [load * kept / counts.sum() for load, kept in zip(loads, counts, strict=True)]
+    )
+    precision = np.zeros((len(counts), *total.shape))
+    for s in np.flatnonzero(counts):
+        precision[s] = linalg.inv(np.diag(own) / coverage[s] + step * (loads[s] @ sizes.covariance(s) @ loads[s]))
+    summaries = Summaries(precision, np.matvec(precision, estimates), shared, part.summaries.days)
+    units = np.sqrt(estimates[counts].var(0) + np.diag(total))
+    return part.smoothing(summaries, Rotation(estimates[counts].mean(0), np.diag(units)))
+
+
+def _yearly(history: History, records: Records, relative: bool) -> tuple[np.ndarray, np.ndarray]:
+    """(stations, years, coefficients) anomalies with their gaps filled, and the share of each year that was seen."""
+    calendar, moments = history.calendar, []
+    for row, line in enumerate(records.values):
+        added = history.adjustment(records.quantity, row)[0]
+        line = line * np.exp(added) if relative else line + added
+        departures = calendar.departures(line)
+        sds = np.sqrt(np.maximum(calendar.cycle(departures**2), 0.01))
+        z = departures / sds
+        skewness = calendar.cycle(z**3)
+        level = departures / np.maximum(calendar.cycle(line), 0.1) if relative else departures
+        moments.append(
+            [calendar.means(v) for v in (level, (z**2 - 1) / 2, z**3 - 3 * z - skewness * (1.5 * z**2 - 0.5))]
+        )
+    monthly = np.swapaxes(moments, 0, 1)
+    present, references = np.isfinite(monthly[0]), history.breaks.comparisons[records.quantity].references
+    for values in monthly:
+        for _ in range(3):  # records of different years have different levels, which their neighbours reconcile
+            for row, reference in enumerate(references):
+                if np.isfinite(gaps := values[row] - reference(values)).any():
+                    values[row] -= np.nanmean(gaps)
+        seen = values.copy()
+        everywhere = np.nan_to_num(np.nansum(seen, 0) / np.maximum(present.sum(0), 1))
+        for row, reference in enumerate(references):
+            guess = reference(seen)
+            values[row] = np.where(present[row], seen[row], np.where(np.isnan(guess), everywhere, guess))
+    by_year, phases = monthly.reshape(3, len(present), -1, 12), (np.arange(12) + 0.5) / 12
+    fitted = [
+        values @ np.linalg.pinv(harmonics(phases, order)).T for values, order in zip(by_year, ORDERS, strict=True)
+    ]
+    return np.concatenate(fitted, axis=2), present.reshape(len(present), -1, 12).mean(2)
+
+
+def slopes(
+    periods: Periods, level: np.ndarray | float, offsets: np.ndarray, sd: np.ndarray, probability: float | None
+) -> np.ndarray:
+    """(periods, places, coefficients): how a quantile, or else the mean, follows the coefficients.
+
+    It is Cornish and Fisher's expansion. `level`, `offsets` (from the mean) and `sd` are (places, periods).
+    """
+    bend = 0 if probability is None else (ndtri(probability) ** 2 - 1) / 6
+    waves = np.concatenate([np.einsum("pn,pnd->pd", periods.weights, harmonics(periods.phases, k)) for k in ORDERS], 1)
+    return np.stack(np.broadcast_arrays(level, offsets, bend * sd), axis=-1).swapaxes(0, 1)[..., OWNER] * waves[:, None]

@@ -1,0 +1,1 @@
+"""Daily weather: the dependence of the days' normal scores, and ensembles drawn from it."""

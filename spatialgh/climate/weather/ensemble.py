@@ -1,0 +1,141 @@
+"""Daily ensembles at sites or on a grid, a member and a block of days at a time.
+
+A conditional member is a free one, plus the kriged misses of that same free member at the stations.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from spatialgh.climate.daily import DESCRIPTIONS
+from spatialgh.climate.product import Product
+from spatialgh.climate.seasons import elapsed_years
+from spatialgh.climate.weather.generator import Generator, Source, correlation, mapped
+from spatialgh.climate.weather.process import Autoregressions, correlated
+from spatialgh.errors import InputError
+from spatialgh.progress import working
+from spatialgh.stations.contents import ATTRIBUTES
+from spatialgh.stations.dates import parse_dates
+
+SLAB = 4_000_000  # places or vertices, times days
+MARGIN = 45  # days of observations on each side of a conditional run
+MOST_MEMBERS = 10_000
+NAMES = {"mean": "tmean", "range": "range", "tmax": "tmax", "tmin": "tmin"}
+
+
+class Ensemble(Product):
+    def __init__(
+        self, generator: Generator, places: xr.Dataset, days: np.ndarray, members: int, conditional: bool, seed: int
+    ) -> None:
+        if not isinstance(members, int | np.integer) or not 0 < members <= MOST_MEMBERS:
+            raise InputError(f"members must lie between 1 and {MOST_MEMBERS:,}, not {members}.")
+        first, last = generator.days[[0, -1]]
+        if conditional and (days[0] < first or days[-1] > last):
+            span = " to ".join(map(str, generator.days[[0, -1]].astype("datetime64[D]")))
+            raise InputError(f"Conditional weather lies within the fit's days, {span}.")
+        super().__init__(generator.parts, places, None)
+        self.generator, self.members, self.conditional, self.seed = generator, members, conditional, seed
+        self.kept, self.days = self.usable.all(0), days
+        self.places = self.table[self.kept]
+        self.window = np.arange(max(days[0] - MARGIN, first), min(days[-1] + MARGIN, last) + 1) if conditional else days
+        length = max(1, SLAB // max(len(self.table), *(len(part.network.mesh) for part in self.parts.values())))
+        self.blocks = [
+            slice(start, min(start + length, len(self.window))) for start in range(0, len(self.window), length)
+        ]
+        self.outputs = {NAMES[variable]: DESCRIPTIONS[part.quantity] for variable, part in self.parts.items()}
+        self.outputs |= {name: DESCRIPTIONS[name] for name in ("tmax", "tmin") if generator.coupling}
+        time = days.astype("datetime64[D]").astype("datetime64[s]")
+        self.skeleton = self.skeleton.assign_coords(member=np.arange(members), time=time)
+        kind = "conditioned on the observations" if conditional else "free-running"
+        self.skeleton.attrs = {"Conventions": "CF-1.11", "title": f"Simulated daily weather, {kind}"}
+
+    def layout(self, name: str) -> tuple[dict[str, int], dict[str, str]]:
+        sizes = {str(dim): self.skeleton.sizes[dim] for dim in ("member", "time", *self.dims)}
+        return sizes, {"long_name": self.outputs[name], "units": "degC", **ATTRIBUTES.get(name, {})}
+
+    def slabs(self) -> Iterator[tuple[str, tuple[Any, ...], np.ndarray]]:
+        group, rng = max(1, SLAB // (10 * len(self.places))), np.random.default_rng(self.seed)
+        coupling = self.generator.coupling_at(self.places)
+        sources = self.generator.sources.values()
+        projectors = [[field.projector(self.places) for field in source.process.fields] for source in sources]
+        with working("Simulating", self.members * len(self.blocks)) as advance:
+            for start in range(0, self.members, group):
+                count = min(group, self.members - start)
+                draws = [part.sampler(count, True, rng)(self.places) for part in self.parts.values()]
+                for member, *coefficients in zip(range(start, start + count), *draws, strict=True):
+                    streams = [
+                        self._scores(*own, [self.seed, member, k])
+                        for k, own in enumerate(zip(sources, projectors, strict=True))
+                    ]
+                    for block, *scores in zip(self.blocks, *streams, strict=True):
+                        yield from self._slab(member, self.window[block], scores, coefficients, coupling)
+                        advance()
+
+    def _scores(self, source: Source, projectors: list[Any], seed: list[int]) -> Iterator[np.ndarray]:
+        """One process at the places, for each block."""
+        process, rng = source.process, np.random.default_rng([*seed, 1])
+        own, stations = process.network.matches(self.places)
+        noise = Autoregressions(process.shares[0], len(self.places), rng)
+        if self.conditional:
+            at_stations = [field.projector(process.network.stations) for field in process.fields]
+            free = Autoregressions(process.shares[0], len(source.scores), rng).next(len(self.window)).astype(float)
+            for block, fields in zip(self.blocks, process.on_mesh(self.blocks, seed), strict=True):
+                free[:, block] += sum(a @ field for a, field in zip(at_stations, fields, strict=True))
+            weights = process.kriging_weights(source.scores[:, self.window - self.generator.days[0]] - free)
+            known = (free + process.between_stations(weights))[stations]
+            pulls = np.tensordot(process.shares[1:], correlated(weights), 1)
+        for block, fields in zip(self.blocks, process.on_mesh(self.blocks, seed), strict=True):
+            if self.conditional:
+                fields = [
+                    v + f.with_stations @ pull[:, block]
+                    for v, f, pull in zip(fields, process.fields, pulls, strict=True)
+                ]
+            scores = noise.next(block.stop - block.start) + sum(
+                a @ field for a, field in zip(projectors, fields, strict=True)
+            )
+            if self.conditional:
+                scores[own] = known[:, block]
+            yield scores
+
+    def _slab(
+        self, member: int, days: np.ndarray, scores: list[np.ndarray], coefficients: list[np.ndarray], coupling: Any
+    ) -> Iterator[tuple[str, tuple[Any, ...], np.ndarray]]:
+        wanted = (self.days[0] <= days) & (days <= self.days[-1])
+        if not wanted.any():
+            return
+        days, scores, values = days[wanted], [own[:, wanted] for own in scores], {}
+        if coupling is not None:
+            r = correlation(coupling, days)
+            scores[1] = r * scores[0] + np.sqrt(1 - r * r) * scores[1]
+        for (variable, part), z, drawn in zip(self.parts.items(), scores, coefficients, strict=True):
+            values[NAMES[variable]] = simulated = mapped(part.marginal, drawn, days, z, to_scores=False)
+            simulated[:, ~part.knows(elapsed_years(days) % 1)] = np.nan
+            if self.conditional:
+                own, stations = part.network.matches(self.places)
+                seen = self.generator.sources[variable].values[np.ix_(stations, days - self.generator.days[0])]
+                simulated[own] = np.where(np.isnan(seen), simulated[own], seen)
+        if coupling is not None:
+            values |= {name: values["tmean"] + sign * values["range"] / 2 for name, sign in (("tmax", 1), ("tmin", -1))}
+        for name, own in values.items():
+            slab = np.full((len(days), len(self.table)), np.nan, np.float32)
+            slab[:, self.kept] = own.T
+            yield (
+                name,
+                (member, slice(days[0] - self.days[0], days[-1] + 1 - self.days[0])),
+                slab.reshape(-1, *self.shape),
+            )
+
+
+def days_between(start: Any, end: Any) -> np.ndarray:
+    """Day numbers, with both ends. An end that is only a year or a month means its last day."""
+    spelt = pd.Series([str(start), str(end)], ["start", "end"], name="the date")
+    first, last = parse_dates(spelt, "start and end").to_numpy().astype("datetime64[D]")
+    if whole := re.fullmatch(r"\d{4}(-\d\d)?", spelt["end"].strip()):
+        last = (np.datetime64(whole[0]) + 1).astype("datetime64[D]") - 1
+    if last < first:
+        raise InputError(f"The end, {last}, is before the start, {first}.")
+    return np.arange(first, last + 1).astype(int)

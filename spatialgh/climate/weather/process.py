@@ -1,0 +1,157 @@
+"""A Gaussian process of variance 1 in space and time, as a sum of separable parts.
+
+Each part is an autoregression in time, times a Matern field on the network's mesh or noise of each place's own. The
+parts' shares are fitted to the stations' correlations against distance and lag, by non-negative least squares.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.optimize import nnls
+from scipy.signal import lfilter
+from scipy.sparse.linalg import LinearOperator, cg
+from scipy.spatial.distance import cdist
+
+from spatialgh.climate.network import Network, on_sphere
+from spatialgh.errors import ConvergenceError
+from spatialgh.sparse import Factor
+
+MEMORIES = np.exp(-1 / np.array([0.01, 1.0, 2.5, 8.0, 30.0, 300.0]))  # correlations over one day
+RANGES = (2.0, 5.0, 12.0, 30.0)  # in shortest ranges of the network
+LAGS = (0, 1, 2, 3, 5, 7, 10, 15, 20, 30, 60, 120)
+BINS = 16
+MOST_COMPARED = 300
+LEAST_NOISE = 0.02  # the share that is independent between days and places
+
+
+@dataclass(frozen=True, eq=False)
+class Spatial:
+    """A field on the mesh with the covariance K^-1 C K^-1, which each place rescales to a variance of 1."""
+
+    network: Network
+    reach: float
+
+    @cached_property
+    def _factor(self) -> Factor:
+        return self.network.mesh.operator.factor(self.reach)
+
+    @cached_property
+    def _noise_sds(self) -> np.ndarray:
+        return np.sqrt(32 * np.pi * self.network.mesh.mass)[:, None] / self.reach
+
+    def projector(self, places: pd.DataFrame) -> sparse.csr_array:
+        plain = self.network.mesh.projector(places)
+        return sparse.diags_array(self.network.mesh.operator.variances(plain)(np.log(self.reach)) ** -0.5) @ plain
+
+    def coloured(self, noise: np.ndarray) -> np.ndarray:
+        return self._factor.solve(self._noise_sds * noise)
+
+    @cached_property
+    def with_stations(self) -> np.ndarray:
+        """The (vertices, stations) covariance."""
+        return self.coloured(self._noise_sds * self._factor.solve(self.projector(self.network.stations).T.toarray()))
+
+    @cached_property
+    def between_stations(self) -> np.ndarray:
+        return self.projector(self.network.stations) @ self.with_stations
+
+
+class Autoregressions:
+    """Stationary noise, a block of days at a time, summed over the MEMORIES with these shares of variance."""
+
+    def __init__(self, shares: np.ndarray, size: int, rng: np.random.Generator) -> None:
+        self.parts, self.rng = [(rho, share) for rho, share in zip(MEMORIES, shares, strict=True) if share], rng
+        self.last = rng.standard_normal((len(self.parts), size, 1), np.float32)
+
+    def next(self, days: int) -> np.ndarray:
+        total = np.zeros((self.last.shape[1], days), np.float32)
+        for last, (rho, share) in zip(self.last, self.parts, strict=True):
+            filters = np.float32([np.sqrt(1 - rho**2)]), np.float32([1, -rho])
+            values = lfilter(*filters, self.rng.standard_normal(total.shape, np.float32), zi=np.float32(rho) * last)[0]
+            total += np.float32(np.sqrt(share)) * values
+            last[:] = values[:, -1:]
+        return total
+
+
+def correlated(weights: np.ndarray) -> np.ndarray:
+    """(MEMORIES, ..., days): `weights` times each autoregression's correlation matrix."""
+    filtered = [(lfilter([1], [1, -rho], weights), lfilter([1], [1, -rho], weights[..., ::-1])) for rho in MEMORIES]
+    return np.array([forward + backward[..., ::-1] - weights for forward, backward in filtered])
+
+
+@dataclass(frozen=True, eq=False)
+class Process:
+    """`shares` of the variance, (1 + fields, MEMORIES). The first row is the places' own noise."""
+
+    network: Network
+    fields: list[Spatial]
+    shares: np.ndarray
+
+    @classmethod
+    def fit(cls, network: Network, scores: np.ndarray) -> "Process":
+        """From (stations, days) normal scores, with NaN where they are missing."""
+        fields = [Spatial(network, factor * network.shortest_range_km) for factor in RANGES]
+        rows = np.argsort(np.isnan(scores).sum(1), kind="stable")[:MOST_COMPARED]
+        z, seen = np.nan_to_num(scores[rows]).astype(np.float32), np.isfinite(scores[rows]).astype(np.float32)
+        distance = cdist(*[on_sphere(network.stations)[rows]] * 2) + 1e-3 * (1 - np.eye(len(rows)))
+        edges = np.quantile(distance[distance > 0], np.linspace(0, 1, BINS + 1)[:-1] ** 2) if len(rows) > 1 else [1.0]
+        bins = np.searchsorted(edges, distance, "right").ravel()
+        spatial = [np.eye(len(rows)), *(field.between_stations[np.ix_(rows, rows)] for field in fields)]
+        equations, targets = [], []
+        for lag in (lag for lag in LAGS if lag < z.shape[1] // 2):
+            pairs = (seen[:, lag:] @ seen[:, : z.shape[1] - lag].T).ravel()
+            counts = np.bincount(bins, pairs)
+            # A station's own memory counts as much as a few bins of distance, and the same day as a few lags.
+            weights = (
+                (counts > 0)
+                * np.where(np.arange(len(counts)) == 0, 4, 1)
+                * (3 if not lag else 1)
+                / np.maximum(counts, 1)
+            )
+            weights[0] *= 10 if not lag else 1
+            targets.append(weights * np.bincount(bins, (z[:, lag:] @ z[:, : z.shape[1] - lag].T).ravel()))
+            means = np.array([weights * np.bincount(bins, pairs * matrix.ravel()) for matrix in spatial]).T
+            equations.append((means[:, :, None] * MEMORIES**lag).reshape(len(counts), -1))
+        shares = nnls(np.concatenate(equations), np.concatenate(targets), maxiter=2000)[0].reshape(len(spatial), -1)
+        shares[0, 0] = max(shares[0, 0], LEAST_NOISE)
+        kept = shares[1:].any(1)
+        fields = [field for field, keep in zip(fields, kept, strict=True) if keep]
+        return cls(network, fields, shares[np.append(True, kept)] / shares.sum())
+
+    def on_mesh(self, blocks: list[slice], seed: list[int]) -> Iterator[list[np.ndarray]]:
+        """For each block of days, each field's (vertices, days) values. A seed always gives the same."""
+        rng = np.random.default_rng(seed)
+        noises = [Autoregressions(shares, len(self.network.mesh), rng) for shares in self.shares[1:]]
+        for block in blocks:
+            yield [
+                f.coloured(noise.next(block.stop - block.start)) for f, noise in zip(self.fields, noises, strict=True)
+            ]
+
+    def between_stations(self, weights: np.ndarray) -> np.ndarray:
+        """The covariance of the stations' days, times (stations, days) weights."""
+        own, *rest = np.tensordot(self.shares, correlated(weights), 1)
+        return own + sum(field.between_stations @ part for field, part in zip(self.fields, rest, strict=True))
+
+    def kriging_weights(self, misses: np.ndarray) -> np.ndarray:
+        """The inverse covariance of the days that are not NaN, times them, by conjugate gradients."""
+        seen = np.isfinite(misses)
+        same_day = self.shares[0].sum() * np.eye(len(misses))
+        same_day += sum(
+            share * field.between_stations for share, field in zip(self.shares[1:].sum(1), self.fields, strict=True)
+        )
+        inverse = np.linalg.inv(same_day)
+
+        def operator(times: Callable[[np.ndarray], np.ndarray]) -> LinearOperator:
+            return LinearOperator(
+                (misses.size,) * 2, lambda x: (seen * times(x.reshape(seen.shape))).ravel(), dtype=float
+            )
+
+        right, rough = np.nan_to_num(misses).ravel(), operator(lambda x: inverse @ x)
+        weights, failed = cg(operator(self.between_stations), right, rtol=2e-3, maxiter=2000, M=rough)
+        if failed:
+            raise ConvergenceError("Conditioning the weather on the observations did not converge.")
+        return weights.reshape(seen.shape)

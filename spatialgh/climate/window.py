@@ -1,0 +1,130 @@
+"""The full daily model of a short window, in the model language."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import numpyro.distributions as dist
+import pandas as pd
+
+from spatialgh.climate.breaks.known import inside_records, read_breaks
+from spatialgh.climate.daily import Daily, combined
+from spatialgh.climate.lateness import late_maxima
+from spatialgh.climate.network import on_sphere
+from spatialgh.climate.places import station_table
+from spatialgh.distributions import POQ
+from spatialgh.errors import InputError, check_choice, listed
+from spatialgh.mesh import Mesh, Sphere
+from spatialgh.mesh.build import diameter
+from spatialgh.model import Model
+from spatialgh.stations.contents import day_numbers
+from spatialgh.stations.read import Years, as_stations
+from spatialgh.terms.effects import Constant, Linear
+from spatialgh.terms.expressions import Expression, exp
+from spatialgh.terms.observed import Observed
+from spatialgh.terms.priors import sd_prior
+from spatialgh.terms.random import AR1, IID, Harmonics, Matern
+from spatialgh.terms.steps import Steps
+from spatialgh.terms.transformed import Transformed
+
+VARIABLES = ("tmean", "range", "tmax", "tmin")
+
+
+def daily_model(
+    stations: Any,
+    variables: Sequence[str] = ("tmean", "range"),
+    breaks: Any = None,
+    *,
+    years: Years = None,
+    mesh: Mesh | None = None,
+) -> tuple[Model, pd.DataFrame]:
+    """A model of every day's weather with bias steps, and the table to fit it to. It suits up to about five years.
+
+    The mean is a seasonal climatology, a trend, slow variation and daily weather. The range is a POQ field with the
+    same scales. Steps add to the mean and multiply the range.
+
+    Parameters
+    ----------
+    variables
+        The observed columns. "tmean" and "range", alone or together, are fitted much faster. With "tmax" and "tmin",
+        a day may have any of them; a "tmean" then counts only where it was measured.
+    breaks
+        Known dates, as for `homogenise`, or the table that `break_table` gives.
+    mesh
+        For the fields. The default has edges of a quarter of the network's diameter.
+    """
+    variables = [variables] if isinstance(variables, str) else list(variables)
+    for name in variables or [None]:
+        check_choice("An observed variable", name, VARIABLES)
+    extremes = "tmax" in variables or "tmin" in variables
+    if extremes and "range" in variables:
+        raise InputError("The range is made of the extremes, so it is no further observation. Give one or the other.")
+    table, dates = _table(as_stations(stations, years), variables, extremes, breaks)
+    span = max(diameter(Sphere(), on_sphere(table.drop_duplicates("station_id"))), 20.0)
+    mesh = mesh or Mesh.around(table, edge=span / 4, margin=span / 3)
+
+    def climate(name: str, size: float) -> Expression:
+        total = Constant(name=name) + Harmonics("date", order=2, sd=10 * size, name=f"{name}.cycle")
+        total += Matern(mesh, sd=sd_prior(3 * size), name=f"{name}.surface")
+        return total + IID("station_id", sd=sd_prior(2 * size), name=f"{name}.station")
+
+    def drift(name: str) -> Expression:
+        return Linear(["decade", *["elevation"] * (table["elevation"].nunique() > 1)], name=name)
+
+    def weather(name: str) -> tuple[Expression, Expression]:
+        return Matern(mesh, time=AR1("date"), name=f"{name}.weather"), Matern(
+            mesh, time=AR1("month"), name=f"{name}.slow"
+        )
+
+    def steps(name: str, size: float) -> Any:
+        return Steps(dates, sd=sd_prior(size), name=f"{name}.steps") if len(dates) else 0.0
+
+    middle = climate("mean", 1.0) + drift("mean.slope") + sum(weather("mean")) + steps("mean", 1.5)
+    log_median, log_scale = (
+        climate("median", 0.1) + drift("median.slope"),
+        Constant(name="scale") + Harmonics("date", order=1, sd=0.5, name="scale.cycle"),
+    )
+    bias, field, links = steps("range", 0.2), weather("range"), {"median": "log"}
+    observed = {
+        "tmean": Observed(dist.Normal, loc=middle),
+        "range": Observed(
+            POQ, median=log_median + bias, scale=log_scale + log_median + bias, copula=field[0] + field[1], links=links
+        ),
+    }
+    if extremes:
+        true_range = Transformed(
+            field[0] + field[1], POQ, median=log_median, scale=log_scale + log_median, links=links, name="range"
+        )
+        half = exp(bias) * true_range / 2
+        observed |= {"tmax": Observed(dist.Normal, loc=middle + half), "tmin": Observed(dist.Normal, loc=middle - half)}
+    return Model(**{name: observed[name] for name in variables}), table
+
+
+def _table(stations: Any, variables: list[str], extremes: bool, breaks: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """A row for each station and day with a value, and the breaks that lie inside the records."""
+    places, time = station_table(stations, ["elevation"]), stations["time"].to_numpy()
+    if len(lacking := places["station_id"][places[["lon", "lat", "elevation"]].isna().any(axis=1)]):
+        raise InputError(f"These stations lack coordinates or an elevation: {listed(lacking)}.")
+    if "tmax" in stations:
+        high = combined(stations, "tmax")
+        late = late_maxima(high, day_numbers(time), on_sphere(places))
+        next_day = np.pad(np.where(late, high, np.nan)[:, 1:], [(0, 0), (0, 1)], constant_values=np.nan)
+        stations = stations.assign(tmax=stations["tmax"].copy(data=np.where(late, next_day, high)))
+    mean = "tmean" if "tmean" in stations or extremes else "midrange"
+    values = {name: Daily.of(stations, mean if name == "tmean" else name).values for name in variables}
+    if "range" in values:
+        values["range"] = np.where(values["range"] > 0, values["range"], np.nan)
+    present = np.any([np.isfinite(own) for own in values.values()], axis=0)
+    rows, days = np.nonzero(present)
+    table = (
+        places.iloc[rows]
+        .reset_index(drop=True)
+        .assign(date=time[days], **{name: own[present] for name, own in values.items()})
+    )
+    table = table.assign(month=time[days].astype("datetime64[M]").astype(int), decade=(days - len(time) / 2) / 3652.5)
+    ids, inside = places["station_id"].to_numpy(str), pd.DataFrame({"station": [], "day": []}, dtype=int)
+    if breaks is not None and len(known := read_breaks(breaks)):
+        inside = inside_records(known, ids, day_numbers(time), present)
+    return table, pd.DataFrame(
+        {"station_id": ids[inside["station"]], "date": inside["day"].to_numpy().astype("datetime64[D]")}
+    )

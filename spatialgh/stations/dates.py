@@ -1,0 +1,44 @@
+"""Dates as people and spreadsheets write them."""
+
+import pandas as pd
+
+from spatialgh.errors import InputError, listed
+
+
+def parse_dates(column: pd.Series, source: str) -> pd.Series:
+    """Year first, a month's name, or day and month in the one order that the whole column allows.
+
+    A date without a day, or without a month, is the first. Points between numbers mean day first.
+    """
+    if column.dtype.kind == "M":
+        text = column.dt.strftime("%Y-%m-%d").fillna("")
+    else:
+        text = (
+            column.astype(object).fillna("").astype(str).str.strip().str.replace(r"^(\d{4,8})\.0$", r"\1", regex=True)
+        )
+    text = text.str.replace(r"[T ]+\d{1,2}:\d\d.*$", "", regex=True)
+    codes, unique = pd.factorize(text)
+    spelt = pd.Series(unique, dtype=str)
+    first = spelt.str.extract(r"^(\d{4})(?:[-/. ](\d{1,2})(?:[-/. ](\d{1,2}))?|(\d\d)(\d\d)?)?$").astype(float)
+    last = spelt.str.extract(r"^(\d{1,2})[-/. ]+(\d{1,2})[-/. ]+(\d{4})$").astype(float)
+    day_first = (last[0] > 12).any() or (
+        not (last[1] > 12).any() and spelt[last[0].notna()].str.contains(".", regex=False).all()
+    )
+    if not day_first and not (last[1] > 12).any() and (doubtful := (last[0] - last[1]).abs() > 0).any():
+        raise InputError(
+            f"In {source}, {spelt[doubtful].iloc[0]!r} may have the day or the month first. Write dates as 2001-12-31."
+        )
+    parts = {
+        "year": first[0].fillna(last[2]),
+        "month": first[1].fillna(first[3]).fillna(last[int(day_first)]).fillna(1),
+        "day": first[2].fillna(first[4]).fillna(last[int(not day_first)]).fillna(1),
+    }
+    dates = pd.to_datetime(pd.DataFrame(parts), errors="coerce").astype("datetime64[s]")
+    named = spelt.str.contains("[A-Za-z]{3}") & spelt.str.contains(r"\d{4}")
+    dates[named] = pd.to_datetime(spelt[named], format="mixed", errors="coerce").astype("datetime64[s]")
+    if (bad := dates.isna().to_numpy()[codes]).any():
+        raise InputError(
+            f"In {source}, {column.name} is not a date with a four-digit year in row {listed(column.index[bad])}: "
+            f"{text[bad].iloc[0]!r}."
+        )
+    return pd.Series(dates.to_numpy()[codes], column.index)
