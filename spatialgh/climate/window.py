@@ -63,38 +63,34 @@ def daily_model(
     span = max(diameter(Sphere(), on_sphere(table.drop_duplicates("station_id"))), 20.0)
     mesh = mesh or Mesh.around(table, edge=span / 4, margin=span / 3)
 
+    # What a few years cannot settle is fixed: a slow field that was free to be local would take up the steps.
     def climate(name: str, size: float) -> Expression:
-        total = Constant(name=name) + Harmonics("date", order=2, sd=10 * size, name=f"{name}.cycle")
-        total += Matern(mesh, sd=sd_prior(3 * size), name=f"{name}.surface")
-        return total + IID("station_id", sd=sd_prior(2 * size), name=f"{name}.station")
+        total = Constant(name=name, outer=False) + Harmonics("date", order=2, sd=10 * size, name=f"{name}.cycle")
+        total += Matern(mesh, range=span, sd=sd_prior(3 * size), name=f"{name}.surface")
+        total += IID("station_id", sd=sd_prior(2 * size), name=f"{name}.station")
+        for column, unit in (("elevation", 200.0), ("decade", 2.0)):
+            total += Linear(column, prior=dist.Normal(0.0, size / unit), outer=False, name=f"{name}.{column}")
+        return total
 
-    def drift(name: str) -> Expression:
-        return Linear(["decade", *["elevation"] * (table["elevation"].nunique() > 1)], name=name)
-
-    def weather(name: str) -> tuple[Expression, Expression]:
-        return Matern(mesh, time=AR1("date"), name=f"{name}.weather"), Matern(
-            mesh, time=AR1("month"), name=f"{name}.slow"
-        )
+    def weather(name: str, **slow: Any) -> Expression:
+        daily = Matern(mesh, time=AR1("date"), name=f"{name}.weather")
+        return daily + Matern(mesh, range=2 * span, time=AR1("month", rho=0.5), name=f"{name}.slow", **slow)
 
     def steps(name: str, size: float) -> Any:
-        return Steps(dates, sd=sd_prior(size), name=f"{name}.steps") if len(dates) else 0.0
+        return Steps(dates, sd=size, name=f"{name}.steps") if len(dates) else 0.0
 
-    middle = climate("mean", 1.0) + drift("mean.slope") + sum(weather("mean")) + steps("mean", 1.5)
-    log_median, log_scale = (
-        climate("median", 0.1) + drift("median.slope"),
-        Constant(name="scale") + Harmonics("date", order=1, sd=0.5, name="scale.cycle"),
-    )
-    bias, field, links = steps("range", 0.2), weather("range"), {"median": "log"}
+    middle = climate("mean", 1.0) + weather("mean", sd=sd_prior(3.0)) + steps("mean", 0.5)
+    log_median = climate("median", 0.1)
+    log_scale = Constant(name="spread") + Harmonics("date", order=1, sd=0.5, name="spread.cycle")
+    bias, field, links = steps("range", 0.05), weather("range"), {"median": "log"}
     observed = {
         "tmean": Observed(dist.Normal, loc=middle),
         "range": Observed(
-            POQ, median=log_median + bias, scale=log_scale + log_median + bias, copula=field[0] + field[1], links=links
+            POQ, median=log_median + bias, scale=log_scale + log_median + bias, copula=field, links=links
         ),
     }
     if extremes:
-        true_range = Transformed(
-            field[0] + field[1], POQ, median=log_median, scale=log_scale + log_median, links=links, name="range"
-        )
+        true_range = Transformed(field, POQ, median=log_median, scale=log_scale + log_median, links=links, name="range")
         half = exp(bias) * true_range / 2
         observed |= {"tmax": Observed(dist.Normal, loc=middle + half), "tmin": Observed(dist.Normal, loc=middle - half)}
     return Model(**{name: observed[name] for name in variables}), table

@@ -7,6 +7,7 @@ from spatialgh.plot.saving import save
 from spatialgh.plot.stations import station
 
 __all__ = [
+    "breaks",
     "climatology_map",
     "densities",
     "parameter_curves",

@@ -7,12 +7,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from scipy.spatial.distance import pdist
 
 import spatialgh as sg
 from spatialgh.climate.network import on_sphere
 from spatialgh.climate.synthetic import World
-from tests.truth import ensemble_crps, with_steps
+from tests.truth import WINDOW, ensemble_crps, simulated_window, with_steps
 
 
 def statistics(data, places):
@@ -22,8 +23,10 @@ def statistics(data, places):
         frame = values.transpose("time", ...).to_pandas()
         months = frame.groupby(frame.index.month)
         found[name, "quantiles"] = months.quantile([0.05, 0.5, 0.95]).to_numpy()
-        cycle = pd.concat([frame.groupby(frame.index.dayofyear).mean()] * 3).rolling(15, 1, center=True).mean()[366:732]
-        anomalies[name] = own = frame - cycle.loc[frame.index.dayofyear].to_numpy()
+        cycle = (
+            pd.concat([frame.groupby(frame.index.day_of_year).mean()] * 3).rolling(15, 1, center=True).mean()[366:732]
+        )
+        anomalies[name] = own = frame - cycle.loc[frame.index.day_of_year].to_numpy()
         found |= {(name, f"lag {lag}"): own.corrwith(own.shift(lag)).mean() for lag in (1, 2, 5, 10, 30)}
         pairs = own.corr().to_numpy()[np.triu_indices(len(places), 1)]
         found |= {(name, f"{km} km"): np.nanmean(pairs[np.abs(distance / km - 1) < 0.25]) for km in (60, 150, 400, 900)}
@@ -59,9 +62,8 @@ def hidden(data):
             truth = stations[name].where(mask)[rows].sel(time="2005").to_numpy().T
             draws, truth = members[name].to_numpy()[:, np.isfinite(truth)], truth[np.isfinite(truth)]
             low, high = np.sort(draws, axis=0)[[1, -2]]
-            print(
-                f"{name}, conditional {conditional}: 90% coverage {np.mean((low < truth) & (truth < high)):.3f}, CRPS {ensemble_crps(draws, truth):.2f}"
-            )
+            covered, crps = np.mean((low < truth) & (truth < high)), ensemble_crps(draws, truth)
+            print(f"{name}, conditional {conditional}: 90% coverage {covered:.3f}, CRPS {crps:.2f}")
         print(f"{time.perf_counter() - start:.0f} s")
 
 
@@ -87,6 +89,24 @@ def long_record(data):
     print(found[["mean_change_mean", "mean_change_sd"]].mean(["lat", "lon", "month"]).to_pandas())
 
 
+def window(_, count=30, days=1826, variables=("tmean", "range")):
+    stations, mesh, breaks, median = simulated_window(count, days)
+    start, (model, table) = time.perf_counter(), sg.daily_model(stations, variables, breaks, mesh=mesh)
+    fit = model.fit(table)
+    print(f"{len(table):,} rows, {len(mesh)} vertices, {time.perf_counter() - start:.0f} s")
+    found = fit.summary(0.9).rename(lambda name: name.removeprefix("range.") if name[6:] in WINDOW else name)
+    print(found.loc[list(WINDOW), ["lower", "upper"]].assign(truth=WINDOW).round(3))
+    for name in ("mean", "range"):
+        steps = found.filter(like=f"{name}.steps[", axis=0)
+        covered = (steps["lower"] < breaks[name].to_numpy()) & (breaks[name].to_numpy() < steps["upper"])
+        print(f"Steps of the {name}: {covered.sum()} of {len(steps)} covered, mean sd {steps['sd'].mean():.3f}")
+    late = table[table["date"] > breaks["date"].max()][::7]
+    low, high = fit.evaluate("range.median", late).interval(0.9)
+    truth = xr.DataArray(median, {"station_id": stations["station_id"].values, "date": stations["time"].values})
+    truth = truth.sel(late[["station_id", "date"]].to_xarray()).to_numpy()
+    print(f"The range's median is covered at {np.mean((low < truth) & (truth < high)):.2f} of the station-days")
+
+
 def later_years(data):
     """Whether taking out breaks predicts the years after the fit better."""
     stations = sg.read_stations(data / "rockies", years="1981-2018")
@@ -95,6 +115,6 @@ def later_years(data):
 
 
 if __name__ == "__main__":
-    for name in sys.argv[2:] or ["long_record", "free", "hidden", "no_change", "later_years"]:
+    for name in sys.argv[2:] or ["long_record", "free", "hidden", "no_change", "later_years", "window"]:
         print(f"== {name}", flush=True)
         globals()[name](Path(sys.argv[1]))

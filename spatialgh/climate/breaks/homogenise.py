@@ -114,7 +114,7 @@ def homogenise(stations: Any, breaks: Any = None, *, detect: bool = True, years:
     Returns
     -------
     The stations, adjusted, with `tmax_original` and the like. `mean_adjustment` was added to (max + min)/2, and
-    `log_range_adjustment` to the log of the range; each has its `_sd`. The variables on `break` are the table of breaks.
+    `log_range_adjustment` to the log of the range; each has its `_sd`. `break_table` gives the table of breaks.
     """
     if breaks is None and not detect:
         raise InputError("Without detection, homogenising needs a table of breaks.")

@@ -87,7 +87,7 @@ class Ensemble(Product):
                 free[:, block] += sum(a @ field for a, field in zip(at_stations, fields, strict=True))
             weights = process.kriging_weights(source.scores[:, self.window - self.generator.days[0]] - free)
             known = (free + process.between_stations(weights))[stations]
-            pulls = np.tensordot(process.shares[1:], correlated(weights), 1)
+            pulls = correlated(process.shares[1:], weights)
         for block, fields in zip(self.blocks, process.on_mesh(self.blocks, seed), strict=True):
             if self.conditional:
                 fields = [

@@ -7,12 +7,13 @@ parts' shares are fitted to the stations' correlations against distance and lag,
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 from scipy.optimize import nnls
-from scipy.signal import lfilter
+from scipy.signal import fftconvolve, lfilter
 from scipy.sparse.linalg import LinearOperator, cg
 from scipy.spatial.distance import cdist
 
@@ -20,7 +21,8 @@ from spatialgh.climate.network import Network, on_sphere
 from spatialgh.errors import ConvergenceError
 from spatialgh.sparse import Factor
 
-MEMORIES = np.exp(-1 / np.array([0.01, 1.0, 2.5, 8.0, 30.0, 300.0]))  # correlations over one day
+# The root of each autoregression, and how often its filter is applied. Twice gives weather that passes smoothly.
+MEMORIES = ((0.0, 1), (0.37, 1), (0.25, 2), (0.45, 2), (0.67, 1), (0.88, 1), (0.967, 1), (0.9967, 1))
 RANGES = (2.0, 5.0, 12.0, 30.0)  # in shortest ranges of the network
 LAGS = (0, 1, 2, 3, 5, 7, 10, 15, 20, 30, 60, 120)
 BINS = 16
@@ -64,23 +66,33 @@ class Autoregressions:
     """Stationary noise, a block of days at a time, summed over the MEMORIES with these shares of variance."""
 
     def __init__(self, shares: np.ndarray, size: int, rng: np.random.Generator) -> None:
-        self.parts, self.rng = [(rho, share) for rho, share in zip(MEMORIES, shares, strict=True) if share], rng
-        self.last = rng.standard_normal((len(self.parts), size, 1), np.float32)
+        self.parts, self.rng = [(*memory, share) for memory, share in zip(MEMORIES, shares, strict=True) if share], rng
+        self.last = rng.standard_normal((len(self.parts), 2, size, 1), np.float32)
+        self.next(10)  # a second filter needs these days to forget its start
 
     def next(self, days: int) -> np.ndarray:
-        total = np.zeros((self.last.shape[1], days), np.float32)
-        for last, (rho, share) in zip(self.last, self.parts, strict=True):
-            filters = np.float32([np.sqrt(1 - rho**2)]), np.float32([1, -rho])
-            values = lfilter(*filters, self.rng.standard_normal(total.shape, np.float32), zi=np.float32(rho) * last)[0]
-            total += np.float32(np.sqrt(share)) * values
-            last[:] = values[:, -1:]
+        total = np.zeros((self.last.shape[2], days), np.float32)
+        for lasts, (rho, order, share) in zip(self.last, self.parts, strict=True):
+            values, filters = (
+                self.rng.standard_normal(total.shape, np.float32),
+                np.float32([[np.sqrt(1 - rho**2), 0], [1, -rho]]),
+            )
+            for last in lasts[:order]:
+                values = lfilter(*filters, values, zi=rho * last)[0]
+                last[:] = values[:, -1:]
+            total += float(np.sqrt(share * ((1 - rho**2) / (1 + rho**2)) ** (order - 1))) * values
         return total
 
 
-def correlated(weights: np.ndarray) -> np.ndarray:
-    """(MEMORIES, ..., days): `weights` times each autoregression's correlation matrix."""
-    filtered = [(lfilter([1], [1, -rho], weights), lfilter([1], [1, -rho], weights[..., ::-1])) for rho in MEMORIES]
-    return np.array([forward + backward[..., ::-1] - weights for forward, backward in filtered])
+def autocorrelations(lags: Any) -> np.ndarray:
+    """(MEMORIES, ...)."""
+    return np.array([rho**lags * (1 + (order - 1) * lags * (1 - rho**2) / (1 + rho**2)) for rho, order in MEMORIES])
+
+
+def correlated(shares: np.ndarray, weights: np.ndarray) -> list[np.ndarray]:
+    """(stations, days) `weights`, times the covariance in time of each row of `shares`."""
+    kernels = shares @ autocorrelations(np.abs(np.arange(1 - weights.shape[1], weights.shape[1])))
+    return [fftconvolve(weights, kernel[None], "same", axes=1) for kernel in kernels]
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,7 +127,7 @@ class Process:
             weights[0] *= 10 if not lag else 1
             targets.append(weights * np.bincount(bins, (z[:, lag:] @ z[:, : z.shape[1] - lag].T).ravel()))
             means = np.array([weights * np.bincount(bins, pairs * matrix.ravel()) for matrix in spatial]).T
-            equations.append((means[:, :, None] * MEMORIES**lag).reshape(len(counts), -1))
+            equations.append((means[:, :, None] * autocorrelations(lag)).reshape(len(counts), -1))
         shares = nnls(np.concatenate(equations), np.concatenate(targets), maxiter=2000)[0].reshape(len(spatial), -1)
         shares[0, 0] = max(shares[0, 0], LEAST_NOISE)
         kept = shares[1:].any(1)
@@ -133,7 +145,7 @@ class Process:
 
     def between_stations(self, weights: np.ndarray) -> np.ndarray:
         """The covariance of the stations' days, times (stations, days) weights."""
-        own, *rest = np.tensordot(self.shares, correlated(weights), 1)
+        own, *rest = correlated(self.shares, weights)
         return own + sum(field.between_stations @ part for field, part in zip(self.fields, rest, strict=True))
 
     def kriging_weights(self, misses: np.ndarray) -> np.ndarray:
