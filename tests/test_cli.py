@@ -38,7 +38,17 @@ def test_the_demo_and_then_each_command(run, tmp_path):
     assert run("map c.nc --month 2 --below 8 --no-outlines --out map.pdf") == "Wrote map.pdf.\n"
     assert run("station fit.nc s.nc --id SIM00000001 --out station.png") == "Wrote station.png.\n"
 
+    (tmp_path / "moves.csv").write_text("Moves\nID;Date\nsim00000001;15.06.2006\n")
+    assert "breaks at" in run("homogenise s.nc --breaks moves.csv --table breaks.csv --out h.nc")
+    assert "SIM00000001,2006-06-15,table" in (tmp_path / "breaks.csv").read_text()
+    assert "breaks were taken out" in run("fit h.nc --breaks moves.csv --breaks detect --out fit.nc")
+    run("simulate fit.nc --at sites.csv --start 2006-01-01 --end 2006-01-05 --members 2 --conditional --out w.nc")
+    assert xr.load_dataset("w.nc")["range"].sizes == {"member": 2, "time": 5, "site": 2}
+
     refusals = {
+        "homogenise s.nc --breaks moves.csv --table moves.csv --out x.nc": "overwrite an input",
+        "fit s.nc --breaks maybe --out x.nc": "detect, none, or a table",
+        "climatology fit.nc --change 1961-1990 1991-2020 --out x.nc": "1961-1990 does not",
         "fit s.nc --out s.nc": "overwrite an input",
         "fit d --out d/stations.nc": "overwrite an input",
         "fit s.nc --out nowhere/fit.nc": "does not exist",

@@ -33,7 +33,8 @@ def test_pacific_cod(shared):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/models.md", "docs/stations.md", "docs/transformed.md", "docs/networks.md"]
+    "page",
+    ["README.md", "docs/models.md", "docs/stations.md", "docs/transformed.md", "docs/networks.md", "docs/breaks.md"],
 )
 def test_the_code_in_the_docs_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -18,13 +18,13 @@ def true_quantiles(world, variable, places, probabilities=(0.05, 0.5, 0.95)):
     return np.stack([np.quantile(values[..., months == m], probabilities, axis=(0, 2)) for m in range(12)], 1)
 
 
-def with_steps(stations, seed, rate=1 / 9):
+def with_steps(stations, seed, rate=1 / 9, size=0.6):
     """The stations with random breaks, `rate` a year, and their table. The last segments are untouched."""
     rng, time, rows = np.random.default_rng(seed), stations["time"].to_numpy(), []
     middle, half = ((stations["tmax"] + sign * stations["tmin"]).to_numpy() / 2 for sign in (1, -1))
     for row, name in enumerate(stations["station_id"].to_numpy()):
         for day in np.sort(rng.integers(365, len(time) - 365, rng.poisson(rate * len(time) / 365))):
-            rows.append((name, time[day], rng.normal(0, 0.6), rng.normal(0, 0.06)))
+            rows.append((name, time[day], rng.normal(0, size), rng.normal(0, size / 10)))
             middle[row, :day] -= rows[-1][2]
             half[row, :day] *= np.exp(-rows[-1][3])
     changed = {name: stations[name].copy(data=middle + sign * half) for name, sign in (("tmax", 1), ("tmin", -1))}

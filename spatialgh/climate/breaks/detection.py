@@ -21,7 +21,7 @@ from spatialgh.progress import each
 from spatialgh.sparse.blas import one_thread
 
 SWEEPS = 12
-FIRST_RATE, LEAST_RATE, MOST_RATE = 1 / 200, 1 / 5000, 1 / 120  # breaks a month
+FIRST_RATE, LEAST_RATE, MOST_RATE = 1 / 200, 1 / 300, 1 / 120  # breaks a month
 WINDOW = 12  # months on each side, whose probabilities count for one break
 LEAST_PROBABILITY = 0.7
 SHARED = 0.7  # the chance that a break in one variable is one in another
