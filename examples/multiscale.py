@@ -16,7 +16,7 @@ def components(seed=1):
     """One draw of each component at one place, and of the mean and the range that they make."""
     table = pd.DataFrame({"date": pd.date_range("2001-01-01", "2006-12-31")})
     slow, weather, other = sg.AR1("date", rho=0.997, sd=0.8), sg.AR1("date", rho=0.7, sd=2.5), sg.AR1("date", rho=0.4)
-    season, stretch = sg.Harmonics("date", order=2, sd=8.0), sg.Harmonics("date", order=1, sd=0.25)
+    season, stretch = sg.Harmonics("date", order=1, sd=8.0), sg.Harmonics("date", order=1, sd=0.25)
     shape = {"skew": 0.1, "left_tail": -0.35, "right_tail": -0.15, "links": {"median": "log"}}
     daily_range = sg.Transformed(other, sg.POQ, median=2.2 + stretch, scale=1.8 + stretch, **shape)
     mean = 10 + season + slow + weather

@@ -109,7 +109,7 @@ def _surfaces(part: Surfaces, records: Records, contrast: Contrast) -> Surfaces:
         [load * kept / counts.sum() for load, kept in zip(loads, counts, strict=True)]
     )
     precision = np.zeros((len(counts), *total.shape))
-    for s in np.flatnonzero(counts):
+    for s in np.flatnonzero(counts).tolist():
         precision[s] = linalg.inv(np.diag(own) / coverage[s] + step * (loads[s] @ sizes.covariance(s) @ loads[s]))
     summaries = Summaries(precision, np.matvec(precision, estimates), shared, part.summaries.days)
     units = np.sqrt(estimates[counts].var(0) + np.diag(total))

@@ -84,8 +84,8 @@ def _results(
             change.slopes(request.periods, mean if marginal.positive else 1.0, gap, (high - low) / 2, p)
             for p, gap in rows
         ]
-        for contrast, own in request.changes:
-            at = own[variable].at(places, station_term=False)  # change at one station alone is its history
+        for contrast, changed in request.changes:
+            at = changed[variable].at(places, station_term=False)  # change at one station alone is its history
             moments = np.array([[np.vecdot(slope, at.mean).T, np.sqrt(at.variance(slope)).T] for slope in slopes])
             found |= {f"mean_{contrast.name}": moments[0], f"quantile_{contrast.name}": moments[1:].swapaxes(0, 1)}
     if request.parameters:

@@ -107,7 +107,7 @@ def fit_stations(
         daily = daily.take(rows)
         fitted = table.iloc[rows].assign(days=np.isfinite(daily.values).sum(1), step=daily.usual_steps())
         network, each = Network.of(fitted.reset_index(drop=True), names), list(locals_.values())
-        for index, row in enumerate(rows if history else ()):
+        for index, row in enumerate(rows.tolist() if history else ()):
             assert history
             each[index] = each[index]._replace(
                 step_variance=history.level_variance(daily.quantity, row, np.isfinite(raw[row]))

@@ -54,7 +54,7 @@ def daily_model(
         For the fields. The default has edges of a quarter of the network's diameter.
     """
     variables = [variables] if isinstance(variables, str) else list(variables)
-    for name in variables or [None]:
+    for name in variables or [""]:
         check_choice("An observed variable", name, VARIABLES)
     extremes = "tmax" in variables or "tmin" in variables
     if extremes and "range" in variables:

@@ -96,7 +96,7 @@ def _swept(comparisons: list[Comparison], given: np.ndarray, searched: np.ndarra
             odds = rate * np.prod(1 - share + share * np.delete(ratios, index, 0), axis=0)
             # Sharp evidence from another variable must not make a jump certain in this one.
             hazards = np.where(given, 0.9, open_ * share * odds / (1 + odds))
-            for station in comparison.compared:
+            for station in comparison.compared.tolist():
                 ratios[index, station] = comparison.update(station, hazards[station], learn=0 < sweep < SWEEPS - 2)
         odds = open_ * rate * np.prod(1 - share + share * np.minimum(ratios, 1e30), axis=0)
         probabilities = odds / (1 + odds)
@@ -107,7 +107,7 @@ def _swept(comparisons: list[Comparison], given: np.ndarray, searched: np.ndarra
 
 def _peaks(probabilities: np.ndarray, given: np.ndarray, least: float) -> list[tuple[int, float]]:
     """Each break takes up to 1 of the probability around its peak, from the nearest months first."""
-    left, found, months = probabilities.copy(), [], np.arange(len(probabilities))
+    left, found, months = probabilities.copy(), list[tuple[int, float]](), np.arange(len(probabilities))
     while (smooth := convolve1d(left, [1, 2, 3, 4, 3, 2, 1], mode="constant")).max() > 0.15:
         peak = int(np.argmax(smooth + 4 * left))
         near = np.argsort(np.abs(months - peak), kind="stable")[: 2 * WINDOW + 1]

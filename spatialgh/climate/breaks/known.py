@@ -45,7 +45,7 @@ def inside_records(known: pd.DataFrame, ids: np.ndarray, days: np.ndarray, prese
     known = known[known["station"] >= 0].drop_duplicates(["station", "day"])
     first, last = days[present.argmax(1)], days[::-1][present[:, ::-1].argmax(1)]
     inside = (
-        present.any(1)[known["station"]]
+        (present.sum(1) > 0)[known["station"]]
         & (first[known["station"]] < known["day"])
         & (known["day"] <= last[known["station"]])
     )

@@ -36,6 +36,10 @@ def _mapped(marginal: Marginal, to_scores: bool, links: Any, values: Any) -> jax
     return distribution.to_normal(values) if to_scores else marginal.censored(distribution.from_normal(values))
 
 
+def _taken(columns: np.ndarray, index: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return columns[:-1].take(index, 1), columns[-1, index]
+
+
 def mapped(
     marginal: Marginal, coefficients: np.ndarray, days: np.ndarray, values: np.ndarray, to_scores: bool
 ) -> np.ndarray:
@@ -43,9 +47,9 @@ def mapped(
     result = np.empty(values.shape, np.float32)
     for rows in np.array_split(np.arange(len(values)), -(-values.size // (16 * BATCH)) or 1):
         links = marginal.at(coefficients[rows], elapsed_years(days)).astype(np.float32).reshape(marginal.count + 1, -1)
-        flat, function = np.nan_to_num(values[rows]).astype(np.float32).ravel(), partial(_mapped, marginal, to_scores)
+        columns = np.vstack([links, np.nan_to_num(values[rows]).ravel()], dtype=np.float32)
         with jax.enable_x64(False):
-            found = in_batches(function, len(flat), BATCH, lambda i, links=links, flat=flat: (links[:, i], flat[i]))
+            found = in_batches(partial(_mapped, marginal, to_scores), columns.shape[1], BATCH, partial(_taken, columns))
         result[rows] = found.reshape(len(rows), len(days))
     return np.where(np.isnan(values), np.nan, result)
 

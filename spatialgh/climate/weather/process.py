@@ -75,7 +75,7 @@ class Autoregressions:
         for lasts, (rho, order, share) in zip(self.last, self.parts, strict=True):
             values, filters = (
                 self.rng.standard_normal(total.shape, np.float32),
-                np.float32([[np.sqrt(1 - rho**2), 0], [1, -rho]]),
+                np.array([[np.sqrt(1 - rho**2), 0], [1, -rho]], np.float32),
             )
             for last in lasts[:order]:
                 values = lfilter(*filters, values, zi=rho * last)[0]
