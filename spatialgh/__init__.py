@@ -20,6 +20,8 @@ _HOMES = {
     "climate.breaks.detection": ["detect_breaks"],
     "climate.breaks.homogenise": ["break_table", "homogenise"],
     "climate.window": ["daily_model"],
+    "stations.download": ["download_ghcn"],
+    "climate.grids": ["grid"],
     "errors": ["ConvergenceError", "DataWarning", "InputError"],
     "loading": ["load"],
     "mesh": ["Mesh"],

@@ -20,7 +20,8 @@ Paths = Annotated[
     list[Path],
     Argument(
         metavar="PATH...",
-        help="Station files, folders or tar archives: GHCN-Daily with its station list, or CF NetCDF.",
+        help="Station files, folders or archives: GHCN-Daily, NCEI, ECA&D, DWD, Meteostat, CF NetCDF, Zarr, or "
+        "your own CSV or Excel tables. A table of stations, with their coordinates, is one more path.",
     ),
 ]
 Units = Annotated[str | None, Option(help="degC, degF, K or 0.1degC, for files that do not state their units.")]
@@ -30,9 +31,12 @@ Places = Annotated[
     Path | None,
     Option(
         metavar="GRID.nc|SITES.csv",
-        help="Places, with lon, lat, elevation and any other covariate. Default: the stations.",
+        help="Places, with lon, lat, elevation and any other covariate; or a GeoTIFF. Default: the stations.",
     ),
 ]
+Box = Annotated[tuple[float, float, float, float] | None, Option(metavar="W E S N", help="A box, in degrees.")]
+Spacing = Annotated[float | None, Option(metavar="DEGREES", help="Makes a grid over --box, or resamples --at.")]
+Mask = Annotated[Path | None, Option(help="The region to keep: GeoJSON, a shapefile, or a grid that is 0 outside.")]
 Picture = Annotated[Path, Option(help="The picture to write: .png, .pdf, .svg or .jpg.")]
 
 
@@ -56,6 +60,28 @@ def demo(out: Annotated[Path, Option(help="The folder to write to.")] = Path("de
     from spatialgh.demo import run_demo
 
     run_demo(out, print)
+
+
+@app.command()
+def download(
+    out: Annotated[Path, Option(help="The folder to fill. What it has already is kept.")],
+    box: Box = None,
+    stations: Annotated[str | None, Option(help="GHCN ids, separated by commas, in place of a box.")] = None,
+    years: Annotated[str | None, Option(help="Keeps stations whose records overlap this period.")] = None,
+    refresh: Annotated[bool, Option("--refresh", help="Fetches again what the folder has.")] = False,
+    source: Annotated[str | None, Option(metavar="URL", help="A mirror of NOAA's folder.")] = None,
+) -> None:
+    """Download GHCN-Daily temperatures from NOAA. Run it again to go on after an interruption.
+
+    \b
+    Example:
+      spatialgh download --box -111 -99 35 45 --years 1981-2010 --out ghcnd
+    """
+    from spatialgh.stations.download import NOAA
+
+    ids = stations.replace(",", " ").split() if stations else None
+    paths = sg.download_ghcn(out, box=box, stations=ids, years=years, refresh=refresh, source=source or NOAA)
+    print(f"{len(paths):,} stations are in {out}.")
 
 
 @app.command()
@@ -143,6 +169,9 @@ def climatology(
     fit: FitFile,
     out: Annotated[Path, Option(help="The CF NetCDF file to write.")],
     at: Places = None,
+    box: Box = None,
+    spacing: Spacing = None,
+    mask: Mask = None,
     quantiles: Annotated[str, Option(help="Probabilities, separated by commas.")] = "0.05,0.5,0.95",
     below: Annotated[
         list[float] | None, Option(metavar="T", help="Adds the share of days below T degC. Repeatable.")
@@ -173,11 +202,19 @@ def climatology(
     Example:
       spatialgh climatology fit.nc --at elevation.nc --below 0 --out climatology.nc
     """
-    _check_output(out, fit, *([at] if at else []))
+    _check_output(out, fit, *filter(None, [at, mask]))
+    places = _places(at, box, spacing, mask)
     options = {"below": below, "above": above, "by": by.lower(), "parameters": parameters, "draws": draws, "seed": seed}
     levels = quantiles.replace(",", " ").split()
     with _station_fit(fit).climatology(
-        at, levels, change=change, trend=trend, target=target.lower(), max_distance_km=max_distance, out=out, **options
+        places,
+        levels,
+        change=change,
+        trend=trend,
+        target=target.lower(),
+        max_distance_km=max_distance,
+        out=out,
+        **options,
     ) as result:
         missing, marked = int((result["computed"] == 0).sum()), int(result["extrapolated"].sum())
         print(f"Of {result['computed'].size:,} places, {missing:,} lack a covariate or a station nearby.")
@@ -277,6 +314,9 @@ def simulate(
     end: Annotated[str, Option(metavar="DATE", help="The last day.")],
     out: Annotated[Path, Option(help="The CF NetCDF file to write.")],
     at: Places = None,
+    box: Box = None,
+    spacing: Spacing = None,
+    mask: Mask = None,
     members: Annotated[int, Option(metavar="N", help="The size of the ensemble.")] = 1,
     conditional: Annotated[
         bool, Option("--conditional", help="Agrees with the observations: fills gaps, and maps real days.")
@@ -289,11 +329,35 @@ def simulate(
     Example:
       spatialgh simulate fit.nc --at elevation.nc --start 2001-01-01 --end 2001-01-31 --members 10 --out weather.nc
     """
-    _check_output(out, fit, *([at] if at else []))
+    _check_output(out, fit, *filter(None, [at, mask]))
+    places = _places(at, box, spacing, mask)
     _station_fit(fit).simulate(
-        at, start=start, end=end, members=members, conditional=conditional, seed=seed, out=out
+        places, start=start, end=end, members=members, conditional=conditional, seed=seed, out=out
     ).close()
     print(f"Wrote {out}.")
+
+
+@app.command()
+def report(
+    fit: FitFile,
+    out: Annotated[Path | None, Option(help="The page to write. Default: the fit's name, with .html.")] = None,
+    at: Places = None,
+    outlines: Annotated[bool, Option(help="Draws coasts and borders, which are downloaded once.")] = True,
+) -> None:
+    """Write one HTML page with the data, maps, station fits, breaks, calibration, left-out scores and checks.
+
+    \b
+    Example:
+      spatialgh report fit.nc --at elevation.nc --out report.html
+    """
+    out = out or fit.with_suffix(".html")
+    _check_overwrite(out, fit, *filter(None, [at]))
+    sg.plot.report(_station_fit(fit), out, at, outlines=outlines)
+    print(f"Wrote {out}.")
+
+
+def _places(at: Path | None, box: Any, spacing: float | None, mask: Path | None) -> Any:
+    return sg.grid(at, box=box, spacing=spacing, mask=mask) if box or mask or spacing is not None else at
 
 
 def _stations(paths: list[Path], units: str | None, years: str | None) -> Any:

@@ -39,3 +39,9 @@ def check_probabilities(name: str, values: Any) -> list[float]:
     if not levels or not all(0 < level < 1 for level in levels):
         raise InputError(f"{name} must lie strictly between 0 and 1, such as 0.95 for 95%, not {values}.")
     return levels
+
+
+def check_box(box: Any) -> None:
+    """Refuse what is not None or west, east, south and north."""
+    if box is not None and not (len(box) == 4 and max(map(abs, box[:2])) <= 360 and -90 <= box[2] < box[3] <= 90):
+        raise InputError(f"A box is west, east, south and north, in degrees, not {box}.")

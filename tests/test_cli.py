@@ -44,6 +44,10 @@ def test_the_demo_and_then_each_command(run, tmp_path):
     assert "breaks were taken out" in run("fit h.nc --breaks moves.csv --breaks detect --out fit.nc")
     run("simulate fit.nc --at sites.csv --start 2006-01-01 --end 2006-01-05 --members 2 --conditional --out w.nc")
     assert xr.load_dataset("w.nc")["range"].sizes == {"member": 2, "time": 5, "site": 2}
+    assert run("report fit.nc --no-outlines") == "Wrote fit.html.\n"
+    assert "Stations left out" in (tmp_path / "fit.html").read_text("utf-8")
+    run("climatology fit.nc --at d/elevation.nc --box -105 -104 39 40 --spacing 0.25 --out c.nc")
+    assert xr.load_dataset("c.nc")["mean_mean"].sel(month=1).count() == 16
 
     refusals = {
         "homogenise s.nc --breaks moves.csv --table moves.csv --out x.nc": "overwrite an input",

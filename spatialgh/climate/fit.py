@@ -21,11 +21,13 @@ from spatialgh.climate.records import NO_TABLE, Records
 from spatialgh.climate.scoring import score_station
 from spatialgh.climate.seasons import PERIODS
 from spatialgh.climate.surfaces import Surfaces
+from spatialgh.climate.validation import findings, own_scores
 from spatialgh.climate.weather.ensemble import Ensemble, days_between
 from spatialgh.climate.weather.generator import Generator
 from spatialgh.compiled import in_float64
 from spatialgh.errors import InputError, check_choice, check_probabilities, listed
 from spatialgh.progress import each
+from spatialgh.results.checks import Check, Finding
 from spatialgh.results.scores import Scores
 from spatialgh.stations.read import Years, as_stations, day_range, parse_years
 
@@ -54,6 +56,7 @@ class StationFit:
     note: str = ""
     breaks: pd.DataFrame = field(default_factory=NO_TABLE.copy)
     records: dict[str, Records] = field(default_factory=dict)
+    reading: str = ""  # what was read, and what was masked
 
     @property
     def stations(self) -> pd.DataFrame:
@@ -178,9 +181,7 @@ class StationFit:
     @property
     def _records(self) -> dict[str, Records]:
         if not self.records:
-            raise InputError(
-                "Changes, trends and weather need the daily values, and this fit did not keep them. Fit again."
-            )
+            raise InputError("This needs the daily values, and this fit did not keep them. Fit again.")
         return self.records
 
     @in_float64
@@ -205,6 +206,31 @@ class StationFit:
             raise InputError("The stations have no values to score.")
         return Scores(pd.concat(frames, ignore_index=True), level)
 
+    @in_float64
+    def cross_validate(self, folds: int = 5, *, most: int = 60, level: float = 0.9) -> Scores:
+        """Score the days of up to `most` stations, each as a new one: a fold is left out of the smoothing at a time."""
+        check_probabilities("level", level)
+        if folds < 2 or most < 1 or min(len(part.network.stations) for part in self.parts.values()) < 3:
+            raise InputError("Leaving stations out needs at least 2 folds and 3 stations.")
+        frames = []
+        for variable, part in self.parts.items():
+            rows = np.random.default_rng(0).permutation(len(part.network.stations))[:most]
+            frames += [
+                own.assign(variable=variable) for own in own_scores(part, self._records[variable], rows, folds, level)
+            ]
+        return Scores(pd.concat(frames, ignore_index=True), level)
+
+    @in_float64
+    def check(self) -> Check:
+        """Stations that were left out or fit badly, and thin cover, with remedies. It is true if there are none."""
+        found = [Finding("stations", line, "Mend them if you need them.") for line in describe_skipped(self.skipped)]
+        if (share := self.days_with_data / np.diff(day_range(self.years)).item()) < 0.8:
+            found.append(
+                Finding("years", f"The data cover only {share:.0%} of the period.", "Fit the years that they cover.")
+            )
+        found += [one for name, part in self.parts.items() for one in findings(name, part, self.records.get(name))]
+        return Check(tuple(found), {})
+
     def __repr__(self) -> str:
         length, lines = np.diff(day_range(self.years)).item(), [self.note] if self.note else []
         for part in self.parts.values():
@@ -225,7 +251,9 @@ class StationFit:
 
     def save(self, path: files.PathLike) -> None:
         """Write the fit as NetCDF, with any daily values that it kept. `spatialgh.load` reads it."""
-        about = {name: getattr(self, name) for name in ("years", "skipped", "days_with_data", "method", "note")}
+        about = {
+            name: getattr(self, name) for name in ("years", "skipped", "days_with_data", "method", "note", "reading")
+        }
         parts = [storage.to_dataset(part, variable) for variable, part in self.parts.items()]
         parts.append(table_variables(self.breaks))
         for variable, own in self.records.items():

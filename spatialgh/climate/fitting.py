@@ -21,7 +21,7 @@ from spatialgh.climate.summaries import fit_each, summarise
 from spatialgh.climate.surfaces import Surfaces
 from spatialgh.compiled import in_float64
 from spatialgh.errors import DataWarning, InputError, check_choice
-from spatialgh.stations.quality import without_data
+from spatialgh.stations.quality import report, without_data
 from spatialgh.stations.read import Years, as_stations, day_range, parse_years
 
 VARIABLES = ("range", "mean", "tmax", "tmin", "both")
@@ -78,7 +78,8 @@ def fit_stations(
     check_choice("method", method, METHODS)
     check_choice("surfaces", surfaces, ["matern", "neural"])
     check_choice("daily_mean", daily_mean, [None, "measured", "midrange"])
-    stations = as_stations(stations, years)
+    given, stations = stations, as_stations(stations, years)
+    reading = report(given if isinstance(given, xr.Dataset) and "masked" in given else stations)
     period = parse_years(years) or tuple(stations["time"].dt.year.to_numpy()[[0, -1]].tolist())
     if period[1] - period[0] >= MOST_YEARS:
         raise InputError(f"The period {period[0]}-{period[1]} is longer than the limit of {MOST_YEARS} years.")
@@ -124,7 +125,7 @@ def fit_stations(
     for line in describe_skipped(skipped):
         warnings.warn(line, DataWarning, stacklevel=3)
     note = stations.attrs.get("comment", "")
-    return StationFit(parts, period, skipped, min(covered), method, note, found, records if keep_days else {})
+    return StationFit(parts, period, skipped, min(covered), method, note, found, records if keep_days else {}, reading)
 
 
 def _break_sources(breaks: Any) -> tuple[Any, bool]:

@@ -1,5 +1,6 @@
 """The sites or the grid at which a climatology is wanted, or from which covariates are taken."""
 
+import math
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,15 +9,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy import ndimage
 
+from spatialgh.climate.rasters import check_size, is_tiff, read_geotiff, unprojected
 from spatialgh.errors import InputError, listed
 from spatialgh.files import is_netcdf, open_netcdf
 from spatialgh.stations.cf import roles
 from spatialgh.stations.contents import ATTRIBUTES
-from spatialgh.stations.names import in_metres, split_unit, standard_names
+from spatialgh.stations.names import PLACE, in_metres, split_unit, standard_names
 from spatialgh.stations.spreadsheet import read_spreadsheet, to_numbers
 
-MOST_PLACES = 50_000_000
+INSIDE = "inside_mask"  # a variable that is NaN at the places to leave out
+LEAST_SEA = 25  # cells
 LABELS = ("station_id", "station_name")
 
 
@@ -26,12 +30,14 @@ def read_places(source: Any, covariates: Sequence[str] | None = None) -> xr.Data
     if isinstance(source, str | os.PathLike) and is_netcdf(source):
         with open_netcdf(source) as opened:
             return _standard(opened, covariates, name).load()
+    if isinstance(source, str | os.PathLike) and is_tiff(source):
+        return _standard(read_geotiff(source), covariates, name)
     if isinstance(source, str | os.PathLike):
         source = read_spreadsheet(Path(source).expanduser().read_bytes(), name, ["lon", "lat"])
     if isinstance(source, xr.DataArray):
         source = source.to_dataset(name=source.name or "elevation")
     if isinstance(source, pd.DataFrame | dict):
-        source = _sites(pd.DataFrame(source), covariates or (), name)
+        source = _sites(pd.DataFrame(source), ["elevation"] if covariates is None else covariates, name)
     if not isinstance(source, xr.Dataset):
         raise InputError(f"Places are a file, a DataFrame or a Dataset, not a {type(source).__name__}.")
     return _standard(source, covariates, "The grid" if "site" not in source.dims else name)
@@ -40,7 +46,7 @@ def read_places(source: Any, covariates: Sequence[str] | None = None) -> xr.Data
 def _sites(table: pd.DataFrame, covariates: Sequence[str], source: str) -> xr.Dataset:
     table = table.reset_index() if table.index.name else table
     own = {label: name for label in table for name in covariates if split_unit(label)[0] == split_unit(name)[0]}
-    names = own | {label: name for name, label in standard_names(table).items() if name != "date"}
+    names = own | {label: name for name, label in standard_names(table).items() if name in (*PLACE, *LABELS)}
     numbers = to_numbers(table[[label for label, name in names.items() if name in ("lon", "lat", *covariates)]], source)
     columns: dict[str, Any] = {}
     for label, name in names.items():
@@ -53,7 +59,13 @@ def _sites(table: pd.DataFrame, covariates: Sequence[str], source: str) -> xr.Da
 
 
 def _standard(dataset: xr.Dataset, covariates: Sequence[str] | None, source: str) -> xr.Dataset:
+    dataset = dataset if {"lon", "lat"} <= set(roles(dataset)) else unprojected(dataset)
+    covariates = [*covariates, INSIDE] if covariates is not None and INSIDE in dataset else covariates
     names = roles(dataset) | {name: name for name in covariates or () if name in dataset.variables}
+    if "elevation" not in names and (
+        plain := [n for n in dataset.data_vars if str(n).lower() in ("z", "band1", "band_data")]
+    ):
+        names["elevation"] = str(plain[0])
     if covariates is None:
         space = {dim for role in ("lon", "lat") if role in names for dim in dataset[names[role]].dims}
         layers = [n for n, v in dataset.data_vars.items() if set(v.squeeze().dims) == space and v.dtype.kind in "fiu"]
@@ -67,10 +79,9 @@ def _standard(dataset: xr.Dataset, covariates: Sequence[str] | None, source: str
             )
     lon, lat = dataset[names["lon"]], dataset[names["lat"]]
     dims = list(dict.fromkeys([*lat.dims, *lon.dims]))
-    if not 0 < (size := np.prod([dataset.sizes[dim] for dim in dims])) <= MOST_PLACES or len(dims) not in (1, 2):
-        raise InputError(
-            f"{source} has {size:,} places on the axes {dims}. Give a list or a grid of 1 to {MOST_PLACES:,}."
-        )
+    if len(dims) not in (1, 2):
+        raise InputError(f"{source} has its places on the axes {dims}. Give a list or a grid.")
+    check_size(math.prod(dataset.sizes[dim] for dim in dims), source)
     if (np.abs(lat) > 90).any() or (np.abs(lon) > 360).any():
         raise InputError(f"{source} has lon or lat beyond the range of degrees. Are they swapped, or projected?")
     renamed = (
@@ -88,12 +99,22 @@ def _standard(dataset: xr.Dataset, covariates: Sequence[str] | None, source: str
             raise InputError(f"{source}: {names[role]} is on {variable.dims}, and must have one value for each place.")
         variable = variable.transpose(*dims, missing_dims="ignore")
         values = (
-            in_metres(variable.values, variable.attrs.get("units", "m")) if role == "elevation" else variable.values
+            _on_land(in_metres(variable.values, variable.attrs.get("units", "m")))
+            if role == "elevation"
+            else variable.values
         )
         attributes = ATTRIBUTES.get(role, {"units": variable.attrs.get("units", "1")})
         variables[role] = ([renamed.get(dim, dim) for dim in variable.dims], values, attributes)
     axes = {dim: dataset[dim].variable for dim in dims if not renamed and dim in dataset.coords}
     return xr.Dataset(variables, axes).set_coords([name for name in variables if name not in covariates])
+
+
+def _on_land(elevation: np.ndarray) -> np.ndarray:
+    """Elevation models often give the sea as 0 m. A wide patch of exactly that, in a grid with relief, is missing."""
+    if elevation.ndim != 2 or not (np.abs(elevation) > 0).any():
+        return elevation
+    patches = ndimage.label(elevation == 0)[0]
+    return np.where((patches > 0) & (np.bincount(patches.ravel())[patches] >= LEAST_SEA), np.nan, elevation)
 
 
 def station_table(stations: xr.Dataset, covariates: Sequence[str]) -> pd.DataFrame:
@@ -108,7 +129,7 @@ def station_table(stations: xr.Dataset, covariates: Sequence[str]) -> pd.DataFra
 def sampled(grid: xr.Dataset, stations: pd.DataFrame) -> pd.DataFrame:
     """Each of a grid's variables in the cell that holds each station; NaN outside the grid."""
     if set(grid.dims) != {"lon", "lat"}:
-        raise InputError("Covariates must be on a grid with the axes lon and lat.")
+        raise InputError("Covariates must be on a grid with the axes lon and lat. sg.grid(..., spacing=) makes one.")
     grid, west = grid.sortby(["lon", "lat"]), float(grid["lon"].min()) - 1
     wanted = {"lon": (stations["lon"].to_numpy() - west) % 360 + west, "lat": stations["lat"].to_numpy()}
     cells = grid.sel({axis: xr.Variable("station", np.nan_to_num(v)) for axis, v in wanted.items()}, method="nearest")

@@ -7,6 +7,7 @@ import pandas as pd
 
 from spatialgh.climate.breaks.homogenise import LABELS
 from spatialgh.climate.breaks.monthly import later_sums
+from spatialgh.climate.daily import Daily
 from spatialgh.stations.contents import day_numbers
 
 NO_TABLE = pd.DataFrame(
@@ -23,6 +24,11 @@ class Records:
     days: np.ndarray
     values: np.ndarray
     breaks: pd.DataFrame
+
+    def daily(self, steps: np.ndarray) -> Daily:
+        """Adjusted, with each station's usual rounding step in every year."""
+        years = len(np.unique(self.days.astype("datetime64[D]").astype("datetime64[Y]")))
+        return Daily(self.quantity, self.days, self.adjusted(), np.repeat(steps[:, None], years, axis=1))
 
     def adjusted(self) -> np.ndarray:
         values, label = self.values.astype(float), f"{LABELS[self.quantity]}_step"

@@ -3,6 +3,7 @@
 from spatialgh.plot.history import breaks
 from spatialgh.plot.maps import climatology_map, parameter_map
 from spatialgh.plot.models import densities, parameter_curves, pit_histogram, pit_map
+from spatialgh.plot.page import report
 from spatialgh.plot.saving import save
 from spatialgh.plot.stations import station
 
@@ -14,6 +15,7 @@ __all__ = [
     "parameter_map",
     "pit_histogram",
     "pit_map",
+    "report",
     "save",
     "station",
 ]

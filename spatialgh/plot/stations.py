@@ -26,8 +26,13 @@ def station(fit: StationFit, stations: Any, station_id: str) -> Figure:
     if str(station_id) not in ids:
         raise InputError(f"There is no station {station_id!r} with data in the fit's period. There are: {listed(ids)}.")
     own = stations.isel(station=np.flatnonzero(ids == str(station_id)))
-    rows = fit.score(own).rows
-    place = station_table(own, fit.covariates)
+    return station_figure(
+        fit, station_table(own, list(dict.fromkeys(["elevation", *fit.covariates]))), fit.score(own).rows
+    )
+
+
+def station_figure(fit: StationFit, place: pd.DataFrame, rows: pd.DataFrame) -> Figure:
+    """From the station's one row of a table, and the rows of its scores."""
     quantiles = fit.climatology(place, [0.5, *np.ravel(BANDS)], by="day")["quantile_mean"].isel(site=0)
     figure = Figure((11, 0.4 + 4 * len(fit.parts)), layout="constrained")
     panels = figure.subplots(len(fit.parts), 2, width_ratios=[2, 1], squeeze=False)
@@ -36,7 +41,7 @@ def station(fit: StationFit, stations: Any, station_id: str) -> Figure:
         _bands(left, quantiles.sel(variable=variable) if len(fit.parts) > 1 else quantiles, values)
         left.set(ylabel="°C", title=DESCRIPTIONS[part.quantity].capitalize())
         _qq(right, values["pit"].to_numpy())
-    name, height = own["station_name"].item(), own["elevation"].item()
+    station_id, name, height = place.reindex(columns=["station_id", "station_name", "elevation"]).iloc[0]
     title = ", ".join(
         [f"{station_id} {name}".strip(), *[f"{height:.0f} m"] * int(np.isfinite(height)), "{}-{}".format(*fit.years)]
     )

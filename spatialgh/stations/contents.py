@@ -1,14 +1,14 @@
 """What readers find in files, and the one Dataset that is assembled from it."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from spatialgh.errors import InputError, listed
-from spatialgh.stations.names import PLACE, TEMPERATURES
+from spatialgh.stations.names import PLACE, TEMPERATURES, station_rows
 
 SIMULATED = "Simulated data: these are not real stations or a real climate."
 MOST_STATION_DAYS = 500_000_000
@@ -44,10 +44,16 @@ class Contents:
     series: list[Series] = field(default_factory=list)
     places: list[pd.DataFrame] = field(default_factory=list)
     simulated: bool = False
+    rough_places: list[pd.DataFrame] = field(default_factory=list)  # for the stations that `places` lack
 
 
 def day_numbers(dates: np.ndarray) -> np.ndarray:
     return np.asarray(dates).astype("datetime64[D]").astype(np.int64)
+
+
+def in_box(box: Any, lon: Any, lat: Any) -> Any:
+    """A west that is larger than the east crosses the dateline."""
+    return ((lon - box[0]) % 360 <= ((box[1] - box[0]) % 360 or 360)) & (box[2] <= lat) & (lat <= box[3])
 
 
 def station_dataset(values: dict[str, np.ndarray], first_day: int, places: pd.DataFrame) -> xr.Dataset:
@@ -92,7 +98,15 @@ def assemble(contents: Contents) -> tuple[xr.Dataset, dict[str, np.ndarray]]:
 
 
 def _places(contents: Contents, stations: pd.Index) -> pd.DataFrame:
-    tables = [table[table.index.isin(stations)].reindex(columns=list(PLACE)) for table in contents.places]
+    def matched(table: pd.DataFrame) -> pd.DataFrame:
+        rows = station_rows(stations, table.index.to_series())
+        exact = table.index.isin(stations)
+        kept = exact | ((rows >= 0) & ~np.isin(rows, rows[exact]))
+        return table[kept].set_axis(stations[rows[kept]]).reindex(columns=list(PLACE))
+
+    tables = [matched(table) for table in contents.places]
+    placed = [name for table in tables for name in table.index[table["lon"].notna()]]
+    tables += [matched(table).drop(placed, errors="ignore") for table in contents.rough_places]
     known = pd.concat([*tables, pd.DataFrame(np.nan, stations, list(PLACE))])
     known["lon"] = known["lon"].mask(known["lon"].between(180, 360, "right"), known["lon"] - 360)
     known.loc[(known["lon"].abs() > 180) | (known["lat"].abs() > 90), ["lon", "lat"]] = np.nan

@@ -12,12 +12,15 @@ TEMPERATURES = ("tmax", "tmin", "tmean")
 PLACE = ("station_name", "lon", "lat", "elevation")
 
 SPELLINGS = {
-    "tmax": "tmax tasmax tx maxtemp maximumtemperature tempmax",
-    "tmin": "tmin tasmin tn mintemp minimumtemperature tempmin",
-    "tmean": "tmean tas tg tavg meantemp meantemperature tempmean",
-    "station_id": "stationid id station stid staid",
-    "station_name": "stationname name staname",
-    "date": "date datum time day messdatum breakdate",
+    "tmax": "tmax tasmax tx maxtemp maximumtemperature tempmax maxtemperature temperaturemax",
+    "tmin": "tmin tasmin tn mintemp minimumtemperature tempmin mintemperature temperaturemin",
+    "tmean": "tmean tas tg tavg meantemp meantemperature tempmean avgtemp",
+    "station_id": "stationid id station stid staid stationsid climateid sitenumber siteid",
+    "station_name": "stationname name staname sitename",
+    "date": "date datum datetime time breakdate",
+    **{name: name for name in ("year", "month", "day", "value")},
+    "element": "element datatype variable parameter",
+    "units": "units unit",
     "lon": "lon longitude long lng",
     "lat": "lat latitude",
     "elevation": "elevation elev altitude alt orog height dem",
@@ -31,7 +34,10 @@ _UNIT_NAMES = {"c": "degC", "celsius": "degC", "f": "degF", "fahrenheit": "degF"
 
 def split_unit(label: Any) -> tuple[str, str]:
     """A label such as "Elevation (ft)" or "elevation_m" as a bare lower-case name and its unit."""
-    found = re.fullmatch(r"(.+?)(?:\s*[(\[](.*)[)\]]|[_ ](m|km|ft|deg|dd))?", str(label).strip().lower())
+    found = re.fullmatch(
+        r"(.+?)(?:\s*[(\[](.*)[)\]]|[_ ](m|km|ft|deg|dd|c|f|k|deg_?[cfk]|celsius|fahrenheit))?",
+        str(label).strip().lower(),
+    )
     return (re.sub(r"[\W_]", "", found[1]), (found[2] or found[3] or "").strip()) if found else ("", "")
 
 
@@ -44,8 +50,10 @@ def standard_names(labels: Iterable[Any]) -> dict[str, Any]:
 def station_rows(ids: Iterable[str], wanted: Any) -> np.ndarray:
     """Where each of a column of ids is among `ids`; -1 if it is not. Spreadsheets drop leading zeros."""
     rows, given = {name: row for row, name in enumerate(ids)}, wanted.astype(str)
-    loose = given.str.lstrip("0").str.upper().map({name.lstrip("0").upper(): row for name, row in rows.items()})
-    return given.map(rows).fillna(loose).where(given != "").fillna(-1).to_numpy(int)
+    loose = {name.lstrip("0").upper(): row for name, row in rows.items()}
+    return np.array(
+        [rows.get(n, loose.get(n.lstrip("0").upper(), -1)) if n else -1 for n in given.fillna("").tolist()], int
+    )
 
 
 def in_metres(values: Any, unit: str) -> Any:
@@ -59,7 +67,7 @@ def in_metres(values: Any, unit: str) -> Any:
 
 def unit_name(spelling: str) -> str | None:
     """A key of UNITS, or None if `spelling` is not a temperature unit."""
-    bare = re.sub(r"degrees?|deg|[°º_\s]", "", spelling.lower())
+    bare = re.sub(r"degrees?|deg|[°º\ufffd_\s]", "", spelling.lower())
     return "0.1degC" if bare in ("0.1c", "0.1celsius", "tenths") else _UNIT_NAMES.get(bare)
 
 

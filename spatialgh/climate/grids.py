@@ -1,0 +1,103 @@
+"""Making a grid from a box and a spacing, and masking places to a region."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+import xarray as xr
+from scipy.spatial import KDTree
+
+from spatialgh.climate.places import INSIDE, read_places
+from spatialgh.climate.rasters import check_size
+from spatialgh.errors import InputError, check_box
+from spatialgh.mesh import Sphere
+from spatialgh.stations.contents import ATTRIBUTES, in_box
+
+
+def grid(
+    source: Any = None, *, box: Sequence[float] | None = None, spacing: float | None = None, mask: Any = None
+) -> xr.Dataset:
+    """Places for a climatology or for weather.
+
+    Parameters
+    ----------
+    source
+        A grid or sites with the covariates, as `at` takes them. A fit without covariates needs none.
+    box
+        West, east, south and north, in degrees.
+    spacing
+        In degrees: a new grid over the box, or over the source, which takes the values of the source's nearest cells.
+    mask
+        The region to keep: a shapely polygon, a GeoJSON file or a shapefile in degrees, or a grid that is 0 or
+        missing outside.
+    """
+    check_box(box)
+    if source is None and (box is None or spacing is None):
+        raise InputError("Give a grid or sites; or a box and a spacing.")
+    places = None if source is None else read_places(source)
+    if spacing is not None:
+        if not spacing > 0:
+            raise InputError(f"The spacing must be a positive number of degrees, not {spacing}.")
+        ends = box or [
+            float(end(places[axis])) for axis in ("lon", "lat") for end in (np.min, np.max) if places is not None
+        ]
+        counts = [max(round(length / spacing), 1) for length in ((ends[1] - ends[0]) % 360 or 360, ends[3] - ends[2])]
+        check_size(counts[0] * counts[1], "The new grid")
+        axes = {
+            a: (a, start + spacing * (np.arange(n) + 0.5), ATTRIBUTES[a])
+            for a, start, n in zip(("lon", "lat"), ends[::2], counts, strict=True)
+        }
+        new = xr.Dataset(coords=axes)
+        places = new if places is None else new.assign(_nearest(places, new))
+    assert places is not None
+    lat, lon = xr.broadcast(places["lat"], places["lon"])
+    inside = xr.ones_like(lat, bool)
+    if box is not None and spacing is None:
+        inside &= in_box(box, lon, lat)
+    if mask is not None:
+        inside &= _within(mask, places, (lon.to_numpy() + 180) % 360 - 180, lat.to_numpy())
+    if not inside.any():
+        raise InputError("No place lies inside the box and the mask. Their coordinates must be longitude and latitude.")
+    kept = {dim: np.flatnonzero(inside.any([other for other in inside.dims if other != dim])) for dim in inside.dims}
+    return places.assign({INSIDE: xr.where(inside, 1.0, np.nan)}).isel(
+        {dim: slice(i[0], i[-1] + 1) for dim, i in kept.items()}
+    )
+
+
+def _points(places: xr.Dataset) -> tuple[np.ndarray, Any]:
+    lat, lon = xr.broadcast(places["lat"], places["lon"])
+    return Sphere().embed(np.nan_to_num(np.column_stack([lon.to_numpy().ravel(), lat.to_numpy().ravel()]))), lat
+
+
+def _nearest(source: xr.Dataset, target: xr.Dataset) -> dict[Any, Any]:
+    """The source's variables at the target's places; NaN beyond its edge."""
+    (points, own), (wanted, shape) = _points(source), _points(target)
+    if own.ndim != 2:
+        raise InputError("A spacing or a mask needs a grid, not a list of sites.")
+    cells = points.reshape(*own.shape, 3)
+    reach = np.hypot(*(np.linalg.norm(np.diff(cells, axis=axis), axis=2).max(initial=0) for axis in (0, 1))) / 2
+    rows = KDTree(points, balanced_tree=False).query(wanted, distance_upper_bound=1.01 * reach)[1]
+    values = {name: np.append(v.transpose(*own.dims).to_numpy(), np.nan)[rows] for name, v in source.data_vars.items()}
+    return {name: (shape.dims, v.reshape(shape.shape), source[name].attrs) for name, v in values.items()}
+
+
+def _within(mask: Any, places: xr.Dataset, lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
+    ending = Path(mask).suffix.lower() if isinstance(mask, str | os.PathLike) else ""
+    if ending in (".json", ".geojson"):
+        try:
+            mask = shapely.from_geojson(Path(mask).expanduser().read_text("utf-8-sig", "replace"))
+        except shapely.errors.GEOSException as error:
+            raise InputError(f"{mask} is not GeoJSON: {error}") from error
+    elif ending == ".shp":
+        from cartopy.io.shapereader import Reader
+
+        mask = shapely.GeometryCollection(list(Reader(Path(mask).expanduser()).geometries()))
+    if isinstance(mask, shapely.Geometry):
+        return shapely.intersects_xy(shapely.union_all(shapely.make_valid(shapely.get_parts(mask))), lon, lat)
+    layers = list(_nearest(read_places(mask), places).values())
+    if len(layers) != 1:
+        raise InputError(f"A mask grid has one variable on lon and lat, and this has {len(layers)}.")
+    return np.nan_to_num(layers[0][1]) != 0
