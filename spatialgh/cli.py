@@ -1,6 +1,7 @@
 """The commands. Each imports what it needs when it runs, which keeps --help quick."""
 
 import os
+import shutil
 import sys
 import warnings
 from pathlib import Path
@@ -41,7 +42,12 @@ Picture = Annotated[Path, Option(help="The picture to write: .png, .pdf, .svg or
 
 
 @app.callback()
-def about() -> None:
+def about(
+    context: typer.Context,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="A Dask scheduler, whose workers read, fit, predict and simulate.")
+    ] = None,
+) -> None:
     """From daily station temperatures to maps of the climate, with their uncertainty.
 
     \b
@@ -52,6 +58,12 @@ def about() -> None:
 
     To see it done on simulated data, run `spatialgh demo --out demo`.
     """
+    if scheduler:
+        try:
+            from distributed import Client
+        except ImportError as error:
+            raise InputError("A cluster needs Dask: pip install 'spatialgh[dask]'.") from error
+        context.with_resource(Client(scheduler))
 
 
 @app.command()
@@ -156,18 +168,19 @@ def fit(
         "breaks": breaks,
         "keep_days": keep_days,
     }
-    stations = _stations(paths, units, years)
+    stations, checkpoint = _stations(paths, units, years), out.expanduser().with_name(f".{out.name}.unfinished")
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Not fitted", DataWarning)  # the fit's own text names them
-        fitted = sg.fit_stations(stations, variable.lower(), daily_mean=daily_mean, **options)
+        fitted = sg.fit_stations(stations, variable.lower(), daily_mean=daily_mean, checkpoint=checkpoint, **options)
     fitted.save(out)
+    shutil.rmtree(checkpoint, ignore_errors=True)
     print(f"{fitted}\nWrote {out}.")
 
 
 @app.command()
 def climatology(
     fit: FitFile,
-    out: Annotated[Path, Option(help="The CF NetCDF file to write.")],
+    out: Annotated[Path, Option(help="The CF NetCDF file to write, or a Zarr store (.zarr).")],
     at: Places = None,
     box: Box = None,
     spacing: Spacing = None,
@@ -202,7 +215,7 @@ def climatology(
     Example:
       spatialgh climatology fit.nc --at elevation.nc --below 0 --out climatology.nc
     """
-    _check_output(out, fit, *filter(None, [at, mask]))
+    _check_output(out, fit, *filter(None, [at, mask]), zarr=True)
     places = _places(at, box, spacing, mask)
     options = {"below": below, "above": above, "by": by.lower(), "parameters": parameters, "draws": draws, "seed": seed}
     levels = quantiles.replace(",", " ").split()
@@ -243,13 +256,13 @@ def draw_map(
     Example:
       spatialgh map climatology.nc --month 2 --quantile 0.95 --out february.png
     """
-    from spatialgh.files import open_netcdf
+    from spatialgh.files import open_result
 
     _check_output(out, climatology)
     when: dict[str, Any] = {"month": month, "season": season, "day": day, "outlines": outlines}
     what: dict[str, Any] = {"quantile": quantile, "mean": mean, "below": below, "above": above}
     what |= {"change": change, "trend": trend}
-    with open_netcdf(climatology) as dataset:
+    with open_result(climatology) as dataset:
         sg.plot.save(
             sg.plot.parameter_map(dataset, **when) if parameters else sg.plot.climatology_map(dataset, **when, **what),
             out,
@@ -312,7 +325,7 @@ def simulate(
     fit: FitFile,
     start: Annotated[str, Option(metavar="DATE", help="The first day, such as 2001-01-01.")],
     end: Annotated[str, Option(metavar="DATE", help="The last day.")],
-    out: Annotated[Path, Option(help="The CF NetCDF file to write.")],
+    out: Annotated[Path, Option(help="The CF NetCDF file to write, or a Zarr store (.zarr).")],
     at: Places = None,
     box: Box = None,
     spacing: Spacing = None,
@@ -329,7 +342,7 @@ def simulate(
     Example:
       spatialgh simulate fit.nc --at elevation.nc --start 2001-01-01 --end 2001-01-31 --members 10 --out weather.nc
     """
-    _check_output(out, fit, *filter(None, [at, mask]))
+    _check_output(out, fit, *filter(None, [at, mask]), zarr=True)
     places = _places(at, box, spacing, mask)
     _station_fit(fit).simulate(
         places, start=start, end=end, members=members, conditional=conditional, seed=seed, out=out
@@ -374,8 +387,8 @@ def _station_fit(path: Path) -> Any:
     return fitted
 
 
-def _check_output(out: Path, *inputs: Path) -> None:
-    if out.suffix.lower() in (".csv", ".tsv", ".txt", ".xls", ".xlsx", ".json", ".tif", ".zarr"):
+def _check_output(out: Path, *inputs: Path, zarr: bool = False) -> None:
+    if out.suffix.lower() in (".csv", ".tsv", ".txt", ".xls", ".xlsx", ".json", ".tif", *[".zarr"] * (not zarr)):
         raise InputError(f"--out {out}: data are written as NetCDF (.nc), and pictures as .png, .pdf, .svg or .jpg.")
     _check_overwrite(out, *inputs)
 

@@ -1,6 +1,7 @@
 """Files in and out: atomic writes, and the header that marks a stored fit."""
 
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,7 +20,7 @@ PathLike = str | os.PathLike[str]
 def check_writable(path: PathLike) -> Path:
     """Refuse an output path now that would fail after the work is done."""
     target = Path(path).expanduser()
-    if target.is_dir():
+    if target.is_dir() and not (is_zarr(target) and (target / "zarr.json").is_file()):
         raise InputError(f"{path} is a folder. Name a file to write.")
     if not target.parent.is_dir():
         raise InputError(f"Cannot write {path}: the folder {target.parent} does not exist.")
@@ -31,16 +32,35 @@ def replacing(path: PathLike) -> Iterator[Path]:
     """A temporary path that replaces `path` once it is written whole."""
     target = check_writable(path).resolve()
     draft = target.with_name(f".{target.stem}.{uuid.uuid4().hex[:8]}{target.suffix}")
+    old = draft.with_suffix(".old")
     try:
         yield draft
-        with draft.open("rb+") as written:
-            os.fsync(written.fileno())
+        if draft.is_dir():  # a folder cannot replace another, so the old one steps aside
+            if target.exists():
+                target.rename(old)
+        else:
+            with draft.open("rb+") as written:
+                os.fsync(written.fileno())
         draft.replace(target)
+        shutil.rmtree(old, ignore_errors=True)
     finally:
-        draft.unlink(missing_ok=True)
+        shutil.rmtree(draft) if draft.is_dir() else draft.unlink(missing_ok=True)
+
+
+def is_zarr(path: PathLike) -> bool:
+    return Path(path).suffix.lower() == ".zarr"
+
+
+def open_result(path: PathLike) -> xr.Dataset:
+    """A Zarr store or a NetCDF file, read as it is needed."""
+    if Path(path).expanduser().is_dir():
+        return xr.open_zarr(Path(path).expanduser(), chunks=None, consolidated=False, decode_timedelta=False)
+    return open_netcdf(path)
 
 
 def write_netcdf(dataset: xr.Dataset, path: PathLike) -> None:
+    if is_zarr(path):
+        raise InputError(f"{path}: this is written as NetCDF (.nc). Climatologies and weather may be Zarr.")
     packed = {name: {"zlib": True, "complevel": 1} for name, v in dataset.data_vars.items() if v.dtype.kind in "fiu"}
     with replacing(path) as draft:
         dataset.drop_encoding().to_netcdf(draft, engine="netcdf4", encoding=packed)

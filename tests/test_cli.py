@@ -41,7 +41,7 @@ def test_the_demo_and_then_each_command(run, tmp_path):
     (tmp_path / "moves.csv").write_text("Moves\nID;Date\nsim00000001;15.06.2006\n")
     assert "breaks at" in run("homogenise s.nc --breaks moves.csv --table breaks.csv --out h.nc")
     assert "SIM00000001,2006-06-15,table" in (tmp_path / "breaks.csv").read_text()
-    assert "breaks were taken out" in run("fit h.nc --breaks moves.csv --breaks detect --out fit.nc")
+    assert "Breaks taken out" in run("fit h.nc --breaks moves.csv --breaks detect --out fit.nc")
     run("simulate fit.nc --at sites.csv --start 2006-01-01 --end 2006-01-05 --members 2 --conditional --out w.nc")
     assert xr.load_dataset("w.nc")["range"].sizes == {"member": 2, "time": 5, "site": 2}
     assert run("report fit.nc --no-outlines") == "Wrote fit.html.\n"

@@ -4,7 +4,7 @@ from pathlib import Path
 import spatialgh
 
 LAYERS = [
-    *("errors", "compiled", "progress", "files", "tables"),
+    *("errors", "compiled", "progress", "cluster", "files", "tables"),
     *("sparse", "distributions", "mesh", "terms", "inference", "results", "folds", "model", "search"),
     *("stations", "climate", "loading", "plot", "demo", "cli", "__main__", "__init__"),
 ]

@@ -58,7 +58,7 @@ class Contrast:
         if len(decades) < 2 * FEWEST_YEARS:
             raise InputError(f"A trend needs at least {2 * FEWEST_YEARS} years, and the fit has {len(decades)}.")
         design = np.column_stack([np.ones(len(decades)), decades])
-        return cls("trend", "trend in a decade", "K", decades / (decades @ decades), design)
+        return cls("trend", "trend", "K / (10 year)", decades / (decades @ decades), design)
 
 
 def changes(parts: Mapping[str, Surfaces], records: Mapping[str, Records], contrast: Contrast) -> dict[str, Surfaces]:
@@ -74,7 +74,7 @@ def _surfaces(part: Surfaces, records: Records, contrast: Contrast) -> Surfaces:
     coverage = (present @ sides / sides.sum(0)).min(1)
     counts = (coverage >= LEAST_COVERAGE) & np.isfinite(yearly[:, contrast.weights != 0]).all((1, 2))
     if not counts.any():
-        raise InputError(f"No station covers enough of the earlier and the later years for the {contrast.description}.")
+        raise InputError(f"The {contrast.description} needs a station with a third of all earlier and later months.")
     used = contrast.design.any(1)
     yearly, weights, design = np.nan_to_num(yearly[:, used]), contrast.weights[used], contrast.design[used]
     estimates, residuals = weights @ yearly, (yearly - design @ np.linalg.pinv(design) @ yearly)[counts]

@@ -1,8 +1,10 @@
 """Posterior climatologies at sites or on a grid, computed a slab at a time."""
 
 import warnings
+import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,8 +16,8 @@ from spatialgh.climate.daily import DESCRIPTIONS, lattice_cut
 from spatialgh.climate.product import Product
 from spatialgh.climate.seasons import Periods
 from spatialgh.climate.surfaces import Surfaces
+from spatialgh.cluster import spread
 from spatialgh.errors import DataWarning, InputError, listed
-from spatialgh.progress import each
 
 SLAB = 300_000  # places, times days of the quadrature
 MOST_DRAWS = 2000
@@ -112,6 +114,19 @@ def _results(
     return results
 
 
+def _slabs(
+    variable: str, part: Surfaces, request: Request, sampler: Any, unknown: np.ndarray, task: Any
+) -> Iterator[Any]:
+    """Each output in one block of places, of which those that are `kept` are computed."""
+    block, kept, places = task
+    seed = [request.seed, zlib.crc32(variable.encode()), int(places.index[0])]
+    draw = sampler and partial(sampler, rng=np.random.default_rng(seed))
+    for name, values in _results(variable, part, request, places, draw).items():
+        slab = np.full((*values.shape[:-2], values.shape[-1], *kept.shape), np.nan, np.float32)
+        slab[..., kept] = np.where(unknown, np.nan, values).swapaxes(-1, -2)
+        yield name, block, slab
+
+
 class Climatology(Product):
     def __init__(
         self, parts: Mapping[str, Surfaces], places: xr.Dataset, request: Request, attributes: dict[str, Any]
@@ -155,12 +170,10 @@ class Climatology(Product):
             if unknown.any():
                 periods = f"{request.periods.dimension} {listed(request.periods.labels[unknown], 12)}"
                 warnings.warn(f"No station has data for {periods}, so it comes out missing.", DataWarning, 4)
-            for block in each(blocks, f"Climatology of {variable}"):
-                kept = self.usable[index][numbers[block]]
-                if kept.any():
-                    for name, values in _results(
-                        variable, part, request, self.table.iloc[numbers[block][kept]], sampler
-                    ).items():
-                        slab = np.full((*values.shape[:-2], values.shape[-1], *kept.shape), np.nan, np.float32)
-                        slab[..., kept] = np.where(unknown, np.nan, values).swapaxes(-1, -2)
-                        yield name, (*[index] * len(self.leading), ..., *block), slab
+            pieces = [(block, self.usable[index][numbers[block]]) for block in blocks]
+            pieces = [(block, kept) for block, kept in pieces if kept.any()]
+            part.at(part.network.stations[:1], station_term=True)  # solves the fields once, for all workers
+            work = partial(_slabs, variable, part, request, sampler, unknown)
+            tasks = [(block, kept, self.table.iloc[numbers[block][kept]]) for block, kept in pieces]
+            for name, block, slab in spread(work, tasks, f"Climatology of {variable}"):
+                yield name, (*[index] * len(self.leading), ..., *block), slab

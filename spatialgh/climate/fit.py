@@ -244,7 +244,7 @@ class StationFit:
         lines.append(f"Some station has a value on {self.days_with_data / length:.0%} of the period's days.")
         if len(self.breaks):
             lines.append(
-                f"{len(self.breaks):,} breaks were taken out, at {self.breaks['station_id'].nunique():,} stations."
+                f"Breaks taken out: {len(self.breaks):,}, at {self.breaks['station_id'].nunique():,} of the stations."
             )
         lines.append(f"Covariates: {', '.join(self.covariates) or 'none'}.")
         return "\n".join([*lines, *describe_skipped(self.skipped)])

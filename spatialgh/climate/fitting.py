@@ -12,15 +12,17 @@ from spatialgh.climate.breaks.homogenise import History
 from spatialgh.climate.breaks.known import read_breaks
 from spatialgh.climate.daily import SOURCES, Daily
 from spatialgh.climate.fit import StationFit, describe_skipped
+from spatialgh.climate.groups import fit_each
 from spatialgh.climate.joint import fit_jointly
 from spatialgh.climate.marginals import SHAPES, Marginal
 from spatialgh.climate.network import Network, on_sphere
 from spatialgh.climate.places import read_places, sampled, station_table
 from spatialgh.climate.records import NO_TABLE, Records
-from spatialgh.climate.summaries import fit_each, summarise
+from spatialgh.climate.summaries import summarise
 from spatialgh.climate.surfaces import Surfaces
 from spatialgh.compiled import in_float64
 from spatialgh.errors import DataWarning, InputError, check_choice
+from spatialgh.files import PathLike
 from spatialgh.stations.quality import report, without_data
 from spatialgh.stations.read import Years, as_stations, day_range, parse_years
 
@@ -43,6 +45,7 @@ def fit_stations(
     daily_mean: str | None = None,
     breaks: Any = "none",
     keep_days: bool = True,
+    checkpoint: PathLike | None = None,
 ) -> StationFit:
     """Fit the seasonal distribution of a daily temperature, and how it varies in space.
 
@@ -72,6 +75,8 @@ def fit_stations(
         then that of each station's latest segment in the period, and the steps' uncertainty is part of it.
     keep_days
         Whether the fit, and its file, hold the daily values. Changes, trends and weather need them.
+    checkpoint
+        A folder that keeps the stations' own fits, so that an interrupted fit does not repeat them.
     """
     check_choice("variable", variable, VARIABLES)
     check_choice("marginal", marginal, SHAPES)
@@ -97,7 +102,7 @@ def fit_stations(
             history = History.of_stations(stations, known, detect, daily.quantity)
         family, reasons = Marginal(marginal, daily.positive), _faults(table, daily, period)
         rows, raw, daily = np.flatnonzero(reasons == ""), daily.values, history.applied(daily) if history else daily
-        locals_ = fit_each(family, daily.take(rows)) if len(rows) else {}
+        locals_ = fit_each(family, daily.take(rows), checkpoint) if len(rows) else {}
         reasons[np.delete(rows, list(locals_))] = "since their own fit did not converge"
         rows = rows[list(locals_)]
         skipped |= {station: why for station, why in zip(table["station_id"], reasons, strict=True) if why}

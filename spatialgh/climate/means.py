@@ -5,7 +5,7 @@ But a complete record's mean is known: it is the period's. So the seasonal mean 
 its own, whose weight grows as the share of missing days falls.
 """
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,8 +19,7 @@ MOST_WEIGHT = 30.0  # beside that of as many independent days
 DEPENDENCE = 3.0  # days that are worth one independent day
 
 
-@dataclass(frozen=True, eq=False)
-class SeasonalMean:
+class SeasonalMean(NamedTuple):
     """By pentad: the days, the sum of their departures from the fitted mean, its sd, and the mean's slopes."""
 
     counts: np.ndarray

@@ -104,8 +104,10 @@ class Product:
     def result(self, out: files.PathLike | None) -> xr.Dataset:
         if out is None:
             return self._in_memory()
-        self._write(out)
-        return files.open_netcdf(out)
+        if (needed := self._bytes) > shutil.disk_usage(files.check_writable(out).resolve().parent).free:
+            raise InputError(f"This result takes {needed / 1e9:,.0f} GB, and the disk has less room. Ask for less.")
+        (self._write_zarr if files.is_zarr(out) else self._write_netcdf)(out)
+        return files.open_result(out)
 
     def _in_memory(self) -> xr.Dataset:
         layouts = {name: self.layout(name) for name in self.outputs}
@@ -118,17 +120,38 @@ class Product:
             {name: (list(sizes), arrays[name], about) for name, (sizes, about) in layouts.items()}
         )
 
-    def _write(self, path: files.PathLike) -> None:
-        if (needed := self._bytes) > shutil.disk_usage(files.check_writable(path).resolve().parent).free:
-            raise InputError(f"This result takes {needed / 1e9:,.0f} GB, and the disk has less room. Ask for less.")
-        auxiliary = " ".join(str(name) for name in self.skeleton.coords if name not in self.skeleton.dims)
+    @property
+    def _coordinates(self) -> dict[str, str]:
+        names = " ".join(str(name) for name in self.skeleton.coords if name not in self.skeleton.dims)
+        return {"coordinates": names} if names else {}
+
+    def _write_zarr(self, path: files.PathLike) -> None:
+        import zarr
+
+        with (
+            files.replacing(path) as draft,
+            warnings.catch_warnings(action="ignore", category=zarr.errors.UnstableSpecificationWarning),
+        ):
+            self.skeleton.drop_encoding().to_zarr(draft, consolidated=False)
+            store, arrays = zarr.open_group(draft), {}
+            for name, index, values in self.slabs():
+                if name not in arrays:  # a chunk is as large as a slab
+                    sizes, about = self.layout(name)
+                    chunks = (*[1] * (len(sizes) - values.ndim), *values.shape)
+                    options: dict[str, Any] = {"dimension_names": list(sizes), "attributes": about | self._coordinates}
+                    arrays[name] = store.create_array(
+                        name, shape=tuple(sizes.values()), chunks=chunks, dtype="f4", fill_value=np.nan, **options
+                    )
+                arrays[name][index] = values
+
+    def _write_netcdf(self, path: files.PathLike) -> None:
         with files.replacing(path) as draft:
             self.skeleton.drop_encoding().to_netcdf(draft, engine="netcdf4")
             with netCDF4.Dataset(draft, "a") as file:
                 for name in self.outputs:
                     sizes, attributes = self.layout(name)
                     variable = file.createVariable(name, "f4", tuple(sizes), fill_value=np.float32("nan"))
-                    variable.setncatts(attributes | ({"coordinates": auxiliary} if auxiliary else {}))
+                    variable.setncatts(attributes | self._coordinates)
                 for name, index, values in self.slabs():
                     file[name][index] = values
 

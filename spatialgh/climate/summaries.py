@@ -23,7 +23,6 @@ from spatialgh.climate.station_modes import (
     padded,
     score_edges,
 )
-from spatialgh.progress import each
 
 GROUP = 128  # stations that are fitted together
 # The level that a complete record shows is its period's climate, so most of its sampling error is not smoothed
@@ -70,28 +69,25 @@ class Local(NamedTuple):
     step_variance: float = 0.0  # of what was added to its level to take out its breaks
 
 
-def fit_each(marginal: Marginal, daily: Daily) -> dict[int, Local]:
-    """By row, the stations whose own fit converged."""
-    order = np.argsort(np.isnan(daily.values).sum(1), kind="stable")
-    found: dict[int, Local] = {}
-    shape = None
-    for group in each(np.array_split(order, -(-len(order) // GROUP)), f"Fitting {len(order):,} stations"):
-        guesses, spreads = zip(*(first_guess(marginal, daily, station) for station in group), strict=True)
-        cells = [daily.cells(station, spread / 6) for station, spread in zip(group, spreads, strict=True)]
-        likelihoods, start = Likelihoods(marginal, cells), np.array(guesses)
-        precision, is_shape = _prior_precision(marginal, len(group)), marginal.owner[: start.shape[1]] > 1
-        rough = start
-        if shape is None:  # centre the shape's prior on the longest records, so that all find the same mode
-            rough = find_modes(likelihoods, start, start, precision, tolerance=30)[0]
-            shape = np.median(rough[: -(-len(group) // 2)], axis=0)
-        centre = np.where(is_shape, shape, start)
-        modes, converged = find_modes(likelihoods, rough, centre, precision)
-        expansions, edges = _expansions(marginal, cells, modes, np.matvec(precision, modes - centre))
-        for index in np.flatnonzero(converged):
-            z, days = normal_scores(cells[index], edges[index], len(daily.days)), daily.days
-            serial = dependence.lag_sums(z), anomalies.monthly_means(days, z), dependence.persistence(days, z)
-            found[group[index]] = Local(expansions[index], centre[index], spreads[index] / 6, *serial)
-    return dict(sorted(found.items()))
+def fit_group(marginal: Marginal, daily: Daily, shape: np.ndarray | None) -> dict[int, Local]:
+    """By row, the stations whose own fit converged. `shape` has the coefficients that the shape's prior is about."""
+    group = range(len(daily.values))
+    guesses, spreads = zip(*(first_guess(marginal, daily, station) for station in group), strict=True)
+    cells = [daily.cells(station, spread / 6) for station, spread in zip(group, spreads, strict=True)]
+    likelihoods, start = Likelihoods(marginal, cells), np.array(guesses)
+    precision, is_shape = _prior_precision(marginal, len(group)), marginal.owner[: start.shape[1]] > 1
+    rough, found = start, {}
+    if shape is None:  # centre it on the longest records, which come first, so that all find the same mode
+        rough = find_modes(likelihoods, start, start, precision, tolerance=30)[0]
+        shape = np.median(rough[: -(-len(group) // 2)], axis=0)
+    centre = np.where(is_shape, shape, start)
+    modes, converged = find_modes(likelihoods, rough, centre, precision)
+    expansions, edges = _expansions(marginal, cells, modes, np.matvec(precision, modes - centre))
+    for index in np.flatnonzero(converged).tolist():
+        z, days = normal_scores(cells[index], edges[index], len(daily.days)), daily.days
+        serial = dependence.lag_sums(z), anomalies.monthly_means(days, z), dependence.persistence(days, z)
+        found[index] = Local(expansions[index], centre[index], spreads[index] / 6, *serial)
+    return found
 
 
 def expanded_at(marginal: Marginal, cells: list[Cells], locals_: list[Local], coefficients: np.ndarray) -> list[Local]:

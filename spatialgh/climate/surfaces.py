@@ -155,7 +155,10 @@ class Surfaces:
         return Coefficients(mean, sds, self._mixing, self.rotation.matrix, self._shared_root, own, roots)
 
     def sampler(self, count: int, station_term: bool, rng: np.random.Generator) -> Any:
-        """A function of places that gives (count, places, coefficients) draws, coherent between its calls."""
+        """A function of places and a generator that gives (count, places, coefficients) draws.
+
+        They are coherent between its calls.
+        """
         members, size, components = self._moments[0].shape
         latent = rng.standard_normal((size, count, components), np.float32) @ self._mixing.T.astype(np.float32)
         member_of = (np.arange(count) + rng.integers(members)) % members
@@ -165,7 +168,7 @@ class Surfaces:
                 latent[:, own, index] = mean[:, index, None] + factor.colour(latent[:, own, index])
         shared = self.rotation.centre + rng.standard_normal((count, components)) @ self._shared_root.T
 
-        def draw(places: pd.DataFrame) -> np.ndarray:
+        def draw(places: pd.DataFrame, rng: np.random.Generator) -> np.ndarray:
             design = sparse.csr_array(self._predictors(places).design.stacked, dtype=np.float32)
             smooth = (design @ latent.reshape(size, -1)).reshape(len(places), count, components).swapaxes(0, 1)
             noise = rng.standard_normal(smooth.shape) * station_term

@@ -14,7 +14,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from spatialgh.compiled import jit
-from spatialgh.errors import InputError
+from spatialgh.errors import ConvergenceError, InputError
 from spatialgh.inference.cubature import cubature, square_root
 from spatialgh.inference.fitting import Start, begun, explained
 from spatialgh.inference.loss import tempered
@@ -22,7 +22,7 @@ from spatialgh.inference.minibatch import Part, Trainer, Training
 from spatialgh.inference.optimise import find_mode
 from spatialgh.terms.blocks import Output
 from spatialgh.terms.form import Form
-from spatialgh.terms.likelihood import Likelihood
+from spatialgh.terms.likelihood import LARGEST_LOSS, Likelihood
 from spatialgh.terms.networks import Network
 from spatialgh.terms.problem import Problem
 
@@ -168,7 +168,14 @@ def trained(problem: Problem, training: Training, seed: int) -> tuple[Problem, n
         elif training.members > 1:
             networks = _agreeing(networks, alone)
     layout = replace(layout, networks=dict(zip(layout.networks, networks, strict=True)))
-    return problem.with_layout(layout), np.array(trainer.history)
+    problem = problem.with_layout(layout)
+    for part in problem.likelihoods:
+        if not np.median(part.by_row(part.predictors.leaves(*layout.start()))) > -1e6 * LARGEST_LOSS:
+            raise ConvergenceError(
+                f"Training found nothing near the values of {part.name}. A network in two observed columns is the "
+                "same value in both: give each its own output, as in network['a']."
+            )
+    return problem, np.array(trainer.history)
 
 
 def _agreeing(networks: list[Network], judge: Alone) -> list[Network]:

@@ -6,7 +6,6 @@ them, with all derivatives, to about 1e-10, and a search or a sampler then needs
 """
 
 from collections.abc import Callable
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -26,7 +25,12 @@ class Series:
     """A function of log(range). The series on the panel from 2k - 1 to 2k + 1 is built on first use."""
 
     def __init__(self, coefficients: Callable[[int], np.ndarray]) -> None:
-        self.coefficients = cache(coefficients)
+        self._build, self._built = coefficients, dict[int, np.ndarray]()
+
+    def coefficients(self, panel: int) -> np.ndarray:
+        if panel not in self._built:
+            self._built[panel] = self._build(panel)
+        return self._built[panel]
 
     @classmethod
     def through(cls, function: Callable[[float], Any]) -> "Series":

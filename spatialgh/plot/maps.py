@@ -1,6 +1,7 @@
 """Maps of a climatology."""
 
 import calendar
+import re
 from typing import Any
 
 import numpy as np
@@ -97,6 +98,7 @@ def climatology_map(
             raise InputError(
                 "Map either the change or the trend, of a quantile or the mean, from a climatology made with it."
             )
+        unit, when = "°C a decade" if trend else unit, re.sub(r",? \d{4}-\d{4}$", "", when) if change else when
         what += ", " + climatology[f"{kind}_mean"].attrs["long_name"].partition("'s ")[2]
     rows = _by_variable(climatology)
     canvas = Canvas(climatology, rows[0][0][f"{kind}_mean"].sel(index), len(rows), 2, outlines)

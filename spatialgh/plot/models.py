@@ -54,6 +54,7 @@ def parameter_curves(fit: Fit, new: Any, along: str, truth: Any = None, *, colum
             values = truth.evaluate(f"{column}.{name}", new).mean if isinstance(truth, Fit) else truth[name]
             axes.plot(x[order], np.broadcast_to(np.ravel(values), x.shape)[order], "k--", linewidth=1, label="true")
         axes.set(xlabel=literal(along), ylabel=name)
+        axes.tick_params("x", labelrotation=30 * (x.dtype.kind == "M"))
     panels[0].legend(frameon=False)
     return figure
 

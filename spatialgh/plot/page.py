@@ -54,8 +54,8 @@ def report(fit: StationFit, path: PathLike, at: Any = None, *, outlines: bool = 
         scores = fit.cross_validate()
         sections["Stations left out"] = [
             _text(
-                f"The days of {scores.rows['station_id'].nunique()} stations, each predicted without its own data. Lower "
-                "scores are better. The coverage is of 90% intervals. CRPS and RMSE are in °C."
+                f"The days of {scores.rows['station_id'].nunique()} stations, each predicted without its own data. "
+                "Lower scores are better. The coverage is of 90% intervals. CRPS and RMSE are in °C."
             ),
             _table(scores.summary().reset_index()),
         ]

@@ -54,7 +54,7 @@ class Marginals:
         y = np.clip(np.clip(value, lower, upper), low, high)
         total = np.abs(np.clip(value, lower, upper) - y)
         if self.discrete:
-            pieces = [_lattice(low, y), _lattice(y, high)]
+            pieces = [_lattice(low, y, middle), _lattice(y, high, middle)]
         else:
             unit = np.maximum(self.quantile(0.75) - self.quantile(0.25), 1e-300)
             ends = low, np.minimum(middle, y), np.maximum(middle, y), high
@@ -72,12 +72,22 @@ def _stretched(low: np.ndarray, high: np.ndarray, centre: np.ndarray, unit: np.n
     return centre + unit * np.sinh(u), np.outer(GAUSS_LEGENDRE[1], b - a) / 2 * unit * np.cosh(u)
 
 
-def _lattice(low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, ...]:
-    """The whole numbers from `low` up to `high`, thinned evenly where there are more than 64."""
-    pieces = np.clip(high - low, 1, 64)
-    index = np.arange(np.nanmax(pieces, initial=1))[:, None]
-    stride = (high - low) / pieces
-    return low + np.floor((np.minimum(index, pieces - 1) + 0.5) * stride), stride * (index < pieces)
+def _lattice(low: np.ndarray, high: np.ndarray, centre: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The whole numbers from `low` up to `high`. More than 64 are thinned, the more the farther from `centre`."""
+    index, unit = np.arange(min(np.nanmax(high - low, initial=1), 64) + 1)[:, None], 2 + np.sqrt(np.abs(centre))
+    a, b = np.arcsinh((low - centre) / unit), np.arcsinh((high - centre) / unit)
+    thinned = np.round(centre + unit * np.sinh(a + index / 64 * (b - a)))
+    edges = np.where(high - low > 64, thinned, np.minimum(low + index, high))
+    return np.floor((edges[:-1] + np.maximum(edges[1:] - 1, edges[:-1])) / 2 + index[1:] % 2 / 2), np.diff(
+        edges, axis=0
+    )
+
+
+def expectation(terms: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Of (rows, nodes) terms. Where it does not exist, nodes of no real weight carry it, and it is infinite."""
+    total, far = np.vecdot(terms, weights), np.vecdot(terms, weights * (weights < 1e-12))
+    diverges = np.abs(far) > 0.05 * np.vecdot(np.abs(terms), weights)
+    return np.where(diverges, np.copysign(np.inf, far), total)
 
 
 class Values(Marginals):
@@ -104,8 +114,8 @@ class Values(Marginals):
         dimension = self.leaves.mean.shape[1]
         nodes, weights = trapezoid(0.5, 9) if dimension == 1 else cubature(dimension, 1024)
         values = self._at(nodes.reshape(-1, dimension))
-        mean = values @ weights
-        return mean, (values - mean[:, None]) ** 2 @ weights
+        mean = expectation(values, weights)
+        return mean, np.where(np.isinf(mean), np.inf, expectation((values - mean[:, None]) ** 2, weights))
 
     @cached_property
     def _table(self) -> tuple[np.ndarray, np.ndarray]:

@@ -15,7 +15,7 @@ from spatialgh.compiled import in_batches, jit
 from spatialgh.distributions.standard import SCIPY_CDFS, cdf
 from spatialgh.inference.cubature import trapezoid
 from spatialgh.results.leaves import Leaves
-from spatialgh.results.marginals import Marginals, Record
+from spatialgh.results.marginals import Marginals, Record, expectation
 from spatialgh.terms.form import Form, log_density
 from spatialgh.terms.trees import evaluate, leaves_of
 
@@ -158,10 +158,10 @@ class Outcomes(Marginals):
         parameters, weights = self._mixture(np.arange(self.count), 1, 8)
         means, variances = conditional(_moments, self.form, parameters, {})
         # A tail that is too heavy for moments at nodes of no real weight does not make the mixture's infinite.
-        weights = np.where(np.isfinite(variances) | (weights > 1e-6), weights, 0)
-        means, variances = np.where(weights > 0, means, 0), np.where(weights > 0, variances, 0)
-        mean = np.vecdot(means, weights)
-        return mean, np.vecdot(variances + (means - mean[:, None]) ** 2, weights)
+        kept = np.isfinite(variances) | (weights > 1e-6) | np.isinf(means)
+        means, variances = np.where(kept, means, 0), np.where(kept, variances, 0)
+        mean, weights = expectation(means, kept * weights), kept * weights
+        return mean, np.where(np.isinf(mean), np.inf, expectation(variances + (means - mean[:, None]) ** 2, weights))
 
     def cdf(self, value: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
         rows = np.arange(self.count) if rows is None else rows

@@ -9,14 +9,16 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import xarray as xr
 
+from spatialgh.cluster import spread
 from spatialgh.errors import InputError
-from spatialgh.files import is_netcdf, open_netcdf
+from spatialgh.files import is_netcdf, open_netcdf, open_result
 from spatialgh.stations import cf, dwd, ecad, ghcn, ghcn_csv, tabular
 from spatialgh.stations.contents import Contents
 from spatialgh.stations.names import TEMPERATURES
@@ -56,20 +58,20 @@ def contents_of(source: Any, units: str | None, unread: list[str]) -> Iterator[C
     if not root.exists():
         raise InputError(f"There is no file or folder {source}.")
     if (root / "zarr.json").exists() or (root / ".zgroup").exists():
-        with xr.open_zarr(root, chunks=None, consolidated=False, decode_timedelta=False) as dataset:
+        with open_result(root) as dataset:
             yield cf.read_dataset(dataset, root.name, units)
         return
     inside = (
         path for path in sorted(root.rglob("*")) if not re.search(r"(^|/)(\.|~\$)", path.relative_to(root).as_posix())
     )
-    for path in filter(Path.is_file, inside) if root.is_dir() else [root]:
-        for name, contents in _file_contents(path, units, named=path == root):
-            if contents is not None:
-                yield contents
-            elif (path == root and name == str(path)) or re.search(r"\.dly(\.gz)?$", name, re.IGNORECASE):
-                raise InputError(f"{name} {UNKNOWN}")
-            else:
-                unread.append(name)
+    paths = list(filter(Path.is_file, inside)) if root.is_dir() else [root]
+    for name, found in spread(partial(_file_contents, units=units, named=not root.is_dir()), paths, "Reading"):
+        if found is not None:
+            yield found
+        elif name == str(root) or re.search(r"\.dly(\.gz)?$", name, re.IGNORECASE):
+            raise InputError(f"{name} {UNKNOWN}")
+        else:
+            unread.append(name)
 
 
 def _file_contents(path: Path, units: str | None, named: bool) -> Found:

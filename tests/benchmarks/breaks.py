@@ -30,6 +30,18 @@ def simulated(_):
         ratios(with_steps(truth, seed)[0], truth)
 
 
+def known_dates(_):
+    covered = []
+    for seed in range(6):
+        stepped, truth = with_steps(World(seed).observe(World(seed).places(25), (1991, 2010), seed), seed)
+        found = sg.break_table(sg.homogenise(stepped, truth, detect=False)).merge(truth, on=["station_id", "date"])
+        names = ("mean_step", "log_range_step")
+        covered += list(
+            np.transpose([found[f"{n}_y"].between(found[f"{n}_lower"], found[f"{n}_upper"]) for n in names])
+        )
+    print(f"90% intervals of {len(covered)} steps cover, in mean and range: {np.mean(covered, axis=0).round(3)}")
+
+
 def without_breaks(_):
     false, trends = 0, []
     for seed in range(5):
@@ -93,6 +105,6 @@ def rhine(data):
 
 
 if __name__ == "__main__":
-    for name in sys.argv[2:] or ["france", "simulated", "without_breaks", "pha", "rhine"]:
+    for name in sys.argv[2:] or ["france", "simulated", "known_dates", "without_breaks", "pha", "rhine"]:
         print(f"== {name}", flush=True)
         globals()[name](Path(sys.argv[1]))

@@ -89,17 +89,18 @@ def long_record(data):
     print(found[["mean_change_mean", "mean_change_sd"]].mean(["lat", "lon", "month"]).to_pandas())
 
 
-def window(_, count=30, days=1826, variables=("tmean", "range")):
-    stations, mesh, breaks, median = simulated_window(count, days)
-    start, (model, table) = time.perf_counter(), sg.daily_model(stations, variables, breaks, mesh=mesh)
-    fit = model.fit(table)
-    print(f"{len(table):,} rows, {len(mesh)} vertices, {time.perf_counter() - start:.0f} s")
-    found = fit.summary(0.9).rename(lambda name: name.removeprefix("range.") if name[6:] in WINDOW else name)
-    print(found.loc[list(WINDOW), ["lower", "upper"]].assign(truth=WINDOW).round(3))
-    for name in ("mean", "range"):
+def window(_):
+    """30 stations from the full daily model, with known dates."""
+    for variable, name, days in (("tmean", "mean", 1826), ("range", "range", 730)):
+        stations, mesh, breaks, median = simulated_window(30, days)
+        start, (model, table) = time.perf_counter(), sg.daily_model(stations, variable, breaks, mesh=mesh)
+        fit = model.fit(table)
+        print(f"{variable}: {len(table):,} rows, {len(mesh)} vertices, {time.perf_counter() - start:.0f} s")
+        found = fit.summary(0.9)
+        print(found[["lower", "upper"]].join(pd.Series(WINDOW, name="truth"), how="inner").round(3))
         steps = found.filter(like=f"{name}.steps[", axis=0)
         covered = (steps["lower"] < breaks[name].to_numpy()) & (breaks[name].to_numpy() < steps["upper"])
-        print(f"Steps of the {name}: {covered.sum()} of {len(steps)} covered, mean sd {steps['sd'].mean():.3f}")
+        print(f"Steps: {covered.sum()} of {len(steps)} covered, mean sd {steps['sd'].mean():.3f}", flush=True)
     late = table[table["date"] > breaks["date"].max()][::7]
     low, high = fit.evaluate("range.median", late).interval(0.9)
     truth = xr.DataArray(median, {"station_id": stations["station_id"].values, "date": stations["time"].values})

@@ -85,6 +85,13 @@ def test_known_steps_are_covered(stepped):
         assert np.corrcoef(truth[name], found[name])[0, 1] > 0.8
 
 
+def test_a_station_with_one_extreme_is_adjusted_too(stations):
+    first, early = stations["station"] == 0, stations["time"].dt.year < 2007
+    moved = stations.assign(tmax=stations["tmax"] + 3 * (first & early), tmin=stations["tmin"].where(~first))
+    adjusted = sg.homogenise(moved)
+    assert abs(float((adjusted["tmax"] - stations["tmax"])[0, :1500].mean())) < 0.6
+
+
 def test_odd_dates_and_stations_are_named_or_handled(stations):
     name = str(stations["station_id"][0].item())
     dates = ["1950-01-01", "2005-06-01", "2005-06-03", "2005-06-03", "2006-01-01"]
@@ -125,7 +132,7 @@ def test_a_fit_is_of_the_latest_segment_and_carries_the_steps_uncertainty(statio
     clean, found = (fit.climatology(by="year").isel(site=0, period=0) for fit in fits)
     assert abs(found["mean_mean"] - clean["mean_mean"]) < 0.35
     assert found["mean_sd"] > 1.03 * clean["mean_sd"]
-    assert "breaks were taken out" in repr(fits[1])
+    assert "Breaks taken out" in repr(fits[1])
 
 
 def test_a_change_is_found_through_breaks(world):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import spatialgh as sg
-from spatialgh.climate import joint, summaries
+from spatialgh.climate import groups, joint, summaries
 from spatialgh.climate.daily import Daily
 from spatialgh.climate.network import on_sphere
 from tests.truth import true_quantiles
@@ -19,7 +19,7 @@ def test_the_joint_fit_is_a_fixed_point_that_the_two_step_fit_is_not(few, float6
     def distance(method):
         surfaces, daily = sg.fit_stations(few, method=method).parts["range"], Daily.of(few, "range")
         marginal, here = surfaces.marginal, surfaces.at_stations()
-        locals_ = list(summaries.fit_each(marginal, daily).values())
+        locals_ = list(groups.fit_each(marginal, daily).values())
         cells = [daily.cells(row, local.cell_width) for row, local in enumerate(locals_)]
         again = summaries.expanded_at(marginal, cells, locals_, here)
         new = summaries.summarise(marginal, daily, on_sphere(surfaces.network.stations), again)

@@ -3,14 +3,19 @@
 import re
 
 import numpy as np
+import pytest
 
 import spatialgh as sg
 
 
 def test_the_page_is_self_contained_and_names_stay_text(stations, tmp_path):
-    few = stations.isel(station=slice(5)).assign_coords(station_name=("station", ["<script>alert($1)</script>"] * 5))
+    few = (
+        stations.isel(station=slice(5))
+        .copy(deep=True)
+        .assign_coords(station_name=("station", ["<script>alert($1)</script>"] * 5))
+    )
     few["tmax"][1, 20:] = np.nan
-    with np.testing.assert_warns(sg.DataWarning):
+    with pytest.warns(sg.DataWarning):
         fit = sg.fit_stations(few, marginal="normal", years="2001-2004")
     sg.plot.report(fit, tmp_path / "report.html", outlines=False)
     page = (tmp_path / "report.html").read_text("utf-8")

@@ -156,3 +156,13 @@ def test_the_cdfs_of_counts(observed, cdf):
     assert y.cdf(3)[0] == pytest.approx(cdf)
     assert (y.sample(4000) <= 3).mean() == pytest.approx(cdf, abs=0.03)
     assert y.quantile([cdf - 0.01, cdf + 0.01]).ravel().tolist() == [3, 4]
+
+
+def test_counts_with_a_heavy_tail_have_a_crps_and_no_mean():
+    rate = sg.Transformed(sg.IID("i"), sg.TukeyGH, loc=2.0, scale=0.7, g=0.3, h=0.1)
+    fit = sg.Model(y=sg.Observed(dist.Poisson, rate=rate)).fit({"i": [0], "y": [7]})
+    counts = np.arange(3000)
+    below = fit.predict({"i": np.ones(3000)})["y"].cdf(counts)
+    predicted = fit.predict({"i": [1]})["y"]
+    assert predicted.crps(9)[0] == pytest.approx(((below - (counts >= 9)) ** 2).sum(), rel=0.03)
+    assert np.isinf([predicted.mean, predicted.sd]).all()

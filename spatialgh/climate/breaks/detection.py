@@ -19,6 +19,7 @@ from spatialgh.climate.network import on_sphere
 from spatialgh.errors import DataWarning, InputError, check_probabilities, listed
 from spatialgh.progress import each
 from spatialgh.sparse.blas import one_thread
+from spatialgh.stations.tabular import MISSING_CODES, MISSING_DEGREES
 
 SWEEPS = 12
 FIRST_RATE, LEAST_RATE, MOST_RATE = 1 / 200, 1 / 300, 1 / 120  # breaks a month
@@ -58,7 +59,7 @@ class Breaks:
                 [s for s in own.compared if len(own.references[s].neighbours) > 1] for own in comparisons.values()
             ]
             searched = np.isin(np.arange(count), np.concatenate(checked))
-            probabilities = _swept(list(comparisons.values()), given, searched & (least is not None))
+            probabilities = _swept(comparisons, given, searched & (least is not None))
             found = [(s, *pair) for s in range(count) for pair in _peaks(probabilities[s], given[s], least or 1.0)]
             table = pd.concat(
                 [known.assign(probability=np.nan), pd.DataFrame(found, columns=["station", "at", "probability"])]
@@ -85,9 +86,12 @@ def shares_before(table: pd.DataFrame, count: int, months: int) -> list[np.ndarr
     return np.split(shares, np.searchsorted(table["station"], np.arange(1, count)))
 
 
-def _swept(comparisons: list[Comparison], given: np.ndarray, searched: np.ndarray) -> np.ndarray:
+def _swept(named: dict[str, Comparison], given: np.ndarray, searched: np.ndarray) -> np.ndarray:
     """The (stations, months) probability of a break that is not `given`. Variables lend each other their evidence."""
-    rate, ratios = FIRST_RATE, np.ones((len(comparisons), *given.shape))
+    comparisons, rate, ratios = list(named.values()), FIRST_RATE, np.ones((len(named), *given.shape))
+    # Another temperature tells much the same as the first, so its evidence counts only where the first has none.
+    first = np.isfinite(comparisons[0].variances)
+    repeats = [first & (index > 0) & (name != "range") for index, name in enumerate(named)]
     seen = np.any([np.isfinite(own.variances) for own in comparisons], axis=0)
     open_ = searched[:, None] & seen & (seen.cumsum(1) > 1) & ~given
     share = SHARED if len(comparisons) > 1 else 1.0
@@ -98,6 +102,7 @@ def _swept(comparisons: list[Comparison], given: np.ndarray, searched: np.ndarra
             hazards = np.where(given, 0.9, open_ * share * odds / (1 + odds))
             for station in comparison.compared.tolist():
                 ratios[index, station] = comparison.update(station, hazards[station], learn=0 < sweep < SWEEPS - 2)
+            ratios[index][repeats[index]] = 1
         odds = open_ * rate * np.prod(1 - share + share * np.minimum(ratios, 1e30), axis=0)
         probabilities = odds / (1 + odds)
         if sweep > 1 and open_.any():  # the update is taken twice over, since it is slow where there are no breaks
@@ -128,7 +133,7 @@ def detect_breaks(anomalies: Any, places: Any = None, *, probability: float = LE
     ----------
     anomalies
         A DataFrame or an array with a row for each month, in order, and a column for each station; or a DataArray on
-        `time` and the stations. Missing values are NaN. An index of dates may have gaps.
+        `time` and the stations. Missing values are NaN, or a code such as -999. An index of dates may have gaps.
     places
         `lon` and `lat`, with a row for each station. Without them, neighbours are picked by correlation.
     probability
@@ -144,7 +149,12 @@ def detect_breaks(anomalies: Any, places: Any = None, *, probability: float = LE
     if points is not None and len(points) != table.shape[1]:
         raise InputError(f"There are {table.shape[1]} stations and {len(points)} places.")
     values = table.to_numpy(float, na_value=np.nan).T
-    found = Breaks.of({"": np.where(np.isfinite(values), values, np.nan)}, points, NO_BREAKS, least)
+    found = Breaks.of(
+        {"": np.where(np.isfinite(values) & ~np.isin(values, MISSING_CODES + MISSING_DEGREES), values, np.nan)},
+        points,
+        NO_BREAKS,
+        least,
+    )
     warn_unchecked(table.columns[found.unchecked])
     own = {"station_id": table.columns[found.table["station"]], "date": table.index[found.table["at"].astype(int)]}
     return pd.DataFrame({**own, **found.columns("", "size"), "probability": found.table["probability"].to_numpy()})

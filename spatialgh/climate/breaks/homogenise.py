@@ -47,7 +47,8 @@ class History:
     def of_stations(cls, stations: xr.Dataset, known: Any, detect: bool, more: str = "") -> "History":
         """Of the mean and the range where there are both extremes, and of any `more` quantity."""
         paired = "tmax" in stations and "tmin" in stations
-        names = ["midrange", "range", "tmean", more] if paired else ["tmax", "tmin", "tmean"]
+        lone = [name for name in ("tmax", "tmin") if not paired or _lone(stations, name).any()]
+        names = [*["midrange", "range"] * paired, *lone, "tmean", more]
         values = {n: combined(stations, n) for n in names if n and all(source in stations for source in SOURCES[n])}
         history = cls.of(values, day_numbers(stations["time"].to_numpy()), station_table(stations, []), known, detect)
         warn_unchecked(history.ids[history.breaks.unchecked])
@@ -99,6 +100,11 @@ class History:
         )
 
 
+def _lone(stations: xr.Dataset, name: str) -> np.ndarray:
+    """The stations that mostly report this extreme without the other."""
+    return stations[name].count("time").to_numpy() > 2 * np.isfinite(combined(stations, "range")).sum(1)
+
+
 def homogenise(stations: Any, breaks: Any = None, *, detect: bool = True, years: Years = None) -> xr.Dataset:
     """Find each station's breaks, and adjust its record to its latest segment.
 
@@ -133,7 +139,8 @@ def homogenise(stations: Any, breaks: Any = None, *, detect: bool = True, years:
             [np.where(np.isnan(line), history.calendar.cycle(line), line) for line in combined(stations, "range")]
         )
         half = ranges * np.expm1(added["range"]) / 2
-        added |= {"tmax": added["midrange"] + half, "tmin": added["midrange"] - half}
+        for name, sign in (("tmax", 1), ("tmin", -1)):
+            added[name] = np.where(_lone(stations, name)[:, None], added.get(name, 0), added["midrange"] + sign * half)
     for name in ("tmax", "tmin", "tmean"):
         if name in stations:
             result[f"{name}_original"] = (

@@ -4,6 +4,7 @@ A conditional member is a free one, plus the kriged misses of that same free mem
 """
 
 import re
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,12 +17,14 @@ from spatialgh.climate.product import Product
 from spatialgh.climate.seasons import elapsed_years
 from spatialgh.climate.weather.generator import Generator, Source, correlation, mapped
 from spatialgh.climate.weather.process import Autoregressions, correlated
-from spatialgh.errors import InputError
-from spatialgh.progress import working
+from spatialgh.cluster import spread
+from spatialgh.errors import DataWarning, InputError
+from spatialgh.progress import each
 from spatialgh.stations.contents import ATTRIBUTES
 from spatialgh.stations.dates import parse_dates
 
 SLAB = 4_000_000  # places or vertices, times days
+TASK = 16_000_000  # values of one variable that a worker sends back
 MARGIN = 45  # days of observations on each side of a conditional run
 MOST_MEMBERS = 10_000
 NAMES = {"mean": "tmean", "range": "range", "tmax": "tmax", "tmin": "tmin"}
@@ -39,6 +42,13 @@ class Ensemble(Product):
             raise InputError(f"Conditional weather lies within the fit's days, {span}.")
         super().__init__(generator.parts, places, None)
         self.generator, self.members, self.conditional, self.seed = generator, members, conditional, seed
+        unknown = ~np.all([part.knows(elapsed_years(days) % 1) for part in self.parts.values()], axis=0)
+        if unknown.all():
+            raise InputError("No station has data at this time of year, so its weather is unknown.")
+        if unknown.any():
+            warnings.warn(
+                f"{unknown.sum():,} days are at a time of year without data, and come out missing.", DataWarning, 4
+            )
         self.kept, self.days = self.usable.all(0), days
         self.places = self.table[self.kept]
         self.window = np.arange(max(days[0] - MARGIN, first), min(days[-1] + MARGIN, last) + 1) if conditional else days
@@ -58,22 +68,23 @@ class Ensemble(Product):
         return sizes, {"long_name": self.outputs[name], "units": "degC", **ATTRIBUTES.get(name, {})}
 
     def slabs(self) -> Iterator[tuple[str, tuple[Any, ...], np.ndarray]]:
-        group, rng = max(1, SLAB // (10 * len(self.places))), np.random.default_rng(self.seed)
+        size = len(self.table) * len(self.days)
+        group = max(1, min(SLAB // (10 * len(self.places)), TASK // size, 25))
+        groups = [range(start, min(start + group, self.members)) for start in range(0, self.members, group)]
+        if size > 4 * TASK:  # too much to send back whole, so it streams from here
+            return (slab for members in groups for slab in self._members(members))
+        return spread(self._members, groups, "Simulating")
+
+    def _members(self, members: range) -> Iterator[tuple[str, tuple[Any, ...], np.ndarray]]:
+        rng, sources = np.random.default_rng([self.seed, members.start, 9]), self.generator.sources.values()
         coupling = self.generator.coupling_at(self.places)
-        sources = self.generator.sources.values()
         projectors = [[field.projector(self.places) for field in source.process.fields] for source in sources]
-        with working("Simulating", self.members * len(self.blocks)) as advance:
-            for start in range(0, self.members, group):
-                count = min(group, self.members - start)
-                draws = [part.sampler(count, True, rng)(self.places) for part in self.parts.values()]
-                for member, *coefficients in zip(range(start, start + count), *draws, strict=True):
-                    streams = [
-                        self._scores(*own, [self.seed, member, k])
-                        for k, own in enumerate(zip(sources, projectors, strict=True))
-                    ]
-                    for block, *scores in zip(self.blocks, *streams, strict=True):
-                        yield from self._slab(member, self.window[block], scores, coefficients, coupling)
-                        advance()
+        draws = [part.sampler(len(members), True, rng)(self.places, rng) for part in self.parts.values()]
+        for member, *coefficients in zip(members, *draws, strict=True):
+            pairs = enumerate(zip(sources, projectors, strict=True))
+            streams = [self._scores(*own, [self.seed, member, k]) for k, own in pairs]
+            for block, *scores in zip(each(self.blocks, "Simulating"), *streams, strict=True):
+                yield from self._slab(member, self.window[block], scores, coefficients, coupling)
 
     def _scores(self, source: Source, projectors: list[Any], seed: list[int]) -> Iterator[np.ndarray]:
         """One process at the places, for each block."""

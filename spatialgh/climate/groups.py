@@ -1,0 +1,69 @@
+"""Step one for a whole network: groups of stations, on a cluster if there is one, and kept for a restart."""
+
+import hashlib
+from collections.abc import Iterator
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from spatialgh.climate.daily import Daily
+from spatialgh.climate.marginals import Marginal
+from spatialgh.climate.means import SeasonalMean
+from spatialgh.climate.summaries import GROUP, Expansion, Local, fit_group
+from spatialgh.cluster import spread
+from spatialgh.files import PathLike, replacing
+
+Group = tuple[np.ndarray, Daily, Path | None]  # its rows, its data, and the file that keeps its fits
+_ZERO: Any = np.zeros(())
+_LOCAL = jax.tree.structure(
+    Local(Expansion(_ZERO, _ZERO, _ZERO, _ZERO, SeasonalMean(*[_ZERO] * 5)), _ZERO, 0.0, _ZERO, _ZERO, (_ZERO, _ZERO))
+)
+
+
+def fit_each(marginal: Marginal, daily: Daily, checkpoint: PathLike | None = None) -> dict[int, Local]:
+    """By row, the stations whose own fit converged. A group that the folder `checkpoint` has is not fitted again."""
+    order = np.argsort(np.isnan(daily.values).sum(1), kind="stable")
+    pieces, found = np.array_split(order, -(-len(order) // GROUP)), dict[int, Local]()
+    for stage in (pieces[:1], pieces[1:]):  # the longest records set the prior of the others' shape
+        shape = next(iter(found.values())).prior_mean if found else None
+        groups = [(rows, own, _file(checkpoint, marginal, own, shape)) for rows in stage for own in [daily.take(rows)]]
+        kept = [group for group in groups if group[2] and group[2].exists()]
+        for rows, _, path in kept:
+            found |= {int(rows[row]): local for row, local in _read(path).items()}
+        wanted = [group for group in groups if not any(group is other for other in kept)]
+        for rows, path, fits in spread(partial(_fitted, marginal, shape), wanted, f"Fitting {len(order):,} stations"):
+            found |= {int(rows[row]): local for row, local in fits.items()}
+            if path:
+                _write(path, fits)
+    return dict(sorted(found.items()))
+
+
+def _fitted(
+    marginal: Marginal, shape: np.ndarray | None, group: Group
+) -> Iterator[tuple[np.ndarray, Path | None, dict[int, Local]]]:
+    yield group[0], group[2], fit_group(marginal, group[1], shape)
+
+
+def _file(folder: PathLike | None, marginal: Marginal, daily: Daily, shape: np.ndarray | None) -> Path | None:
+    """Its name stands for all that the fits depend on."""
+    if folder is None:
+        return None
+    digest = hashlib.sha256(f"{version('spatialgh')} {marginal}".encode())
+    for array in (daily.days, daily.values, daily.steps, _ZERO if shape is None else shape):
+        digest.update(array.tobytes())
+    return Path(folder).expanduser() / f"stations-{digest.hexdigest()[:32]}.npz"
+
+
+def _write(path: Path, fits: dict[int, Local]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as draft:
+        np.savez(draft, list(fits), *zip(*map(jax.tree.leaves, fits.values()), strict=True))
+
+
+def _read(path: Any) -> dict[int, Local]:
+    with np.load(path) as stored:
+        return {row: jax.tree.unflatten(_LOCAL, leaves) for row, *leaves in zip(*stored.values(), strict=True)}
