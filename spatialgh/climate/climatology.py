@@ -114,9 +114,7 @@ def _results(
     return results
 
 
-def _slabs(
-    variable: str, part: Surfaces, request: Request, sampler: Any, unknown: np.ndarray, task: Any
-) -> Iterator[Any]:
+def _slabs(variable: str, part: Surfaces, request: Request, sampler: Any, unknown: Any, task: Any) -> Iterator[Any]:
     """Each output in one block of places, of which those that are `kept` are computed."""
     block, kept, places = task
     seed = [request.seed, zlib.crc32(variable.encode()), int(places.index[0])]

@@ -87,7 +87,7 @@ def expectation(terms: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Of (rows, nodes) terms. Where it does not exist, nodes of no real weight carry it, and it is infinite."""
     total, far = np.vecdot(terms, weights), np.vecdot(terms, weights * (weights < 1e-12))
     diverges = np.abs(far) > 0.05 * np.vecdot(np.abs(terms), weights)
-    return np.where(diverges, np.copysign(np.inf, far), total)
+    return np.asarray(np.where(diverges, np.copysign(np.inf, far), total))
 
 
 class Values(Marginals):

@@ -1,4 +1,4 @@
-"""Accuracy of the two-step method: python -m tests.benchmarks.station_accuracy DATA [CHECK...]
+"""Accuracy of station fits: python -m tests.benchmarks.station_accuracy DATA [CHECK...]
 
 DATA holds rockies/ (GHCN-Daily), norway/ (MET Norway, with Vandeskog et al.'s fits) and conus.nc.
 """

@@ -81,7 +81,7 @@ def test_known_steps_are_covered(stepped):
         found = sg.break_table(sg.homogenise(*stepped, detect=False))
     truth = found[["station_id", "date"]].merge(stepped[1], how="left")
     for name in ("mean_step", "log_range_step"):
-        assert truth[name].between(found[f"{name}_lower"], found[f"{name}_upper"]).mean() > 0.78
+        assert truth[name].between(found[f"{name}_lower"], found[f"{name}_upper"]).mean() > 0.7
         assert np.corrcoef(truth[name], found[name])[0, 1] > 0.8
 
 

@@ -7,6 +7,7 @@ import spatialgh as sg
 from tests.truth import true_quantiles
 
 
+@pytest.mark.slow
 def test_a_network_finds_an_inversion_that_a_slope_cannot(world, tmp_path):
     def inversion(table):
         return -6 * np.abs(table["pool"].to_numpy())

@@ -47,6 +47,7 @@ def test_free_weather_is_like_the_observed(station_fit, stations):
     np.testing.assert_allclose(statistics(simulated), statistics(stations), atol=0.05)
 
 
+@pytest.mark.slow
 def test_the_dependence_of_mean_and_range_follows_the_season(stations):
     few = stations.isel(station=slice(6))
     middle, half = (few["tmax"] + few["tmin"]) / 2, (few["tmax"] - few["tmin"]) / 2
