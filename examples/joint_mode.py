@@ -43,7 +43,7 @@ def model(signal):
 
 def joint_profile(y, transform):
     """The joint log posterior at each scale, maximised over the values."""
-    x = np.sinh(np.linspace(-2.5, 2.5, 2001))
+    x = np.sinh(np.linspace(-5.5, 5.5, 2001)) / 20
     values = np.asarray(transform(x))
     return np.array([-(x**2 + ((y[:, None] - s * values) / NOISE) ** 2).min(1).sum() / 2 - s for s in SCALES])
 
@@ -76,6 +76,6 @@ if __name__ == "__main__":
             axes.plot(near, density / density.max(), style, label=f"{method}: {row['mean']:.2f}")
         axes.axvline(1, color="k", linewidth=0.6, label="truth: 1")
         axes.set(xscale="log", xlabel="scale", title=case)
-        axes.legend(loc="upper center", bbox_to_anchor=(0.38, 1), frameon=False)
+        axes.legend(loc="upper right", frameon=False, fontsize=8)
     figure.supylabel("relative posterior density", fontsize="medium")
     sg.plot.save(figure, sys.argv[1])
