@@ -65,7 +65,7 @@ def daily_model(
 
     # What a few years cannot settle is fixed: a slow field that was free to be local would take up the steps.
     def climate(name: str, size: float) -> Expression:
-        total = Constant(name=name, outer=False) + Harmonics("date", order=2, sd=10 * size, name=f"{name}.cycle")
+        total: Expression = Harmonics("date", order=2, sd=10 * size, name=f"{name}.cycle")
         total += Matern(mesh, range=span, sd=sd_prior(3 * size), name=f"{name}.surface")
         total += IID("station_id", sd=sd_prior(2 * size), name=f"{name}.station")
         for column, unit in (("elevation", 200.0), ("decade", 2.0)):
@@ -79,18 +79,17 @@ def daily_model(
     def steps(name: str, size: float) -> Any:
         return Steps(dates, sd=size, name=f"{name}.steps") if len(dates) else 0.0
 
-    middle = climate("mean", 1.0) + weather("mean", sd=sd_prior(3.0)) + steps("mean", 0.5)
-    log_median = climate("median", 0.1)
-    log_scale = Constant(name="spread") + Harmonics("date", order=1, sd=0.5, name="spread.cycle")
+    middle = Constant(name="mean") + climate("mean", 1.0) + weather("mean", sd=sd_prior(3.0)) + steps("mean", 0.5)
+    shared = climate("median", 0.1)
+    log_median = Constant(name="median", outer=False) + shared
+    log_scale = Constant(name="spread", outer=False) + Harmonics("date", order=1, sd=0.5, name="spread.cycle") + shared
     bias, field, links = steps("range", 0.05), weather("range"), {"median": "log"}
     observed = {
         "tmean": Observed(dist.Normal, loc=middle),
-        "range": Observed(
-            POQ, median=log_median + bias, scale=log_scale + log_median + bias, copula=field, links=links
-        ),
+        "range": Observed(POQ, median=log_median + bias, scale=log_scale + bias, copula=field, links=links),
     }
     if extremes:
-        true_range = Transformed(field, POQ, median=log_median, scale=log_scale + log_median, links=links, name="range")
+        true_range = Transformed(field, POQ, median=log_median, scale=log_scale, links=links, name="range")
         half = exp(bias) * true_range / 2
         observed |= {"tmax": Observed(dist.Normal, loc=middle + half), "tmin": Observed(dist.Normal, loc=middle - half)}
     return Model(**{name: observed[name] for name in variables}), table

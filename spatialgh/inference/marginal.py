@@ -138,7 +138,8 @@ class Conditional:
 def without_negative_part(curvature: np.ndarray) -> np.ndarray:
     if curvature.shape[1] == 1:
         return np.abs(curvature)
-    size = np.sqrt(np.abs(np.einsum("ikk->ik", curvature)).mean(0)) + 1e-150
+    typical = np.abs(curvature).mean(0)
+    size = np.sqrt(np.maximum(np.diag(typical), 1e-3 * typical.max(0))) + 1e-150  # a diagonal entry may be 0
     sizes = np.outer(size, size)
     values, vectors = np.linalg.eigh(curvature / sizes)
     return (vectors * np.maximum(values, 0)[:, None]) @ vectors.swapaxes(1, 2) * sizes

@@ -107,6 +107,8 @@ def _transform_uses(transform: Transformed, usage: Usage, table: Table) -> Itera
     yield from _field_uses(f"{label}.field", transform.field, table)
     guesses = {"scale": usage.spread * SCALE_PER_SD.get(marginal.family, 0.7)}
     level = Usage("", usage.centre * (not usage.has_level), usage.spread, usage.width, outer=usage.outer, few=FEW)
+    if (link := marginal.link(marginal.location)).name != "identity":
+        level = replace(level, centre=np.nan_to_num(link.raw(abs(level.centre) or usage.spread)), spread=1.0, width=5.0)
     for parameter, use in _parameter_usages(marginal, guesses, usage.spread).items():
         # Noise outside the transform keeps the likelihood regular, however short a tail is.
         use = level if parameter == marginal.location else replace(use, lowest=None)
