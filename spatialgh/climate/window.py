@@ -82,7 +82,7 @@ def daily_model(
     middle = Constant(name="mean") + climate("mean", 1.0) + weather("mean", sd=sd_prior(3.0)) + steps("mean", 0.5)
     shared = climate("median", 0.1)
     log_median = Constant(name="median", outer=False) + shared
-    log_scale = Constant(name="spread", outer=False) + Harmonics("date", order=1, sd=0.5, name="spread.cycle") + shared
+    log_scale = Constant(name="spread") + Harmonics("date", order=1, sd=0.5, name="spread.cycle") + shared
     bias, field, links = steps("range", 0.05), weather("range"), {"median": "log"}
     observed = {
         "tmean": Observed(dist.Normal, loc=middle),

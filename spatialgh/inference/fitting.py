@@ -94,5 +94,8 @@ def begun(problem: Problem, latent: np.ndarray, outer: np.ndarray, tolerance: fl
     objective = Objective(problem, latent, tolerance)
     if not objective.reaches(outer):
         objective.latent, outer = problem.layout.start()
+    if problem.layout.reshaping and not problem.curvatures:
+        rough = find_mode(objective, outer, tolerance=5.0)[0]
+        objective.latent, outer = rough.mode, rough.outer
     objective.renew(outer, objective.latent)
     return objective, outer

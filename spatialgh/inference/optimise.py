@@ -3,7 +3,7 @@
 import numpy as np
 
 from spatialgh.errors import ConvergenceError
-from spatialgh.inference import marginal, reshaping
+from spatialgh.inference import reshaping
 from spatialgh.inference.marginal import TOLERANCE, Conditional, Point
 from spatialgh.sparse import NotPositiveDefiniteError
 from spatialgh.terms.problem import Problem
@@ -21,7 +21,7 @@ class Objective:
         self.best: Point | None = None
 
     def __call__(self, outer: np.ndarray) -> Point:
-        evaluate = reshaping.evaluate if self.problem.layout.reshaping else marginal.evaluate
+        evaluate = reshaping.evaluate if self.problem.curvatures else reshaping.held
         with np.errstate(all="ignore"):
             point = evaluate(self.problem, outer, *self._starts(outer), self.latent, tolerance=self.tolerance)
         if not self.problem.quadratic:

@@ -44,6 +44,13 @@ def evaluate(problem: Problem, outer: np.ndarray, *starts: np.ndarray, tolerance
     )
 
 
+def held(problem: Problem, outer: np.ndarray, *starts: np.ndarray, tolerance: float = marginal.TOLERANCE) -> Point:
+    """As `marginal.evaluate`, with any reshaping terms held, and their ranges and sds too. A search begins so."""
+    point, layout = marginal.evaluate(problem, outer, *starts, tolerance=tolerance), problem.layout
+    own = [parameter for key in layout.reshaping for parameter in layout.blocks[key].outer]
+    return replace(point, gradient=point.gradient * [parameter not in own for parameter in layout.outer])
+
+
 def _maximised(problem: Problem, here: Point, factor: Factor, tolerance: float) -> tuple[Point, float]:
     """By L-BFGS around H^-1, whose steps carry x along with b. The second result is the gain that is left."""
     history: list[tuple[np.ndarray, np.ndarray]] = []
@@ -52,7 +59,7 @@ def _maximised(problem: Problem, here: Point, factor: Factor, tolerance: float) 
         decrement = step @ here.held_gradient
         if decrement < tolerance:
             return here, decrement / 2
-        for length in 0.3 ** np.arange(10):
+        for length in 0.3 ** np.arange(5):
             moved = here.mode + length * step
             try:
                 starts = moved, np.where(problem.layout.held, moved, here.mode)
