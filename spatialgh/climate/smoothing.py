@@ -29,7 +29,7 @@ from spatialgh.terms.problem import Problem
 from spatialgh.terms.random import Matern
 
 VAGUE = 0.01  # a precision that gives a component an estimate at a station that says nothing about it
-CHAINS, DRAWS, KEPT_DRAWS = 2, 200, 20
+CHAINS, DRAWS, KEPT_DRAWS = 2, 60, 20
 
 
 def component_problem(network: Network) -> Problem:

@@ -25,7 +25,7 @@ from spatialgh.terms.observed import Observed
 from spatialgh.terms.priors import sd_prior
 from spatialgh.terms.random import AR1, IID, Harmonics, Matern
 from spatialgh.terms.steps import Steps
-from spatialgh.terms.transformed import Transformed
+from spatialgh.terms.transformed import UnitField
 
 VARIABLES = ("tmean", "range", "tmax", "tmin")
 
@@ -38,7 +38,7 @@ def daily_model(
     years: Years = None,
     mesh: Mesh | None = None,
 ) -> tuple[Model, pd.DataFrame]:
-    """A model of every day's weather with bias steps, and the table to fit it to. It suits up to about five years.
+    """A model of every day's weather with bias steps, and the table to fit it to. It suits a few years.
 
     The mean is a seasonal climatology, a trend, slow variation and daily weather. The range is a POQ field with the
     same scales. Steps add to the mean and multiply the range.
@@ -46,8 +46,8 @@ def daily_model(
     Parameters
     ----------
     variables
-        The observed columns. "tmean" and "range", alone or together, are fitted much faster. With "tmax" and "tmin",
-        a day may have any of them; a "tmean" then counts only where it was measured.
+        The observed columns. "tmean" and "range", alone or together; or "tmax" and "tmin", of which a day may have
+        either or both. A "tmean" then counts only where it was measured.
     breaks
         Known dates, as for `homogenise`, or the table that `break_table` gives.
     mesh
@@ -56,9 +56,9 @@ def daily_model(
     variables = [variables] if isinstance(variables, str) else list(variables)
     for name in variables or [""]:
         check_choice("An observed variable", name, VARIABLES)
-    extremes = "tmax" in variables or "tmin" in variables
-    if extremes and "range" in variables:
-        raise InputError("The range is made of the extremes, so it is no further observation. Give one or the other.")
+    extremes = "tmax" in variables
+    if extremes != ("tmin" in variables) or (extremes and "range" in variables):
+        raise InputError('Give "tmax" and "tmin" together, and then not the range, which is made of them.')
     table, dates = _table(as_stations(stations, years), variables, extremes, breaks)
     span = max(diameter(Sphere(), on_sphere(table.drop_duplicates("station_id"))), 20.0)
     mesh = mesh or Mesh.around(table, edge=span / 4, margin=span / 3)
@@ -83,16 +83,19 @@ def daily_model(
     shared = climate("median", 0.1)
     log_median = Constant(name="median", outer=False) + shared
     log_scale = Constant(name="spread") + Harmonics("date", order=1, sd=0.5, name="spread.cycle") + shared
-    bias, field, links = steps("range", 0.05), weather("range"), {"median": "log"}
+    bias, dependence = steps("range", 0.05), weather("range")
+    marginal: dict[str, Any] = {"median": log_median + bias, "scale": log_scale + bias, "links": {"median": "log"}}
+    # A lone extreme sees the range through a log-normal, since noise outside a bounded tail defeats Laplace's method.
+    stretch, noise = Constant(prior=dist.Normal(0.25, 0.1), name="lone.stretch"), Constant(name="lone.scale")
+    half = exp(log_median + bias + stretch * UnitField(dependence).value) / 2
     observed = {
         "tmean": Observed(dist.Normal, loc=middle),
-        "range": Observed(POQ, median=log_median + bias, scale=log_scale + bias, copula=field, links=links),
+        "midrange": Observed(dist.Normal, loc=middle + (Constant(name="midrange.offset") if "tmean" in table else 0)),
+        "range": Observed(POQ, **marginal, copula=dependence),
+        "tmax": Observed(dist.Normal, loc=middle + half, scale=noise),
+        "tmin": Observed(dist.Normal, loc=middle - half, scale=noise),
     }
-    if extremes:
-        true_range = Transformed(field, POQ, median=log_median, scale=log_scale, links=links, name="range")
-        half = exp(bias) * true_range / 2
-        observed |= {"tmax": Observed(dist.Normal, loc=middle + half), "tmin": Observed(dist.Normal, loc=middle - half)}
-    return Model(**{name: observed[name] for name in variables}), table
+    return Model(**{name: own for name, own in observed.items() if name in table}), table
 
 
 def _table(stations: Any, variables: list[str], extremes: bool, breaks: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -106,9 +109,15 @@ def _table(stations: Any, variables: list[str], extremes: bool, breaks: Any) -> 
         next_day = np.pad(np.where(late, high, np.nan)[:, 1:], [(0, 0), (0, 1)], constant_values=np.nan)
         stations = stations.assign(tmax=stations["tmax"].copy(data=np.where(late, next_day, high)))
     mean = "tmean" if "tmean" in stations or extremes else "midrange"
-    values = {name: Daily.of(stations, mean if name == "tmean" else name).values for name in variables}
+    names = [*variables, *["midrange", "range"] * extremes]
+    values = {name: Daily.of(stations, mean if name == "tmean" else name).values for name in names}
     if "range" in values:
         values["range"] = np.where(values["range"] > 0, values["range"], np.nan)
+    if extremes:  # a day's two extremes say what its midrange and its range do
+        values |= {name: np.where(np.isnan(values["midrange"]), values[name], np.nan) for name in ("tmax", "tmin")}
+        if not np.isfinite(values["range"]).any():
+            raise InputError("No day has both extremes, so the mean cannot be told from the range.")
+    values = {name: own for name, own in values.items() if np.isfinite(own).any()}
     present = np.any([np.isfinite(own) for own in values.values()], axis=0)
     rows, days = np.nonzero(present)
     table = (

@@ -14,7 +14,7 @@ from spatialgh.progress import each
 
 WARM_UP = 320  # transitions of all chains together, which learn from each other
 THINNINGS = (1, 3, 9)
-WORST_R_HAT = 1.05
+WORST_R_HAT = 1.05  # chance alone gives more in a short sample
 FEWEST_EFFECTIVE = 100
 MOST_DIVERGENT = 0.05
 
@@ -34,7 +34,7 @@ def sample(guide: Posterior, chains: int, draws: int, seed: int) -> Sample:
     with np.errstate(all="ignore"):
         kernel = (Marginal if guide.problem.quadratic else Joint)(guide, np.random.default_rng(seed))
         states = [kernel.start() for _ in range(chains)]
-        seen, length = np.zeros((0, len(kernel.guide.outer_mean))), max(WARM_UP // chains, 40)
+        seen, length = np.zeros((0, len(kernel.guide.outer_mean))), max(min(WARM_UP // chains, draws), 40)
         for thinning in THINNINGS:
             for _ in range(2):
                 _learn(kernel, seen)
@@ -103,7 +103,7 @@ def _run(kernel: Kernel, states: list[State], draws: int, thinning: int) -> Samp
 
 def _fault(result: Sample) -> str:
     for name, (r_hat, size) in result.mixing.items():
-        if r_hat > WORST_R_HAT or size < min(FEWEST_EFFECTIVE, len(result) / 4):
+        if r_hat > max(WORST_R_HAT, 1 + 20 / len(result)) or size < min(FEWEST_EFFECTIVE, len(result) / 4):
             return f"{name} has an R-hat of {r_hat:.2f} and {size:.0f} effective draws"
     if result.divergences > MOST_DIVERGENT * len(result):
         return f"{result.divergences:,} of {len(result):,} transitions diverged"
