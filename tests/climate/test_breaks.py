@@ -122,6 +122,7 @@ def test_a_date_is_read_right_or_refused(dates, spelling):
         assert found["date"].dt.date.tolist() == dates
 
 
+@pytest.mark.slow
 def test_a_fit_is_of_the_latest_segment_and_carries_the_steps_uncertainty(stations):
     few = stations.isel(station=slice(10))
     early = (few["time"].dt.year < 2010) & (few["station"] == 0)

@@ -15,6 +15,7 @@ def few(stations):
     return stations.isel(station=slice(12))
 
 
+@pytest.mark.slow
 def test_the_joint_fit_is_a_fixed_point_that_the_two_step_fit_is_not(few, float64):
     def distance(method):
         surfaces, daily = sg.fit_stations(few, method=method).parts["range"], Daily.of(few, "range")

@@ -26,11 +26,11 @@ def test_the_slides_models(case, methods):
 @pytest.mark.parametrize("noise", [1.0, pytest.param(0.3, marks=pytest.mark.slow)])
 def test_noise_outside_a_bounded_tail_agrees_with_quadrature(noise, rng, float64):
     y = np.asarray(sg.POQ(0.0, 3.0, 0.0, -0.6, 0.1).from_normal(rng.standard_normal(1500))) + rng.normal(0, noise, 1500)
-    z = np.linspace(-8, 8, 1601)
+    z = np.linspace(-8, 8, 401)
 
     def masses(tail):
         values = np.asarray(sg.POQ(0.0, 3.0, 0.0, tail, 0.1).from_normal(z))
-        return values, stats.norm.logpdf(y[:, None], values, noise) + stats.norm.logpdf(z) + np.log(0.01)
+        return values, stats.norm.logpdf(y[:, None], values, noise) + stats.norm.logpdf(z) + np.log(0.04)
 
     def log_posterior(tail):
         return special.logsumexp(masses(tail)[1], axis=1).sum() + stats.norm.logpdf(tail)

@@ -149,6 +149,7 @@ def test_a_field_trained_with_a_network_sharpens_it(kind, mesh, rng):
     assert 0.85 < scores["coverage"] < 0.95
 
 
+@pytest.mark.slow
 def test_the_search_returns_its_best_trial(simulation):
     training, train = sg.Training(members=1, epochs=3), simulation[0]
     fit, trials = sg.search_networks(
