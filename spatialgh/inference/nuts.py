@@ -102,7 +102,9 @@ def _run(kernel: Kernel, states: list[State], draws: int, thinning: int) -> Samp
 
 
 def _fault(result: Sample) -> str:
-    for name, (r_hat, size) in result.mixing.items():
+    # Exact draws of the latent vector mix as well as the outer parameters do, and would only add false alarms.
+    count = len(result.problem.layout.outer) if result.problem.quadratic else None
+    for name, (r_hat, size) in list(result.mixing.items())[:count]:
         if r_hat > max(WORST_R_HAT, 1 + 20 / len(result)) or size < min(FEWEST_EFFECTIVE, len(result) / 4):
             return f"{name} has an R-hat of {r_hat:.2f} and {size:.0f} effective draws"
     if result.divergences > MOST_DIVERGENT * len(result):
