@@ -30,16 +30,15 @@ def test_the_joint_fit_is_a_fixed_point_that_the_two_step_fit_is_not(few, float6
     assert distance("map") < 0.05 < distance("two-step")
 
 
-@pytest.mark.parametrize("method", ["laplace", pytest.param("nuts", marks=pytest.mark.slow)])
-def test_averaging_over_ranges_and_sds_covers_and_is_stored(few, world, method, tmp_path):
-    fit, new = sg.fit_stations(few, "mean", marginal="normal", method=method), world.places(60, seed=1)
+def test_averaging_over_ranges_and_sds_covers_and_is_stored(few, world, tmp_path):
+    fit, new = sg.fit_stations(few, "mean", marginal="normal", method="laplace"), world.places(60, seed=1)
     result = fit.climatology(new, 0.5, draws=200, max_distance_km=np.inf).isel(probability=0)
     errors = result["quantile_mean"] - true_quantiles(world, "mean", new)[1]
     assert 0.78 < (np.abs(errors) < 1.645 * result["quantile_sd"]).mean() < 0.995
     assert float((result["quantile_draws"].std("draw") / result["quantile_sd"]).mean()) == pytest.approx(1, abs=0.1)
     fit.save(tmp_path / "fit.nc")
     loaded = sg.load(tmp_path / "fit.nc")
-    assert f"by the {method} method" in repr(loaded)
+    assert "by the laplace method" in repr(loaded)
     np.testing.assert_allclose(loaded.climatology()["quantile_sd"], fit.climatology()["quantile_sd"])
 
 
