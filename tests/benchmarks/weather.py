@@ -91,7 +91,7 @@ def long_record(data):
 
 def window(_):
     """30 stations from the full daily model, with known dates."""
-    for variable, name, days in (("tmean", "mean", 1826), ("range", "range", 1826)):
+    for variable, name, days in (("tmean", "mean", 1826), ("range", "range", 730)):
         stations, mesh, breaks, median = simulated_window(30, days)
         start, (model, table) = time.perf_counter(), sg.daily_model(stations, variable, breaks, mesh=mesh)
         fit = model.fit(table)
