@@ -94,12 +94,13 @@ def fit_stations(
 
     parts, records, covered = {}, {}, []
     known, detect = _break_sources(breaks)
-    history = None
+    history, found = None, NO_TABLE
     skipped = dict.fromkeys(without_data(stations), f"with no data in {period[0]}-{period[1]}")
     for name in ("mean", "range") if variable == "both" else (variable,):
         daily = Daily.of(stations, _mean_quantity(stations, daily_mean) if name == "mean" else name)
         if (detect or known is not None) and not history:
             history = History.of_stations(stations, known, detect, daily.quantity)
+            found = history.table()
         family, reasons = Marginal(marginal, daily.positive), _faults(table, daily, period)
         rows, raw, daily = np.flatnonzero(reasons == ""), daily.values, history.applied(daily) if history else daily
         locals_ = fit_each(family, daily.take(rows), checkpoint) if len(rows) else {}
@@ -118,7 +119,6 @@ def fit_stations(
             each[index] = each[index]._replace(
                 step_variance=history.level_variance(daily.quantity, row, np.isfinite(raw[row]))
             )
-        found = history.table() if history else NO_TABLE
         records[name] = Records(
             daily.quantity, fitted["station_id"].to_numpy(str), daily.days, raw[rows].astype(np.float32), found
         )

@@ -30,11 +30,13 @@ def fit_each(marginal: Marginal, daily: Daily, checkpoint: PathLike | None = Non
     pieces, found = np.array_split(order, -(-len(order) // GROUP)), dict[int, Local]()
     for stage in (pieces[:1], pieces[1:]):  # the longest records set the prior of the others' shape
         shape = next(iter(found.values())).prior_mean if found else None
-        groups = [(rows, own, _file(checkpoint, marginal, own, shape)) for rows in stage for own in [daily.take(rows)]]
-        kept = [group for group in groups if group[2] and group[2].exists()]
-        for rows, _, path in kept:
-            found |= {int(rows[row]): local for row, local in _read(path).items()}
-        wanted = [group for group in groups if not any(group is other for other in kept)]
+        wanted: list[Group] = []
+        for rows in stage:
+            own = daily.take(rows)
+            if (path := _file(checkpoint, marginal, own, shape)) and path.exists():
+                found |= {int(rows[row]): local for row, local in _read(path).items()}
+            else:
+                wanted.append((rows, own, path))
         for rows, path, fits in spread(partial(_fitted, marginal, shape), wanted, f"Fitting {len(order):,} stations"):
             found |= {int(rows[row]): local for row, local in fits.items()}
             if path:

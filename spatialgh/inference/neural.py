@@ -2,7 +2,7 @@
 
 The networks first train alone, with every other predictor a free constant. Then rounds of minibatches alternate
 with Laplace's method for the rest. A batch's latent predictors are drawn from their posterior given the networks,
-so by Fisher's identity its gradient is an unbiased one of the marginal likelihood.
+so by Fisher's identity its gradient estimates the marginal likelihood's, exactly so if that posterior is Gaussian.
 """
 
 from dataclasses import dataclass, replace
