@@ -33,7 +33,8 @@ _HOMES = {
     "terms.expressions": ["Column", "exp", "log"],
     "terms.observed": ["Observed", "PointProcess"],
     "terms.priors": ["OnLink", "range_prior", "sd_prior"],
-    "terms.random": ["AR1", "Harmonics", "IID", "Matern", "Spline"],
+    "terms.matern": ["Matern"],
+    "terms.random": ["AR1", "Cosines", "Harmonics", "IID", "Spline"],
     "terms.transformed": ["Transformed"],
 }
 _HOME_OF = {name: module for module, names in _HOMES.items() for name in names}

@@ -13,7 +13,7 @@ import xarray as xr
 
 from spatialgh.errors import InputError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 PathLike = str | os.PathLike[str]
 
 

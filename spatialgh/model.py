@@ -23,10 +23,10 @@ from spatialgh.tables import Table
 from spatialgh.terms.binding import bind
 from spatialgh.terms.form import realise
 from spatialgh.terms.likelihood import as_recorded, form_of
+from spatialgh.terms.matern import Matern
 from spatialgh.terms.observed import Observed, PointProcess
 from spatialgh.terms.precision import PriorStructure
 from spatialgh.terms.problem import Problem, check_covariates, training_table
-from spatialgh.terms.random import Matern
 
 
 class Model:

@@ -23,10 +23,10 @@ from spatialgh.sparse.design import full_rows
 from spatialgh.tables import Table
 from spatialgh.terms.effects import Constant, Linear
 from spatialgh.terms.expressions import Column, Expression
+from spatialgh.terms.matern import Matern
 from spatialgh.terms.observed import Observed
 from spatialgh.terms.priors import range_prior, sd_prior
 from spatialgh.terms.problem import Problem
-from spatialgh.terms.random import Matern
 
 VAGUE = 0.01  # a precision that gives a component an estimate at a station that says nothing about it
 CHAINS, DRAWS, KEPT_DRAWS = 2, 60, 20

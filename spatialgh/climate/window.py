@@ -21,9 +21,10 @@ from spatialgh.stations.contents import day_numbers
 from spatialgh.stations.read import Years, as_stations
 from spatialgh.terms.effects import Constant, Linear
 from spatialgh.terms.expressions import Expression, exp
+from spatialgh.terms.matern import Matern
 from spatialgh.terms.observed import Observed
 from spatialgh.terms.priors import sd_prior
-from spatialgh.terms.random import AR1, IID, Harmonics, Matern
+from spatialgh.terms.random import AR1, IID, Harmonics
 from spatialgh.terms.steps import Steps
 from spatialgh.terms.transformed import UnitField
 

@@ -4,12 +4,14 @@ import numpy as np
 
 from spatialgh.errors import ConvergenceError
 from spatialgh.inference import reshaping
+from spatialgh.inference.information import average_information, averaged
 from spatialgh.inference.marginal import TOLERANCE, Conditional, Point
 from spatialgh.sparse import NotPositiveDefiniteError
 from spatialgh.terms.problem import Problem
 
 MOST_STEPS = 300
 LONGEST_STEP = 1.5  # in any raw parameter
+STALE = 0.4  # a move after which a curvature that is cheap to take is taken again
 
 
 class Objective:
@@ -71,8 +73,11 @@ def find_mode(
     if not len(start):
         return here, np.zeros((0, 0))
     fresh = covariance is None
-    inverse = _inverse_curvature(objective, here) if covariance is None else covariance
+    inverse = inverse_curvature(objective, here) if covariance is None else covariance
+    taken_at = start
     for _ in range(MOST_STEPS):
+        if averaged(objective.problem) and np.abs(here.outer - taken_at).max() > STALE:
+            inverse, fresh, taken_at = inverse_curvature(objective, here), True, here.outer
         step = inverse @ here.gradient
         decrement = step @ here.gradient
         if decrement < tolerance:
@@ -83,7 +88,7 @@ def find_mode(
                 return here, inverse
             if fresh:
                 break
-            inverse, fresh = _inverse_curvature(objective, here), True
+            inverse, fresh = inverse_curvature(objective, here), True
             continue
         inverse, fresh = _updated(inverse, there.outer - here.outer, here.gradient - there.gradient), False
         here = there
@@ -118,13 +123,17 @@ def _updated(inverse: np.ndarray, move: np.ndarray, change: np.ndarray) -> np.nd
     return projector @ inverse @ projector.T + np.outer(move, move) / bend
 
 
-def _inverse_curvature(objective: Objective, here: Point) -> np.ndarray:
-    """From forward differences of the gradient, made positive definite."""
-    size = len(here.outer)
-    curvature = np.diag(np.abs(here.gradient) + 1)
-    for index, step in enumerate(np.eye(size) * np.where(here.gradient < 0, -1e-2, 1e-2)):
+def inverse_curvature(objective: Objective, here: Point) -> np.ndarray:
+    """From the average information and forward differences of the gradient, made positive definite."""
+    size, known = len(here.outer), averaged(objective.problem)
+    curvature, probed = np.diag(np.abs(here.gradient) + 1), np.setdiff1d(np.arange(size), known)
+    for index in probed:
+        step = (np.arange(size) == index) * (-1e-2 if here.gradient[index] < 0 else 1e-2)
         if (there := objective.attempt(here.outer + step)) is not None:
             curvature[index] = (here.gradient - there.gradient) / step[index]
+    if known:
+        curvature[np.ix_(known, probed)] = curvature[np.ix_(probed, known)].T
+        curvature[np.ix_(known, known)] = average_information(objective.problem, here)
     values, vectors = np.linalg.eigh((curvature + curvature.T) / 2)
     floor = np.abs(vectors.T @ here.gradient) / LONGEST_STEP + 0.1
     return vectors / np.maximum(np.abs(values), floor) @ vectors.T

@@ -27,7 +27,8 @@ class Resolution:
 
     key: str
     name: str
-    range: float
+    range: float  # in its shortest direction
+    longest: float
     edge: float
     needed_edge: float
     missed_share: float
@@ -49,14 +50,20 @@ def resolutions(problem: Problem, outer: np.ndarray, covariance: np.ndarray) -> 
                     areas.append(mesh.mass[part.indices % len(mesh)])
         if not ratios:
             continue
-        reach, sd = layout.value(block.field.parameter, outer), layout.value(block.sd, outer)
+        (reach, longest), sd = block.field.ranges(layout.values(block.field, outer)), layout.value(block.sd, outer)
         edge = float(np.sqrt(np.median(np.concatenate(areas)) / (3**0.5 / 2)))
         missed = sd**2 * min(0.8 * (edge / reach) ** 2, 1)
         total = float(np.median(np.concatenate(ratios))) + missed
         needed = reach * np.sqrt(MISSED_SHARE * total / (0.8 * sd**2))
         found.append(
             Resolution(
-                key, block.name, reach, edge, max(needed, edge * (missed < MISSED_SHARE * total)), missed / total
+                key,
+                block.name,
+                reach,
+                longest,
+                edge,
+                max(needed, edge * (missed < MISSED_SHARE * total)),
+                missed / total,
             )
         )
     return found
@@ -92,9 +99,9 @@ def _finer(block: Block, found: Resolution) -> Mesh | None:
     finest = np.sqrt(vertex_count(recipe.region.area(), 1) * copies / MOST_VALUES)
     edge = min(max(found.needed_edge, finest, recipe.edge / 5), recipe.edge)
     span = diameter(mesh.surface, recipe.region.outline)
-    if edge > 0.85 * recipe.edge and recipe.margin > min(found.range, span) / 2:
+    if edge > 0.85 * recipe.edge and recipe.margin > min(found.longest, span) / 2:
         return None
-    margin = max(min(1.5 * found.range, 2 * span), recipe.margin)
+    margin = max(min(1.5 * found.longest, 2 * span), recipe.margin)
     return mesh.rebuilt(edge, margin, max(found.range / 2, 3 * edge))
 
 

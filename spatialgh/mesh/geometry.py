@@ -32,6 +32,10 @@ class Plane:
     def area(self, a: np.ndarray, b: np.ndarray, c: np.ndarray) -> np.ndarray:
         return np.abs(np.cross(b - a, c - a)[..., 2]) / 2
 
+    def directions(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Unit vectors along the first and the second coordinate."""
+        return np.broadcast_to([1.0, 0, 0], points.shape), np.broadcast_to([0, 1.0, 0], points.shape)
+
     def ring(self, points: np.ndarray, distance: float, angles: np.ndarray) -> np.ndarray:
         """The points at `distance` from each point, in the directions `angles`."""
         steps = distance * np.column_stack([np.cos(angles), np.sin(angles), np.zeros_like(angles)])
@@ -81,6 +85,11 @@ class Sphere:
         volume = np.abs(np.vecdot(a, np.cross(b - a, c - a))) / self.radius
         dots = self.radius**2 + np.vecdot(a, b) + np.vecdot(b, c) + np.vecdot(c, a)
         return 2 * self.radius**2 * np.arctan2(volume, dots)
+
+    def directions(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        lon = np.arctan2(points[:, 1], points[:, 0])
+        east = np.column_stack([-np.sin(lon), np.cos(lon), np.zeros_like(lon)])
+        return east, np.cross(_unit(points), east)
 
     def ring(self, points: np.ndarray, distance: float, angles: np.ndarray) -> np.ndarray:
         up = _unit(points)

@@ -62,12 +62,17 @@ class Operator:
     def factor(self, reach: float) -> Factor:
         return self.cholesky.factor(8 / reach**2 * self.mass + self.stiffness)
 
-    def variances(self, projector: sparse.csr_array) -> Series:
-        """a' Q^-1 a for each row a of a projector; 1 for an empty row."""
-        inside = np.diff(projector.indptr) > 0
+    def pairs(self, projector: sparse.csr_array) -> sparse.csr_array:
+        """The matrix that gives a' S a, for each row a of a projector, from the values of S on the pattern."""
         vertices, weights = projector.indices.reshape(-1, 3), projector.data.reshape(-1, 3)
         places = self.pattern.find(vertices[:, :, None], vertices[:, None]).ravel()
-        products = 2 * np.pi * (weights[:, :, None] * weights[:, None]).ravel()
-        pairs = sparse.csr_array((products, places, 3 * projector.indptr), (len(inside), len(self.pattern.keys)))
-        ones = np.outer(np.arange(DEGREE + 1) == 0, ~inside)
+        products = (weights[:, :, None] * weights[:, None]).ravel()
+        return sparse.csr_array((products, places, 3 * projector.indptr), (projector.shape[0], len(self.pattern.keys)))
+
+    def variances(self, projector: sparse.csr_array) -> Series:
+        """a' Q^-1 a for each row a of a projector; 1 for an empty row."""
+        pairs, ones = (
+            2 * np.pi * self.pairs(projector),
+            np.outer(np.arange(DEGREE + 1) == 0, np.diff(projector.indptr) == 0),
+        )
         return Series(lambda panel: _DERIVATIVE @ (pairs @ self._inverse.coefficients(panel).T).T + ones)

@@ -13,6 +13,7 @@ from scipy import sparse
 from spatialgh.errors import InputError, listed
 from spatialgh.mesh.build import Region, diameter, vertex_count
 from spatialgh.mesh.geometry import EARTH_RADIUS_KM, Plane, Sphere, Surface, subdivide
+from spatialgh.mesh.lattice import lattice
 from spatialgh.mesh.locate import Locator
 from spatialgh.mesh.matern import Operator
 from spatialgh.tables import Table
@@ -90,14 +91,8 @@ class Mesh:
             How far the fine part reaches beyond the hull. Default: 2% of the diameter.
         """
         surface = _surface(coords, radius)
-        for name, length in {"edge": edge, "margin": margin, "padding": padding}.items():
-            if length is not None and not 0 < length < np.inf:
-                raise InputError(f"{name} must be a positive length, not {length}.")
-        table = Table.of(data, coords)
-        points = _embed(surface, table, coords)
-        points = points[np.isfinite(points).all(1)]
-        if not len(points):
-            raise InputError(f"No row has both of the coordinates {listed(coords)}.")
+        _check_lengths(edge=edge, margin=margin, padding=padding)
+        points = surface.embed(_places(surface, data, coords))
         span = max(diameter(surface, points), padding or 0, edge or 0)
         if span == 0:
             raise InputError("All rows are at one place, so the mesh has no size. Give edge=.")
@@ -107,6 +102,36 @@ class Mesh:
         mesh = cls._following(recipe, coords, np.inf)
         mesh.recipe = recipe if edge is None else None
         return mesh
+
+    @classmethod
+    def from_grid(
+        cls,
+        data: Any,
+        coords: tuple[str, str] = ("lon", "lat"),
+        *,
+        every: int = 1,
+        margin: float | None = None,
+        radius: float | None = None,
+    ) -> "Mesh":
+        """Build a mesh whose vertices are the nodes of a grid, with ever wider rows and columns around it.
+
+        Parameters
+        ----------
+        data
+            A Dataset on the axes `coords`, or a table of a grid's cells. It may have gaps.
+        every
+            Keeps one row and one column in this many.
+        margin
+            The width of the outer band, which should be about the field's range. Default: 10% of the
+            grid's diameter.
+        """
+        surface = _surface(coords, radius)
+        _check_lengths(margin=margin)
+        if not isinstance(every, int | np.integer) or every < 1:
+            raise InputError(f"every is a whole number from 1 up, not {every!r}.")
+        places = _places(surface, data, coords)
+        margin = margin or 0.1 * diameter(surface, surface.embed(places))
+        return cls(*lattice(surface, places, every, margin), coords, radius=getattr(surface, "radius", None))
 
     @classmethod
     def _following(cls, recipe: Recipe, coords: Any, outer_edge: float) -> "Mesh":
@@ -148,12 +173,31 @@ class Mesh:
         return np.bincount(self.triangles.ravel(), np.repeat(self.areas / 3, 3), len(self))
 
     @cached_property
+    def edge(self) -> float:
+        """The length of a typical edge."""
+        return float(np.sqrt(np.median(self.mass) / (3**0.5 / 2)))
+
+    @cached_property
     def stiffness(self) -> sparse.csr_array:
         """G_ij, the integral of grad(phi_i) . grad(phi_j), over flat triangles."""
+        sides = self._sides()
+        return self._assembled(sides @ sides.swapaxes(1, 2))
+
+    def directional_stiffness(self) -> tuple[sparse.csr_array, sparse.csr_array]:
+        """G_xx - G_yy and G_xy + G_yx, where x points east on the sphere."""
+        east, north = self.surface.directions(self.points[self.triangles].sum(1))
+        x, y = np.moveaxis(self._sides() @ np.stack([north, -east], axis=2), 2, 0)  # a gradient is a side, turned
+        mixed = x[:, :, None] * y[:, None]
+        difference = x[:, :, None] * x[:, None] - y[:, :, None] * y[:, None]
+        return self._assembled(difference), self._assembled(mixed + mixed.swapaxes(1, 2))
+
+    def _sides(self) -> np.ndarray:
+        """The side opposite each corner, over twice the root of its triangle's area."""
         corners = self.points[self.triangles]
         sides = np.roll(corners, 1, axis=1) - np.roll(corners, -1, axis=1)
-        twice_area = np.linalg.norm(np.cross(sides[:, 0], sides[:, 1]), axis=1)
-        local = sides @ sides.swapaxes(1, 2) / (2 * twice_area[:, None, None])
+        return sides / np.sqrt(2 * np.linalg.norm(np.cross(sides[:, 0], sides[:, 1]), axis=1))[:, None, None]
+
+    def _assembled(self, local: np.ndarray) -> sparse.csr_array:
         rows, columns = np.repeat(self.triangles, 3, axis=1), np.tile(self.triangles, 3)
         return sparse.csr_array((local.ravel(), (rows.ravel(), columns.ravel())), shape=(len(self),) * 2)
 
@@ -168,7 +212,7 @@ class Mesh:
 
     def embed(self, data: Any) -> np.ndarray:
         """The rows' places as (n, 3) points on the surface."""
-        return _embed(self.surface, Table.of(data, self.coords), self.coords)
+        return self.surface.embed(_coordinates(self.surface, Table.of(data, self.coords), self.coords))
 
     def projector(self, data: Any) -> sparse.csr_array:
         """The (rows, vertices) matrix that interpolates to the rows' places.
@@ -183,6 +227,7 @@ class Mesh:
         vertices = self.triangles[triangle[inside]]
         corners = self.points[vertices]
         weights = self.surface.area(points[inside, None], np.roll(corners, -1, 1), np.roll(corners, -2, 1))
+        weights[weights < 1e-8 * weights.max(1, keepdims=True)] = 0  # a row on a vertex then takes that one alone
         weights /= weights.sum(1, keepdims=True)
         starts = np.concatenate([[0], np.cumsum(3 * inside)])
         return sparse.csr_array((weights.ravel(), vertices.ravel(), starts), shape=(len(points), len(self)))
@@ -220,12 +265,26 @@ def _surface(coords: Any, radius: float | None) -> Surface:
     return Sphere(radius or EARTH_RADIUS_KM) if radius or names in GEOGRAPHIC else Plane()
 
 
-def _embed(surface: Surface, table: Table, coords: Any) -> np.ndarray:
+def _check_lengths(**lengths: float | None) -> None:
+    for name, length in lengths.items():
+        if length is not None and not 0 < length < np.inf:
+            raise InputError(f"{name} must be a positive length, not {length}.")
+
+
+def _places(surface: Surface, data: Any, coords: Any) -> np.ndarray:
+    """The coordinates of the rows that have both."""
+    places = _coordinates(surface, Table.of(data, coords), coords)
+    if not len(places := places[np.isfinite(places).all(1)]):
+        raise InputError(f"No row has both of the coordinates {listed(coords)}.")
+    return places
+
+
+def _coordinates(surface: Surface, table: Table, coords: Any) -> np.ndarray:
     coordinates = np.column_stack([table.numbers(name) for name in coords])
     if isinstance(surface, Sphere):
         table.refuse(np.abs(coordinates[:, 1]) > 90, coords[1], "is not a latitude in degrees")
         table.refuse(np.abs(coordinates[:, 0]) > 360, coords[0], "is not a longitude in degrees")
-    return surface.embed(coordinates)
+    return coordinates
 
 
 def _vertex_points(surface: Surface, vertices: np.ndarray) -> np.ndarray:
@@ -238,7 +297,7 @@ def _vertex_points(surface: Surface, vertices: np.ndarray) -> np.ndarray:
     if vertices.shape[1] == 3 and np.ptp(vertices[:, 2]) > 0:
         raise InputError('These vertices are not in a plane. For a sphere, use coords=("lon", "lat").')
     names = ("first coordinate", "second coordinate")
-    return _embed(surface, Table.of(dict(zip(names, vertices.T, strict=False)), names), names)
+    return surface.embed(_coordinates(surface, Table.of(dict(zip(names, vertices.T, strict=False)), names), names))
 
 
 def _checked_triangles(triangles: np.ndarray, size: int) -> np.ndarray:

@@ -106,10 +106,10 @@ def _meshes(posterior: Posterior) -> Iterator[Finding]:
                 f"Use sg.Mesh.around(data, coords, edge={found.needed_edge:.2g}).",
             )
         field = posterior.problem.layout.blocks[found.key].field
-        if field and field.mesh.is_open and found.range > diameter(field.mesh.surface, field.mesh.points) / 1.5:
+        if field and field.mesh.is_open and found.longest > diameter(field.mesh.surface, field.mesh.points) / 1.5:
             yield Finding(
                 found.name,
-                f"The range, {found.range:.3g}, is about as long as the mesh, so the boundary inflates the variance.",
+                f"The range, {found.longest:.3g}, is about as long as the mesh, so the boundary inflates the variance.",
                 "Give the mesh a wider margin, or put the broad trend into sg.Linear terms.",
             )
 

@@ -23,6 +23,7 @@ from spatialgh.results.site import Site
 from spatialgh.tables import Table
 from spatialgh.terms.blocks import Block
 from spatialgh.terms.expressions import Expression, columns_of
+from spatialgh.terms.matern import Matern
 from spatialgh.terms.networks import Network
 from spatialgh.terms.observed import Observed, PointProcess
 from spatialgh.terms.problem import Problem, check_covariates
@@ -114,6 +115,21 @@ class Fit:
         if not isinstance(name, str) or name not in known:
             raise InputError(f"The model has nothing called {name!r}. It has: {listed(known, 20)}.")
         return known[name]
+
+    def local_scales(self, field: Matern | str, new: Any = None) -> pd.DataFrame | xr.Dataset:
+        """A field's `range` and `sd` at the rows of `new`, given the outer parameters' posterior mean."""
+        layout, term = self.posterior.problem.layout, field if isinstance(field, Expression) else self._named(field)
+        if not isinstance(term, Matern):
+            raise InputError(f"{field!r} is not an sg.Matern, so it has no range.")
+        block = layout.lookup(term)
+        outer = self.sample.outer.mean((0, 1)) if self.sample else self.posterior.outer_mean
+        assert isinstance(block, Block) and block.field
+        table = Table.of(self.posterior.problem.table if new is None else new, term.mesh.coords)
+        shape, projector = block.field.shape(layout.values(block.field, outer)), block.field.design(table)
+        outside = np.where(np.diff(projector.indptr), 0, np.nan)
+        logs = {"range": shape.log_range, "sd": shape.log_sd + np.log(layout.value(block.sd, outer))}
+        scales = {name: table.shaped(np.exp(projector @ values + outside)) for name, values in logs.items()}
+        return pd.DataFrame(scales, table.frame.index) if table.grid is None else xr.Dataset(scales)
 
     def simulate(self, new: Any = None, count: int = 1, seed: int | None = None) -> dict[str, Any]:
         """`count` joint draws of every observed column from the posterior predictive distribution."""

@@ -15,7 +15,7 @@ from spatialgh.distributions.mixture import MIXTURES
 from spatialgh.errors import InputError
 from spatialgh.mesh import Mesh
 from spatialgh.tables import Table
-from spatialgh.terms import effects, expressions, neural, observed, priors, random, steps, transformed
+from spatialgh.terms import effects, expressions, matern, neural, observed, priors, random, steps, transformed
 
 # The package's own classes are stored by name alone, so that they can move between modules.
 OWN: dict[str, Any] = {
@@ -23,7 +23,7 @@ OWN: dict[str, Any] = {
     for kind in (
         *(expressions.Number, expressions.Column, expressions.Operation),
         *(effects.Constant, effects.Linear, effects.Categorical),
-        *(random.IID, random.AR1, random.Spline, random.Harmonics, random.Matern, steps.Steps),
+        *(random.IID, random.AR1, random.Spline, random.Harmonics, random.Cosines, matern.Matern, steps.Steps),
         *(neural.Neural, neural.Fourier, neural.Spherical, *MIXTURES.values()),
         *(observed.Observed, observed.PointProcess, transformed.Transformed, priors.OnLink, POQ, Gamma, TukeyGH),
     )

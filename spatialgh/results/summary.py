@@ -9,14 +9,16 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import ndtri
 
-from spatialgh.inference.cubature import trapezoid
+from spatialgh.inference.cubature import cubature, trapezoid
 from spatialgh.inference.posterior import Posterior
 from spatialgh.inference.sample import Sample, mixing
 from spatialgh.sparse import Design
 from spatialgh.terms.blocks import Effects
 from spatialgh.terms.effects import Constant
+from spatialgh.terms.fields import ShapedField
 from spatialgh.terms.links import Link
 from spatialgh.terms.parameters import Parametrised
+from spatialgh.terms.priors import Outer
 from spatialgh.terms.problem import Problem
 from spatialgh.terms.transformed import transforms
 
@@ -60,23 +62,46 @@ def parameters(problem: Problem) -> Iterator[Parameter]:
             continue
         for index, label in enumerate(layout.steps[key].labels if key in layout.steps else ()):
             yield Parameter(f"{term.name}[{label}]", layout.raw_values(key)[[index]], Link(), layout.role(key))
-        for outer in term.outer:
+        for outer in (outer for outer in term.outer if outer.shown):
             row = sparse.eye_array(1, layout.width, k=layout.size + layout.outer.index(outer), format="csr")
             yield Parameter(outer.name, row, outer.link, "outer")
 
 
 def summary(posterior: Posterior | Sample, level: float) -> pd.DataFrame:
     rows = _of_sample(posterior, level) if isinstance(posterior, Sample) else _of_gaussian(posterior, level)
-    return pd.DataFrame.from_dict(rows, orient="index").rename_axis("parameter")
+    return pd.DataFrame.from_dict(rows | _anisotropies(posterior, level), orient="index").rename_axis("parameter")
+
+
+def _anisotropies(posterior: Posterior | Sample, level: float) -> dict[str, dict[str, Any]]:
+    """Each estimated stretch as a ratio and an angle. The angle's interval lies within 90 degrees of its centre."""
+    layout, rows = posterior.problem.layout, {}
+    for block in layout.blocks.values():
+        if not isinstance(block.field, ShapedField) or not isinstance(block.field.stretch[0], Outer):
+            continue
+        own = [index for index, parameter in enumerate(layout.outer) if parameter in block.field.stretch]
+        if isinstance(posterior, Sample):
+            stretch = posterior.outer[..., own] @ [1, 1j]
+        else:
+            root = np.linalg.cholesky(posterior.own_covariance[np.ix_(own, own)])
+            stretch = (posterior.outer_mean[own] + cubature(2, 4096)[0] @ root.T) @ [1, 1j]
+        angle = np.degrees(np.angle(stretch.mean()) + np.angle(stretch / stretch.mean())) / 2
+        for name, values in {"ratio": np.exp(np.abs(stretch)), "angle": angle}.items():
+            rows[f"{block.name}.{name}"] = _of_draws(values, level, "outer")
+    return rows
+
+
+def _of_draws(values: np.ndarray, level: float, role: str) -> dict[str, Any]:
+    """With their mixing, if they are (chains, draws)."""
+    ends = zip(("lower", "median", "upper"), np.quantile(values, 0.5 + level * np.array([-0.5, 0, 0.5])), strict=True)
+    quality = zip(("r_hat", "ess"), mixing(values[..., None]), strict=True) if values.ndim > 1 else ()
+    return {"mean": values.mean(), "sd": values.std(), **dict(ends), "role": role, **dict(quality)}
 
 
 def _of_sample(sample: Sample, level: float) -> dict[str, dict[str, Any]]:
-    rows, tail = {}, (1 - level) / 2
+    rows = {}
     for parameter in parameters(sample.problem):
         values = np.array([parameter.values(x.T, psi.T) for x, psi in zip(sample.latent, sample.outer, strict=True)])
-        ends = dict(zip(("lower", "median", "upper"), np.quantile(values, [tail, 0.5, 1 - tail]), strict=True))
-        quality = dict(zip(("r_hat", "ess"), mixing(values[..., None]), strict=True))
-        rows[parameter.name] = {"mean": values.mean(), "sd": values.std(), **ends, "role": parameter.role, **quality}
+        rows[parameter.name] = _of_draws(values, level, parameter.role)
     return rows
 
 

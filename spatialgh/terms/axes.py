@@ -1,12 +1,11 @@
-"""Axes: Gaussian vectors of about unit variance over groups, time, a covariate or a mesh.
+"""Axes: Gaussian vectors of about unit variance over groups, time or a covariate. `fields` has those on a mesh.
 
 A random term is its standard deviation times the Kronecker product of one to three axes.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -14,19 +13,24 @@ from scipy import sparse
 from scipy.interpolate import BSpline
 
 from spatialgh.errors import InputError
-from spatialgh.mesh import Mesh
-from spatialgh.sparse import Pattern
 from spatialgh.tables import Table
 from spatialgh.terms.priors import Outer
 
 
 class Precision(NamedTuple):
-    """An axis's precision entries and log-determinant, with their derivatives in its one parameter."""
+    """An axis's precision entries and log-determinant.
+
+    `pull_back(cotangent, weight)` is the gradient of cotangent . values + weight log_determinant in its parameters.
+    """
 
     values: np.ndarray
     log_determinant: float
-    values_slope: np.ndarray | float = 0.0
-    log_determinant_slope: float = 0.0
+    pull_back: Callable[[np.ndarray, float], Any] = lambda cotangent, weight: [0.0]
+
+    @classmethod
+    def sloped(cls, values: np.ndarray, log_determinant: float, slopes: np.ndarray, slope: float) -> "Precision":
+        """With the derivatives of both in one parameter."""
+        return cls(values, log_determinant, lambda cotangent, weight: [cotangent @ slopes + weight * slope])
 
 
 class Axis:
@@ -42,8 +46,17 @@ class Axis:
         """Rows and columns of the precision's entries, in both triangles."""
         return np.arange(self.size), np.arange(self.size)
 
-    def precision(self, value: float) -> Precision:
+    @property
+    def parameters(self) -> tuple[Outer | float, ...]:
+        return (self.parameter,)
+
+    def precision(self, values: Sequence[float]) -> Precision:
+        """At these values of the `parameters`."""
         return Precision(np.ones(self.size), 0.0)
+
+    def multiply(self, values: Sequence[float], x: np.ndarray) -> np.ndarray:
+        """The precision times (size, m) values."""
+        return sparse.coo_array((self.precision(values).values, self.entries), (self.size,) * 2) @ x
 
     def design(self, table: Table) -> sparse.csr_array:
         raise NotImplementedError
@@ -151,7 +164,7 @@ class Smooth(Axis):
     def entries(self) -> tuple[np.ndarray, np.ndarray]:
         return np.divmod(np.arange(self.size**2), self.size)
 
-    def precision(self, value: float) -> Precision:
+    def precision(self, values: Sequence[float]) -> Precision:
         return Precision(self.matrix.ravel(), np.linalg.slogdet(self.matrix)[1])
 
     def design(self, table: Table) -> sparse.csr_array:
@@ -200,8 +213,8 @@ class Autoregression(Axis):
         nodes = np.arange(self.size)
         return np.concatenate([nodes, nodes[1:], nodes[:-1]]), np.concatenate([nodes, nodes[:-1], nodes[1:]])
 
-    def precision(self, value: float) -> Precision:
-        if value < 0 and not self.regular:
+    def precision(self, values: Sequence[float]) -> Precision:
+        if (value := values[0]) < 0 and not self.regular:
             raise InputError(f"With a negative rho, times in {self.column!r} must be whole steps of {self.step:g}.")
         gaps = np.diff(self.times).round() if self.regular else np.diff(self.times)
         r, r_slope = value**gaps, gaps * value ** (gaps - 1)
@@ -210,7 +223,7 @@ class Autoregression(Axis):
         def tridiagonal(base: float, ends: np.ndarray, links: np.ndarray) -> np.ndarray:
             return np.concatenate([base + np.append(ends, 0) + np.append(0, ends), links, links])
 
-        return Precision(
+        return Precision.sloped(
             tridiagonal(1, gain - 1, -r * gain),
             np.log(gain).sum(),
             tridiagonal(0, 2 * r * gain**2 * r_slope, -(1 + r * r) * gain**2 * r_slope),
@@ -231,42 +244,3 @@ class Autoregression(Axis):
 
 def _whole(values: np.ndarray) -> np.ndarray:
     return np.abs(values - values.round()) < 1e-4
-
-
-@dataclass(frozen=True, eq=False)
-class Field(Axis):
-    """A Matern field of smoothness 1: Q = K C^-1 K / (4 pi kappa^2), K = kappa^2 C + G, kappa = sqrt(8) / range."""
-
-    mesh: Mesh
-    parameter: Outer | float = 1.0
-
-    @property
-    def size(self) -> int:
-        return len(self.mesh)
-
-    @cached_property
-    def _parts(self) -> tuple[tuple[np.ndarray, np.ndarray], np.ndarray]:
-        mass, stiffness = sparse.diags_array(self.mesh.mass), self.mesh.stiffness
-        squared = stiffness @ sparse.diags_array(1 / self.mesh.mass) @ stiffness
-        pattern = Pattern.of(stiffness, squared)
-        both = np.concatenate([np.arange(len(pattern.keys)), np.flatnonzero(pattern.multiplicity == 2)])
-        upper = np.arange(len(both)) >= len(pattern.keys)
-        rows, columns = pattern.rows[both], pattern.columns[both]
-        values = np.array([pattern.values(matrix)[both] for matrix in (mass, stiffness, squared)])
-        return (np.where(upper, columns, rows), np.where(upper, rows, columns)), values
-
-    @property
-    def entries(self) -> tuple[np.ndarray, np.ndarray]:
-        return self._parts[0]
-
-    def precision(self, value: float) -> Precision:
-        k2, parts, log_determinant = 8 / value**2, self._parts[1], self.mesh.operator.log_determinant
-        return Precision(
-            np.array([k2, 2, 1 / k2]) / (4 * np.pi) @ parts,
-            float(log_determinant(np.log(value))),
-            np.array([-k2, 0, 1 / k2]) / (2 * np.pi * value) @ parts,
-            float(log_determinant(np.log(value), 1)) / value,
-        )
-
-    def design(self, table: Table) -> sparse.csr_array:
-        return self.mesh.projector(table)

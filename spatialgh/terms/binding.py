@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,13 +13,13 @@ from spatialgh.errors import InputError
 from spatialgh.tables import Table
 from spatialgh.terms.blocks import Usage
 from spatialgh.terms.effects import Categorical, Constant, Effect, Linear
-from spatialgh.terms.expressions import Expression, Operation, Term, summands
+from spatialgh.terms.expressions import Expression, Operation, Term, known_values, summands
 from spatialgh.terms.families import LOWEST_TAIL, REGULAR_TAIL, SCALE_PER_SD, SHAPES, component, first_guesses
 from spatialgh.terms.layout import Layout
+from spatialgh.terms.matern import Matern
 from spatialgh.terms.neural import Neural
 from spatialgh.terms.observed import Observed, check_support
 from spatialgh.terms.parameters import Parametrised
-from spatialgh.terms.predictors import known_values
 from spatialgh.terms.random import Random
 from spatialgh.terms.roles import private_terms, reshaping_terms
 from spatialgh.terms.transformed import Transformed, UnitField
@@ -38,6 +39,7 @@ def bind(model: Mapping[str, Observed], tables: Mapping[str, Table]) -> Layout:
             usages[term.key] = replace(first, outer=first.outer or use.outer, unit=first.unit or use.unit)
             users.setdefault(term.key, {})[name] = tables[name]
 
+    _check_profiles(terms)
     bound, seen, networks = {}, Counter[str](), {}
     for key, term in terms.items():
         assert isinstance(term, Effect | Random | Neural)
@@ -55,6 +57,14 @@ def bind(model: Mapping[str, Observed], tables: Mapping[str, Table]) -> Layout:
     layout = Layout(terms, bound, networks=networks)
     layout = replace(layout, private=private_terms(model, tables, layout))
     return replace(layout, reshaping=reshaping_terms(model, layout))
+
+
+def _check_profiles(terms: Mapping[str, Term]) -> None:
+    seen, fields = set(terms), (term for term in terms.values() if isinstance(term, Matern))
+    for term in (term for field in fields for setting in field.varying for term in setting.terms()):
+        if term.key in seen:
+            raise InputError(f"{term!r} is in a field's range or sd, so it can stand nowhere else. Make a second one.")
+        seen.add(term.key)
 
 
 def _uses(name: str, observed: Observed, table: Table, prefix: str) -> Iterator[tuple[Term, Usage]]:
@@ -152,8 +162,12 @@ def _walk(expression: Expression, usage: Usage, table: Table) -> Iterator[tuple[
     usage = replace(usage, centre=usage.centre - offset) if offset and math.isfinite(offset) else usage
     levels = [part for kind in (Constant, Categorical, Neural) for part in parts if isinstance(part, kind)]
     intercept = levels[0].key if levels and isinstance(levels[0], Constant) and levels[0].prior is None else None
+    fields = Counter[tuple[Any, ...]]()
     for part in parts:
         use = replace(usage, has_level=usage.has_level or (bool(levels) and part is not levels[0]))
+        if isinstance(part, Matern):
+            use = replace(use, rank=fields[kind := (part.mesh, *part.columns())])
+            fields[kind] += 1
         if isinstance(part, Term):
             yield part, replace(use, centred_by=intercept if isinstance(part, Linear) else None)
         elif isinstance(part, Transformed):

@@ -10,7 +10,8 @@ import numpy as np
 from scipy import sparse
 
 from spatialgh.tables import Table
-from spatialgh.terms.axes import Axis, Field
+from spatialgh.terms.axes import Axis
+from spatialgh.terms.fields import Field
 from spatialgh.terms.priors import Outer
 
 
@@ -28,6 +29,7 @@ class Usage:
     few: int = 0  # effects with at most this many coefficients are outer anyway
     unit: bool = False  # whether it is a field of variance 1
     has_level: bool = False  # whether another term of the same sum sets the level
+    rank: int = 0  # how many fields on the same mesh come before it in its sum
     centred_by: str | None = None  # the key of the intercept that takes up covariates' means
 
 
@@ -53,7 +55,7 @@ class Block:
 
     @property
     def outer(self) -> list[Outer]:
-        return [p for p in (*(axis.parameter for axis in self.axes), self.sd) if isinstance(p, Outer)]
+        return [p for p in (*(p for axis in self.axes for p in axis.parameters), self.sd) if isinstance(p, Outer)]
 
     @property
     def field(self) -> Field | None:

@@ -6,7 +6,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from spatialgh.errors import InputError
+from spatialgh.tables import Table
+from spatialgh.terms.operations import OPERATIONS
 
 
 class Expression:
@@ -143,3 +147,15 @@ def summands(total: Expression) -> list[Expression]:
 
 def columns_of(expressions: Iterable[Expression]) -> list[str]:
     return list(dict.fromkeys(name for part in expressions for name in part.columns()))
+
+
+def known_values(expression: Expression, table: Table) -> np.ndarray:
+    """The value at each row of an expression without terms."""
+    if isinstance(expression, Operation):
+        with np.errstate(all="ignore"):
+            return OPERATIONS[expression.name][1](*(known_values(a, table) for a in expression.arguments))
+    if isinstance(expression, Column):
+        table.require([expression.name])
+        return table.numbers(expression.name)
+    assert isinstance(expression, Number)
+    return np.full(len(table), expression.value)

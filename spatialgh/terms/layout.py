@@ -11,7 +11,7 @@ from scipy import sparse
 from spatialgh.errors import InputError
 from spatialgh.mesh import Mesh
 from spatialgh.tables import Table
-from spatialgh.terms.axes import Basis
+from spatialgh.terms.axes import Axis, Basis
 from spatialgh.terms.blocks import Block, Effects, Output
 from spatialgh.terms.expressions import Term
 from spatialgh.terms.networks import Network
@@ -101,6 +101,10 @@ class Layout:
         if isinstance(parameter, Outer):
             return float(parameter.link.value(float(raw[self.outer.index(parameter)])))
         return parameter
+
+    def values(self, axis: Axis, raw: np.ndarray) -> list[float]:
+        """Of an axis's parameters."""
+        return [self.value(parameter, raw) for parameter in axis.parameters]
 
     def raw_values(self, key: str) -> sparse.csr_array:
         """The matrix that picks a term's raw values from the joint vector."""

@@ -11,11 +11,11 @@ from spatialgh.compiled import jit
 from spatialgh.distributions import POQ
 from spatialgh.errors import InputError
 from spatialgh.tables import Table
-from spatialgh.terms.expressions import Number
+from spatialgh.terms.expressions import Number, known_values
 from spatialgh.terms.form import Form
 from spatialgh.terms.layout import Layout
 from spatialgh.terms.observed import Observed
-from spatialgh.terms.predictors import Predictors, known_values
+from spatialgh.terms.predictors import Predictors
 
 LARGEST_LOSS = 100.0  # of one row, beyond which a network's training counts it for less
 

@@ -16,8 +16,8 @@ from spatialgh.terms.effects import Constant
 from spatialgh.terms.expressions import Column, Expression, columns_of, expression, log
 from spatialgh.terms.families import usual_link
 from spatialgh.terms.links import Link
+from spatialgh.terms.matern import Matern
 from spatialgh.terms.parameters import Parametrised
-from spatialgh.terms.random import Matern
 from spatialgh.terms.transformed import UnitField
 
 Known = float | str | Expression | None

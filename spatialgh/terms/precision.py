@@ -8,8 +8,11 @@ from scipy import sparse
 
 from spatialgh.sparse import Pattern
 from spatialgh.terms.axes import Precision
+from spatialgh.terms.blocks import Block
 from spatialgh.terms.layout import Layout
 from spatialgh.terms.priors import Outer
+
+STEP = 1e-6  # in a raw parameter
 
 
 class PriorStructure:
@@ -34,7 +37,7 @@ class PriorStructure:
         layout, values, log_determinant = self.layout, np.zeros(len(self.pattern.keys)), 0.0
         parts = []
         for block, lower, positions in zip(layout.blocks.values(), self.lower, self.positions, strict=True):
-            axes = [axis.precision(layout.value(axis.parameter, raw)) for axis in block.axes]
+            axes = [axis.precision(layout.values(axis, raw)) for axis in block.axes]
             sd = layout.value(block.sd, raw)
             values[positions] = _outer_product([axis.values for axis in axes])[lower] / sd**2
             log_determinant += block.size * (
@@ -42,6 +45,22 @@ class PriorStructure:
             )
             parts.append(axes)
         return Prior(self, raw, values, log_determinant, parts)
+
+    def changes(self, raw: np.ndarray, latent: np.ndarray) -> dict[int, np.ndarray]:
+        """The slope of Q x in each raw outer parameter that Q depends on, by its number."""
+        layout, found = self.layout, {}
+        for key, block in layout.blocks.items():
+            x = latent[layout.slices[key]].reshape([axis.size for axis in block.axes])
+            here = self._times(block, raw, x) if block.outer else 0
+            for index in map(layout.outer.index, block.outer):
+                found[index], moved = np.zeros(len(latent)), raw + STEP * (np.arange(len(raw)) == index)
+                found[index][layout.slices[key]] = (self._times(block, moved, x) - here) / STEP
+        return found
+
+    def _times(self, block: Block, raw: np.ndarray, x: np.ndarray) -> np.ndarray:
+        for axis in block.axes:  # each turn brings the next axis to the front
+            x = axis.multiply(self.layout.values(axis, raw), x.reshape(axis.size, -1)).T
+        return x.ravel() / self.layout.value(block.sd, raw) ** 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,14 +91,18 @@ class Prior:
             sd, weights = layout.value(block.sd, self.raw), cotangent[positions]
             if isinstance(block.sd, Outer):
                 by_value[block.sd] = -(2 * weights @ self.values[positions] + block.size) / sd
-            for axis, part in zip(block.axes, parts, strict=True):
-                if isinstance(axis.parameter, Outer):
-                    slope = _outer_product([p.values_slope if p is part else p.values for p in parts])[lower]
-                    copies = block.size / axis.size
-                    by_value[axis.parameter] = weights @ slope / sd**2 + copies * part.log_determinant_slope / 2
+            whole = np.zeros(len(lower))
+            whole[lower] = weights / sd**2
+            for index, (axis, part) in enumerate(zip(block.axes, parts, strict=True)):
+                if any(isinstance(parameter, Outer) for parameter in axis.parameters):
+                    before, after = (
+                        _outer_product([p.values for p in ps]) for ps in (parts[:index], parts[index + 1 :])
+                    )
+                    own = (before @ whole.reshape(len(before), -1)).reshape(-1, len(after)) @ after
+                    by_value |= zip(axis.parameters, part.pull_back(own, block.size / axis.size / 2), strict=True)
         pairs = zip(layout.outer, self.raw.tolist(), strict=True)
         return np.array([by_value.get(parameter, 0.0) * parameter.link.slope(raw) for parameter, raw in pairs])
 
 
 def _outer_product(factors: list) -> np.ndarray:
-    return reduce(np.multiply.outer, factors).ravel()
+    return reduce(np.multiply.outer, factors).ravel() if factors else np.ones(1)

@@ -8,29 +8,16 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from spatialgh.mesh.matern import Series
 from spatialgh.sparse import Design
 from spatialgh.tables import Table
-from spatialgh.terms.axes import Field
 from spatialgh.terms.blocks import Block, Output
-from spatialgh.terms.expressions import Column, Expression, Number, Operation, Term, summands
+from spatialgh.terms.expressions import Expression, Operation, Term, known_values, summands
+from spatialgh.terms.fields import Field
 from spatialgh.terms.layout import ENSEMBLE, Layout
-from spatialgh.terms.links import LINKS, Link
+from spatialgh.terms.links import LINKS
+from spatialgh.terms.normaliser import Normaliser
 from spatialgh.terms.operations import OPERATIONS
-from spatialgh.terms.priors import Outer
 from spatialgh.terms.trees import PRIVATE, Tree
-
-
-def known_values(expression: Expression, table: Table) -> np.ndarray:
-    """The value at each row of an expression without terms."""
-    if isinstance(expression, Operation):
-        with np.errstate(all="ignore"):
-            return OPERATIONS[expression.name][1](*(known_values(a, table) for a in expression.arguments))
-    if isinstance(expression, Column):
-        table.require([expression.name])
-        return table.numbers(expression.name)
-    assert isinstance(expression, Number)
-    return np.full(len(table), expression.value)
 
 
 def member_outputs(layout: Layout, table: Table, network: str) -> dict[str, np.ndarray]:
@@ -41,23 +28,6 @@ def member_outputs(layout: Layout, table: Table, network: str) -> dict[str, np.n
         raw = own.outputs(layout.inputs(network, table))
     bound: list[Any] = [layout.bound[key] for key in keys]
     return {key: b.shift + b.scale * values for key, b, values in zip(keys, bound, raw.swapaxes(0, 1), strict=True)}
-
-
-@dataclass(frozen=True, eq=False)
-class Normaliser:
-    """One over a field's sd at each row, as a function of the outer parameter `index`, which sets its range."""
-
-    index: int
-    link: Link
-    variances: Series
-
-    def values(self, outer: np.ndarray) -> np.ndarray:
-        return self.variances(np.log(self.link.value(np.asarray(outer[self.index])))).T ** -0.5
-
-    def slopes(self, outer: np.ndarray) -> np.ndarray:
-        raw = float(outer[self.index])
-        reach = self.link.value(raw)
-        return -(self.values(outer) ** 3) / 2 * self.variances(np.log(reach), 1) * self.link.slope(raw) / reach
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,7 +120,7 @@ class Predictors:
         """(leaves, rows, m): the first-order changes for m steps from `outer`."""
         values = self._linear(latent_steps, outer_steps, 0.0)
         for leaf, normaliser in self.normalisers.items():
-            values[leaf] = np.outer(normaliser.slopes(outer), outer_steps[normaliser.index])
+            values[leaf] = normaliser.slopes(outer).T @ outer_steps[normaliser.indices]
         return values
 
     def _linear(self, latent: np.ndarray, outer: np.ndarray, one: float) -> np.ndarray:
@@ -163,7 +133,7 @@ class Predictors:
         """Carry a (leaves, rows) gradient back to the outer parameters."""
         gradient = self._outer_transpose @ cotangent.ravel()
         for leaf, normaliser in self.normalisers.items():
-            gradient[normaliser.index] += normaliser.slopes(outer) @ cotangent[leaf]
+            gradient[normaliser.indices] += normaliser.slopes(outer) @ cotangent[leaf]
         return gradient
 
 
@@ -253,11 +223,9 @@ class _Builder:
 
     def normaliser(self, field: Field) -> Any:
         """The other axes have a variance of 1 already."""
-        variances = field.mesh.operator.variances(field.design(self.table))
-        if not isinstance(field.parameter, Outer):
-            return variances(np.log(field.parameter)) ** -0.5
+        normaliser = Normaliser(self.layout, field, field.design(self.table))
+        if not normaliser.indices:
+            return normaliser.values(np.zeros(0))
         leaf = self.tree(sparse.csr_array((len(self.table), self.layout.width)))
-        self.normalisers[leaf[1]] = Normaliser(
-            self.layout.outer.index(field.parameter), field.parameter.link, variances
-        )
+        self.normalisers[leaf[1]] = normaliser
         return leaf

@@ -53,6 +53,7 @@ class Outer:
     prior: dist.Distribution
     start: float  # raw
     on_link: bool = False  # the prior is that of the raw number
+    shown: bool = True  # whether it means something on its own, and so has a row in summaries
 
     @classmethod
     def of(cls, name: str, prior: dist.Distribution | OnLink, link: Link, start: float) -> "Outer":

@@ -1,5 +1,6 @@
 """Terms with many coefficients that share an estimated standard deviation."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 
@@ -7,15 +8,13 @@ import numpy as np
 import numpyro.distributions as dist
 
 from spatialgh.errors import InputError
-from spatialgh.mesh import Mesh
-from spatialgh.mesh.build import diameter
 from spatialgh.tables import Table
-from spatialgh.terms.axes import Autoregression, Axis, Basis, Field, Groups, Smooth, harmonics
+from spatialgh.terms.axes import Autoregression, Axis, Basis, Groups, Smooth, harmonics
 from spatialgh.terms.blocks import Block, Usage
 from spatialgh.terms.effects import as_names
 from spatialgh.terms.expressions import Term
 from spatialgh.terms.links import Link
-from spatialgh.terms.priors import OnLink, Setting, outer_or_fixed, range_prior, sd_prior
+from spatialgh.terms.priors import OnLink, Setting, outer_or_fixed, sd_prior
 
 DAYS_PER_YEAR = 365.2425
 
@@ -47,10 +46,13 @@ class Random(Term):
         return [*self.own_columns(), *(as_names(self.replicate) if self.replicate else ())]
 
     def bind(self, table: Table, usage: Usage) -> Block:
+        return self._block(table, usage, self.axes(table, usage.name), self.sd)
+
+    def _block(self, table: Table, usage: Usage, axes: tuple[Axis, ...], setting: Setting) -> Block:
         copies = (Groups.of(table, as_names(self.replicate)),) if self.replicate else ()
         default, start = sd_prior(3 * usage.spread), usage.spread / 2
-        sd = 1.0 if usage.unit else outer_or_fixed(f"{usage.name}.sd", self.sd, default, Link("log"), start)
-        return Block(usage.name, (*copies, *self.axes(table, usage.name)), sd, usage.unit)
+        sd = 1.0 if usage.unit else outer_or_fixed(f"{usage.name}.sd", setting, default, Link("log"), start)
+        return Block(usage.name, (*copies, *axes), sd, usage.unit)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -131,39 +133,31 @@ class Harmonics(Random):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Matern(Random):
-    """A Matern field of smoothness 1 on a mesh. Times `sg.Column`, it is a spatially varying coefficient.
+class Cosines(Random):
+    """A smooth surface in one to three columns, without a level: the `size` slowest cosine waves over their span.
 
-    Parameters
-    ----------
-    range
-        The distance at which the correlation falls to 0.14: a number to fix it, or a prior. It is in km
-        on the sphere. The default is `range_prior` of a twentieth of the data's diameter.
-    time
-        `sg.AR1(column)` for a field that evolves, or `sg.Harmonics(column)` for one whose level and
-        seasonal cycle both vary in space.
+    A wave's prior sd falls with the square of its frequency. Beyond the data, the surface keeps its value at the edge.
     """
 
-    mesh: Mesh
+    column: str | Sequence[str]
     _: KW_ONLY
-    range: Setting = None
-    time: AR1 | Harmonics | None = None
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.mesh, Mesh):
-            raise InputError("sg.Matern takes a mesh: build one with sg.Mesh.around(data, coords).")
-        if not isinstance(self.time, AR1 | Harmonics | None):
-            raise InputError("A field's time is sg.AR1(column) or sg.Harmonics(column).")
-        if self.time and (self.time.sd is not None or self.time.replicate):
-            raise InputError("Give sd and replicate to sg.Matern itself, not to its time.")
-
-    def own_columns(self) -> list[str]:
-        return [*self.mesh.coords, *(self.time.columns() if self.time else ())]
+    size: int = 24
 
     def axes(self, table: Table, name: str) -> tuple[Axis, ...]:
-        surface = self.mesh.surface
-        span = max(diameter(surface, self.mesh.embed(table)), diameter(surface, self.mesh.points) / 20)
-        reach = outer_or_fixed(f"{name}.range", self.range, range_prior(span / 20), Link("log"), span / 5)
-        if isinstance(self.time, Harmonics):
-            return (*self.time.axes(table, name, with_level=True), Field(self.mesh, reach))
-        return (*(self.time.axes(table, name) if self.time else ()), Field(self.mesh, reach))
+        names = as_names(self.column)
+        if not 1 <= self.size <= 500 or len(names) > 3:
+            raise InputError(f"{name} needs one to three columns, and a size from 1 to 500.")
+        low, span = np.transpose([(x.min(), np.ptp(x)) for x in map(table.numbers, names)])
+        if not span.all():
+            raise InputError(f"Column {names[span.argmin()]!r} has one value only, so no surface can vary along it.")
+        waves = np.indices([int(2 * self.size ** (1 / len(names))) + 1] * len(names)).reshape(len(names), -1).T
+        waves = waves[np.argsort((waves**2).sum(1), kind="stable")[1 : self.size + 1]]
+        sd = 1 / (4 + (waves**2).sum(1))
+        sd *= np.sqrt(2.0 ** (waves > 0).sum(1) / (sd @ sd))
+
+        def functions(rows: Table) -> np.ndarray:
+            angles = np.pi * np.clip((np.column_stack([rows.numbers(n) for n in names]) - low) / span, 0, 1)
+            slowest = np.cos(angles.T[:, :, None] * np.arange(waves.max() + 1))
+            return sd * math.prod(along[:, orders] for along, orders in zip(slowest, waves.T, strict=True))
+
+        return (Basis(functions, self.size),)

@@ -1,6 +1,7 @@
 """Bias steps: what a move or a new instrument does to a station's record."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
@@ -38,7 +39,7 @@ class Jumps(Axis):
     def size(self) -> int:
         return len(self.times)
 
-    def precision(self, value: float) -> Precision:
+    def precision(self, values: Sequence[float]) -> Precision:
         return Precision(1 / self.variances, -np.log(self.variances).sum())
 
     def design(self, table: Table) -> sparse.csr_array:

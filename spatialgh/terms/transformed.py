@@ -11,8 +11,9 @@ from spatialgh.distributions import POQ, TukeyGH
 from spatialgh.errors import InputError
 from spatialgh.terms.effects import Constant
 from spatialgh.terms.expressions import Expression, Number, Operation, expression, summands
+from spatialgh.terms.matern import Matern
 from spatialgh.terms.parameters import Parametrised
-from spatialgh.terms.random import AR1, IID, Matern, Random
+from spatialgh.terms.random import AR1, IID, Random
 
 
 class UnitField:

@@ -10,14 +10,14 @@ from scipy import sparse
 
 import spatialgh as sg
 from spatialgh.sparse import Cholesky, Pattern
-from spatialgh.terms.axes import Field
+from spatialgh.terms.fields import Field
 from tests.benchmarks.timing import best_times
 
 
 def compare(edge):
     corners = pd.DataFrame({"x": [0, 0, 1, 1], "y": [0, 1, 0, 1]})
     field = Field(sg.Mesh.around(corners, ("x", "y"), edge=edge))
-    matrix = sparse.csr_array((field.precision(0.2).values, field.entries))
+    matrix = sparse.csr_array((field.precision([0.2]).values, field.entries))
     pattern = Pattern.of(matrix)
     values, ours = pattern.values(matrix), Cholesky(pattern)
     cvxopt.cholmod.options["supernodal"] = 2

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from spatialgh.mesh import Mesh, Sphere
 from spatialgh.sparse import Cholesky, Pattern
-from spatialgh.terms.axes import Field
+from spatialgh.terms.fields import Field
 
 
 @pytest.mark.parametrize("surface", ["plane", "sphere"])
@@ -30,7 +30,7 @@ def test_matrices_agree(shared, surface):
     assert agrees(mesh.projector({"a": points[:, 0], "b": points[:, 1]}), "A")
 
     field = Field(mesh)
-    unit = field.precision(about["range"])
+    unit = field.precision([about["range"]])
     precision = sparse.csr_array((unit.values / about["sigma"] ** 2, field.entries))
     assert agrees(precision, "Q")
     assert unit.log_determinant - 2 * len(mesh) * np.log(about["sigma"]) == pytest.approx(about["logdet_Q"])
