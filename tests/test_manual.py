@@ -2,12 +2,15 @@
 
 import re
 import runpy
+import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
-from spatialgh.demo import run_demo
+import spatialgh as sg
 
 ROOT = Path(__file__).parents[1]
 
@@ -31,15 +34,34 @@ def test_pacific_cod(shared):
     assert 0.75 < index[0.5].mean() / raw.mean() < 1.25
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    "page",
-    ["README.md", "docs/models.md", "docs/stations.md", "docs/transformed.md", "docs/networks.md", "docs/breaks.md"],
-)
-def test_the_code_in_the_docs_runs(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    code, names = "".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)), {}
-    if "demo/" in code:
-        run_demo(Path("demo"), print)
-    exec(code, names)
+PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in page.read_text("utf-8")]
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    """A folder in which the quick start's commands have run."""
+    folder = tmp_path_factory.mktemp("manual")
+    for line in blocks(ROOT / "docs" / "quickstart.md", "sh").splitlines():
+        subprocess.run([sys.executable, "-m", *shlex.split(line)], cwd=folder, check=True)
+    return folder
+
+
+def blocks(page, language):
+    return "".join(re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL))
+
+
+@pytest.mark.manual
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_a_pages_python_runs(page, demo, monkeypatch):
+    monkeypatch.chdir(demo)
+    exec(blocks(page, "python"), names := {})
     assert repr(names["fit"])
+
+
+@pytest.mark.manual
+def test_the_quick_start_leaves_a_map_and_a_report(demo):
+    assert min((demo / name).stat().st_size for name in ("february.png", "fit.html")) > 50_000
+
+
+def test_the_api_page_has_every_public_name():
+    assert set(re.findall(r":: spatialgh\.(\w+)$", (ROOT / "docs" / "api.md").read_text("utf-8"), re.MULTILINE)) == set(dir(sg))

@@ -32,7 +32,8 @@ DESCRIPTIONS = {
 
 
 def combined(stations: xr.Dataset, quantity: str) -> np.ndarray:
-    return np.asarray(sum(weight * stations[name].to_numpy() for name, weight in SOURCES[quantity].items()))
+    first, *others = (weight * stations[name].to_numpy() for name, weight in SOURCES[quantity].items())
+    return np.add(first, others[0], out=first) if others else first
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +61,8 @@ class Daily:
         return cls(quantity, days, combined(stations, quantity), np.min(steps, axis=0))
 
     def take(self, stations: np.ndarray) -> "Daily":
+        if np.array_equal(stations, np.arange(len(self.values))):
+            return self
         return Daily(self.quantity, self.days, self.values[stations], self.steps[stations])
 
     @property

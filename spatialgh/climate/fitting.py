@@ -18,7 +18,7 @@ from spatialgh.climate.marginals import SHAPES, Marginal
 from spatialgh.climate.network import Network, on_sphere
 from spatialgh.climate.places import read_places, sampled, station_table
 from spatialgh.climate.records import NO_TABLE, Records
-from spatialgh.climate.summaries import summarise
+from spatialgh.climate.summaries import Local, summarise
 from spatialgh.climate.surfaces import Surfaces
 from spatialgh.compiled import in_float64
 from spatialgh.errors import DataWarning, InputError, check_choice
@@ -85,45 +85,34 @@ def fit_stations(
     check_choice("daily_mean", daily_mean, [None, "measured", "midrange"])
     given, stations = stations, as_stations(stations, years)
     reading = report(given if isinstance(given, xr.Dataset) and "masked" in given else stations)
-    period = parse_years(years) or tuple(stations["time"].dt.year.to_numpy()[[0, -1]].tolist())
-    if period[1] - period[0] >= MOST_YEARS:
-        raise InputError(f"The period {period[0]}-{period[1]} is longer than the limit of {MOST_YEARS} years.")
-    time = np.arange(*day_range(period)).astype("datetime64[D]").astype(stations["time"].dtype)
-    stations = stations if len(time) == stations.sizes["time"] else stations.reindex(time=time)
+    stations, period = _whole_years(stations, years)
     table, names = _with_covariates(stations, covariates)
-
-    parts, records, covered = {}, {}, []
+    quantities = {
+        name: _mean_quantity(stations, daily_mean) if name == "mean" else name
+        for name in (("mean", "range") if variable == "both" else (variable,))
+    }
+    parts, records, covered, history, found = {}, {}, [], None, NO_TABLE
     known, detect = _break_sources(breaks)
-    history, found = None, NO_TABLE
     skipped = dict.fromkeys(without_data(stations), f"with no data in {period[0]}-{period[1]}")
-    for name in ("mean", "range") if variable == "both" else (variable,):
-        daily = Daily.of(stations, _mean_quantity(stations, daily_mean) if name == "mean" else name)
+    for name, quantity in quantities.items():
+        daily = Daily.of(stations, quantity)
         if (detect or known is not None) and not history:
-            history = History.of_stations(stations, known, detect, daily.quantity)
+            history = History.of_stations(stations, known, detect, quantity)
             found = history.table()
         family, reasons = Marginal(marginal, daily.positive), _faults(table, daily, period)
-        rows, raw, daily = np.flatnonzero(reasons == ""), daily.values, history.applied(daily) if history else daily
-        locals_ = fit_each(family, daily.take(rows), checkpoint) if len(rows) else {}
-        reasons[np.delete(rows, list(locals_))] = "since their own fit did not converge"
-        rows = rows[list(locals_)]
+        raw, daily = daily.values.astype(np.float32), history.applied(daily) if history else daily
+        locals_ = _step_one(family, daily, reasons, history, checkpoint)
         skipped |= {station: why for station, why in zip(table["station_id"], reasons, strict=True) if why}
-        if not len(rows):
-            raise InputError(
-                " ".join(["No station can be fitted.", *describe_skipped(skipped), _remedy(reasons)]).strip()
-            )
-        daily = daily.take(rows)
+        if not locals_:
+            lines = ["No station can be fitted.", *describe_skipped(skipped), _remedy(reasons)]
+            raise InputError(" ".join(lines).strip())
+        rows, each = np.array(list(locals_)), list(locals_.values())
+        daily, raw = daily.take(rows), raw[rows]
         fitted = table.iloc[rows].assign(days=np.isfinite(daily.values).sum(1), step=daily.usual_steps())
-        network, each = Network.of(fitted.reset_index(drop=True), names), list(locals_.values())
-        for index, row in enumerate(rows.tolist() if history else ()):
-            assert history
-            each[index] = each[index]._replace(
-                step_variance=history.level_variance(daily.quantity, row, np.isfinite(raw[row]))
-            )
-        records[name] = Records(
-            daily.quantity, fitted["station_id"].to_numpy(str), daily.days, raw[rows].astype(np.float32), found
-        )
+        records[name] = Records(quantity, fitted["station_id"].to_numpy(str), daily.days, raw, found)
         summaries = summarise(family, daily, on_sphere(fitted), each)
-        parts[name] = Surfaces.fit(daily.quantity, family, network, summaries, surfaces == "neural")
+        network = Network.of(fitted.reset_index(drop=True), names)
+        parts[name] = Surfaces.fit(quantity, family, network, summaries, surfaces == "neural")
         if method != "two-step":
             parts[name] = fit_jointly(parts[name], daily, each, method)
         covered.append(int(np.isfinite(daily.values).any(0).sum()))
@@ -131,6 +120,31 @@ def fit_stations(
         warnings.warn(line, DataWarning, stacklevel=3)
     note = stations.attrs.get("comment", "")
     return StationFit(parts, period, skipped, min(covered), method, note, found, records if keep_days else {}, reading)
+
+
+def _whole_years(stations: xr.Dataset, years: Years) -> tuple[xr.Dataset, Any]:
+    """The stations on every day of the period, and its first and last year."""
+    period = parse_years(years) or tuple(stations["time"].dt.year.to_numpy()[[0, -1]].tolist())
+    if period[1] - period[0] >= MOST_YEARS:
+        raise InputError(f"The period {period[0]}-{period[1]} is longer than the limit of {MOST_YEARS} years.")
+    time = np.arange(*day_range(period)).astype("datetime64[D]").astype(stations["time"].dtype)
+    return stations if len(time) == stations.sizes["time"] else stations.reindex(time=time), period
+
+
+def _step_one(
+    family: Marginal, daily: Daily, reasons: np.ndarray, history: History | None, checkpoint: PathLike | None
+) -> dict[int, Local]:
+    """By row, the fits of the stations that have no reason against them. Those that fail are given one."""
+    rows = np.flatnonzero(reasons == "")
+    fits = fit_each(family, daily.take(rows), checkpoint) if len(rows) else {}
+    reasons[np.delete(rows, list(fits))] = "since their own fit did not converge"
+    by_row = {int(rows[index]): local for index, local in fits.items()}
+    if not history:
+        return by_row
+    return {
+        row: local._replace(step_variance=history.level_variance(daily.quantity, row, np.isfinite(daily.values[row])))
+        for row, local in by_row.items()
+    }
 
 
 def _break_sources(breaks: Any) -> tuple[Any, bool]:

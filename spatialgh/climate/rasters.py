@@ -16,7 +16,7 @@ MOST_PLACES = 50_000_000
 
 def check_size(size: int, source: str) -> None:
     if not 0 < size <= MOST_PLACES:
-        raise InputError(f"{source} has {size:,} places. Give a list or a grid of 1 to {MOST_PLACES:,}.")
+        raise InputError(f"{source} has {size:,} places. It needs at least one, and the limit is {MOST_PLACES:,}.")
 
 
 def is_tiff(path: PathLike) -> bool:

@@ -26,8 +26,11 @@ class Objective:
         evaluate = reshaping.evaluate if self.problem.curvatures else reshaping.held
         with np.errstate(all="ignore"):
             point = evaluate(self.problem, outer, *self._starts(outer), self.latent, tolerance=self.tolerance)
-        if not self.problem.quadratic:
-            self.visited = [*self.visited[-2 * len(outer) - 2 :], (outer, point.mode)]
+        # One Newton step is exact for a quadratic, but a short step loses fewer digits.
+        self.visited = [
+            *([] if self.problem.quadratic else self.visited[-min(2 * len(outer), 40) - 2 :]),
+            (outer, point.mode),
+        ]
         self.best = point if self.best is None or point.value > self.best.value else self.best
         return point
 
@@ -51,8 +54,8 @@ class Objective:
 
     def _starts(self, outer: np.ndarray) -> list[np.ndarray]:
         """A linear prediction from nearby modes, weighted by their nearness, and then the nearest itself."""
-        if not self.visited:
-            return []
+        if len(self.visited) < 2:
+            return [mode for _, mode in self.visited]
         places, modes = map(np.array, zip(*self.visited, strict=True))
         nearest = np.linalg.norm(places - outer, axis=1).argmin()
         offsets, target = places - places[nearest], outer - places[nearest]

@@ -11,14 +11,14 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from spatialgh.errors import InputError, listed
+from spatialgh.mesh import inputs
 from spatialgh.mesh.build import Region, diameter, vertex_count
-from spatialgh.mesh.geometry import EARTH_RADIUS_KM, Plane, Sphere, Surface, subdivide
+from spatialgh.mesh.geometry import subdivide
 from spatialgh.mesh.lattice import lattice
 from spatialgh.mesh.locate import Locator
 from spatialgh.mesh.matern import Operator
 from spatialgh.tables import Table
 
-GEOGRAPHIC = {("lon", "lat"), ("longitude", "latitude"), ("long", "lat")}
 FIRST_VERTICES = 300
 
 
@@ -57,9 +57,9 @@ class Mesh:
         *,
         radius: float | None = None,
     ) -> None:
-        self.coords, self.surface = tuple(coords), _surface(coords, radius)
-        self.points = _vertex_points(self.surface, np.asarray(vertices, dtype=float))
-        self.triangles = _checked_triangles(np.asarray(triangles), len(self.points))
+        self.coords, self.surface = tuple(coords), inputs.surface_of(coords, radius)
+        self.points = inputs.vertex_points(self.surface, np.asarray(vertices, dtype=float))
+        self.triangles = inputs.checked_triangles(np.asarray(triangles), len(self.points))
         self.areas = self.surface.area(*self.points[self.triangles].swapaxes(0, 1))
         if (flat := np.flatnonzero(self.areas <= 1e-12 * np.median(self.areas))).size:
             raise InputError(f"These triangles have no area: {listed(flat)}.")
@@ -90,9 +90,9 @@ class Mesh:
         padding
             How far the fine part reaches beyond the hull. Default: 2% of the diameter.
         """
-        surface = _surface(coords, radius)
-        _check_lengths(edge=edge, margin=margin, padding=padding)
-        points = surface.embed(_places(surface, data, coords))
+        surface = inputs.surface_of(coords, radius)
+        inputs.check_lengths(edge=edge, margin=margin, padding=padding)
+        points = surface.embed(inputs.known_places(surface, data, coords))
         span = max(diameter(surface, points), padding or 0, edge or 0)
         if span == 0:
             raise InputError("All rows are at one place, so the mesh has no size. Give edge=.")
@@ -125,11 +125,11 @@ class Mesh:
             The width of the outer band, which should be about the field's range. Default: 10% of the
             grid's diameter.
         """
-        surface = _surface(coords, radius)
-        _check_lengths(margin=margin)
+        surface = inputs.surface_of(coords, radius)
+        inputs.check_lengths(margin=margin)
         if not isinstance(every, int | np.integer) or every < 1:
             raise InputError(f"every is a whole number from 1 up, not {every!r}.")
-        places = _places(surface, data, coords)
+        places = inputs.known_places(surface, data, coords)
         margin = margin or 0.1 * diameter(surface, surface.embed(places))
         return cls(*lattice(surface, places, every, margin), coords, radius=getattr(surface, "radius", None))
 
@@ -212,7 +212,7 @@ class Mesh:
 
     def embed(self, data: Any) -> np.ndarray:
         """The rows' places as (n, 3) points on the surface."""
-        return self.surface.embed(_coordinates(self.surface, Table.of(data, self.coords), self.coords))
+        return self.surface.embed(inputs.coordinates(self.surface, Table.of(data, self.coords), self.coords))
 
     def projector(self, data: Any) -> sparse.csr_array:
         """The (rows, vertices) matrix that interpolates to the rows' places.
@@ -254,61 +254,3 @@ class Mesh:
             kept = share > 1e-9
             places, areas = shapely.get_coordinates(shapely.centroid(parts[kept])), (areas * share)[kept]
         return pd.DataFrame(places, columns=list(self.coords)).assign(area=areas)
-
-
-def _surface(coords: Any, radius: float | None) -> Surface:
-    if isinstance(coords, str) or len(coords) != 2:
-        raise InputError(f'coords names two columns, such as ("lon", "lat") or ("x", "y"), not {coords!r}.')
-    names = tuple(name.lower() for name in coords)
-    if names[::-1] in GEOGRAPHIC:
-        raise InputError(f"Longitude comes first: write coords={tuple(coords)[::-1]}.")
-    return Sphere(radius or EARTH_RADIUS_KM) if radius or names in GEOGRAPHIC else Plane()
-
-
-def _check_lengths(**lengths: float | None) -> None:
-    for name, length in lengths.items():
-        if length is not None and not 0 < length < np.inf:
-            raise InputError(f"{name} must be a positive length, not {length}.")
-
-
-def _places(surface: Surface, data: Any, coords: Any) -> np.ndarray:
-    """The coordinates of the rows that have both."""
-    places = _coordinates(surface, Table.of(data, coords), coords)
-    if not len(places := places[np.isfinite(places).all(1)]):
-        raise InputError(f"No row has both of the coordinates {listed(coords)}.")
-    return places
-
-
-def _coordinates(surface: Surface, table: Table, coords: Any) -> np.ndarray:
-    coordinates = np.column_stack([table.numbers(name) for name in coords])
-    if isinstance(surface, Sphere):
-        table.refuse(np.abs(coordinates[:, 1]) > 90, coords[1], "is not a latitude in degrees")
-        table.refuse(np.abs(coordinates[:, 0]) > 360, coords[0], "is not a longitude in degrees")
-    return coordinates
-
-
-def _vertex_points(surface: Surface, vertices: np.ndarray) -> np.ndarray:
-    if vertices.ndim != 2 or vertices.shape[1] not in (2, 3) or not np.isfinite(vertices).all():
-        raise InputError(f"vertices must be finite, with two or three columns; their shape is {vertices.shape}.")
-    if isinstance(surface, Sphere) and vertices.shape[1] == 3:
-        if np.ptp(lengths := np.linalg.norm(vertices, axis=1)) > 1e-3 * lengths.max():
-            raise InputError('These vertices are not on a sphere. For a plane, name its columns: coords=("x", "y").')
-        return surface.onto(vertices)
-    if vertices.shape[1] == 3 and np.ptp(vertices[:, 2]) > 0:
-        raise InputError('These vertices are not in a plane. For a sphere, use coords=("lon", "lat").')
-    names = ("first coordinate", "second coordinate")
-    return surface.embed(_coordinates(surface, Table.of(dict(zip(names, vertices.T, strict=False)), names), names))
-
-
-def _checked_triangles(triangles: np.ndarray, size: int) -> np.ndarray:
-    if triangles.ndim != 2 or triangles.shape[1] != 3 or not len(triangles) or np.any(triangles % 1):
-        raise InputError(f"triangles must be whole numbers in three columns; their shape is {triangles.shape}.")
-    triangles = triangles.astype(np.int64)
-    if triangles.min() < 0 or triangles.max() >= size:
-        raise InputError(
-            f"triangles refer to vertices {triangles.min()} to {triangles.max()}, but there are {size}, "
-            "counted from 0. Subtract 1 from a mesh made in R."
-        )
-    if (unused := np.setdiff1d(np.arange(size), triangles)).size:
-        raise InputError(f"These vertices are in no triangle: {listed(unused)}.")
-    return triangles

@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from spatialgh.errors import InputError, listed
-from spatialgh.stations.contents import SIMULATED, Contents, Series, day_numbers
+from spatialgh.stations.contents import SIMULATED, Contents, Series, check_size, day_numbers
 from spatialgh.stations.names import TEMPERATURES, in_celsius, in_metres, standard_names
 
 CELL_METHODS = {"maximum": "tmax", "minimum": "tmin", "mean": "tmean"}
@@ -56,6 +56,7 @@ def read_dataset(dataset: xr.Dataset, source: str, units: str | None) -> Content
         raise InputError(
             f"{source}: {first.name} is on {first.dims}, and station series on (station, time) are needed."
         )
+    check_size(first.size, f"The {first.size:,} values of {source}", "Split it by time, or")
     time = max(times, key=lambda variable: variable.size)
     dimension, pieces = _pieces(dataset, first, time, names)
     places = _places(dataset, names, dimension, source)
@@ -82,10 +83,8 @@ def read_dataset(dataset: xr.Dataset, source: str, units: str | None) -> Content
                 raise InputError(
                     f"{source} has several values a day. Reduce them to a daily maximum and minimum first."
                 )
-            values = in_celsius(
-                readings[piece][kept], variable.attrs.get("units"), units, f"{variable.name} in {source}"
-            )
-            contents.series.append(Series(station, role, own[kept], values, failed[piece][kept]))
+            values = in_celsius(readings[piece], variable.attrs.get("units"), units, f"{variable.name} in {source}")
+            contents.series.append(Series(station, role, own, values, failed[piece]).take(kept))
     return contents
 
 

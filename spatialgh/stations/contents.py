@@ -34,7 +34,11 @@ class Series(NamedTuple):
     flagged: np.ndarray
 
     def take(self, kept: np.ndarray) -> "Series":
-        return Series(self.station, self.variable, self.days[kept], self.values[kept], self.flagged[kept])
+        """In half the memory: single precision holds a temperature's four decimals."""
+        if kept.all() and self.values.dtype == np.float32:
+            return self
+        values = self.values[kept].clip(-1e6, 1e6).astype(np.float32)
+        return Series(self.station, self.variable, self.days[kept].astype(np.int32), values, self.flagged[kept])
 
 
 @dataclass
@@ -70,16 +74,19 @@ def station_dataset(values: dict[str, np.ndarray], first_day: int, places: pd.Da
     return xr.Dataset(variables, {"time": time, **coords}, {"Conventions": "CF-1.11", "featureType": "timeSeries"})
 
 
+def check_size(count: int, what: str, remedy: str) -> None:
+    if count > MOST_STATION_DAYS:
+        raise InputError(f"{what} pass the limit of {MOST_STATION_DAYS:,} station-days. {remedy} take fewer stations.")
+
+
 def assemble(contents: Contents) -> tuple[xr.Dataset, dict[str, np.ndarray]]:
     """The Dataset, and how many values of each station were masked as flagged or as contradictory."""
     stations = pd.Index(list(dict.fromkeys(series.station for series in contents.series)))
-    first = min(series.days.min() for series in contents.series)
-    length = max(series.days.max() for series in contents.series) - first + 1
-    if len(stations) * length > MOST_STATION_DAYS:
-        raise InputError(
-            f"{len(stations):,} stations over {length / 365.25:.0f} years pass the limit of "
-            f"{MOST_STATION_DAYS:,} station-days. Give --years, or fewer stations."
-        )
+    first = min(int(series.days.min()) for series in contents.series)
+    length = max(int(series.days.max()) for series in contents.series) - first + 1
+    check_size(
+        len(stations) * length, f"{len(stations):,} stations over {length / 365.25:.0f} years", "Give --years, or"
+    )
     groups: dict[tuple[str, str], list[Series]] = {}
     for series in contents.series:
         groups.setdefault((series.variable, series.station), []).append(series)
@@ -89,7 +96,7 @@ def assemble(contents: Contents) -> tuple[xr.Dataset, dict[str, np.ndarray]]:
         row = stations.get_loc(station)
         days, readings, failed = (np.concatenate(column) for column in list(zip(*parts, strict=True))[2:])
         line, days = values[variable][row], days - first
-        line[days] = readings
+        line[days] = readings = readings.astype(float).round(4)
         differing = np.unique(days[np.abs(line[days] - readings) > 0.051])
         line[differing] = line[days[failed]] = np.nan
         flagged[row] += len(np.unique(days[failed]))

@@ -97,6 +97,9 @@ def as_stations(stations: Any, years: Years) -> xr.Dataset:
         names[n]: stations[names[n]] for n in TEMPERATURES if n in names and "units" not in stations[names[n]].attrs
     }
     read = read_stations(stations.assign({n: v.assign_attrs(units="degC") for n, v in bare.items()}), years=years)
+    for name in (name for name in TEMPERATURES if name in read and name in stations):
+        if read[name].variable.equals(stations[name].variable) and stations[name].dtype == float:
+            read[name].data = stations[name].to_numpy()  # as a rule nothing changed, and one copy is enough
     if "station_id" in stations.variables and stations["station_id"].ndim == 1:
         ids = stations["station_id"]
         rows = station_rows(ids.to_numpy().astype(str), read["station_id"].to_series())

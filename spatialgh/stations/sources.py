@@ -19,7 +19,7 @@ import xarray as xr
 from spatialgh.cluster import spread
 from spatialgh.errors import InputError
 from spatialgh.files import is_netcdf, open_netcdf, open_result
-from spatialgh.stations import cf, dwd, ecad, ghcn, ghcn_csv, tabular
+from spatialgh.stations import cf, dwd, ecad, ghcn, ghcn_csv, meteostat, tabular
 from spatialgh.stations.contents import Contents
 from spatialgh.stations.names import TEMPERATURES
 
@@ -34,6 +34,7 @@ FORMATS = (
     (ecad.STATIONS, ecad.read_listing),
     (dwd.PRODUCT, dwd.read_product),
     (dwd.STATIONS, dwd.read_listing),
+    (meteostat.ROWS, meteostat.read_rows),
 )
 UNKNOWN = (
     "is of no known format. A table of your own needs a header with a date, and tmax, tmin or tmean; or a column for "

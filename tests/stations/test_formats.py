@@ -1,5 +1,6 @@
 """Tables as people save them, publishers' formats, and CF's layouts."""
 
+import os
 import zipfile
 
 import numpy as np
@@ -96,12 +97,20 @@ def test_publishers_units_and_flags(kind, tmp_path):
     assert sg.read_stations(tmp_path / "data.zip")["tmax"].to_series().dropna().tolist() == [1.5]
 
 
-@settings(max_examples=200)
+LISTS = [
+    "XX000000001200101TMAX" + "   15  E" * 31 + "\n",
+    "XX000000001  50.2500   -9.5000  304.8    FIRST\n",
+    "STAID,STANAME   ,CN,      LAT,       LON,HGHT\n   12,FIRST     ,SE,+50:15:00,-009:30:00, 305\n",
+    "Stations_id;Stationshoehe;Geogr.Breite;Geogr.Laenge;von;bis;Name\n 44; 305.0; 50.25; 9.5;19470101;;First\n",
+]
+
+
+@settings(max_examples=int(os.environ.get("FUZZ_EXAMPLES", 200)))
 @given(
-    st.sampled_from([*PUBLISHED.values(), TABLE.to_csv(), PLACES]),
+    st.sampled_from([*PUBLISHED.values(), *LISTS, TABLE.to_csv(), PLACES]),
     st.integers(0, 120),
     st.integers(0, 20),
-    st.binary(max_size=6),
+    st.binary(max_size=6) | st.text('0123456789,;.-e" \n\t:', max_size=12).map(str.encode),
 )
 def test_damage_gives_an_error_or_possible_values(tmp_path_factory, text, start, length, insert):
     data, path = text.encode(), tmp_path_factory.getbasetemp() / "damaged.txt"
@@ -140,27 +149,9 @@ def test_other_calendars_keep_their_place_in_the_year(calendar, count):
     assert np.nanmax(np.abs(line - np.linspace(0, 10, 365))) < 0.04
 
 
-@pytest.mark.parametrize(
-    ("name", "units", "station", "variable", "date", "value"),
-    [
-        ("bom_acorn", None, "048027", "tmax", "1910-01-02", 35.5),
-        ("ncei/sitka_weather_2021_full.csv", "degF", "USW00025333", "tmin", "2021-01-02", (35 - 32) / 1.8),
-        ("ncei/nyc_temperatures.csv", "degC", "USW00014732", "tmax", "2018-10-01", 25.6),
-        ("ghcnd/by_year_1800.csv", None, "ITE00100554", "tmin", "1800-01-01", -14.8),
-        ("meteostat", None, "2", "tmax", "1990-01-02", 29.1),
-        ("dwd", None, "03007", "tmin", "1947-01-02", -1.8),
-        ("ecad", None, "2", "tmin", "1961-01-02", -4.5),
-        ("ecad", None, "2759", "tmean", "1876-01-02", 2.5),
-    ],
-)
-def test_specimens_match_their_raw_lines(shared, name, units, station, variable, date, value):
-    stations = sg.read_stations(shared / "data" / "formats" / name, units=units).swap_dims(station="station_id")
-    assert stations[variable].sel(station_id=station, time=date).item() == pytest.approx(value, abs=1e-3)
-    if latitude := {"03007": 49.4111, "2759": 52 + 28 / 60 + 7 / 3600}.get(station):
-        assert stations["lat"].sel(station_id=station).item() == pytest.approx(latitude, abs=1e-3)
-
-
-def test_rnoaas_csv(shared):
-    path = shared / "data" / "formats" / "ghcnd" / "rnoaa_csv_AGE00147704.dly.gz"
-    row = pd.read_csv(path).query("element == 'TMAX' and VALUE9.notna()").iloc[0]
-    assert sg.read_stations(path)["tmax"].sel(time=f"{row.year:.0f}-{row.month:.0f}-9").item() == row.VALUE9 / 10
+def test_meteostats_bulk_files_are_known_by_name_and_shape(tmp_path):
+    for name in ("10637.csv", "mine.csv"):
+        (tmp_path / name).write_text("2001-01-11,0.5,-2.0,3.5,0.0,,,12.2,,1012.0,\n2001-01-12,,-1.0,,,,,,,,\n")
+    stations = sg.read_stations(tmp_path)
+    assert stations["station_id"].to_numpy().tolist() == ["10637"]
+    assert [stations[name][0, 0] for name in ("tmean", "tmin", "tmax")] == [0.5, -2, 3.5]

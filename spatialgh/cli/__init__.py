@@ -1,0 +1,65 @@
+"""The command line. Each command imports what it needs when it runs, which keeps --help quick."""
+
+import os
+import sys
+import warnings
+from typing import Annotated, Any
+
+import platformdirs
+import typer
+from typer import Option
+
+from spatialgh.cli import products, stations
+from spatialgh.errors import ConvergenceError, InputError
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+COMMANDS: dict[str, Any] = {
+    "demo": stations.demo,
+    "download": stations.download,
+    "read": stations.read,
+    "fit": stations.fit,
+    "climatology": products.climatology,
+    "map": products.draw_map,
+    "station": products.station,
+    "homogenise": stations.homogenise,
+    "simulate": products.simulate,
+    "report": products.report,
+}
+for name, command in COMMANDS.items():
+    app.command(name)(command)
+
+
+@app.callback()
+def about(
+    context: typer.Context,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="A Dask scheduler, whose workers read, fit, predict and simulate.")
+    ] = None,
+) -> None:
+    """From daily station temperatures to maps of the climate, with their uncertainty.
+
+    \b
+    The main job takes three commands:
+      spatialgh fit ghcnd/ --variable range --years 1981-2010 --out fit.nc
+      spatialgh climatology fit.nc --at elevation.nc --out climatology.nc
+      spatialgh map climatology.nc --month 2 --out february.png
+
+    To see it done on simulated data, run `spatialgh demo --out demo`.
+    """
+    if scheduler:
+        try:
+            from distributed import Client
+        except ImportError as error:
+            raise InputError("A cluster needs Dask: pip install 'spatialgh[dask]'.") from error
+        context.with_resource(Client(scheduler))
+
+
+def main() -> None:
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(platformdirs.user_cache_path("spatialgh") / "jax"))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.05")
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
+    try:
+        app()
+    except (InputError, ConvergenceError, OSError) as error:
+        sys.exit(f"Error: {error}")

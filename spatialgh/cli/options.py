@@ -1,0 +1,29 @@
+"""The arguments that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+Paths = Annotated[
+    list[Path],
+    Argument(
+        metavar="PATH...",
+        help="Station files, folders or archives: GHCN-Daily, NCEI, ECA&D, DWD, Meteostat, CF NetCDF, Zarr, or "
+        "your own CSV or Excel tables. A table of stations, with their coordinates, is one more path.",
+    ),
+]
+Units = Annotated[str | None, Option(help="degC, degF, K or 0.1degC, for files that do not state their units.")]
+Years = Annotated[str | None, Option(help="The period, such as 1981-2010. Default: all the years of the data.")]
+FitFile = Annotated[Path, Argument(metavar="FIT.nc", help="A file that `spatialgh fit` wrote.")]
+Places = Annotated[
+    Path | None,
+    Option(
+        metavar="GRID.nc|SITES.csv",
+        help="Places, with lon, lat, elevation and any other covariate; or a GeoTIFF. Default: the stations.",
+    ),
+]
+Box = Annotated[tuple[float, float, float, float] | None, Option(metavar="W E S N", help="A box, in degrees.")]
+Spacing = Annotated[float | None, Option(metavar="DEGREES", help="Makes a grid over --box, or resamples --at.")]
+Mask = Annotated[Path | None, Option(help="The region to keep: GeoJSON, a shapefile, or a grid that is 0 outside.")]
+Picture = Annotated[Path, Option(help="The picture to write: .png, .pdf, .svg or .jpg.")]
