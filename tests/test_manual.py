@@ -34,7 +34,9 @@ def test_pacific_cod(shared):
     assert 0.75 < index[0.5].mean() / raw.mean() < 1.25
 
 
-PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in page.read_text("utf-8")]
+PAGES = [
+    page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in page.read_text("utf-8")
+]
 
 
 @pytest.fixture(scope="module")
@@ -64,4 +66,6 @@ def test_the_quick_start_leaves_a_map_and_a_report(demo):
 
 
 def test_the_api_page_has_every_public_name():
-    assert set(re.findall(r":: spatialgh\.(\w+)$", (ROOT / "docs" / "api.md").read_text("utf-8"), re.MULTILINE)) == set(dir(sg))
+    assert set(re.findall(r":: spatialgh\.(\w+)$", (ROOT / "docs" / "api.md").read_text("utf-8"), re.MULTILINE)) == set(
+        dir(sg)
+    )
