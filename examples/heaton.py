@@ -3,7 +3,7 @@
     python examples/heaton.py satellite.csv [validate]
 
 The table has `Lon`, `Lat`, the training values `MaskTemp`, and `TrueTemp`. With `validate`, the test values are not
-used: the clouds are turned upside down, and the training pixels under them are predicted. The model was chosen so.
+used: the clouds are turned upside down, and the training pixels under them are predicted. Such masks chose the model.
 """
 
 import sys
@@ -18,15 +18,13 @@ COORDS = ("Lon", "Lat")
 
 
 def temperature_model(pixels):
-    """A plane, a smooth field on every pixel and a rough one on every fourth. Both are stretched, with a varying sd."""
+    """A smooth field on every pixel and a rough one on every fourth. Both are stretched, with a varying sd."""
     fine = sg.Mesh.from_grid(pixels, COORDS, margin=10)
     coarse = sg.Mesh.from_grid(pixels, COORDS, every=4, margin=250)
     detail = sg.Matern(fine, smoothness=2, anisotropy=True, sd=sg.Cosines(COORDS, size=30), name="detail")
     broad = sg.Matern(coarse, smoothness=0.5, anisotropy=True, sd=sg.Cosines(COORDS, size=10), name="broad")
     # The data show no noise beyond their rounding, to 0.02 degrees.
-    return sg.Model(
-        temperature=sg.Observed(dist.Normal, loc=sg.Constant() + sg.Linear(COORDS) + detail + broad, scale=0.01)
-    )
+    return sg.Model(temperature=sg.Observed(dist.Normal, loc=sg.Constant() + detail + broad, scale=0.01))
 
 
 def split(pixels, validate):

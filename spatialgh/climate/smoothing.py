@@ -29,7 +29,7 @@ from spatialgh.terms.priors import range_prior, sd_prior
 from spatialgh.terms.problem import Problem
 
 VAGUE = 0.01  # a precision that gives a component an estimate at a station that says nothing about it
-CHAINS, DRAWS, KEPT_DRAWS = 2, 60, 20
+CHAINS, DRAWS, KEPT_DRAWS = 2, 50, 20
 
 
 def component_problem(network: Network) -> Problem:
@@ -75,13 +75,8 @@ class Components:
             for own, mode in zip(self._problems("Weighing the ranges and sds"), np.log(modes), strict=True):
                 guide = infer(own, method, Start(latent, mode), refine=False)
                 if method == "nuts":
-                    found.append(
-                        np.concatenate(nuts.sample(guide, CHAINS, DRAWS, len(found)).outer)[
-                            :: CHAINS * DRAWS // KEPT_DRAWS
-                        ]
-                    )
-                else:
-                    found.append(guide.points)
+                    draws = np.concatenate(nuts.sample(guide, CHAINS, DRAWS, len(found)).outer)
+                found.append(draws[:: len(draws) // KEPT_DRAWS] if method == "nuts" else guide.points)
         return np.exp(np.swapaxes(found, 0, 1))
 
     def discounted(self, station_variances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from spatialgh.errors import ConvergenceError
-from spatialgh.inference.hamiltonian import Collapsed, Frame, Step, Whitened
+from spatialgh.inference.hamiltonian import DEEPEST_TREE, Collapsed, Frame, Step, Whitened
+from spatialgh.inference.jumps import MOST_PARAMETERS, Jumps
 from spatialgh.inference.marginal import Conditional, Point, without_negative_part
 from spatialgh.inference.posterior import Posterior
 from spatialgh.inference.transport import Transport
@@ -15,6 +16,7 @@ from spatialgh.terms.priors import log_prior
 
 BLOCK = 3  # outer parameters that move together
 FREEDOM = 6.0  # of the Student distribution that joint moves keep invariant
+SHALLOW_TREE = 3  # where jumps make the long moves
 FAILURES = (NotPositiveDefiniteError, ArithmeticError)
 
 
@@ -47,6 +49,8 @@ class Kernel:
     def __init__(self, guide: Posterior, dimension: int, rng: np.random.Generator) -> None:
         self.guide, self.problem, self.rng = guide, guide.problem, rng
         self.step_size = Tuned(min(0.8, 1.6 * max(dimension, 1) ** -0.25), 0.8, 1.2)
+        self.known = np.zeros((0, len(guide.outer_mean)))  # rough draws of the outer parameters, before any warm-up
+        self.warm_up = 320  # transitions of all chains together, which learn from each other
         self.whiten(Transport.linear(guide.outer_mean, guide.own_covariance))
 
     def whiten(self, transport: Transport, points: Sequence[Point] = ()) -> None:
@@ -83,6 +87,9 @@ class Marginal(Kernel):
     def __init__(self, guide: Posterior, rng: np.random.Generator) -> None:
         super().__init__(guide, len(guide.outer_mean), rng)
         self.step_size.goal = 0.88  # these steps are long, and the tails are narrower than the middle
+        self.jumps = Jumps(guide, rng) if 0 < len(guide.outer_mean) <= MOST_PARAMETERS else None
+        if self.jumps:  # only the step size is left to learn
+            self.known, self.warm_up = self.jumps.particles, 60
 
     def whiten(self, transport: Transport, points: Sequence[Point] = ()) -> None:
         super().whiten(transport)
@@ -94,8 +101,12 @@ class Marginal(Kernel):
     def advance(self, state: State, learning: bool) -> Step:
         if not len(state.outer):
             return Step(1.0, False, 0, 0.0)
-        position, step = self.target.transition(self.transport.standard(state.outer), self.step_size.value, self.rng)
+        depth = SHALLOW_TREE if self.jumps else DEEPEST_TREE
+        position, step = self.target.transition(
+            self.transport.standard(state.outer), self.step_size.value, self.rng, depth
+        )
         state.outer = self.transport.outer(position)[0]
+        state.outer = self.jumps(state.outer) if self.jumps else state.outer
         if learning:
             self.step_size.learn(step.acceptance_rate)
         return step

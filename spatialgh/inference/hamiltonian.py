@@ -62,8 +62,10 @@ class Target:
         """With its gradient, in JAX. `host(method, shapes, *arguments)` calls one of the target's methods."""
         raise NotImplementedError
 
-    def transition(self, position: np.ndarray, step_size: float, rng: np.random.Generator) -> tuple[np.ndarray, Step]:
-        numbers = np.array([id(self), step_size, rng.integers(2**31)], float)
+    def transition(
+        self, position: np.ndarray, step_size: float, rng: np.random.Generator, depth: int = DEEPEST_TREE
+    ) -> tuple[np.ndarray, Step]:
+        numbers = np.array([id(self), step_size, rng.integers(2**31), depth], float)
         state = np.stack([position, rng.standard_normal(len(position))])
         result = np.asarray(_transition(self.log_density, self.columns, self.links, self.constants, numbers, state))
         return result[4:], Step(result[0], bool(result[1]), int(result[2]), result[3])
@@ -74,7 +76,7 @@ class Target:
 
 @jit(0, 1, 2)
 def _transition(log_density: Any, columns: Any, links: Any, constants: Any, numbers: Any, state: Any) -> jax.Array:
-    ticket, step_size, seed = numbers
+    ticket, step_size, seed, depth = numbers
 
     def host(method: str, shapes: Any, *arguments: Any) -> Any:
         return on_host(lambda own, *rest: getattr(_targets[int(own)], method)(*rest), shapes, ticket, *arguments)
@@ -87,7 +89,8 @@ def _transition(log_density: Any, columns: Any, links: Any, constants: Any, numb
     potential.defvjp(with_gradient, lambda gradient, cotangent: (cotangent * gradient,))
     begin, leapfrog = velocity_verlet(potential, euclidean_kinetic_energy)
     mass, key = jnp.ones(state.shape[1]), jax.random.key(seed.astype(int))
-    tree = build_tree(leapfrog, euclidean_kinetic_energy, begin(*state), mass, step_size, key, 1000.0, DEEPEST_TREE)
+    depths = depth.astype(int), DEEPEST_TREE
+    tree = build_tree(leapfrog, euclidean_kinetic_energy, begin(*state), mass, step_size, key, 1000.0, depths)
     step = [tree.sum_accept_probs / tree.num_proposals, tree.diverging, tree.num_proposals, tree.z_proposal_energy]
     return jnp.concatenate([jnp.array(step), tree.z_proposal])
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from spatialgh.errors import ConvergenceError
-from spatialgh.inference.information import averaged
+from spatialgh.inference.information import FEWEST_VALUES, averaged
 from spatialgh.inference.marginal import Point
 from spatialgh.inference.optimise import Objective, find_mode, inverse_curvature
 from spatialgh.inference.posterior import Posterior
@@ -15,7 +15,7 @@ WIDEST_SD = 3.0  # of a raw parameter; their priors are all narrower unless a us
 
 def at_mode(objective: Objective, mode: Point, guess: np.ndarray) -> Posterior:
     """The posterior given the mode, with the outer parameters' covariance from the curvature there."""
-    if averaged(objective.problem):
+    if objective.problem.layout.size >= FEWEST_VALUES and averaged(objective.problem):
         return at_point(objective.problem, mode, inverse_curvature(objective, mode), mode.value)
     covariance = guess
     for _ in range(MOST_ROUNDS if len(guess) else 0):

@@ -12,7 +12,6 @@ from spatialgh.inference.sample import Sample
 from spatialgh.inference.transport import MOST_BENT, POINTS, Transport
 from spatialgh.progress import each
 
-WARM_UP = 320  # transitions of all chains together, which learn from each other
 THINNINGS = (1, 3, 9)
 WORST_R_HAT = 1.05  # chance alone gives more in a short sample
 FEWEST_EFFECTIVE = 100
@@ -34,7 +33,7 @@ def sample(guide: Posterior, chains: int, draws: int, seed: int) -> Sample:
     with np.errstate(all="ignore"):
         kernel = (Marginal if guide.problem.quadratic else Joint)(guide, np.random.default_rng(seed))
         states = [kernel.start() for _ in range(chains)]
-        seen, length = np.zeros((0, len(kernel.guide.outer_mean))), max(min(WARM_UP // chains, draws), 40)
+        seen, length = kernel.known, max(min(kernel.warm_up // chains, draws), kernel.warm_up // 8)
         for thinning in THINNINGS:
             for _ in range(2):
                 _learn(kernel, seen)
@@ -62,7 +61,7 @@ def _learn(kernel: Kernel, seen: np.ndarray) -> None:
         share = len(late) / (len(late) + 15 * size)
         covariance = share * np.atleast_2d(np.cov(late.T)) + (1 - share) * guide.own_covariance
         transport = Transport.linear(share * late.mean(0) + (1 - share) * guide.outer_mean, covariance)
-    if 1 < size <= MOST_BENT:
+    if 1 < size <= MOST_BENT and not len(kernel.known):  # jumps follow any bend
         points = (
             kernel.rng.permutation(late)
             if late.size

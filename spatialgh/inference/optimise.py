@@ -11,6 +11,7 @@ from spatialgh.terms.problem import Problem
 
 MOST_STEPS = 300
 LONGEST_STEP = 1.5  # in any raw parameter
+WEAK = 4.0  # a curvature below which a raw parameter is loose
 STALE = 0.4  # a move after which a curvature that is cheap to take is taken again
 
 
@@ -128,15 +129,17 @@ def _updated(inverse: np.ndarray, move: np.ndarray, change: np.ndarray) -> np.nd
 
 def inverse_curvature(objective: Objective, here: Point) -> np.ndarray:
     """From the average information and forward differences of the gradient, made positive definite."""
-    size, known = len(here.outer), averaged(objective.problem)
-    curvature, probed = np.diag(np.abs(here.gradient) + 1), np.setdiff1d(np.arange(size), known)
+    curvature, size = np.diag(np.abs(here.gradient) + 1), len(here.outer)
+    if known := averaged(objective.problem):
+        curvature[np.ix_(known, known)] = average_information(objective.problem, here)
+    # The average is too small for a term that the data hardly see.
+    probed = [index for index in range(size) if index not in known or curvature[index, index] < WEAK]
     for index in probed:
         step = (np.arange(size) == index) * (-1e-2 if here.gradient[index] < 0 else 1e-2)
         if (there := objective.attempt(here.outer + step)) is not None:
             curvature[index] = (here.gradient - there.gradient) / step[index]
-    if known:
-        curvature[np.ix_(known, probed)] = curvature[np.ix_(probed, known)].T
-        curvature[np.ix_(known, known)] = average_information(objective.problem, here)
+    rest = np.setdiff1d(np.arange(size), probed)
+    curvature[np.ix_(rest, probed)] = curvature[np.ix_(probed, rest)].T
     values, vectors = np.linalg.eigh((curvature + curvature.T) / 2)
     floor = np.abs(vectors.T @ here.gradient) / LONGEST_STEP + 0.1
     return vectors / np.maximum(np.abs(values), floor) @ vectors.T

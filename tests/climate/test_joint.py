@@ -2,11 +2,13 @@
 
 import numpy as np
 import pytest
+from scipy import special
 
 import spatialgh as sg
-from spatialgh.climate import groups, joint, summaries
+from spatialgh.climate import groups, joint, smoothing, summaries
 from spatialgh.climate.daily import Daily
 from spatialgh.climate.network import on_sphere
+from tests.dense import vertex_covariance
 from tests.truth import true_quantiles
 
 
@@ -46,3 +48,37 @@ def test_a_joint_fit_that_does_not_settle_is_refused(few, monkeypatch):
     monkeypatch.setattr(joint, "MOST_STEPS", 1)
     with pytest.raises(sg.ConvergenceError, match="did not settle at SIM"):
         sg.fit_stations(few, method="map")
+
+
+@pytest.mark.slow
+def test_nuts_on_a_weak_component_agrees_with_quadrature(station_fit, float64, monkeypatch):
+    surfaces, rng = station_fit.parts["mean"], np.random.default_rng(0)
+    network, y = surfaces.network, 0.6 * rng.standard_normal(25)
+    components = smoothing.Components(surfaces.problem, np.full((25, 1, 1), 4 - smoothing.VAGUE), 4 * y[:, None])
+    monkeypatch.setattr(smoothing, "DRAWS", 150)
+    monkeypatch.setattr(smoothing, "KEPT_DRAWS", 300)
+    draws = np.log(components.members(surfaces.hyperparameters[0, :1], "nuts")[:, 0])
+
+    axes = np.log(network.shortest_range_km) + np.linspace(-1.5, 7, 18), *[np.linspace(-7, 2, 37)] * 2
+    projector, height = network.mesh.projector(network.stations), network.standardised(network.stations).iloc[:, 2]
+    fields = np.array([projector @ vertex_covariance(network.mesh, reach) @ projector.T for reach in np.exp(axes[0])])
+    reach, sd, own = np.exp(grid := np.meshgrid(*axes, indexing="ij"))
+    covariances = fields[:, None, None] * sd[..., None, None] ** 2 + np.eye(25) * (own[..., None, None] ** 2 + 0.25)
+    covariances += 100 + 4 * np.outer(height, height)
+    logs = -(np.linalg.slogdet(covariances)[1] + np.linalg.solve(covariances, y) @ y) / 2 + np.log(sd * own / reach)
+    weights = special.softmax(logs + np.log(0.05) * (network.shortest_range_km / reach + sd / 3 + own / 2))
+    for found, values in zip(draws.T, grid, strict=True):
+        mean = (weights * values).sum()
+        spread = np.sqrt((weights * (values - mean) ** 2).sum())
+        assert abs(found.mean() - mean) < 0.3 * spread
+        assert found.std() == pytest.approx(spread, rel=0.3)
+
+
+@pytest.mark.slow
+def test_nuts_gives_about_what_laplace_does(few, world):
+    new = world.places(30, seed=1)
+    nuts, laplace = (
+        sg.fit_stations(few, "mean", marginal="normal", method=m).climatology(new) for m in ("nuts", "laplace")
+    )
+    assert np.abs((nuts["quantile_mean"] - laplace["quantile_mean"]) / laplace["quantile_sd"]).max() < 0.6
+    assert float((nuts["quantile_sd"] / laplace["quantile_sd"]).mean()) == pytest.approx(1, abs=0.15)

@@ -12,6 +12,7 @@ from scipy.sparse.linalg import spsolve
 
 import spatialgh as sg
 from spatialgh.compiled import in_float64
+from spatialgh.inference import information, laplace
 from spatialgh.inference.information import average_information
 from spatialgh.inference.marginal import evaluate
 from spatialgh.terms.fields import ShapedField
@@ -200,3 +201,14 @@ def test_bad_options_are_named(small, options, message):
         sg.Model(z=sg.Observed(dist.Normal, loc=sg.Matern(mesh, **options))).fit(small)
     with pytest.raises(sg.InputError, match="no grid"):
         sg.Mesh.from_grid(small, XY)
+
+
+def test_the_average_information_leads_to_the_same_fit(small, monkeypatch):
+    field = sg.Matern(sg.Mesh.around(small, XY, edge=0.1), anisotropy=True)
+    model = sg.Model(z=sg.Observed(dist.Normal, loc=field + sg.IID("t")))
+    exact = model.fit(small, "map").posterior
+    for module in (information, laplace):
+        monkeypatch.setattr(module, "FEWEST_VALUES", 0)
+    found = model.fit(small, "map").posterior
+    np.testing.assert_allclose(found.outer_mode, exact.outer_mode, atol=0.01)
+    np.testing.assert_allclose(*(np.sqrt(np.diag(p.outer_covariance)) for p in (found, exact)), rtol=0.25)
