@@ -82,11 +82,10 @@ def find_mode(
     for _ in range(MOST_STEPS):
         if averaged(objective.problem) and np.abs(here.outer - taken_at).max() > STALE:
             inverse, fresh, taken_at = inverse_curvature(objective, here), True, here.outer
-        step = inverse @ here.gradient
-        decrement = step @ here.gradient
+        decrement = here.gradient @ inverse @ here.gradient
         if decrement < tolerance:
             return here, inverse
-        there = _line_search(objective, here, step * min(1, LONGEST_STEP / np.abs(step).max()))
+        there = _line_search(objective, here, _restrained(inverse, here.gradient))
         if there is None:
             if fresh and decrement < 0.01:  # as near as the noise in the values allows
                 return here, inverse
@@ -101,6 +100,15 @@ def find_mode(
     raise ConvergenceError(
         f"The search stopped with {worst.name} at {layout.value(worst, here.outer):.3g}, still moving."
     )
+
+
+def _restrained(inverse: np.ndarray, gradient: np.ndarray) -> np.ndarray:
+    """Newton's step, with curvature added until it is short. So a loose parameter does not hold the others back."""
+    values, vectors = np.linalg.eigh(inverse)
+    step, added = inverse @ gradient, 0.1 / values.max()
+    while np.abs(step).max() > LONGEST_STEP:
+        step, added = vectors @ (gradient @ vectors * values / (1 + added * np.abs(values))), 1.3 * added
+    return step
 
 
 def _line_search(objective: Objective, here: Point, step: np.ndarray) -> Point | None:

@@ -27,7 +27,7 @@ class Locator:
             todo, rank = np.flatnonzero(found < 0), 0
             while len(todo):
                 ranks = list(range(rank + 1, 2 * rank + 2))
-                nearest = tree.query(points[todo], ranks, distance_upper_bound=radius)[1]
+                nearest = tree.query(points[todo], ranks, distance_upper_bound=radius, workers=-1)[1]
                 row, column = np.nonzero(nearest < len(group))
                 triangle = group[nearest[row, column]]
                 weights = np.vecdot(self.normals[triangle], points[todo[row], None] - self.start[triangle])

@@ -91,8 +91,8 @@ def long_record(data):
 
 def window(_):
     """30 stations from the full daily model, with known dates."""
-    for variable, name, days in (("tmean", "mean", 1826), ("range", "range", 730)):
-        stations, mesh, breaks, median = simulated_window(30, days)
+    for variable, name in (("tmean", "mean"), ("range", "range")):
+        stations, mesh, breaks, median = simulated_window(30, 1826)
         start, (model, table) = time.perf_counter(), sg.daily_model(stations, variable, breaks, mesh=mesh)
         fit = model.fit(table)
         print(f"{variable}: {len(table):,} rows, {len(mesh)} vertices, {time.perf_counter() - start:.0f} s")
