@@ -1,8 +1,12 @@
-"""Spreading work over the user's Dask cluster, if there is a client. Without one, Dask is never imported."""
+"""Spreading work over the user's Dask cluster, or over threads. Without a client, Dask is never imported."""
 
+import os
+import pickle
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, TypeVar
 
 from spatialgh.progress import each
@@ -11,29 +15,46 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def spread(work: Callable[[Item], Iterable[Result]], items: Sequence[Item], description: str) -> Iterator[Result]:
-    """All that `work` yields for each item, in order. Only a few items' results are held at a time."""
-    if (client := _client()) is None or len(items) < 2:
+def spread(
+    work: Callable[[Item], Iterable[Result]], items: Sequence[Item], description: str, threads: int = 1
+) -> Iterator[Result]:
+    """All that `work` yields for each item, in order. Only a few items' results are held at a time.
+
+    Without a cluster it takes up to `threads` threads.
+    """
+    client, threads = _client(), min(threads, os.cpu_count() or 1)
+    if len(items) < 2 or (client is None and threads == 1):
         for item in each(items, description):
             yield from work(item)
-        return
-    import cloudpickle
+    elif client is None:
+        with ThreadPoolExecutor(threads) as pool:
+            yield from _in_order(partial(pool.submit, _run, work), items, threads, description)
+    else:
+        import cloudpickle
 
-    # As a task, unlike scattered data, the scheduler can bring it back after a worker dies.
-    shared, waiting = client.submit(bytes, cloudpickle.dumps(work), pure=False), deque[Any]()
-    ahead, pending = 2 * max(sum(client.nthreads().values()), 1), deque(items)
+        # As a task, unlike scattered data, the scheduler can bring it back after a worker dies.
+        shared = client.submit(bytes, cloudpickle.dumps(work), pure=False)
+        submit = partial(client.submit, _run_pickled, shared, pure=False)
+        yield from _in_order(submit, items, 2 * max(sum(client.nthreads().values()), 1), description)
+
+
+def _in_order(submit: Callable[[Item], Any], items: Sequence[Item], ahead: int, description: str) -> Iterator[Any]:
+    pending, waiting = deque(items), deque[Any]()
     for _ in each(items, description):
         while pending and len(waiting) < ahead:
-            waiting.append(client.submit(_run, shared, pending.popleft(), pure=False))
+            waiting.append(submit(pending.popleft()))
         yield from waiting.popleft().result()
 
 
-def _run(work: bytes, item: Any) -> list[Any]:
-    import cloudpickle
+def _run(work: Callable[[Item], Iterable[Result]], item: Item) -> list[Result]:
     import jax
 
     with jax.enable_x64(True):
-        return list(cloudpickle.loads(work)(item))
+        return list(work(item))
+
+
+def _run_pickled(work: bytes, item: Any) -> list[Any]:
+    return _run(pickle.loads(work), item)
 
 
 def _client() -> Any:

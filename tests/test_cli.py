@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -72,3 +73,11 @@ def test_help_teaches_and_loads_nothing_heavy():
     output = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
     assert "spatialgh map climatology.nc --month 2" in output
     assert output.endswith("set()\n")
+
+
+def test_compiled_code_is_the_same_in_every_process():
+    code = "import jax, spatialgh as sg; print(jax.jit(lambda *a: sg.POQ(*a).icdf(0.3)).lower(*[0.1] * 5).as_text())"
+    texts = {
+        subprocess.check_output([sys.executable, "-c", code], env=os.environ | {"PYTHONHASHSEED": s}) for s in "12"
+    }
+    assert len(texts) == 1

@@ -55,11 +55,13 @@ def test_a_cluster_gives_what_one_machine_does(stations, world, tmp_path, monkey
 def test_an_interrupted_fit_goes_on_where_it_stopped(stations, tmp_path, monkeypatch):
     few, fit_group, calls = stations.isel(station=slice(6)), groups.fit_group, []
 
-    def counted(*arguments):
-        calls.append(1)
-        if len(calls) == 3:
+    def counted(marginal, daily, shape):
+        calls.append(int(np.isnan(daily.values).sum()))
+        if calls[-1] == last and calls.count(last) == 1:
             raise KeyboardInterrupt
-        return fit_group(*arguments)
+        return fit_group(marginal, daily, shape)
+
+    last = np.sort((few["tmax"] - few["tmin"]).isnull().sum("time"))[-2:].sum()  # the shortest records come last
 
     monkeypatch.setattr(groups, "GROUP", 2)
     whole = sg.fit_stations(few, marginal="normal")

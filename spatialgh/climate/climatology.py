@@ -173,5 +173,5 @@ class Climatology(Product):
             part.at(part.network.stations[:1], station_term=True)  # solves the fields once, for all workers
             work = partial(_slabs, variable, part, request, sampler, unknown)
             tasks = [(block, kept, self.table.iloc[numbers[block][kept]]) for block, kept in pieces]
-            for name, block, slab in spread(work, tasks, f"Climatology of {variable}"):
+            for name, block, slab in spread(work, tasks, f"Climatology of {variable}", threads=2):
                 yield name, (*[index] * len(self.leading), ..., *block), slab

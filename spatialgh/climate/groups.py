@@ -37,7 +37,8 @@ def fit_each(marginal: Marginal, daily: Daily, checkpoint: PathLike | None = Non
                 found |= {int(rows[row]): local for row, local in _read(path).items()}
             else:
                 wanted.append((rows, own, path))
-        for rows, path, fits in spread(partial(_fitted, marginal, shape), wanted, f"Fitting {len(order):,} stations"):
+        work = partial(_fitted, marginal, shape)
+        for rows, path, fits in spread(work, wanted, f"Fitting {len(order):,} stations", threads=2):
             found |= {int(rows[row]): local for row, local in fits.items()}
             if path:
                 _write(path, fits)

@@ -135,7 +135,7 @@ def _parameter_usages(observed: Parametrised, guesses: dict[str, float], data_sp
         centre = centre if math.isfinite(centre) else float(link.name == "identity" and parameter == "scale")
         shape = SHAPES.get(component(observed.family, parameter))
         if shape and parameter not in observed.link_names:
-            usage = Usage("", shape.start, shape.spread, shape.width, shape.prior_mean)
+            usage = Usage("", shape.start, shape.spread, shape.width, shape.prior_mean, telling=shape.telling)
             if parameter.endswith("_tail") and isinstance(observed.parameters[parameter], Constant):
                 smooth = any(
                     isinstance(term, Random) for value in observed.parameters.values() for term in value.terms()

@@ -25,6 +25,7 @@ class Usage:
     width: float = 10.0  # the prior sd of its level
     level_prior_mean: float | None = None  # if not the centre
     lowest: float | None = None  # where the default prior of a lone constant is cut off
+    telling: tuple[float, float] = (-math.inf, math.inf)  # beyond which the parameter makes no difference
     outer: bool = False  # whether effects with a few coefficients are outer parameters here
     few: int = 0  # effects with at most this many coefficients are outer anyway
     unit: bool = False  # whether it is a field of variance 1
@@ -104,6 +105,7 @@ class Output:
     network: str
     shift: float
     scale: float
+    telling: tuple[float, float]  # members that differ only beyond these ends agree
     outer: tuple[Outer, ...] = ()
 
 

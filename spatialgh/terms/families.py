@@ -35,6 +35,7 @@ class Shape:
     prior_mean: float
     width: float
     spread: float
+    telling: tuple[float, float] = (-np.inf, np.inf)  # beyond which all values give the same distribution
 
 
 # Below -0.5 a POQ tail's likelihood is irregular, and Laplace's method fails for a field. At -1 it has no mode.
@@ -43,12 +44,12 @@ REGULAR_TAIL, LOWEST_TAIL = -0.5, -0.8
 SCALE_PER_SD: dict[type, float] = {POQ: 2.0}  # where a scale starts; 0.7 for the others
 SHAPES = {
     (TukeyGH, "g"): Shape(0.0, 0.0, 1.0, 0.3),
-    (TukeyGH, "h"): Shape(-2.0, -2.5, 1.5, 0.5),
+    (TukeyGH, "h"): Shape(-2.0, -2.5, 1.5, 0.5, (-5.0, np.inf)),
     (POQ, "skew"): Shape(0.0, 0.0, 1.5, 0.5),
     # Tails start unbounded, so that every value is inside the support.
     (POQ, "left_tail"): Shape(0.05, -0.1, 0.5, 0.1),
     (POQ, "right_tail"): Shape(0.05, -0.1, 0.5, 0.1),
-    (dist.StudentT, "df"): Shape(2.0, 2.0, 1.0, 0.3),
+    (dist.StudentT, "df"): Shape(2.0, 2.0, 1.0, 0.3, (-np.inf, 4.0)),
 }
 
 

@@ -144,7 +144,8 @@ class Neural(Term):
         return Network(values.mean(0), (sds > 0) / np.where(sds > 0, sds, 1), (sds[:, None] * waves).astype(np.float32))
 
     def bind(self, table: Table, usage: Usage) -> Output:
-        return Output(usage.name, self.network, usage.centre * (not usage.has_level), usage.spread)
+        shift, telling = (0.0, (-np.inf, np.inf)) if usage.has_level else (usage.centre, usage.telling)
+        return Output(usage.name, self.network, shift, usage.spread, telling)
 
 
 def with_own_outputs(parameters: dict[str, Expression]) -> dict[str, Expression]:

@@ -189,7 +189,7 @@ class _Builder:
     def term(self, term: Term) -> Any:
         bound = self.layout.lookup(term)
         if isinstance(bound, Output):
-            return self.output(term.key, self.members(bound.network)[term.key])
+            return self.output(term.key, self.members(bound.network)[term.key], bound.telling)
         if isinstance(bound, Block):
             design = bound.design(self.table)
             if bound.field:
@@ -211,14 +211,15 @@ class _Builder:
             total = value if total is None else self.combine("add", total, value)
         return total
 
-    def output(self, key: str, members: np.ndarray) -> Any:
+    def output(self, key: str, members: np.ndarray, telling: tuple[float, float]) -> Any:
         mean = members.mean(0)
         if self.observed is not None:
             self.outputs[key] = self.tree(mean)[1]
             return self.tree(mean)
         if len(members) == 1:
             return self.layout.constants(mean)
-        departures = sparse.csr_array((members - mean).T / np.sqrt(len(members) - 1))
+        members = members.clip(*telling)
+        departures = sparse.csr_array((members - members.mean(0)).T / np.sqrt(len(members) - 1))
         return self.layout.constants(mean) + departures @ self.layout.raw_values(ENSEMBLE)
 
     def normaliser(self, field: Field) -> Any:
