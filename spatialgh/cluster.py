@@ -9,6 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, TypeVar
 
+from threadpoolctl import threadpool_limits
+
 from spatialgh.progress import each
 
 Item = TypeVar("Item")
@@ -27,8 +29,8 @@ def spread(
         for item in each(items, description):
             yield from work(item)
     elif client is None:
-        with ThreadPoolExecutor(threads) as pool:
-            yield from _in_order(partial(pool.submit, _run, work), items, threads, description)
+        with threadpool_limits(1, "blas"), ThreadPoolExecutor(threads) as pool:
+            yield from _in_order(lambda item: pool.submit(_run, work, item), items, threads, description)
     else:
         import cloudpickle
 

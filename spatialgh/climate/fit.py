@@ -121,9 +121,10 @@ class StationFit:
 
         Returns
         -------
-        `quantile_mean`, `quantile_sd`, `mean_mean`, `mean_sd` and the like, on (probability, month, site) or
-        (probability, month, lat, lon). A fit of both mean and range adds a first axis, `variable`.
-        `extrapolated` marks places with a covariate beyond the stations' values.
+        xarray.Dataset
+            `quantile_mean`, `quantile_sd`, `mean_mean`, `mean_sd` and the like, on (probability, month, site) or
+            (probability, month, lat, lon). A fit of both mean and range adds a first axis, `variable`. `extrapolated`
+            marks places with a covariate beyond the stations' values.
         """
         check_choice("by", by, PERIODS)
         check_choice("target", target, ["station", "area"])

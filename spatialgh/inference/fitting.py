@@ -69,7 +69,7 @@ def infer(problem: Problem, method: str, start: Start | None = None, refine: boo
     try:
         objective, outer = begun(problem, start.latent, start.outer, inner_tolerance)
         covariance = start.covariance
-        adaptive = refine and any(block.field and block.field.mesh.recipe for block in problem.layout.blocks.values())
+        adaptive = refine and any(block.field and block.field.adapts for block in problem.layout.blocks.values())
         for _ in range(MOST_ROUNDS if adaptive or problem.layout.reshaping or problem.layout.steps else 0):
             rough, covariance = find_mode(objective, outer, covariance, tolerance=0.3)
             moved, outer = rough.outer - outer, rough.outer

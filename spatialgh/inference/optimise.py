@@ -141,7 +141,7 @@ def inverse_curvature(objective: Objective, here: Point) -> np.ndarray:
     if known := averaged(objective.problem):
         curvature[np.ix_(known, known)] = average_information(objective.problem, here)
     # The average is too small for a term that the data hardly see.
-    probed = [index for index in range(size) if index not in known or curvature[index, index] < WEAK]
+    probed = np.flatnonzero(~np.isin(np.arange(size), known) | (np.diag(curvature) < WEAK))
     for index in probed:
         step = (np.arange(size) == index) * (-1e-2 if here.gradient[index] < 0 else 1e-2)
         if (there := objective.attempt(here.outer + step)) is not None:

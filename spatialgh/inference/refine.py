@@ -13,6 +13,7 @@ from spatialgh.inference.marginal import Point
 from spatialgh.mesh import Mesh
 from spatialgh.mesh.build import diameter, vertex_count
 from spatialgh.terms.blocks import Block
+from spatialgh.terms.fields import ShapedField
 from spatialgh.terms.layout import Layout
 from spatialgh.terms.problem import Problem
 from spatialgh.terms.steps import student_variances
@@ -40,19 +41,20 @@ def resolutions(problem: Problem, outer: np.ndarray, covariance: np.ndarray) -> 
     for key, block in layout.blocks.items():
         if block.field is None:
             continue
-        mesh, ratios, areas = block.field.mesh, [], []
+        mesh, ratios, areas, between = block.field.mesh, [], [], False
         for likelihood, by_leaf in zip(problem.likelihoods, variances, strict=True):
             for leaf, variance in zip(likelihood.predictors.inner, by_leaf, strict=True):
                 part = likelihood.predictors.matrices[leaf][:, layout.slices[key]]
+                factors = _row_factors(part, len(mesh))
                 if part.nnz:
-                    weight = _squared_weights(part, len(mesh))
+                    weight, between = factors.power(2).sum(1), between or part.nnz > 1.1 * factors.nnz
                     ratios.append(variance[weight > 0] / weight[weight > 0])
                     areas.append(mesh.mass[part.indices % len(mesh)])
         if not ratios:
             continue
         (reach, longest), sd = block.field.ranges(layout.values(block.field, outer)), layout.value(block.sd, outer)
         edge = float(np.sqrt(np.median(np.concatenate(areas)) / (3**0.5 / 2)))
-        missed = sd**2 * min(0.8 * (edge / reach) ** 2, 1)
+        missed = between * sd**2 * min(0.8 * (edge / reach) ** 2, 1)  # rows on vertices miss nothing
         total = float(np.median(np.concatenate(ratios))) + missed
         needed = reach * np.sqrt(MISSED_SHARE * total / (0.8 * sd**2))
         found.append(
@@ -69,15 +71,15 @@ def resolutions(problem: Problem, outer: np.ndarray, covariance: np.ndarray) -> 
     return found
 
 
-def _squared_weights(design: sparse.csr_array, vertices: int) -> np.ndarray:
-    """The squared factor by which each row takes the field, summed over the field's copies."""
-    merged = sparse.csr_array((design.data, design.indices // vertices, design.indptr), copy=True)
+def _row_factors(design: sparse.csr_array, vertices: int) -> sparse.csr_array:
+    """The factor by which each row takes each of the field's copies."""
+    merged = sparse.csr_array((design.data, design.indices // vertices, design.indptr), design.shape, copy=True)
     merged.sum_duplicates()
-    return merged.power(2).sum(1)
+    return merged
 
 
 def refined(problem: Problem, point: Point) -> tuple[Layout, np.ndarray] | None:
-    """The layout on finer meshes and the latent mode carried over to it; None if no mesh needs that."""
+    """The layout on finer meshes, or on grids cut the other way, and the latent mode there; None if none is needed."""
     layout = problem.layout
     meshes, moved = {}, {key: point.mode[part] for key, part in layout.slices.items()}
     for found in resolutions(problem, point.outer, point.covariance):
@@ -86,6 +88,10 @@ def refined(problem: Problem, point: Point) -> tuple[Layout, np.ndarray] | None:
             meshes[found.key], old = mesh, block.field.mesh
             projector = old.projector(dict(zip(old.coords, mesh.vertices.T, strict=True)))
             moved[found.key] = (moved[found.key].reshape(-1, len(old)) @ projector.T).ravel()
+    for key, block in layout.blocks.items():
+        if isinstance(field := block.field, ShapedField):
+            cut = field.mesh.cut_along(layout.value(field.stretch[1], point.outer))
+            meshes |= {} if cut is field.mesh else {key: cut}
     return (layout.on_meshes(meshes), np.concatenate(list(moved.values()))) if meshes else None
 
 

@@ -132,6 +132,20 @@ def distinct(points: np.ndarray, tolerance: float) -> np.ndarray:
     return np.delete(points, repeats, axis=0)
 
 
+def unbroken(lon: np.ndarray) -> np.ndarray:
+    """Longitudes in one run that starts after their widest gap. Those that are so already stay as they are."""
+    turned = np.unique(lon % 360)
+    gaps = np.diff(turned, prepend=turned[-1] - 360)
+    if 360 - np.ptp(lon) >= 0.99 * gaps.max():
+        return lon
+    return nearest_turn(lon, (turned[gaps.argmax()] + (360 - gaps.max()) / 2 + 180) % 360 - 180)
+
+
+def nearest_turn(lon: np.ndarray, middle: float) -> np.ndarray:
+    """The same longitudes, within 180 degrees of `middle`."""
+    return lon + 360 * np.round((middle - lon) / 360)
+
+
 def subdivide(surface: Surface, corners: np.ndarray) -> np.ndarray:
     """Cut each triangle of `corners` (m, 3, 3) into four."""
     a, b, c = corners.swapaxes(0, 1)

@@ -4,14 +4,14 @@ import numpy as np
 
 from spatialgh.errors import InputError
 from spatialgh.mesh.build import MOST_VERTICES
-from spatialgh.mesh.geometry import Sphere, Surface
+from spatialgh.mesh.geometry import Sphere, Surface, unbroken
 
 GROWTH = 1.6  # of the spacing, from each outer line to the next
 MOST_NODES_PER_ROW = 20  # beyond which the rows are scattered places
 
 
 def lattice(surface: Surface, places: np.ndarray, every: int, margin: float) -> tuple[np.ndarray, np.ndarray]:
-    """Vertices and triangles for the grid that the (rows, 2) `places` lie on, with a `margin` around it."""
+    """Vertices and cells, by their corners anticlockwise from the south-west, for the grid that `places` lie on."""
     x, y = (_distinct(values) for values in places.T)
     if min(len(x), len(y)) < 2 or len(x) * len(y) > MOST_NODES_PER_ROW * len(places):
         raise InputError(
@@ -19,7 +19,7 @@ def lattice(surface: Surface, places: np.ndarray, every: int, margin: float) -> 
             "Use sg.Mesh.around for scattered places."
         )
     if isinstance(surface, Sphere):
-        x = _unbroken(x)
+        x = _distinct(unbroken(x))
     x, y = _lines(x, every), _lines(y, every)
     if len(x) * len(y) > MOST_VERTICES:
         raise InputError(f"The grid has {len(x) * len(y):,} nodes, and the limit is {MOST_VERTICES:,}. Give every=.")
@@ -39,13 +39,6 @@ def _distinct(values: np.ndarray) -> np.ndarray:
     return values[np.diff(values, prepend=-np.inf) > 1e-6 * np.ptp(values)]
 
 
-def _unbroken(lon: np.ndarray) -> np.ndarray:
-    """Longitudes in one run that starts after their widest gap, so that a grid may cross the dateline."""
-    lon = _distinct(lon % 360)
-    first = np.diff(lon, prepend=lon[-1] - 360).argmax()
-    return np.concatenate([lon[first:], lon[:first] + 360])
-
-
 def _lines(values: np.ndarray, every: int) -> np.ndarray:
     """With the missing lines put in, and then thinned."""
     numbers = np.cumsum([0, *np.maximum(np.round(np.diff(values) / np.median(np.diff(values))), 1)])
@@ -62,13 +55,18 @@ def _widened(lines: np.ndarray, margin: float) -> np.ndarray:
 
 
 def _joined(surface: Surface, x: np.ndarray, y: np.ndarray, ring: bool = False) -> tuple[np.ndarray, np.ndarray]:
-    """Each cell is cut from its south-west to its north-east corner. A pole is one vertex."""
+    """A pole is one vertex."""
     number = np.arange(len(x) * len(y)).reshape(len(y), len(x))
     if ring:
         number[:, -1] = number[:, 0]
     if isinstance(surface, Sphere):
         number[np.abs(y) == 90] = number[np.abs(y) == 90, :1]
-    a, b, c, d = number[:-1, :-1], number[:-1, 1:], number[1:, 1:], number[1:, :-1]
-    triangles = np.stack([a, b, c, a, c, d], axis=-1).reshape(-1, 3)
-    used, triangles = np.unique(triangles[(triangles != np.roll(triangles, 1, 1)).all(1)], return_inverse=True)
-    return np.column_stack([x[used % len(x)], y[used // len(x)]]), triangles.reshape(-1, 3)
+    corners = np.stack([number[:-1, :-1], number[:-1, 1:], number[1:, 1:], number[1:, :-1]], axis=-1)
+    used, cells = np.unique(corners, return_inverse=True)
+    return np.column_stack([x[used % len(x)], y[used // len(x)]]), cells.reshape(-1, 4)
+
+
+def halved(cells: np.ndarray, rising: bool) -> np.ndarray:
+    """Triangles, by cuts from south-west to north-east if `rising`, and otherwise the other way."""
+    triangles = cells[:, [0, 1, 2, 0, 2, 3] if rising else [0, 1, 3, 1, 2, 3]].reshape(-1, 3)
+    return triangles[(triangles != np.roll(triangles, 1, 1)).all(1)]

@@ -14,7 +14,7 @@ from spatialgh.errors import InputError, listed
 from spatialgh.mesh import inputs
 from spatialgh.mesh.build import Region, diameter, vertex_count
 from spatialgh.mesh.geometry import subdivide
-from spatialgh.mesh.lattice import lattice
+from spatialgh.mesh.lattice import halved, lattice
 from spatialgh.mesh.locate import Locator
 from spatialgh.mesh.matern import Operator
 from spatialgh.tables import Table
@@ -48,6 +48,8 @@ class Mesh:
     """
 
     recipe: Recipe | None = None
+    cells: np.ndarray | None = None  # of a grid, which `rising` says how its triangles halve
+    rising = True
 
     def __init__(
         self,
@@ -131,7 +133,19 @@ class Mesh:
             raise InputError(f"every is a whole number from 1 up, not {every!r}.")
         places = inputs.known_places(surface, data, coords)
         margin = margin or 0.1 * diameter(surface, surface.embed(places))
-        return cls(*lattice(surface, places, every, margin), coords, radius=getattr(surface, "radius", None))
+        return cls._halving(*lattice(surface, places, every, margin), True, coords, getattr(surface, "radius", None))
+
+    @classmethod
+    def _halving(cls, vertices: np.ndarray, cells: np.ndarray, rising: bool, coords: Any, radius: Any) -> "Mesh":
+        mesh = cls(vertices, halved(cells, rising), coords, radius=radius)
+        mesh.cells, mesh.rising = cells, rising
+        return mesh
+
+    def cut_along(self, stretch: float) -> "Mesh":
+        """With a grid's cells cut along the diagonal that a field is stretched in. The other would misshape it."""
+        if self.cells is None or abs(stretch) < 0.05 or (stretch > 0) == self.rising:
+            return self
+        return self._halving(self.points, self.cells, stretch > 0, self.coords, self.radius)
 
     @classmethod
     def _following(cls, recipe: Recipe, coords: Any, outer_edge: float) -> "Mesh":

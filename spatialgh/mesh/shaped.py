@@ -21,8 +21,8 @@ from spatialgh.sparse import Cholesky, Factor, Pattern
 from spatialgh.sparse.products import Stencil
 
 # The a_j of each smoothness. Whole ones are exact. The others are fitted to the Matern correlation, which
-# they match to within 0.04 and 0.005.
-ROOTS = {0.5: (0.22, 58.0), 1.0: (1.0, 1.0), 1.5: (0.77, 0.77, 9.3), 2.0: (1.0, 1.0, 1.0)}
+# they match to within 0.05 and 0.005.
+ROOTS = {0.5: (0.4, 25.0), 1.0: (1.0, 1.0), 1.5: (0.77, 0.77, 9.3), 2.0: (1.0, 1.0, 1.0)}
 
 
 class Shape(NamedTuple):

@@ -101,8 +101,8 @@ def _meshes(posterior: Posterior) -> Iterator[Finding]:
         if found.missed_share > 2.5 * MISSED_SHARE:
             yield Finding(
                 found.name,
-                f"The mesh is coarse: edges of {found.edge:.3g} beside a range of {found.range:.3g} miss about "
-                f"{found.missed_share:.0%} of the posterior variance, so the field's intervals are too narrow.",
+                f"The mesh is coarse: edges of {found.edge:.3g} beside a shortest range of {found.range:.3g} miss "
+                f"about {found.missed_share:.0%} of the posterior variance, so the field's intervals are too narrow.",
                 f"Use sg.Mesh.around(data, coords, edge={found.needed_edge:.2g}).",
             )
         field = posterior.problem.layout.blocks[found.key].field
@@ -137,7 +137,7 @@ def _identification(posterior: Posterior) -> Iterator[Finding]:
     for block in layout.bound.values():
         if not isinstance(block, Block):
             continue
-        loose = [p.name for p in block.outer if sds[layout.outer.index(p)] > 0.7]
+        loose = [p.name for p in block.outer if p.shown and sds[layout.outer.index(p)] > 0.7]
         if isinstance(block.sd, Outer) and block.sd.name in loose:
             yield Finding(
                 block.name,

@@ -113,7 +113,9 @@ class Fit:
                 if len(self.model) == 1:
                     known[parameter] = observed.value(parameter)
         if not isinstance(name, str) or name not in known:
-            raise InputError(f"The model has nothing called {name!r}. It has: {listed(known, 20)}.")
+            given = repr(name) if isinstance(name, str) else f"by a {type(name).__name__}"
+            hint = " A field's range and sd are in summary and local_scales." * given.endswith((".range'", ".sd'"))
+            raise InputError(f"The model has nothing called {given}. It has: {listed(known, 20)}.{hint}")
         return known[name]
 
     def local_scales(self, field: Matern | str, new: Any = None) -> pd.DataFrame | xr.Dataset:

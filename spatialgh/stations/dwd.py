@@ -11,7 +11,7 @@ from spatialgh.stations.contents import Contents
 from spatialgh.stations.spreadsheet import read_spreadsheet
 from spatialgh.stations.tabular import read_table
 
-PRODUCT = re.compile(rb"\ASTATIONS_ID; *MESS_DATUM;.*T[XNM]K")
+PRODUCT = re.compile(rb'^"?STATIONS_ID\W+MESS_DATUM\W.*T[XNM]K', re.MULTILINE)
 STATIONS = re.compile(rb"\AStations_id( von_datum bis_datum Stationshoehe|;Stationshoehe;Geogr)")
 _COLUMNS = {"STATIONS_ID": "id", "MESS_DATUM": "date", "TXK": "tmax", "TNK": "tmin", "TMK": "tmean"}
 _NUMBER = r" *(-?\d+(?:\.\d+)?)"

@@ -12,12 +12,15 @@ from spatialgh.errors import InputError
 from spatialgh.stations.contents import Contents
 from spatialgh.stations.tabular import read_table
 
-ROWS = re.compile(rb"^[A-Z0-9_-]{11},\d{8},[A-Z0-9*]{4},-?\d+,[^,]?,[^,]?,", re.MULTILINE)
+ROWS = re.compile(rb'^"?[A-Z0-9_-]{11}(["\t ,;]+)\d{8}\1[A-Z0-9*]{4}\1-?\d+"?([,;\t][" ]*\w?"?){3}', re.MULTILINE)
 MONTHS = re.compile(rb'\A"?id"?,"?year"?,"?month"?,"?element"?,"?VALUE1')
-_TEMPERATURE = re.compile(rb"^([A-Z0-9_-]{11},[^,\n]*,T(?:MAX|MIN|AVG),[^,\n]*),[^,\n]*(,[^,\r\n]*)", re.MULTILINE)
+_TEMPERATURE = re.compile(
+    rb"^([A-Z0-9_-]{11},[^,\n]*,T(?:MAX|MIN|AVG),[^,\n]*),[^,\n]*(,[^,\r\n]*)", re.MULTILINE | re.IGNORECASE
+)
 
 
 def read_rows(data: bytes, source: str) -> Contents | None:
+    data = data.translate(bytes.maketrans(b";\t", b",,"), b'" ')  # as a spreadsheet may have saved it
     lines = b"\n".join(b"".join(parts) for parts in _TEMPERATURE.findall(data))
     return _read(lines, source, names=["id", "date", "element", "value", "qflag"]) if lines else Contents()
 

@@ -51,8 +51,9 @@ def read_stations(*sources: Any, units: str | None = None, years: Years = None) 
 
     Returns
     -------
-    `tmax`, `tmin` and `tmean`, where there are any, with `station_id`, `station_name`, `lon`, `lat` and
-    `elevation`. `masked` counts what was masked, by reason and station.
+    xarray.Dataset
+        `tmax`, `tmin` and `tmean`, where there are any, with `station_id`, `station_name`, `lon`, `lat` and
+        `elevation`. `masked` counts what was masked, by reason and station.
     """
     if units is not None:
         check_choice("units", units := unit_name(units) or units, UNITS)
@@ -97,9 +98,9 @@ def as_stations(stations: Any, years: Years) -> xr.Dataset:
         names[n]: stations[names[n]] for n in TEMPERATURES if n in names and "units" not in stations[names[n]].attrs
     }
     read = read_stations(stations.assign({n: v.assign_attrs(units="degC") for n, v in bare.items()}), years=years)
-    for name in (name for name in TEMPERATURES if name in read and name in stations):
-        if read[name].variable.equals(stations[name].variable) and stations[name].dtype == float:
-            read[name].data = stations[name].to_numpy()  # as a rule nothing changed, and one copy is enough
+    for own in (own for own in TEMPERATURES if own in read and own in stations):
+        if read[own].variable.equals(stations[own].variable) and stations[own].dtype == float:
+            read[own].data = stations[own].to_numpy()  # as a rule nothing changed, and one copy is enough
     if "station_id" in stations.variables and stations["station_id"].ndim == 1:
         ids = stations["station_id"]
         rows = station_rows(ids.to_numpy().astype(str), read["station_id"].to_series())

@@ -122,6 +122,7 @@ def _parsed(file: Any, name: str, units: str | None) -> tuple[str, Contents | No
         if unpacked.tell() + unpacked.write(piece) > MOST_BYTES:
             raise InputError(f"{name} unpacks to more than the limit of {MOST_BYTES / 1e9:g} GB. Split it.")
     data = unpacked.getvalue().removeprefix(codecs.BOM_UTF8)
+    data = data if b"\n" in data[:5000] else data.replace(b"\r", b"\n")
     for pattern, read in FORMATS:
         if pattern.search(data[:5000]):
             return name, read(data, name)

@@ -67,7 +67,7 @@ def read_table(table: pd.DataFrame, source: str, units: str | None) -> Contents 
     )
     elements = table[labels["element"]].astype(str) if long and dated else pd.Series("", table.index)
     variables = elements.map(
-        {label: name for name, label in standard_names(elements.unique()).items() if name in TEMPERATURES}
+        {label: name for label in elements.unique() for name in standard_names([label]) if name in TEMPERATURES}
     )
     if long and dated:
         table = table.assign(**{labels["value"]: table[labels["value"]].where(variables.notna())})

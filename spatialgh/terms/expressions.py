@@ -122,6 +122,8 @@ def expression(value: Any) -> Expression:
         raise InputError(f"Write sg.Column({value!r}) to use a column as it is, or sg.Linear({value!r}).")
     if isinstance(value, type) and issubclass(value, Term):
         raise InputError(f"sg.{value.__name__} needs its brackets: sg.{value.__name__}(...).")
+    if hasattr(value, "log_prob"):
+        raise InputError("A prior cannot be added to a term. Write sg.Constant(prior=...), on the scale of the sum.")
     raise InputError(f"Expressions are made of terms, sg.Column and numbers, not {type(value).__name__}.")
 
 

@@ -56,6 +56,11 @@ class Field(Axis):
     def design(self, table: Table) -> sparse.csr_array:
         return self.mesh.projector(table)
 
+    @property
+    def adapts(self) -> bool:
+        """Whether a fit may change its mesh."""
+        return self.mesh.recipe is not None
+
     def shape(self, values: Sequence[float]) -> Shape:
         return Shape(np.full(self.size, np.log(values[0])), np.zeros(self.size), np.zeros(2))
 
@@ -86,6 +91,10 @@ class ShapedField(Field):
     @property
     def parameters(self) -> tuple[Outer | float, ...]:
         return self.parameter, *self.stretch, *self.profiles[0].coefficients, *self.profiles[1].coefficients
+
+    @property
+    def adapts(self) -> bool:
+        return super().adapts or (self.mesh.cells is not None and isinstance(self.stretch[1], Outer))
 
     @cached_property
     def _operator(self) -> ShapedOperator:
@@ -121,7 +130,7 @@ class ShapedField(Field):
         return self._at(values).times(x)
 
     def ranges(self, values: Sequence[float]) -> tuple[float, float]:
-        factor = np.exp(np.hypot(*values[1:3]) / 2)
+        factor = np.exp(np.hypot(values[1], values[2]) / 2)
         return values[0] / factor, values[0] * factor
 
     @cached_property

@@ -1,5 +1,6 @@
 """The Matern field, as a term."""
 
+import math
 import numbers
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
@@ -18,7 +19,7 @@ from spatialgh.terms.expressions import Expression, columns_of
 from spatialgh.terms.fields import Field, ShapedField
 from spatialgh.terms.links import Link
 from spatialgh.terms.priors import Outer, Setting, outer_or_fixed, range_prior
-from spatialgh.terms.profiles import level_and_profile
+from spatialgh.terms.profiles import check_cover, level_and_profile
 from spatialgh.terms.random import AR1, Harmonics, Random
 
 STRETCHES = ("stretch_xx", "stretch_xy")
@@ -78,6 +79,8 @@ class Matern(Random):
                 f"A range or sd that varies with {needed[2]!r} needs it all over the mesh. Give sg.Matern "
                 "covariates=: your data, or better the grid that you will predict on."
             )
+        if isinstance(self.covariates, str | list | tuple):
+            raise InputError("A field's covariates are a table or a grid, not names. Name columns in range= or sd=.")
         if self.covariates is not None:
             table = Table.of(self.covariates, needed)
             if not (whole := ~np.any([table.unusable(name) for name in needed], axis=0)).any():
@@ -97,11 +100,15 @@ class Matern(Random):
         reach, by_range = level_and_profile(f"{name}.range", self.range, mesh, covariates)
         sd, by_sd = level_and_profile(f"{name}.sd", self.sd, mesh, covariates)
         span = max(diameter(mesh.surface, mesh.embed(table)), diameter(mesh.surface, mesh.points) / 20)
+        if self.covariates is not None:
+            check_cover(name, mesh, covariates, table, span)
         # Fields that start alike would stay alike.
         start = min(span / 5, 30 * mesh.edge) / 4**usage.rank
         field = Field(mesh, outer_or_fixed(f"{name}.range", reach, range_prior(span / 20), Link("log"), start))
         if self.varying or self.anisotropy or self.smoothness != 1:
-            field = ShapedField(mesh, field.parameter, float(self.smoothness), self._stretch(name), (by_range, by_sd))
+            stretch = self._stretch(name)
+            mesh = mesh if self.anisotropy is True else mesh.cut_along(stretch[1])
+            field = ShapedField(mesh, field.parameter, float(self.smoothness), stretch, (by_range, by_sd))
         return self._block(table, usage, (*self._times(table, name), field), sd)
 
     def _times(self, table: Table, name: str) -> tuple[Axis, ...]:
@@ -119,5 +126,5 @@ class Matern(Random):
 
 
 def _is_ratio_and_angle(pair: Any) -> bool:
-    finite = isinstance(pair, tuple | list) and all(isinstance(x, numbers.Real) and np.isfinite(x) for x in pair)
+    finite = isinstance(pair, tuple | list) and all(isinstance(x, numbers.Real) and math.isfinite(x) for x in pair)
     return finite and len(pair) == 2 and pair[0] >= 1

@@ -88,7 +88,9 @@ def outer_or_fixed(
     if setting is None or isinstance(setting, dist.Distribution | OnLink):
         return Outer.of(name, default if setting is None else setting, link, start)
     if not isinstance(setting, int | float | np.number) or not np.isfinite(link.raw(float(setting))):
-        raise InputError(f"{name} cannot be fixed at {setting!r}: give a value that it may take, or a prior.")
+        hint = f" such as sg.{name.rpartition('.')[2]}_prior" if name.endswith((".range", ".sd")) else ""
+        hint += f". In sg.Matern it may vary, as sg.Linear({setting!r})" * isinstance(setting, str)
+        raise InputError(f"{name} cannot be fixed at {setting!r}: give a value that it may take, or a prior{hint}.")
     return float(setting)
 
 

@@ -56,7 +56,7 @@ class Problem:
         if len(layout.outer) > MOST_OUTER:
             raise InputError(
                 f"The model has {len(layout.outer)} outer parameters, and the limit is {MOST_OUTER}. "
-                "Use sg.IID for a column with many levels."
+                "Use sg.IID for a column with many levels, and smaller sizes in a field's range and sd."
             )
         return cls._laid_out(model, table, tables, layout, engine)
 

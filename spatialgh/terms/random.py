@@ -8,6 +8,8 @@ import numpy as np
 import numpyro.distributions as dist
 
 from spatialgh.errors import InputError
+from spatialgh.mesh.geometry import nearest_turn, unbroken
+from spatialgh.mesh.inputs import GEOGRAPHIC
 from spatialgh.tables import Table
 from spatialgh.terms.axes import Autoregression, Axis, Basis, Groups, Smooth, harmonics
 from spatialgh.terms.blocks import Block, Usage
@@ -145,9 +147,11 @@ class Cosines(Random):
 
     def axes(self, table: Table, name: str) -> tuple[Axis, ...]:
         names = as_names(self.column)
-        if not 1 <= self.size <= 500 or len(names) > 3:
-            raise InputError(f"{name} needs one to three columns, and a size from 1 to 500.")
-        low, span = np.transpose([(x.min(), np.ptp(x)) for x in map(table.numbers, names)])
+        if not isinstance(self.size, int | np.integer) or not 1 <= self.size <= 500 or len(names) > 3:
+            raise InputError(f"{name} needs one to three columns, and a size, its number of waves, from 1 to 500.")
+        turns = [column.lower() in {pair[0] for pair in GEOGRAPHIC} for column in names]
+        seen = (unbroken(x) if turn else x for x, turn in zip(map(table.numbers, names), turns, strict=True))
+        low, span = np.transpose([(x.min(), np.ptp(x)) for x in seen])
         if not span.all():
             raise InputError(f"Column {names[span.argmin()]!r} has one value only, so no surface can vary along it.")
         waves = np.indices([int(2 * self.size ** (1 / len(names))) + 1] * len(names)).reshape(len(names), -1).T
@@ -156,7 +160,8 @@ class Cosines(Random):
         sd *= np.sqrt(2.0 ** (waves > 0).sum(1) / (sd @ sd))
 
         def functions(rows: Table) -> np.ndarray:
-            angles = np.pi * np.clip((np.column_stack([rows.numbers(n) for n in names]) - low) / span, 0, 1)
+            x = np.column_stack([rows.numbers(column) for column in names])
+            angles = np.pi * np.clip((np.where(turns, nearest_turn(x, low + span / 2), x) - low) / span, 0, 1)
             slowest = np.cos(angles.T[:, :, None] * np.arange(waves.max() + 1))
             return sd * math.prod(along[:, orders] for along, orders in zip(slowest, waves.T, strict=True))
 

@@ -84,7 +84,6 @@ def test_a_gaussian_part_is_integrated_out_and_forecast(rng):
 
 def test_chains_that_disagree_never_pass(counts, monkeypatch):
     monkeypatch.setattr(nuts, "THINNINGS", (1,))
-    monkeypatch.setattr(nuts, "WARM_UP", 0)
     mirrored = sg.Constant(prior=dist.Normal(0.0, 1.0), outer=True) ** 2
     model = sg.Model(y=sg.Observed(dist.Normal, loc=mirrored, scale=0.1))
     sides = iter([1.0, -1.0])

@@ -84,6 +84,7 @@ def test_what_is_ambiguous_is_refused(text, message, tmp_path):
 
 PUBLISHED = {
     "ghcn": "XX000000001,20010111,TMAX,15,,,E,\nXX000000001,20010112,TMAX,20,,I,E,\n",
+    "resaved": '"XX000000001";"20010112";"TMAX";"20";"";"I";"E"\r"XX000000001";"20010111";"tmax";"15";"";"";"E"\r',
     "ecad": "Words (STAID: 12)\n\n SOUID,    DATE,   TX, Q_TX\n 5,20010111,   15,    0\n 5,20010112,   20,    1\n",
     "dwd": "STATIONS_ID;MESS_DATUM;QN_4; TXK; TNK;eor\n  44;20010111;5; 1.5;-999;eor\n  44;20010112;5;-999;-999;eor\n",
     "ncei": 'STATION,DATE,TMAX_C,TMAX_C_ATTRIBUTES\n"X","2001-01-11","1.5",",,7"\n"X","2001-01-12","2",",I,7"\n',

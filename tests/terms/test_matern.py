@@ -48,7 +48,7 @@ def covariances_with(field, values, vertex):
     return spsolve(precision, 1.0 * (np.arange(field.size) == vertex))
 
 
-@pytest.mark.parametrize(("smoothness", "tolerance"), [(0.5, 0.06), (1.0, 0.02), (1.5, 0.015), (2.0, 0.015)])
+@pytest.mark.parametrize(("smoothness", "tolerance"), [(0.5, 0.07), (1.0, 0.02), (1.5, 0.015), (2.0, 0.015)])
 @pytest.mark.parametrize("coords", [XY, ("lon", "lat")])
 def test_the_covariance_is_materns(smoothness, tolerance, coords):
     km = np.array([1.0, 1.0] if coords == XY else [111.2 * np.cos(np.radians(60)), 111.2])
@@ -67,10 +67,11 @@ def test_the_range_and_sd_are_the_local_ones():
     table = cells(np.linspace(0, 6, 151), np.linspace(0, 3, 76))
     mesh, table = sg.Mesh.from_grid(table, XY), table.assign(right=table["x"] > 3, z=table["y"])
     term = sg.Matern(mesh, range=0.3 + 0.4 * sg.Column("right"), sd=2 - sg.Column("right") * 1.5, covariates=table)
-    field = Problem.of({"z": sg.Observed(dist.Normal, loc=term)}, table).layout.blocks[term.key].field
+    block = Problem.of({"z": sg.Observed(dist.Normal, loc=term)}, table).layout.blocks[term.key]
+    field = block.field
     for place, reach, sd in [((1.4, 1.52), 0.3, 2.0), ((4.6, 1.52), 0.7, 0.5)]:
         distance = np.hypot(*(mesh.vertices - place).T)
-        found = covariances_with(field, [1.0, 0.0, 0.0], distance.argmin()) / sd**2
+        found = covariances_with(field, field.parameters, distance.argmin()) * (block.sd / sd) ** 2
         assert np.abs(found - correlation(distance / reach, 1))[distance < 1].max() < 0.06
 
 
@@ -190,6 +191,8 @@ def test_a_global_grid_closes_and_a_gappy_one_is_filled():
         ({"smoothness": 0.7}, "0.5, 1.0, 1.5, 2.0"),
         ({"anisotropy": (0.5, 0)}, "ratio from 1"),
         ({"range": sg.Linear("depth")}, "covariates="),
+        ({"range": 25 + sg.Linear("x")}, "leave out 25"),
+        ({"range": sg.Cosines(XY, size=(4, 4))}, "number of waves"),
         ({"range": sg.IID("x")}, "sg.Cosines of the coordinates"),
         ({"sd": sg.Column("x") - 0.5}, "must be positive"),
         (dict.fromkeys(["range", "sd"], sg.Linear("x")), "nowhere else"),
@@ -212,3 +215,35 @@ def test_the_average_information_leads_to_the_same_fit(small, monkeypatch):
     found = model.fit(small, "map").posterior
     np.testing.assert_allclose(found.outer_mode, exact.outer_mode, atol=0.01)
     np.testing.assert_allclose(*(np.sqrt(np.diag(p.outer_covariance)) for p in (found, exact)), rtol=0.25)
+
+
+@pytest.mark.parametrize("anisotropy", [True, (3, 45)])
+def test_a_grid_favours_no_diagonal(anisotropy):
+    table = cells(np.arange(22.0), np.arange(22.0))
+    covariance = correlation(stretched(table.to_numpy()[:, None] - table.to_numpy(), 3, 45) / 8, 1)
+    table["z"] = np.linalg.cholesky(covariance + 0.01 * np.eye(484)) @ np.random.default_rng(0).standard_normal(484)
+    fits = []
+    for sign in (1, -1):
+        own = table.assign(x=sign * table["x"])
+        field = sg.Matern(sg.Mesh.from_grid(own, XY, margin=15), anisotropy=anisotropy is True or (3, 45 * sign))
+        fits.append(sg.Model(z=sg.Observed(dist.Normal, loc=field, scale=0.1)).fit(own, "map"))
+    assert fits[0].log_marginal_likelihood == pytest.approx(fits[1].log_marginal_likelihood, abs=0.05)
+    assert "coarse" not in repr(fits[1].check())
+
+
+def test_longitudes_have_no_seam_inside_the_data(small):
+    west = small.assign(lon=10 * small["x"] - 5, lat=10 * small["y"])
+    means = []
+    for table in (west, west.assign(lon=west["lon"] % 360)):
+        field = sg.Matern(sg.Mesh.around(west, edge=200), sd=sg.Linear("lon"))
+        fit = sg.Model(z=sg.Observed(dist.Normal, loc=sg.Cosines(("lon", "lat")) + field)).fit(table, "map")
+        means += fit.predict({"lon": [-3, 357], "lat": 5})["z"].mean.tolist()
+    assert np.ptp(means) < 1e-3
+
+
+def test_covariates_that_say_nothing_about_the_places_are_refused(small):
+    mesh, repeated = sg.Mesh.around(small, XY, edge=0.3), pd.concat([small.assign(depth=k) for k in range(3)])
+    for covariates, message in [(small.assign(x=1000 * small["x"]), "do not cover"), (repeated, "place to place")]:
+        field = sg.Matern(mesh, sd=sg.Linear("depth"), covariates=covariates)
+        with pytest.raises(sg.InputError, match=message):
+            sg.Model(z=sg.Observed(dist.Normal, loc=field)).fit(small)

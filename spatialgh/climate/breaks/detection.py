@@ -141,8 +141,9 @@ def detect_breaks(anomalies: Any, places: Any = None, *, probability: float = LE
 
     Returns
     -------
-    `station_id`; `date`, the first month after the break; `size`, the later level less the earlier, with `size_sd`
-    and a 90% interval; and the `probability` of a break within a year of that date.
+    pandas.DataFrame
+        `station_id`; `date`, the first month after the break; `size`, the later level less the earlier, with `size_sd`
+        and a 90% interval; and the `probability` of a break within a year of that date.
     """
     least, table = check_probabilities("probability", probability)[0], _monthly_table(anomalies)
     points = None if places is None else on_sphere(pd.DataFrame(places))

@@ -119,8 +119,9 @@ def homogenise(stations: Any, breaks: Any = None, *, detect: bool = True, years:
 
     Returns
     -------
-    The stations, adjusted, with `tmax_original` and the like. `mean_adjustment` was added to (max + min)/2, and
-    `log_range_adjustment` to the log of the range; each has its `_sd`. `break_table` gives the table of breaks.
+    xarray.Dataset
+        The stations, adjusted, with `tmax_original` and the like. `mean_adjustment` was added to (max + min)/2, and
+        `log_range_adjustment` to the log of the range; each has its `_sd`. `break_table` gives the table of breaks.
     """
     if breaks is None and not detect:
         raise InputError("Without detection, homogenising needs a table of breaks.")
@@ -145,7 +146,7 @@ def homogenise(stations: Any, breaks: Any = None, *, detect: bool = True, years:
         if name in stations:
             result[f"{name}_original"] = (
                 dims,
-                stations[name].to_numpy(),
+                stations[name].to_numpy().copy(),
                 {"long_name": f"{DESCRIPTIONS[name]}, as read", "units": "degC"},
             )
             result[name] = stations[name].copy(data=(stations[name].to_numpy() + added.get(name, 0)).round(4))
