@@ -1,5 +1,7 @@
 """The command line. Each command imports what it needs when it runs, which keeps --help quick."""
 
+import atexit
+import gc
 import os
 import sys
 import warnings
@@ -56,6 +58,9 @@ def about(
 
 
 def main() -> None:
+    # Importing JAX and numba makes very many objects. Searching them for cycles, then and at the exit, takes 1.5 s.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(platformdirs.user_cache_path("spatialgh") / "jax"))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.05")
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
