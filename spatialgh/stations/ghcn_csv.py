@@ -12,7 +12,12 @@ from spatialgh.errors import InputError
 from spatialgh.stations.contents import Contents
 from spatialgh.stations.tabular import read_table
 
-ROWS = re.compile(rb'^"?[A-Z0-9_-]{11}(["\t ,;]+)\d{8}\1[A-Z0-9*]{4}\1-?\d+"?([,;\t][" ]*\w?"?){3}', re.MULTILINE)
+# As NOAA writes them; or without a header, as a spreadsheet saves them. Under a header, that may be anyone's table.
+ROWS = re.compile(
+    rb"^[A-Z0-9_-]{11},\d{8},[A-Z0-9*]{4},-?\d+,[^,]?,[^,]?,"
+    rb'|\A"?[A-Z0-9_-]{11}(["\t ,;]+)\d{8}\1[A-Z0-9*]{4}\1-?\d+"?([,;\t][" ]*[A-Z]?"?){3}',
+    re.MULTILINE,
+)
 MONTHS = re.compile(rb'\A"?id"?,"?year"?,"?month"?,"?element"?,"?VALUE1')
 _TEMPERATURE = re.compile(
     rb"^([A-Z0-9_-]{11},[^,\n]*,T(?:MAX|MIN|AVG),[^,\n]*),[^,\n]*(,[^,\r\n]*)", re.MULTILINE | re.IGNORECASE

@@ -99,6 +99,6 @@ FEATURES = {
     "network": feature("skewed", kind="network"),
     "million": feature("normal", partial(simulated, rows=1_000_000, edge=0.00222), large=True),
     "long_spacetime": feature(
-        "normal", partial(evolving, sites=1200, times=60, edge=0.0365), large=True, kind="evolving"
+        "normal", partial(evolving, sites=1200, times=60, edge=0.032), large=True, kind="evolving"
     ),
 }
