@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numba import njit, uintp
@@ -27,7 +28,11 @@ class Design:
 
     def transpose(self, values: np.ndarray) -> np.ndarray:
         """The sum of A_i' values_i."""
-        return self.stacked.T @ values.ravel()
+        return self._transposed @ values.ravel()
+
+    @cached_property
+    def _transposed(self) -> sparse.csc_array:
+        return self.stacked.T
 
     def links(self) -> sparse.csr_array:
         """A matrix with an entry for each pair of latent values that some row joins."""

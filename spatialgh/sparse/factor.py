@@ -124,9 +124,12 @@ class Factor:
     def _substitute(self, right: np.ndarray, sweeps: tuple[bool, ...]) -> np.ndarray:
         analysis = self.analysis
         x = np.ascontiguousarray(right[analysis.order], dtype=np.float64)
-        count = x.size // len(x)
-        work = np.empty(analysis.most_below * count)
-        with one_thread():
-            for backward in sweeps if count else ():
-                kernels.substitute(analysis.nodes, self.blocks, x.reshape(-1), count, work, backward)
+        if (count := x.size // len(x)) == 1:
+            for backward in sweeps:
+                kernels.substitute_vector(analysis.nodes, self.blocks, x.reshape(-1), np.empty(len(x)), backward)
+        elif count:
+            work = np.empty(analysis.most_below * count)
+            with one_thread():
+                for backward in sweeps:
+                    kernels.substitute(analysis.nodes, self.blocks, x.reshape(-1), count, work, backward)
         return x[analysis.position]

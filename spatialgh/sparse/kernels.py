@@ -136,3 +136,27 @@ def substitute(
             for i in range(below):
                 for j in range(count):
                     x[uintp(nodes.rows[top + i] * count + j)] -= work[uintp(i * count + j)]
+
+
+@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+def substitute_vector(nodes: Supernodes, blocks: np.ndarray, x: np.ndarray, work: np.ndarray, backward: bool) -> None:
+    """The same for one right-hand side. BLAS would copy each block first, which takes longer than the arithmetic."""
+    last = len(nodes.first) - 2
+    for step in range(last + 1):
+        node = last - step if backward else step
+        width, top = nodes.first[node + 1] - nodes.first[node], nodes.row_start[node]
+        height = nodes.row_start[node + 1] - top
+        for i in range(height):
+            work[uintp(i)] = x[uintp(nodes.rows[uintp(top + i)])]
+        for turn in range(width):
+            j = width - 1 - turn if backward else turn
+            column, value = nodes.block_start[node] + j * height, work[uintp(j)]
+            if backward:
+                for i in range(j + 1, height):
+                    value -= blocks[uintp(column + i)] * work[uintp(i)]
+            work[uintp(j)] = value = value / blocks[uintp(column + j)]
+            if not backward:
+                for i in range(j + 1, height):
+                    work[uintp(i)] -= blocks[uintp(column + i)] * value
+        for i in range(width if backward else height):
+            x[uintp(nodes.rows[uintp(top + i)])] = work[uintp(i)]
