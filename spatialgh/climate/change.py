@@ -1,7 +1,6 @@
 """How the climate changes: a contrast between years in each station's first three moments, smoothed in space.
 
-The records are homogenised first, and their gaps filled from their neighbours. The contrast's error has three parts:
-the weather that the whole network shares, each station's own, and that of the steps.
+The records are homogenised first, and their gaps filled from their neighbours.
 """
 
 from collections.abc import Mapping
@@ -11,7 +10,7 @@ import numpy as np
 from scipy import linalg
 from scipy.special import ndtri
 
-from spatialgh.climate.breaks.detection import shares_before
+from spatialgh.climate import change_errors
 from spatialgh.climate.breaks.homogenise import History
 from spatialgh.climate.components import Rotation
 from spatialgh.climate.records import Records
@@ -19,7 +18,7 @@ from spatialgh.climate.seasons import Periods
 from spatialgh.climate.summaries import Summaries
 from spatialgh.climate.surfaces import Surfaces
 from spatialgh.errors import InputError
-from spatialgh.terms.axes import harmonics
+from spatialgh.terms.waves import harmonics
 
 ORDERS = (2, 1, 0)  # of the harmonics in the change of the mean, of the log sd and of the skewness
 OWNER = np.repeat(np.arange(3), [2 * order + 1 for order in ORDERS])
@@ -67,7 +66,7 @@ def changes(parts: Mapping[str, Surfaces], records: Mapping[str, Records], contr
 
 
 def _surfaces(part: Surfaces, records: Records, contrast: Contrast) -> Surfaces:
-    known = records.breaks.query("source == 'table' and station_id in @records.ids")
+    known = records.breaks.query("station_id in @records.ids")
     history = History.of({records.quantity: records.values}, records.days, part.network.stations, known, detect=True)
     yearly, present = _yearly(history, records, part.marginal.positive)
     sides = np.column_stack([np.maximum(sign * contrast.weights, 0) for sign in (1, -1)])
@@ -75,45 +74,31 @@ def _surfaces(part: Surfaces, records: Records, contrast: Contrast) -> Surfaces:
     counts = (coverage >= LEAST_COVERAGE) & np.isfinite(yearly[:, contrast.weights != 0]).all((1, 2))
     if not counts.any():
         raise InputError(f"The {contrast.description} needs a station with a third of all earlier and later months.")
-    used = contrast.design.any(1)
-    yearly, weights, design = np.nan_to_num(yearly[:, used]), contrast.weights[used], contrast.design[used]
-    estimates, residuals = weights @ yearly, (yearly - design @ np.linalg.pinv(design) @ yearly)[counts]
-
-    def covariance(series: np.ndarray) -> np.ndarray:
-        """Of the contrast of (n, years, coefficients) noise, with an allowance for its persistence."""
-        flat, count = series.reshape(-1, len(OWNER)), len(series) * (len(weights) - 2)
-        persistence = (series[:, 1:] * series[:, :-1]).sum((0, 1)) / ((flat**2).sum(0) + 1e-12) + 2 / len(weights)
-        factors = np.sqrt((1 + persistence.clip(0, 0.6)) / (1 - persistence.clip(0, 0.6)))
-        return flat.T @ flat / count * (weights @ weights) * np.outer(factors, factors)
-
-    total = covariance(residuals) + 1e-10 * np.eye(len(OWNER))
     references = history.breaks.comparisons[records.quantity].references
-    place = np.cumsum(counts) - 1
-    pairs = [
-        (place[s], place[n[counts[n]][0]])
-        for s in np.flatnonzero(counts)
-        if counts[n := references[s].neighbours].any()
-    ]
-    own = (
-        np.diag(covariance(np.array([residuals[a] - residuals[b] for a, b in pairs]))) / 2
-        if pairs
-        else np.diag(total) / 100
-    )
-    own = np.clip(own, 0.01 * np.diag(total), np.diag(total))
-    shared = total * np.outer(*[np.sqrt(1 - own / np.diag(total))] * 2)
+    neighbours = {
+        s: references[s].neighbours[counts[references[s].neighbours]] for s in np.flatnonzero(counts).tolist()
+    }
 
-    sizes, months = history.breaks.sizes[records.quantity], np.repeat(contrast.weights, 12) / 12
-    loads = [shares @ months for shares in shares_before(history.breaks.table, len(counts), len(months))]
-    step = np.outer(*[np.isin(np.arange(len(OWNER)), [0, 2 * ORDERS[0] + 1][: 1 + part.marginal.positive])] * 2)
-    shared = shared + step * sizes.variance(
-        [load * kept / counts.sum() for load, kept in zip(loads, counts, strict=True)]
+    # A break stretches a range, so its level and its sd move together, and so do the errors that breaks leave.
+    stepped = np.isin(np.arange(len(OWNER)), [0, np.argmax(OWNER == 1)] if part.marginal.positive else [0])
+    step = np.outer(stepped, stepped)
+    tied = step | np.eye(len(OWNER), dtype=bool)
+
+    used, filled = contrast.design.any(1), np.nan_to_num(yearly)
+    design, estimates = contrast.design[used], contrast.weights @ filled
+    residuals = filled[:, used] - design @ np.linalg.pinv(design) @ filled[:, used]
+    own, shared = change_errors.of_weather(residuals, contrast.weights[used], neighbours, tied)
+    by_station, regional = change_errors.of_steps(history.breaks, records.quantity, contrast.weights, neighbours)
+    regional += change_errors.of_missed_steps(
+        np.where(present > 0.5, yearly[..., 0], np.nan), contrast.weights, neighbours
     )
-    precision = np.zeros((len(counts), *total.shape))
-    for s in np.flatnonzero(counts).tolist():
-        precision[s] = linalg.inv(np.diag(own) / coverage[s] + step * (loads[s] @ sizes.covariance(s) @ loads[s]))
-    summaries = Summaries(precision, np.matvec(precision, estimates), shared, part.summaries.days)
-    units = np.sqrt(estimates[counts].var(0) + np.diag(total))
-    return part.smoothing(summaries, Rotation(estimates[counts].mean(0), np.diag(units)))
+
+    precision = np.zeros((len(counts), *own.shape))
+    for station, variance in by_station.items():
+        precision[station] = linalg.inv(own / coverage[station] + step * variance)
+    summaries = Summaries(precision, np.matvec(precision, estimates), shared + step * regional, part.summaries.days)
+    spread = np.cov(estimates[counts].T, bias=True) + own + shared
+    return part.smoothing(summaries, Rotation(estimates[counts].mean(0), np.linalg.cholesky(spread * tied)))
 
 
 def _yearly(history: History, records: Records, relative: bool) -> tuple[np.ndarray, np.ndarray]:
