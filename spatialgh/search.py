@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from spatialgh.errors import ConvergenceError, InputError
-from spatialgh.inference.minibatch import Training
+from spatialgh.inference.schedule import Training
 from spatialgh.model import Model
 from spatialgh.progress import each
 from spatialgh.results.fit import Fit

@@ -11,7 +11,7 @@ import numpyro.distributions as dist
 import pandas as pd
 
 import spatialgh as sg
-from spatialgh.inference import minibatch
+from spatialgh.inference import descent
 from tests.benchmarks.timing import best_times
 
 EXAMPLE = runpy.run_path(Path(__file__).parents[2] / "examples" / "neural_simulations.py")
@@ -33,10 +33,10 @@ def simulations():
 
 def our_steps(family, table):
     """One round of the trainer's own compiled steps, as a fit calls it, and its number of steps."""
-    calls, descend = [], minibatch.descend
-    minibatch.descend = lambda *arguments: calls.append(arguments) or descend(*arguments)
+    calls, descend = [], descent.descend
+    descent.descend = lambda *arguments: calls.append(arguments) or descend(*arguments)
     EXAMPLE["network_model"](family, hidden=(128, 128)).fit(table, training=sg.Training(members=1, epochs=2))
-    minibatch.descend = descend
+    descent.descend = descend
     return lambda: jax.block_until_ready(descend(*calls[-1])), len(calls[-1][-3])
 
 

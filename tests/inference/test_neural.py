@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from scipy import integrate, stats
 
 import spatialgh as sg
-from spatialgh.inference import minibatch
+from spatialgh.inference import schedule
 from spatialgh.terms import networks
 
 EXAMPLE = runpy.run_path(Path(__file__).parents[2] / "examples" / "neural_simulations.py")
@@ -171,7 +171,7 @@ def test_bad_settings_and_unfinished_training_are_refused(simulation, monkeypatc
     ]:
         with pytest.raises(sg.InputError, match=message):
             call()
-    monkeypatch.setattr(minibatch, "MOST_ROUNDS", 2)
+    monkeypatch.setattr(schedule, "MOST_ROUNDS", 2)
     with pytest.raises(sg.ConvergenceError, match="still falls"):
         model.fit(train)
 
