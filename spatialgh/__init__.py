@@ -1,19 +1,16 @@
-"""Bayesian spatial modelling with transformed Gaussian fields.
+"""Bayesian spatial modelling with transformed Gaussian fields."""
 
-Names are imported on first use, since JAX and the plotting libraries take seconds to load.
-"""
-
-from importlib import import_module
-from typing import Any
+from spatialgh.lazy import on_first_use
 
 _HOMES = {
+    "": ["plot"],
     "climate.fit": ["StationFit"],
     "climate.fitting": ["fit_stations"],
     "distributions": ["Gamma", "POQ", "Rounded", "TukeyGH"],
     "distributions.gmrf": ["GMRF"],
     "distributions.mixture": ["tukey_mixture"],
     "inference.loss": ["network_loss"],
-    "inference.minibatch": ["Training"],
+    "inference.schedule": ["Training"],
     "search": ["search_networks"],
     "terms.neural": ["Fourier", "Neural", "Spherical"],
     "terms.steps": ["Steps"],
@@ -37,17 +34,8 @@ _HOMES = {
     "terms.random": ["AR1", "Cosines", "Harmonics", "IID", "Spline"],
     "terms.transformed": ["Transformed"],
 }
-_HOME_OF = {name: module for module, names in _HOMES.items() for name in names}
-__all__ = sorted(_HOME_OF)
-
-
-def __getattr__(name: str) -> Any:
-    if name == "plot":
-        return import_module("spatialgh.plot")
-    if name not in _HOME_OF:
-        raise AttributeError(f"module 'spatialgh' has no attribute {name!r}")
-    return getattr(import_module(f"spatialgh.{_HOME_OF[name]}"), name)
+__getattr__, __all__ = on_first_use(__name__, _HOMES)
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "plot"]
+    return __all__

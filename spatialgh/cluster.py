@@ -6,6 +6,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from functools import partial
 from typing import Any, TypeVar
 
@@ -30,7 +31,10 @@ def spread(
             yield from work(item)
     elif client is None:
         with threadpool_limits(1, "blas"), ThreadPoolExecutor(threads) as pool:
-            yield from _in_order(lambda item: pool.submit(_run, work, item), items, threads, description)
+            # The context tells the threads that a progress bar is showing already.
+            yield from _in_order(
+                lambda item: pool.submit(copy_context().run, _run, work, item), items, threads + 1, description
+            )
     else:
         import cloudpickle
 

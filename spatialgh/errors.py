@@ -1,5 +1,7 @@
 """The errors and warnings that users are meant to read."""
 
+import math
+import numbers
 from collections.abc import Iterable
 from typing import Any
 
@@ -28,6 +30,14 @@ def check_choice(name: str, value: object, choices: Iterable[object]) -> None:
     allowed = list(choices)
     if value not in allowed:
         raise InputError(f"{name} must be one of {listed(allowed, 20)}, not {value!r}.")
+
+
+def check_count(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
+    """Refuse what is not a whole number from `least` to `most`."""
+    if not isinstance(value, numbers.Integral) or not least <= int(value) <= most:
+        span = f"from {least:,} up" if most == math.inf else f"from {least:,} to {most:,}"
+        raise InputError(f"{name} must be a whole number {span}, not {value!r}.")
+    return int(value)
 
 
 def check_probabilities(name: str, values: Any) -> list[float]:

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from spatialgh.compiled import in_float64
-from spatialgh.errors import InputError, check_choice
+from spatialgh.errors import InputError, check_choice, check_count
 from spatialgh.folds import assign_folds
 from spatialgh.inference import nuts
 from spatialgh.inference.fitting import METHODS, Start, infer
-from spatialgh.inference.minibatch import Training
 from spatialgh.inference.neural import trained
+from spatialgh.inference.schedule import Training
 from spatialgh.progress import each, working
 from spatialgh.results.fit import Fit
 from spatialgh.results.scores import Scores
@@ -95,6 +95,7 @@ class Model:
         """
         if any(isinstance(observed, PointProcess) for observed in self.observed.values()):
             raise InputError("To simulate a point process, use dist.Poisson with exposure= on its integration points.")
+        check_count("count", count)
         table = Table.of(data, [c for observed in self.observed.values() for c in observed.columns()], self.observed)
         for observed in self.observed.values():
             check_covariates(observed, table)

@@ -1,10 +1,14 @@
 import ast
+import subprocess
+import sys
 from pathlib import Path
+
+import pytest
 
 import spatialgh
 
 LAYERS = [
-    *("errors", "compiled", "progress", "cluster", "files", "tables"),
+    *("lazy", "errors", "compiled", "progress", "cluster", "files", "tables"),
     *("sparse", "distributions", "mesh", "terms", "inference", "results", "folds", "model", "search"),
     *("stations", "climate", "loading", "plot", "demo", "cli", "__main__", "__init__"),
 ]
@@ -21,4 +25,10 @@ def test_imports_point_one_way():
 
 
 def test_every_public_name_exists():
-    assert all(getattr(spatialgh, name) for name in dir(spatialgh))
+    assert all(getattr(package, name) for package in (spatialgh, spatialgh.plot) for name in dir(package))
+
+
+@pytest.mark.parametrize("name", ["plot.climatology_map", "read_stations", "homogenise"])
+def test_what_needs_no_jax_does_not_load_it(name):
+    code = f"import sys, spatialgh; spatialgh.{name}; sys.exit('jax' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

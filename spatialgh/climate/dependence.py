@@ -11,11 +11,12 @@ from scipy.optimize import nnls
 from spatialgh.climate.marginals import PERSISTENCE
 from spatialgh.climate.seasons import PENTADS, elapsed_years, pentad_numbers
 from spatialgh.climate.station_modes import hermite
-from spatialgh.terms.axes import harmonics
+from spatialgh.terms.waves import harmonics
 
 TIME_SCALES = np.array([1.0, 3.0, 10.0, 40.0, 250.0, 2500.0])  # days
 WEATHER = TIME_SCALES < 1000  # slower variation is mostly the station's own history
 LAG_EDGES = np.unique(np.geomspace(1, 4000, 32).astype(int))
+DEPENDENCE = 3.0  # days that are worth one independent day, where a rough figure will do
 HALF_TRUST = 3650  # days at which a station's own autocorrelation counts as much as the network's
 
 

@@ -21,7 +21,7 @@ from spatialgh.climate.records import NO_TABLE, Records
 from spatialgh.climate.scoring import score_station
 from spatialgh.climate.seasons import PERIODS
 from spatialgh.climate.surfaces import Surfaces
-from spatialgh.climate.validation import findings, own_scores
+from spatialgh.climate.validation import findings, station_scores
 from spatialgh.climate.weather.ensemble import Ensemble, days_between
 from spatialgh.climate.weather.generator import Generator
 from spatialgh.compiled import in_float64
@@ -216,9 +216,8 @@ class StationFit:
         frames = []
         for variable, part in self.parts.items():
             rows = np.random.default_rng(0).permutation(len(part.network.stations))[:most]
-            frames += [
-                own.assign(variable=variable) for own in own_scores(part, self._records[variable], rows, folds, level)
-            ]
+            found = station_scores(part, self._records[variable], rows, folds, level)
+            frames += [own.assign(variable=variable) for own in found]
         return Scores(pd.concat(frames, ignore_index=True), level)
 
     @in_float64
@@ -268,11 +267,8 @@ class StationFit:
     def from_dataset(cls, dataset: xr.Dataset) -> "StationFit":
         about = json.loads(dataset.attrs["contents"])
         parts = {variable: storage.from_dataset(dataset, variable) for variable in about.pop("variables")}
-        years, breaks, records = (
-            tuple(about.pop("years")),
-            break_table(dataset) if "break_date" in dataset else NO_TABLE,
-            {},
-        )
+        years, records = tuple(about.pop("years")), {}
+        breaks = break_table(dataset) if "break_date" in dataset else NO_TABLE
         for variable, part in parts.items():
             if (values := dataset.get(f"{variable}_values")) is not None:
                 ids, days = part.network.stations["station_id"].to_numpy(str), np.arange(*day_range(years))

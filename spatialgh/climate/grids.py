@@ -11,9 +11,9 @@ import xarray as xr
 from scipy.spatial import KDTree
 
 from spatialgh.climate.places import INSIDE, read_places
-from spatialgh.climate.rasters import check_size
+from spatialgh.climate.rasters import check_place_count
 from spatialgh.errors import InputError, check_box
-from spatialgh.mesh import Sphere
+from spatialgh.mesh.geometry import Sphere, nearest_turn, unbroken
 from spatialgh.stations.contents import ATTRIBUTES, in_box
 
 
@@ -39,32 +39,36 @@ def grid(
         raise InputError("Give a grid or sites; or a box and a spacing.")
     places = None if source is None else read_places(source)
     if spacing is not None:
-        if not spacing > 0:
-            raise InputError(f"The spacing must be a positive number of degrees, not {spacing}.")
-        ends = box or [
-            float(end(places[axis])) for axis in ("lon", "lat") for end in (np.min, np.max) if places is not None
-        ]
-        counts = [max(round(length / spacing), 1) for length in ((ends[1] - ends[0]) % 360 or 360, ends[3] - ends[2])]
-        check_size(counts[0] * counts[1], "The new grid")
-        axes = {
-            a: (a, start + spacing * (np.arange(n) + 0.5), ATTRIBUTES[a])
-            for a, start, n in zip(("lon", "lat"), ends[::2], counts, strict=True)
-        }
-        new = xr.Dataset(coords=axes)
+        new = _regular(_extent(places) if box is None else box, spacing)
         places = new if places is None else new.assign(_nearest(places, new))
     assert places is not None
     lat, lon = xr.broadcast(places["lat"], places["lon"])
-    inside = xr.ones_like(lat, bool)
+    inside = places[INSIDE].notnull() if INSIDE in places else xr.ones_like(lat, bool)
     if box is not None and spacing is None:
         inside &= in_box(box, lon, lat)
     if mask is not None:
-        inside &= _within(mask, places, (lon.to_numpy() + 180) % 360 - 180, lat.to_numpy())
+        inside &= _within(mask, places, lon.to_numpy(), lat.to_numpy())
     if not inside.any():
         raise InputError("No place lies inside the box and the mask. Their coordinates must be longitude and latitude.")
     kept = {dim: np.flatnonzero(inside.any([other for other in inside.dims if other != dim])) for dim in inside.dims}
     return places.assign({INSIDE: xr.where(inside, 1.0, np.nan)}).isel(
         {dim: slice(i[0], i[-1] + 1) for dim, i in kept.items()}
     )
+
+
+def _extent(places: Any) -> list[float]:
+    lon, lat = (values[np.isfinite(values)] for values in (places["lon"].to_numpy(), places["lat"].to_numpy()))
+    return [float(end(values)) for values in (unbroken(lon), lat) for end in (np.min, np.max)]
+
+
+def _regular(box: Sequence[float], spacing: float) -> xr.Dataset:
+    if not spacing > 0:
+        raise InputError(f"The spacing must be a positive number of degrees, not {spacing}.")
+    west, east, south, north = box
+    columns, rows = (max(round(length / spacing), 1) for length in ((east - west) % 360 or 360, north - south))
+    check_place_count(columns * rows, "The new grid")
+    centres = {"lon": west + spacing * (np.arange(columns) + 0.5), "lat": south + spacing * (np.arange(rows) + 0.5)}
+    return xr.Dataset(coords={axis: (axis, values, ATTRIBUTES[axis]) for axis, values in centres.items()})
 
 
 def _points(places: xr.Dataset) -> tuple[np.ndarray, Any]:
@@ -96,7 +100,8 @@ def _within(mask: Any, places: xr.Dataset, lon: np.ndarray, lat: np.ndarray) -> 
 
         mask = shapely.GeometryCollection(list(Reader(Path(mask).expanduser()).geometries()))
     if isinstance(mask, shapely.Geometry):
-        return shapely.intersects_xy(shapely.union_all(shapely.make_valid(shapely.get_parts(mask))), lon, lat)
+        region = shapely.union_all(shapely.make_valid(shapely.get_parts(mask)))
+        return shapely.intersects_xy(region, nearest_turn(lon, (region.bounds[0] + region.bounds[2]) / 2), lat)
     layers = list(_nearest(read_places(mask), places).values())
     if len(layers) != 1:
         raise InputError(f"A mask grid has one variable on lon and lat, and this has {len(layers)}.")

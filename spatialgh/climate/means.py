@@ -10,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from spatialgh.climate.daily import Cells
+from spatialgh.climate.dependence import DEPENDENCE
 from spatialgh.climate.marginals import Marginal
 from spatialgh.climate.seasons import PENTAD_PHASES, PENTADS
-from spatialgh.climate.station_modes import SCORE_EDGES, hermite
-from spatialgh.terms.axes import harmonics
+from spatialgh.climate.station_modes import INNER_SCORES, hermite
+from spatialgh.terms.waves import harmonics
 
 MOST_WEIGHT = 30.0  # beside that of as many independent days
-DEPENDENCE = 3.0  # days that are worth one independent day
 
 
 class SeasonalMean(NamedTuple):
@@ -31,8 +31,7 @@ class SeasonalMean(NamedTuple):
     @classmethod
     def of(cls, marginal: Marginal, cells: Cells, edges: np.ndarray, scores: np.ndarray) -> "SeasonalMean":
         """`edges` are the quantiles at SCORE_EDGES, and `scores` the score's Hermite coefficients."""
-        nodes = SCORE_EDGES[1:-1]
-        weights = np.exp(-(nodes**2) / 2) / np.exp(-(nodes**2) / 2).sum()
+        nodes, weights = INNER_SCORES
         values = np.maximum(edges, 0) if marginal.positive else edges
         series = values * weights @ hermite(nodes)
         middles = np.where(np.isfinite(cells.low), cells.low + cells.high, cells.high) / 2

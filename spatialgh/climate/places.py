@@ -11,9 +11,10 @@ import pandas as pd
 import xarray as xr
 from scipy import ndimage
 
-from spatialgh.climate.rasters import check_size, is_tiff, read_geotiff, unprojected
+from spatialgh.climate.rasters import check_place_count, is_tiff, read_geotiff, unprojected
 from spatialgh.errors import InputError, listed
 from spatialgh.files import is_netcdf, open_netcdf
+from spatialgh.mesh.geometry import nearest_turn
 from spatialgh.stations.cf import roles
 from spatialgh.stations.contents import ATTRIBUTES
 from spatialgh.stations.names import PLACE, in_metres, split_unit, standard_names
@@ -60,53 +61,63 @@ def _sites(table: pd.DataFrame, covariates: Sequence[str], source: str) -> xr.Da
 
 def _standard(dataset: xr.Dataset, covariates: Sequence[str] | None, source: str) -> xr.Dataset:
     dataset = dataset if {"lon", "lat"} <= set(roles(dataset)) else unprojected(dataset)
-    covariates = [*covariates, INSIDE] if covariates is not None and INSIDE in dataset else covariates
-    names = roles(dataset) | {name: name for name in covariates or () if name in dataset.variables}
-    if "elevation" not in names and (
-        plain := [n for n in dataset.data_vars if str(n).lower() in ("z", "band1", "band_data")]
-    ):
-        names["elevation"] = str(plain[0])
+    names, covariates = _variable_names(dataset, covariates, source)
+    dims = _place_dims(dataset[names["lon"]], dataset[names["lat"]], source)
+    labels = [label for label in LABELS if label in names and len(dims) == 1]
+    variables = {
+        role: _place_variable(dataset[names[role]], role, dims, source) for role in ("lon", "lat", *covariates, *labels)
+    }
+    own = [dim for dim in dims.values() if dim not in ("lon", "lat", "site")]  # of a projected grid
+    axes = {dim: dataset[dim].variable for dim in own if dim in dataset.coords}
+    return xr.Dataset(variables, axes).set_coords([name for name in variables if name not in covariates])
+
+
+def _variable_names(
+    dataset: xr.Dataset, covariates: Sequence[str] | None, source: str
+) -> tuple[dict[str, str], list[str]]:
+    """What the Dataset calls each coordinate, label and covariate; and the covariates."""
+    wanted = [*(covariates or ()), *([INSIDE] if INSIDE in dataset else [])]
+    names = roles(dataset) | {name: name for name in wanted if name in dataset.variables}
+    plain = [str(name) for name in dataset.data_vars if str(name).lower() in ("z", "band1", "band_data")]
+    if "elevation" not in names and plain:
+        names["elevation"] = plain[0]
     if covariates is None:
         space = {dim for role in ("lon", "lat") if role in names for dim in dataset[names[role]].dims}
         layers = [n for n, v in dataset.data_vars.items() if set(v.squeeze().dims) == space and v.dtype.kind in "fiu"]
         names |= {str(name): str(name) for name in layers if name not in names.values()}
-        covariates = [role for role, name in names.items() if name in layers and role not in ("lon", "lat")]
-    for needed in ("lon", "lat", *covariates):
+        wanted = [role for role, name in names.items() if name in layers and role not in ("lon", "lat")]
+    for needed in ("lon", "lat", *wanted):
         if needed not in names:
             use = "" if needed in ("lon", "lat") else ", which the fit uses as a covariate"
             raise InputError(
                 f"{source} has no {needed}{use}. It has: {listed(dataset.variables, 12) or 'nothing usable'}."
             )
-    lon, lat = dataset[names["lon"]], dataset[names["lat"]]
-    dims = list(dict.fromkeys([*lat.dims, *lon.dims]))
-    if len(dims) not in (1, 2):
-        raise InputError(f"{source} has its places on the axes {dims}. Give a list or a grid.")
-    check_size(math.prod(dataset.sizes[dim] for dim in dims), source)
+    return names, wanted
+
+
+def _place_dims(lon: xr.DataArray, lat: xr.DataArray, source: str) -> dict[Any, Any]:
+    """The places' dimensions, each with the name that it gets."""
+    sizes = {**lat.sizes, **lon.sizes}
+    if len(sizes) not in (1, 2):
+        raise InputError(f"{source} has its places on the axes {list(sizes)}. Give a list or a grid.")
+    check_place_count(math.prod(sizes.values()), source)
     if (np.abs(lat) > 90).any() or (np.abs(lon) > 360).any():
         raise InputError(f"{source} has lon or lat beyond the range of degrees. Are they swapped, or projected?")
-    renamed = (
-        {dims[0]: "site"}
-        if len(dims) == 1
-        else {lat.dims[0]: "lat", lon.dims[0]: "lon"}
-        if lat.ndim == lon.ndim == 1
-        else {}
-    )
-    variables = {}
-    for role in ("lon", "lat", *covariates, *(label for label in LABELS if label in names and len(dims) == 1)):
-        variable = dataset[names[role]].variable
-        variable = variable.squeeze([dim for dim in variable.dims if dim not in dims and variable.sizes[dim] == 1])
-        if not set(variable.dims) <= set(dims):
-            raise InputError(f"{source}: {names[role]} is on {variable.dims}, and must have one value for each place.")
-        variable = variable.transpose(*dims, missing_dims="ignore")
-        values = (
-            _on_land(in_metres(variable.values, variable.attrs.get("units", "m")))
-            if role == "elevation"
-            else variable.values
-        )
-        attributes = ATTRIBUTES.get(role, {"units": variable.attrs.get("units", "1")})
-        variables[role] = ([renamed.get(dim, dim) for dim in variable.dims], values, attributes)
-    axes = {dim: dataset[dim].variable for dim in dims if not renamed and dim in dataset.coords}
-    return xr.Dataset(variables, axes).set_coords([name for name in variables if name not in covariates])
+    if len(sizes) == 1:
+        return dict.fromkeys(sizes, "site")
+    return dict(zip(sizes, ("lat", "lon") if lat.ndim == lon.ndim == 1 else sizes, strict=True))
+
+
+def _place_variable(given: xr.DataArray, role: str, dims: dict[Any, Any], source: str) -> tuple[Any, ...]:
+    variable = given.variable.squeeze([dim for dim, size in given.sizes.items() if dim not in dims and size == 1])
+    if not set(variable.dims) <= set(dims):
+        raise InputError(f"{source}: {given.name} is on {variable.dims}, and must have one value for each place.")
+    variable = variable.transpose(*dims, missing_dims="ignore")
+    values = variable.values
+    if role == "elevation":
+        values = _on_land(in_metres(values, variable.attrs.get("units", "m")))
+    attributes = ATTRIBUTES.get(role, {"units": variable.attrs.get("units", "1")})
+    return [dims[dim] for dim in variable.dims], values, attributes
 
 
 def _on_land(elevation: np.ndarray) -> np.ndarray:
@@ -127,11 +138,12 @@ def station_table(stations: xr.Dataset, covariates: Sequence[str]) -> pd.DataFra
 
 
 def sampled(grid: xr.Dataset, stations: pd.DataFrame) -> pd.DataFrame:
-    """Each of a grid's variables in the cell that holds each station; NaN outside the grid."""
+    """Each of a grid's variables in the cell that is nearest to each station; NaN if that is over a cell away."""
     if set(grid.dims) != {"lon", "lat"}:
         raise InputError("Covariates must be on a grid with the axes lon and lat. sg.grid(..., spacing=) makes one.")
-    grid, west = grid.sortby(["lon", "lat"]), float(grid["lon"].min()) - 1
-    wanted = {"lon": (stations["lon"].to_numpy() - west) % 360 + west, "lat": stations["lat"].to_numpy()}
+    grid = grid.drop_vars(INSIDE, errors="ignore").sortby(["lon", "lat"])
+    lon = nearest_turn(stations["lon"].to_numpy(), float(grid["lon"][[0, -1]].mean()))
+    wanted = {"lon": lon, "lat": stations["lat"].to_numpy()}
     cells = grid.sel({axis: xr.Variable("station", np.nan_to_num(v)) for axis, v in wanted.items()}, method="nearest")
     inside = np.all([np.abs(cells[a].values - v) <= np.diff(grid[a]).max(initial=0) for a, v in wanted.items()], axis=0)
     return pd.DataFrame({name: np.where(inside, cells[name], np.nan) for name in grid.data_vars}, stations.index)

@@ -14,7 +14,7 @@ from spatialgh.files import PathLike
 MOST_PLACES = 50_000_000
 
 
-def check_size(size: int, source: str) -> None:
+def check_place_count(size: int, source: str) -> None:
     if not 0 < size <= MOST_PLACES:
         raise InputError(f"{source} has {size:,} places. It needs at least one, and the limit is {MOST_PLACES:,}.")
 
@@ -30,7 +30,7 @@ def read_geotiff(path: PathLike) -> xr.Dataset:
 
     try:
         with warnings.catch_warnings(action="ignore"), rasterio.open(Path(path).expanduser(), driver="GTiff") as file:
-            check_size(file.width * file.height, str(path))
+            check_place_count(file.width * file.height, str(path))
             if file.crs is None or file.transform.b or file.transform.d:
                 raise InputError(f"{path} has no coordinate system, or is rotated. Export it as a north-up GeoTIFF.")
             values = file.read(1, masked=True).astype(float).filled(np.nan) * file.scales[0] + file.offsets[0]
@@ -55,7 +55,7 @@ def unprojected(grid: xr.Dataset) -> xr.Dataset:
     }
     if not mappings or len(axes) < 2:
         return grid
-    check_size(grid.sizes[axes["x"]] * grid.sizes[axes["y"]], "The grid")
+    check_place_count(grid.sizes[axes["x"]] * grid.sizes[axes["y"]], "The grid")
     try:
         crs = pyproj.CRS.from_cf(mappings[0])
     except (pyproj.exceptions.CRSError, KeyError) as error:

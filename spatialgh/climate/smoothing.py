@@ -3,22 +3,22 @@
 A component's hyperparameters are its field's range in km, that field's sd, and the station-level term's sd.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import numpyro.distributions as dist
 from scipy.sparse.linalg import LinearOperator, cg
 
 from spatialgh.climate.network import Network
+from spatialgh.cluster import spread
 from spatialgh.errors import ConvergenceError
 from spatialgh.inference import nuts
 from spatialgh.inference.fitting import Start, infer
 from spatialgh.inference.optimise import Objective, find_mode
-from spatialgh.progress import each
 from spatialgh.sparse import Factor
-from spatialgh.sparse.blas import one_thread
 from spatialgh.sparse.design import full_rows
 from spatialgh.tables import Table
 from spatialgh.terms.effects import Constant, Linear
@@ -47,6 +47,29 @@ def component_problem(network: Network) -> Problem:
     return problem.with_layout(problem.layout, (effects,))
 
 
+Solver = Callable[[Problem, Start, int], np.ndarray]
+"""Of one component's problem, a start and a seed; gives logs of hyperparameters."""
+
+
+def _mode(problem: Problem, start: Start, _: int) -> np.ndarray:
+    return find_mode(Objective(problem, start.latent), start.outer, tolerance=0.01)[0].outer
+
+
+def _laplace_points(problem: Problem, start: Start, _: int) -> np.ndarray:
+    return infer(problem, "laplace", start, refine=False).points
+
+
+def _nuts_draws(problem: Problem, start: Start, seed: int) -> np.ndarray:
+    draws = np.concatenate(nuts.sample(infer(problem, "nuts", start, refine=False), CHAINS, DRAWS, seed).outer)
+    return draws[:: len(draws) // KEPT_DRAWS]
+
+
+def _solved(problem: Problem, solve: Solver, task: Any) -> Iterator[np.ndarray]:
+    number, (estimates, sds, start) = task
+    own = problem.with_values(Table(problem.table.frame.assign(y=estimates, error=sds)))
+    yield solve(own, Start(problem.layout.start()[0], start), number)
+
+
 @dataclass(frozen=True, eq=False)
 class Components:
     """The stations' (stations, components, components) precisions and their pulls, on the model `problem`."""
@@ -55,29 +78,20 @@ class Components:
     precision: np.ndarray
     pull: np.ndarray
 
-    def _problems(self, description: str) -> Iterator[Problem]:
-        errors = np.linalg.inv(self.precision + VAGUE * np.eye(self.pull.shape[1]))
-        columns = list(zip(np.matvec(errors, self.pull).T, np.einsum("skk->ks", errors), strict=True))
-        for estimates, variances in each(columns, description):
-            yield self.problem.with_values(
-                Table(self.problem.table.frame.assign(y=estimates, error=np.sqrt(variances)))
-            )
-
     def modes(self, starts: np.ndarray) -> np.ndarray:
         """(components, 3) hyperparameters at their marginal modes."""
-        latent, rows = self.problem.layout.start()[0], zip(self._problems("Smoothing"), np.log(starts), strict=True)
-        return np.exp([find_mode(Objective(own, latent), start, tolerance=0.01)[0].outer for own, start in rows])
+        return self._for_each(_mode, starts, "Smoothing")
 
     def members(self, modes: np.ndarray, method: str) -> np.ndarray:
         """(members, components, 3) equally likely hyperparameters, by "laplace" or "nuts"."""
-        found, latent = list[np.ndarray](), self.problem.layout.start()[0]
-        with one_thread():
-            for own, mode in zip(self._problems("Weighing the ranges and sds"), np.log(modes), strict=True):
-                guide = infer(own, method, Start(latent, mode), refine=False)
-                if method == "nuts":
-                    draws = np.concatenate(nuts.sample(guide, CHAINS, DRAWS, len(found)).outer)
-                found.append(draws[:: len(draws) // KEPT_DRAWS] if method == "nuts" else guide.points)
-        return np.exp(np.swapaxes(found, 0, 1))
+        weigh = {"laplace": _laplace_points, "nuts": _nuts_draws}[method]
+        return self._for_each(weigh, modes, "Weighing the ranges and sds").swapaxes(0, 1)
+
+    def _for_each(self, solve: Solver, starts: np.ndarray, description: str) -> np.ndarray:
+        errors = np.linalg.inv(self.precision + VAGUE * np.eye(self.pull.shape[1]))
+        estimates, sds = np.matvec(errors, self.pull).T, np.sqrt(np.einsum("skk->ks", errors))
+        tasks = list(enumerate(zip(estimates, sds, np.log(starts), strict=True)))
+        return np.exp(list(spread(partial(_solved, self.problem.analysed(), solve), tasks, description, threads=2)))
 
     def discounted(self, station_variances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The precisions and pulls for the smooth part, with the stations' own terms integrated out."""

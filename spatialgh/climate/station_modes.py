@@ -7,20 +7,21 @@ from typing import Any
 import jax
 import numpy as np
 from scipy.special import ndtr
-from scipy.stats import norm
 
 from spatialgh.climate.daily import Cells, Daily
 from spatialgh.climate.marginals import Marginal
 from spatialgh.climate.seasons import PENTAD_PHASES, PENTADS, pentad_numbers
 from spatialgh.compiled import in_batches, jit
-from spatialgh.terms.axes import harmonics
+from spatialgh.distributions.special import normal_log_pdf, trapezoid
+from spatialgh.terms.waves import harmonics
 
 BATCH = 32_768
 MOST_STEPS = 150
 TOLERANCE = 0.02  # of the squared distance from the mode, in standard errors for independent days
 LONGEST_STEP = 4.0  # in typical differences between stations
 HERMITE_ORDERS = 4
-SCORE_EDGES = np.concatenate([[-np.inf], np.linspace(-3.5, 3.5, 29), [np.inf]])
+INNER_SCORES = trapezoid(0.25, 3.5)  # with their weights
+SCORE_EDGES = np.concatenate([[-np.inf], INNER_SCORES[0], [np.inf]])
 
 
 @jit(0)
@@ -182,10 +183,8 @@ def expected_scores(marginal: Marginal, links: np.ndarray, edges: np.ndarray) ->
     scores = scores.reshape(marginal.count, len(ends), -1).swapaxes(0, 1)
     weighted = scores * np.exp(values).reshape(len(ends), 1, -1)
     # The integral of h_k phi is -h_(k-1) phi / sqrt(k).
-    finite = np.clip(SCORE_EDGES, -30, 30)
-    integrals = -np.diff(hermite(finite, 0) * norm.pdf(finite)[:, None], axis=0) / np.sqrt(
-        np.arange(HERMITE_ORDERS) + 1
-    )
+    finite, orders = np.clip(SCORE_EDGES, -30, 30), np.arange(HERMITE_ORDERS) + 1
+    integrals = -np.diff(hermite(finite, 0) * np.exp(normal_log_pdf(finite))[:, None], axis=0) / np.sqrt(orders)
     return weighted @ scores.swapaxes(1, 2), weighted @ (integrals / np.diff(ndtr(SCORE_EDGES))[:, None])
 
 

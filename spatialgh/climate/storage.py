@@ -36,7 +36,7 @@ def to_dataset(surfaces: Surfaces, prefix: str) -> xr.Dataset:
         parts = jax.tree.leaves([trend.held_out, trend.ensemble])
         arrays |= {f"trend_{k}": (tuple(f"trend_{k}_axis_{a}" for a in range(v.ndim)), v) for k, v in enumerate(parts)}
     for index, (_, column) in enumerate(network.stations.items()):
-        arrays[f"column_{index}"] = (("station",), column.to_numpy(None if column.dtype.kind in "fi" else str))
+        arrays[f"column_{index}"] = (("station",), column.to_numpy(None if column.dtype.kind in "fiub" else str))
     about = {
         "quantity": surfaces.quantity,
         "marginal": surfaces.marginal.family,
@@ -57,6 +57,8 @@ def from_dataset(dataset: xr.Dataset, prefix: str) -> Surfaces:
 
     about = json.loads(dataset.attrs[prefix])
     stations = pd.DataFrame({name: array(f"column_{index}") for index, name in enumerate(about["columns"])})
+    for name in about["covariates"]:  # formats 1 to 3 may hold a flag or a count as text
+        stations[name] = stations[name].replace({"False": "0", "True": "1"}).astype(float)
     mesh = Mesh(array("vertices"), array("triangles"))
     network = Network(stations, tuple(about["covariates"]), mesh, about["reach_km"], about["shortest_range_km"])
     trend = None

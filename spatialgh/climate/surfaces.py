@@ -17,6 +17,7 @@ from spatialgh.climate.smoothing import Components, Fields, component_problem
 from spatialgh.climate.summaries import Summaries
 from spatialgh.climate.trend import Trend
 from spatialgh.inference.cubature import square_root
+from spatialgh.mesh.matern import uncovered
 from spatialgh.progress import each
 from spatialgh.sparse import Design
 from spatialgh.tables import Table
@@ -112,7 +113,7 @@ class Surfaces:
         return self.summaries.days[near % PENTADS].any(-1)
 
     def covers(self, places: pd.DataFrame) -> np.ndarray:
-        return np.diff(self.network.mesh.projector(places).indptr) > 0
+        return ~uncovered(self.network.mesh.projector(places))
 
     def _own_terms(self, stations: np.ndarray) -> tuple[np.ndarray, ...]:
         """Given the smooth part u, a fitted station's components are gain u + offset + root times noise."""

@@ -14,7 +14,9 @@ import pandas as pd
 from spatialgh.climate.network import Network
 from spatialgh.climate.smoothing import Components
 from spatialgh.errors import InputError
-from spatialgh.inference.minibatch import Part, Trainer, Training
+from spatialgh.inference.descent import Part
+from spatialgh.inference.minibatch import Trainer
+from spatialgh.inference.schedule import Training
 from spatialgh.tables import Table
 from spatialgh.terms import networks
 from spatialgh.terms.neural import Neural, Spherical

@@ -10,25 +10,32 @@ from spatialgh.climate.records import Records
 from spatialgh.climate.scoring import score_station
 from spatialgh.climate.seasons import PENTAD_PHASES
 from spatialgh.climate.surfaces import Surfaces
+from spatialgh.climate.trend import FEWEST_STATIONS
 from spatialgh.climate.weather.generator import mapped
 from spatialgh.errors import listed
 from spatialgh.progress import each
 from spatialgh.results.checks import Finding
 
 
-def own_scores(part: Surfaces, records: Records, rows: np.ndarray, folds: int, level: float) -> Iterator[pd.DataFrame]:
-    """The scores of these stations' days; with `folds`, from fits without them, at the same ranges and sds."""
+def station_scores(
+    part: Surfaces, records: Records, rows: np.ndarray, folds: int, level: float
+) -> Iterator[pd.DataFrame]:
+    """The scores of these stations' days; with `folds`, from smoothing the others again without them."""
     stations, rng = part.network.stations, np.random.default_rng(0)
     daily = records.daily(stations["step"].to_numpy())
     for held in each(np.array_split(rows, min(max(folds, 1), len(rows))), "Scoring"):
-        places, fitted = stations, part
-        if folds:
-            kept, old = ~np.isin(np.arange(len(stations)), held), part.summaries
-            summaries = replace(old, precision=old.precision * kept[:, None, None], pull=old.pull * kept[:, None])
-            places, fitted = stations.drop(columns="station_id"), replace(part, summaries=summaries)
+        fitted = _without(part, held) if folds else part
         for row in held.tolist():
-            scores = score_station(fitted, places.iloc[[row]], daily, row, level, rng)
+            scores = score_station(fitted, stations.iloc[[row]], daily, row, level, rng)
             yield pd.DataFrame({"station_id": stations["station_id"].iloc[row], **scores})
+
+
+def _without(part: Surfaces, held: np.ndarray) -> Surfaces:
+    kept, old = np.delete(np.arange(len(part.network.stations)), held), part.summaries
+    network = replace(part.network, stations=part.network.stations.iloc[kept].reset_index(drop=True))
+    summaries = replace(old, precision=old.precision[kept], pull=old.pull[kept])
+    neural = bool(part.trend) and len(kept) >= FEWEST_STATIONS
+    return Surfaces.fit(part.quantity, part.marginal, network, summaries, neural)
 
 
 def findings(variable: str, part: Surfaces, records: Records | None) -> Iterator[Finding]:

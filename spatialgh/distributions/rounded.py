@@ -8,7 +8,8 @@ from jax.typing import ArrayLike
 from numpyro.distributions import Distribution, constraints
 from numpyro.distributions.util import validate_sample
 
-from spatialgh.distributions.interval import log_prob_between
+from spatialgh.distributions.interval import INTERVAL_FAMILIES, has_intervals, log_prob_between
+from spatialgh.errors import InputError, listed
 
 
 class Rounded(Distribution):
@@ -24,6 +25,8 @@ class Rounded(Distribution):
     pytree_data_fields = ("base", "step")
 
     def __init__(self, base: Distribution, step: ArrayLike, *, validate_args: bool | None = None) -> None:
+        if not has_intervals(type(base)):
+            raise InputError(f"Rounded works with {listed(INTERVAL_FAMILIES, 9)} only, not {type(base).__name__}.")
         self.base, self.step = base, step
         batch_shape = jnp.broadcast_shapes(base.batch_shape, jnp.shape(step))
         super().__init__(batch_shape=batch_shape, validate_args=validate_args)

@@ -2,9 +2,11 @@
 
 import math
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.scipy import special
 
@@ -62,7 +64,14 @@ def side(x: Array) -> Array:
     return jnp.where(x < 0, -1, 1).astype(x.dtype)
 
 
-def normal_log_pdf(z: Array) -> Array:
+def trapezoid(step: float, reach: float) -> tuple[np.ndarray, np.ndarray]:
+    """Nodes and weights for a standard normal. The error falls as exp(-2 pi^2 / step^2)."""
+    nodes = np.arange(-reach, reach + step / 2, step)
+    weights = np.exp(-(nodes**2) / 2)
+    return nodes, weights / weights.sum()
+
+
+def normal_log_pdf(z: Any) -> Any:
     return -(z**2) / 2 - LOG_ROOT_2PI
 
 

@@ -7,11 +7,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
+import scipy
 from jax import Array
 from jax.scipy.special import xlogy
 from jax.typing import ArrayLike
 from numpyro.distributions import constraints
-from scipy import special, stats
+from scipy import special
 
 from spatialgh.errors import InputError
 
@@ -51,15 +52,15 @@ class PointIntensity(dist.Distribution):
 
 
 def _binomial_cdf(y: Any, probs: Any, total_count: Any = 1) -> Any:
-    return stats.binom.cdf(y, total_count, probs)
+    return scipy.stats.binom.cdf(y, total_count, probs)
 
 
 # SciPy's CDFs, by the family's own parameters, where NumPyro has none or JAX's special functions are slow.
 SCIPY_CDFS: dict[type, Callable[..., Any]] = {
     dist.StudentT: lambda y, df, loc, scale: special.stdtr(df, (y - loc) / scale),
     dist.Poisson: lambda y, rate: np.where(y < 0, 0, special.pdtr(np.floor(y), np.minimum(rate, 1e300))),
-    dist.Beta: lambda y, concentration1, concentration0: stats.beta.cdf(y, concentration1, concentration0),
-    dist.NegativeBinomial2: lambda y, mean, concentration: stats.nbinom.cdf(
+    dist.Beta: lambda y, concentration1, concentration0: scipy.stats.beta.cdf(y, concentration1, concentration0),
+    dist.NegativeBinomial2: lambda y, mean, concentration: scipy.stats.nbinom.cdf(
         y, concentration, 1 / (1 + mean / concentration)
     ),
     **dict.fromkeys([dist.BinomialProbs, dist.BernoulliProbs], _binomial_cdf),

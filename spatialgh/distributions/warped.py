@@ -4,7 +4,6 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 from jax.scipy.special import ndtr, ndtri
 from jax.typing import ArrayLike
@@ -12,10 +11,9 @@ from numpyro.distributions import Distribution
 
 from spatialgh.distributions.interval import from_normal, normal_score
 from spatialgh.distributions.quantile import log_prob_of_span
-from spatialgh.distributions.special import normal_log_cdf, normal_log_pdf
+from spatialgh.distributions.special import normal_log_cdf, normal_log_pdf, trapezoid
 
-_NODES = np.arange(-10.5, 10.6, 0.75)
-_WEIGHTS = np.exp(-(_NODES**2) / 2) / np.exp(-(_NODES**2) / 2).sum()
+_NODES, _WEIGHTS = trapezoid(0.75, 10.5)
 
 
 class Warped(Distribution):

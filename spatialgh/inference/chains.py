@@ -12,7 +12,6 @@ from spatialgh.inference.marginal import Conditional, Point, without_negative_pa
 from spatialgh.inference.posterior import Posterior
 from spatialgh.inference.transport import Transport
 from spatialgh.sparse import NotPositiveDefiniteError
-from spatialgh.terms.priors import log_prior
 
 BLOCK = 3  # outer parameters that move together
 FREEDOM = 6.0  # of the Student distribution that joint moves keep invariant
@@ -46,11 +45,11 @@ class State:
 class Kernel:
     """What all chains share. `transport` whitens the outer parameters."""
 
+    jumps: Jumps | None = None
+
     def __init__(self, guide: Posterior, dimension: int, rng: np.random.Generator) -> None:
         self.guide, self.problem, self.rng = guide, guide.problem, rng
         self.step_size = Tuned(min(0.8, 1.6 * max(dimension, 1) ** -0.25), 0.8, 1.2)
-        self.known = np.zeros((0, len(guide.outer_mean)))  # rough draws of the outer parameters, before any warm-up
-        self.warm_up = 320  # transitions of all chains together, which learn from each other
         self.whiten(Transport.linear(guide.outer_mean, guide.own_covariance))
 
     def whiten(self, transport: Transport, points: Sequence[Point] = ()) -> None:
@@ -88,8 +87,6 @@ class Marginal(Kernel):
         super().__init__(guide, len(guide.outer_mean), rng)
         self.step_size.goal = 0.88  # these steps are long, and the tails are narrower than the middle
         self.jumps = Jumps(guide, rng) if 0 < len(guide.outer_mean) <= MOST_PARAMETERS else None
-        if self.jumps:  # only the step size is left to learn
-            self.known, self.warm_up = self.jumps.particles, 60
 
     def whiten(self, transport: Transport, points: Sequence[Point] = ()) -> None:
         super().whiten(transport)
@@ -163,9 +160,7 @@ class Joint(Kernel):
 
     def _log_density(self, frame: Frame, z: np.ndarray) -> float:
         """Of the outer parameters and z."""
-        conditional = frame.conditional
-        total = conditional.log_density(frame.latent(z)) + log_prior(self.problem.layout.outer, conditional.outer)[0]
-        total += (conditional.prior.log_determinant - frame.factor.log_determinant) / 2
+        total = frame.conditional.log_marginal(frame.conditional.log_density(frame.latent(z)), frame.factor)
         return total if np.isfinite(total) else -np.inf
 
     def _possible(self, outer: np.ndarray, spread: float) -> State | None:

@@ -3,15 +3,8 @@
 from functools import cache
 
 import numpy as np
+import scipy
 from scipy.special import ndtri
-from scipy.stats import qmc
-
-
-def trapezoid(step: float, reach: float) -> tuple[np.ndarray, np.ndarray]:
-    """Nodes and weights for a standard normal. The error falls as exp(-2 pi^2 / step^2)."""
-    nodes = np.arange(-reach, reach + step / 2, step)
-    weights = np.exp(-(nodes**2) / 2)
-    return nodes, weights / weights.sum()
 
 
 @cache
@@ -23,7 +16,7 @@ def cubature(dimension: int, count: int) -> tuple[np.ndarray, np.ndarray]:
         nodes, weights = np.polynomial.hermite_e.hermegauss(count // 4 + 1)
         return nodes[:, None], weights / weights.sum()
     pairs = 2 ** int(np.ceil(np.log2(max(count / 2, 1.5 * dimension))))
-    cube = qmc.Sobol(dimension, seed=0).random(pairs)
+    cube = scipy.stats.qmc.Sobol(dimension, seed=0).random(pairs)
     cube[:, 0] /= 2  # the mirrored half fills the rest
     half = ndtri(cube)
     values, vectors = np.linalg.eigh(half.T @ half / pairs)

@@ -13,7 +13,6 @@ from spatialgh.errors import ConvergenceError
 from spatialgh.inference.marginal import Conditional
 from spatialgh.inference.posterior import Posterior
 from spatialgh.sparse import NotPositiveDefiniteError
-from spatialgh.terms.priors import log_prior
 
 MOST_PARAMETERS = 4  # with more, few jumps would be accepted
 ROUNDS, POINTS, TRIES = 3, 100, 6
@@ -63,13 +62,15 @@ class Jumps:
         self.proposal = mixtures[-1]
 
     def _log_density(self, outer: np.ndarray) -> float:
+        """The latent vector's log density is quadratic, so any expansion gives its peak."""
         try:
             conditional = Conditional(self.guide.problem, outer)
-            at, factor, _ = conditional.mode(0.0, self.guide.mean)
-        except (ConvergenceError, NotPositiveDefiniteError, ArithmeticError):
+            at = conditional.expand(self.guide.mean)
+            factor = conditional.factor(at.curvatures)
+        except (NotPositiveDefiniteError, ArithmeticError):
             return -np.inf
-        value = at.value + (conditional.prior.log_determinant - factor.log_determinant) / 2
-        return np.nan_to_num(value + log_prior(self.guide.problem.layout.outer, outer)[0], nan=-np.inf, neginf=-np.inf)
+        value = conditional.log_marginal(at.value + (factor.whiten(at.gradient) ** 2).sum() / 2, factor)
+        return value if np.isfinite(value) else -np.inf
 
     def __call__(self, outer: np.ndarray) -> np.ndarray:
         """Where a chain at `outer` is after TRIES jumps."""

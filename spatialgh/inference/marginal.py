@@ -115,6 +115,11 @@ class Conditional:
             here = self._line_search(here, step, decrement)
         raise ConvergenceError("The latent values have no clear mode.")
 
+    def log_marginal(self, value: float, factor: Factor | PartFactor) -> float:
+        """log p(psi, y), from the log joint density `value` at the mode and the factor of H there."""
+        log_outer = log_prior(self.problem.layout.outer, self.outer)[0]
+        return value + log_outer + (self.prior.log_determinant - factor.log_determinant) / 2
+
     def damped_factor(self, curvatures: list[np.ndarray]) -> tuple[Factor | PartFactor, bool]:
         """The factor of H if it has one; else with the rows' negative curvature taken out, in two stages."""
         try:
@@ -150,8 +155,7 @@ def evaluate(problem: Problem, outer: np.ndarray, *starts: np.ndarray, tolerance
     conditional = Conditional(problem, outer)
     at, factor, remainder = conditional.mode(tolerance, *starts)
     prior, covariance = conditional.prior, factor.selected_inverse()
-    value, gradient = log_prior(problem.layout.outer, outer)
-    value += at.value + (prior.log_determinant - factor.log_determinant) / 2
+    value, gradient = conditional.log_marginal(at.value, factor), log_prior(problem.layout.outer, outer)[1]
 
     rows = list(zip(problem.likelihoods, problem.designs, at.leaves, at.derivatives, strict=True))
     sds = []

@@ -16,10 +16,12 @@ from scipy.special import logsumexp
 from spatialgh.compiled import jit
 from spatialgh.errors import ConvergenceError, InputError
 from spatialgh.inference.cubature import cubature, square_root
+from spatialgh.inference.descent import Part
 from spatialgh.inference.fitting import Start, begun, explained
 from spatialgh.inference.loss import tempered
-from spatialgh.inference.minibatch import Part, Trainer, Training
+from spatialgh.inference.minibatch import Trainer
 from spatialgh.inference.optimise import find_mode
+from spatialgh.inference.schedule import Training
 from spatialgh.terms.blocks import Output
 from spatialgh.terms.form import Form
 from spatialgh.terms.likelihood import LARGEST_LOSS, Likelihood

@@ -3,7 +3,7 @@
 import numpy as np
 import psutil
 
-from spatialgh.errors import ConvergenceError, InputError
+from spatialgh.errors import ConvergenceError, InputError, check_count
 from spatialgh.inference.chains import Joint, Kernel, Marginal, State
 from spatialgh.inference.hamiltonian import Step
 from spatialgh.inference.optimise import Objective
@@ -12,6 +12,8 @@ from spatialgh.inference.sample import Sample
 from spatialgh.inference.transport import MOST_BENT, POINTS, Transport
 from spatialgh.progress import each
 
+WARM_UP = 320  # transitions of all chains together, which learn from each other
+WARM_UP_WITH_JUMPS = 60  # their particles leave only the step size to learn
 THINNINGS = (1, 3, 9)
 WORST_R_HAT = 1.05  # chance alone gives more in a short sample
 FEWEST_EFFECTIVE = 100
@@ -19,10 +21,8 @@ MOST_DIVERGENT = 0.05
 
 
 def check_lengths(chains: int, draws: int, size: int = 0) -> None:
-    if not (
-        isinstance(chains, int | np.integer) and isinstance(draws, int | np.integer) and chains >= 1 and draws >= 50
-    ):
-        raise InputError(f"NUTS needs at least 1 chain and 50 draws in each, not {chains!r} and {draws!r}.")
+    check_count("chains", chains)
+    check_count("draws", draws, least=50)
     if (needed := 8 * chains * draws * (size + 100)) > psutil.virtual_memory().available:
         raise InputError(f"These draws need {needed / 1e9:,.0f} GB. Ask for fewer, or use a coarser mesh.")
 
@@ -33,7 +33,9 @@ def sample(guide: Posterior, chains: int, draws: int, seed: int) -> Sample:
     with np.errstate(all="ignore"):
         kernel = (Marginal if guide.problem.quadratic else Joint)(guide, np.random.default_rng(seed))
         states = [kernel.start() for _ in range(chains)]
-        seen, length = kernel.known, max(min(kernel.warm_up // chains, draws), kernel.warm_up // 8)
+        seen = kernel.jumps.particles if kernel.jumps else np.zeros((0, len(guide.outer_mean)))
+        warm_up = WARM_UP_WITH_JUMPS if kernel.jumps else WARM_UP
+        length = max(min(warm_up // chains, draws), warm_up // 8)
         for thinning in THINNINGS:
             for _ in range(2):
                 _learn(kernel, seen)
@@ -61,7 +63,7 @@ def _learn(kernel: Kernel, seen: np.ndarray) -> None:
         share = len(late) / (len(late) + 15 * size)
         covariance = share * np.atleast_2d(np.cov(late.T)) + (1 - share) * guide.own_covariance
         transport = Transport.linear(share * late.mean(0) + (1 - share) * guide.outer_mean, covariance)
-    if 1 < size <= MOST_BENT and not len(kernel.known):  # jumps follow any bend
+    if 1 < size <= MOST_BENT and not kernel.jumps:  # they follow any bend
         points = (
             kernel.rng.permutation(late)
             if late.size

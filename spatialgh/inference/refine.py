@@ -16,7 +16,7 @@ from spatialgh.terms.blocks import Block
 from spatialgh.terms.fields import ShapedField
 from spatialgh.terms.layout import Layout
 from spatialgh.terms.problem import Problem
-from spatialgh.terms.steps import student_variances
+from spatialgh.terms.step_prior import student_variances
 
 MISSED_SHARE = 0.07  # of the posterior variance
 MOST_VALUES = 60_000  # inner vertices, times the copies that are solved together

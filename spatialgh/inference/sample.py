@@ -6,9 +6,9 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import scipy
 from numpyro.diagnostics import effective_sample_size, split_gelman_rubin
 from scipy.special import ndtri
-from scipy.stats import rankdata
 
 from spatialgh.progress import each
 from spatialgh.sparse import PartCholesky
@@ -72,7 +72,7 @@ class Sample:
 def mixing(values: np.ndarray) -> tuple[float, float]:
     """The largest split R-hat and the least effective sample size of the ranks of (chains, draws, k) values."""
     flat = values.reshape(-1, values.shape[2])
-    scores = ndtri((rankdata(flat, axis=0) - 0.375) / (len(flat) + 0.25)).reshape(values.shape)
+    scores = ndtri((scipy.stats.rankdata(flat, axis=0) - 0.375) / (len(flat) + 0.25)).reshape(values.shape)
     halves = np.concatenate(np.split(scores[:, : values.shape[1] // 2 * 2], 2, axis=1))
     with np.errstate(all="ignore"):
         r_hat, sizes = split_gelman_rubin(scores).max(), effective_sample_size(halves)

@@ -15,7 +15,7 @@ from scipy import sparse
 from spatialgh.compiled import on_host
 from spatialgh.distributions.interval import INTERVAL_FAMILIES, from_normal, has_intervals, normal_score
 from spatialgh.errors import InputError, listed
-from spatialgh.mesh.matern import Series
+from spatialgh.mesh.matern import Series, uncovered
 from spatialgh.mesh.mesh import Mesh
 from spatialgh.sparse import Cholesky, Pattern, rules
 from spatialgh.tables import Table
@@ -38,7 +38,7 @@ class Places:
     def __init__(self, mesh: Mesh, data: Any) -> None:
         table = Table.of(data, mesh.coords)
         self.projector = mesh.projector(table)
-        if (outside := np.diff(self.projector.indptr) == 0).any():
+        if (outside := uncovered(self.projector)).any():
             raise InputError(f"The mesh does not cover {table.name_rows(outside)}.")
         self.vertices, self.weights = self.projector.indices.reshape(-1, 3), self.projector.data.reshape(-1, 3)
         self.variances = mesh.operator.variances(self.projector)
@@ -46,9 +46,9 @@ class Places:
     def interpolate(self, field: Array) -> Array:
         return (field[..., self.vertices] * self.weights).sum(-1)
 
-    def sds(self, reach: Array) -> Array:
+    def sds(self, range_: Array) -> Array:
         """Of a field whose sd is nominally 1."""
-        return jnp.sqrt(_series(self.variances, (len(self.weights),), 0, jnp.log(reach)))
+        return jnp.sqrt(_series(self.variances, (len(self.weights),), 0, jnp.log(range_)))
 
 
 class MaternField(Distribution):
@@ -74,8 +74,7 @@ class MaternField(Distribution):
 
     @property
     def _noise_sds(self) -> Array:
-        """Of K x, whose entries are independent."""
-        return self.sd / self.range * np.sqrt(32 * np.pi * self.mesh.mass)
+        return self.sd * self.mesh.operator.noise_sds(self.range)
 
     @property
     def _log_determinant(self) -> Array:

@@ -15,6 +15,8 @@ EARTH_RADIUS_KM = 6371.0
 
 @dataclass(frozen=True)
 class Plane:
+    radius = None
+
     def embed(self, coordinates: np.ndarray) -> np.ndarray:
         return np.column_stack([coordinates, np.ones(len(coordinates))])
 
@@ -141,7 +143,7 @@ def unbroken(lon: np.ndarray) -> np.ndarray:
     return nearest_turn(lon, (turned[gaps.argmax()] + (360 - gaps.max()) / 2 + 180) % 360 - 180)
 
 
-def nearest_turn(lon: np.ndarray, middle: float) -> np.ndarray:
+def nearest_turn(lon: np.ndarray, middle: float | np.ndarray) -> np.ndarray:
     """The same longitudes, within 180 degrees of `middle`."""
     return lon + 360 * np.round((middle - lon) / 360)
 

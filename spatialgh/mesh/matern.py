@@ -21,6 +21,11 @@ _DERIVATIVE = np.pad(chebyshev.chebder(np.eye(DEGREE + 1)), [(0, 1), (0, 0)])
 LARGEST_LOG = 60.0
 
 
+def uncovered(projector: sparse.csr_array) -> np.ndarray:
+    """The rows that lie outside the mesh, or have no coordinates."""
+    return np.diff(projector.indptr) == 0
+
+
 class Series:
     """A function of log(range). The series on the panel from 2k - 1 to 2k + 1 is built on first use."""
 
@@ -54,13 +59,18 @@ class Operator:
         self.pattern = Pattern.of(stiffness)
         self.cholesky = Cholesky(self.pattern)
         self.mass, self.stiffness = self.pattern.values(sparse.diags_array(mass)), self.pattern.values(stiffness)
-        self.log_determinant = Series.through(
-            lambda reach: 2 * self.factor(reach).log_determinant - np.log(32 * np.pi / reach**2 * mass).sum()
-        )  # of Q
-        self._inverse = Series.through(lambda reach: self.factor(reach).selected_inverse())
+        self._unit_sds = np.sqrt(32 * np.pi * mass)
+        self.log_determinant = Series.through(  # of Q
+            lambda range_: 2 * (self.factor(range_).log_determinant - np.log(self.noise_sds(range_)).sum())
+        )
+        self._inverse = Series.through(lambda range_: self.factor(range_).selected_inverse())
 
-    def factor(self, reach: float) -> Factor:
-        return self.cholesky.factor(8 / reach**2 * self.mass + self.stiffness)
+    def noise_sds(self, range_: Any) -> Any:
+        """Of K x, whose entries are independent, for a field x with an sd of 1."""
+        return self._unit_sds / range_
+
+    def factor(self, range_: float) -> Factor:
+        return self.cholesky.factor(8 / range_**2 * self.mass + self.stiffness)
 
     def pairs(self, projector: sparse.csr_array) -> sparse.csr_array:
         """The matrix that gives a' S a, for each row a of a projector, from the values of S on the pattern."""
@@ -71,8 +81,5 @@ class Operator:
 
     def variances(self, projector: sparse.csr_array) -> Series:
         """a' Q^-1 a for each row a of a projector; 1 for an empty row."""
-        pairs, ones = (
-            2 * np.pi * self.pairs(projector),
-            np.outer(np.arange(DEGREE + 1) == 0, np.diff(projector.indptr) == 0),
-        )
+        pairs, ones = 2 * np.pi * self.pairs(projector), np.outer(np.arange(DEGREE + 1) == 0, uncovered(projector))
         return Series(lambda panel: _DERIVATIVE @ (pairs @ self._inverse.coefficients(panel).T).T + ones)

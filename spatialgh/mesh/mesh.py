@@ -10,10 +10,10 @@ import shapely
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from spatialgh.errors import InputError, listed
+from spatialgh.errors import InputError, check_count, listed
 from spatialgh.mesh import inputs
 from spatialgh.mesh.build import Region, diameter, vertex_count
-from spatialgh.mesh.geometry import subdivide
+from spatialgh.mesh.geometry import nearest_turn, subdivide
 from spatialgh.mesh.lattice import halved, lattice
 from spatialgh.mesh.locate import Locator
 from spatialgh.mesh.matern import Operator
@@ -129,11 +129,10 @@ class Mesh:
         """
         surface = inputs.surface_of(coords, radius)
         inputs.check_lengths(margin=margin)
-        if not isinstance(every, int | np.integer) or every < 1:
-            raise InputError(f"every is a whole number from 1 up, not {every!r}.")
+        check_count("every", every)
         places = inputs.known_places(surface, data, coords)
         margin = margin or 0.1 * diameter(surface, surface.embed(places))
-        return cls._halving(*lattice(surface, places, every, margin), True, coords, getattr(surface, "radius", None))
+        return cls._halving(*lattice(surface, places, every, margin), True, coords, surface.radius)
 
     @classmethod
     def _halving(cls, vertices: np.ndarray, cells: np.ndarray, rising: bool, coords: Any, radius: Any) -> "Mesh":
@@ -150,7 +149,7 @@ class Mesh:
     @classmethod
     def _following(cls, recipe: Recipe, coords: Any, outer_edge: float) -> "Mesh":
         points, triangles = recipe.region.mesh(recipe.edge, recipe.margin, outer_edge)
-        mesh = cls(points, triangles, coords, radius=getattr(recipe.region.surface, "radius", None))
+        mesh = cls(points, triangles, coords, radius=recipe.region.surface.radius)
         mesh.recipe = recipe
         return mesh
 
@@ -174,7 +173,7 @@ class Mesh:
     @property
     def radius(self) -> float | None:
         """The sphere's radius; None on the plane."""
-        return getattr(self.surface, "radius", None)
+        return self.surface.radius
 
     @property
     def is_open(self) -> bool:
@@ -257,9 +256,8 @@ class Mesh:
         if region is not None:
             outlines = np.array(self.surface.coordinates(corners.reshape(-1, 3))).reshape(-1, 3, 2)
             if self.radius is not None:  # keep each triangle in one piece, on the region's side of the dateline
-                middle = (region.bounds[0] + region.bounds[2]) / 2
-                places[:, 0] = (places[:, 0] - middle + 180) % 360 - 180 + middle
-                outlines[..., 0] = (outlines[..., 0] - places[:, :1] + 180) % 360 - 180 + places[:, :1]
+                places[:, 0] = nearest_turn(places[:, 0], (region.bounds[0] + region.bounds[2]) / 2)
+                outlines[..., 0] = nearest_turn(outlines[..., 0], places[:, :1])
             cells = shapely.polygons(outlines)
             if shapely.difference(region, shapely.union_all(cells)).area > 1e-3 * region.area:
                 raise InputError("The region reaches outside the mesh. Build the mesh around the whole region.")

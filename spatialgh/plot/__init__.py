@@ -1,21 +1,17 @@
 """Figures. Each function returns a matplotlib Figure; `save` writes one."""
 
-from spatialgh.plot.history import breaks
-from spatialgh.plot.maps import climatology_map, parameter_map
-from spatialgh.plot.models import densities, parameter_curves, pit_histogram, pit_map
-from spatialgh.plot.page import report
-from spatialgh.plot.saving import save
-from spatialgh.plot.stations import station
+from spatialgh.lazy import on_first_use
 
-__all__ = [
-    "breaks",
-    "climatology_map",
-    "densities",
-    "parameter_curves",
-    "parameter_map",
-    "pit_histogram",
-    "pit_map",
-    "report",
-    "save",
-    "station",
-]
+_HOMES = {
+    "history": ["breaks"],
+    "maps": ["climatology_map", "parameter_map"],
+    "models": ["densities", "parameter_curves", "pit_histogram", "pit_map"],
+    "page": ["report"],
+    "saving": ["save"],
+    "stations": ["station"],
+}
+__getattr__, __all__ = on_first_use(__name__, _HOMES)
+
+
+def __dir__() -> list[str]:
+    return __all__

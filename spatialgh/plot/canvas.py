@@ -44,10 +44,8 @@ class Canvas:
             raise InputError("The climatology is missing everywhere at that time of year.")
         self.projection = _projection(self.lon[kept], self.lat[kept])
         self.x, self.y = self._projected(self.lon, self.lat)
-        low, high = (
-            np.array([self.x[kept].min(), self.y[kept].min()]),
-            np.array([self.x[kept].max(), self.y[kept].max()]),
-        )
+        corners = np.array([self.x[kept], self.y[kept]])
+        low, high = corners.min(1), corners.max(1)
         margin = max((0.02 if shown.ndim == 2 else 0.08) * (high - low).max(), 5e3)
         half = np.maximum((high - low) / 2 + margin, (high - low).max() / 5)
         self.limits = np.clip(
@@ -59,18 +57,21 @@ class Canvas:
         self.title_width = int(12 * width)
         self.figure = Figure((columns * (width + 0.6), rows * (width * aspect + 1.25) + 0.8), layout="constrained")
         self.axes = self.figure.subplots(rows, columns, subplot_kw={"projection": self.projection}, squeeze=False)
-        self.extrapolated = climatology["extrapolated"].transpose(*shown.dims).to_numpy().astype(bool) & kept
+        marked = climatology.get("extrapolated", xr.zeros_like(shown))
+        self.extrapolated = marked.transpose(*shown.dims).to_numpy().astype(bool) & kept
 
     def _projected(self, lon: np.ndarray, lat: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         points = self.projection.transform_points(DEGREES, np.asarray(lon, float), np.asarray(lat, float))
         return points[..., 0], points[..., 1]
 
-    def draw(self, axes: Any, field: xr.DataArray, title: str, label: str, colours: str) -> None:
+    def draw(
+        self, axes: Any, field: xr.DataArray, title: str, label: str, colours: str, centre: float | None = None
+    ) -> None:
+        """`centre` is the value in the middle of the colours, if there is a natural one."""
         values = field.transpose(*self.dims).to_numpy()
         low, high = np.nanquantile(values, [0.002, 0.998])
-        if colours.startswith("RdBu"):  # white is no change, or the median
-            middle = 0.5 if label == "PIT" else 0.0
-            low, high = middle + np.array([-1, 1]) * max(middle - low, high - middle)
+        if centre is not None:
+            low, high = centre + np.array([-1, 1]) * max(centre - low, high - centre)
         style = {"cmap": colours, "vmin": low, "vmax": high + 1e-6, "rasterized": True}
         if values.ndim == 2 and min(values.shape) > 1:
             whole = isinstance(self.projection, ccrs.EqualEarth)  # there cartopy must cut cells at the map's edge

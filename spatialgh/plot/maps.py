@@ -2,7 +2,7 @@
 
 import calendar
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -57,6 +57,44 @@ def _chosen(climatology: xr.Dataset, axis: str, value: float, option: str) -> di
     return {axis: present[np.isclose(present, value)][0]} if axis in climatology.dims else {}
 
 
+class Statistic(NamedTuple):
+    kind: str  # the start of its variables' names
+    at: dict[str, Any]
+    title: str
+    unit: str = "°C"
+
+
+def _statistic(
+    climatology: xr.Dataset, quantile: float | None, mean: bool, below: float | None, above: float | None
+) -> Statistic:
+    if mean + sum(value is not None for value in (quantile, below, above)) > 1:
+        raise InputError("Map one of quantile, mean, below and above at a time.")
+    if mean:
+        return Statistic("mean", {}, "Mean")
+    for side, threshold in (("below", below), ("above", above)):
+        if threshold is not None:
+            at = _chosen(climatology, side, threshold, f"threshold {side}")
+            return Statistic(side, at, f"Share of days {side} {threshold:g} °C", "share of days")
+    levels = np.atleast_1d(climatology["probability"])
+    level = float(levels[np.abs(levels - 0.5).argmin()]) if quantile is None else quantile
+    title = "Median" if level == 0.5 else f"{100 * level:g}% quantile"
+    return Statistic("quantile", _chosen(climatology, "probability", level, "quantile"), title)
+
+
+def _changing(climatology: xr.Dataset, plain: Statistic, change: bool, trend: bool) -> Statistic:
+    kind = f"{plain.kind}_{'change' if change else 'trend'}"
+    if (change and trend) or f"{kind}_mean" not in climatology:
+        raise InputError(
+            "Map either the change or the trend, of a quantile or the mean, from a climatology made with it."
+        )
+    description = climatology[f"{kind}_mean"].attrs["long_name"].partition("'s ")[2]
+    return Statistic(kind, plain.at, f"{plain.title}, {description}", "°C a decade" if trend else plain.unit)
+
+
+def _colours(quantity: str) -> str:
+    return "viridis" if "range" in quantity else "RdYlBu_r"
+
+
 def climatology_map(
     climatology: xr.Dataset,
     month: int | str | None = None,
@@ -77,45 +115,22 @@ def climatology_map(
     `change` or `trend` maps that of the quantile or the mean, from a climatology that has it.
     """
     climatology, when = _period(climatology, month=month, season=season, day=day)
-    if mean + sum(value is not None for value in (quantile, below, above)) > 1:
-        raise InputError("Map one of quantile, mean, below and above at a time.")
-    kind, index, what, unit = "mean", dict[str, Any](), "Mean", "°C"
-    if (threshold := above if below is None else below) is not None:
-        kind = "above" if below is None else "below"
-        index, what, unit = (
-            _chosen(climatology, kind, threshold, f"threshold {kind}"),
-            f"Share of days {kind} {threshold:g} °C",
-            "share of days",
-        )
-    elif not mean:
-        levels = np.atleast_1d(climatology["probability"])
-        level = float(levels[np.abs(levels - 0.5).argmin()]) if quantile is None else quantile
-        kind, index = "quantile", _chosen(climatology, "probability", level, "quantile")
-        what = "Median" if level == 0.5 else f"{100 * level:g}% quantile"
+    shown = _statistic(climatology, quantile, mean, below, above)
     if change or trend:
-        kind += "_change" if change else "_trend"
-        if (change and trend) or f"{kind}_mean" not in climatology:
-            raise InputError(
-                "Map either the change or the trend, of a quantile or the mean, from a climatology made with it."
-            )
-        unit, when = "°C a decade" if trend else unit, re.sub(r",? \d{4}-\d{4}$", "", when) if change else when
-        what += ", " + climatology[f"{kind}_mean"].attrs["long_name"].partition("'s ")[2]
+        shown = _changing(climatology, shown, change, trend)
+        when = re.sub(r",? \d{4}-\d{4}$", "", when) if change else when
     rows = _by_variable(climatology)
-    canvas = Canvas(climatology, rows[0][0][f"{kind}_mean"].sel(index), len(rows), 2, outlines)
+    canvas = Canvas(climatology, rows[0][0][f"{shown.kind}_mean"].sel(shown.at), len(rows), 2, outlines)
     for (part, name), (left, right) in zip(rows, canvas.axes, strict=True):
-        colours = "viridis" if unit != "°C" or "range" in name else "RdYlBu_r"
-        colours = "RdBu_r" if change or trend else colours
-        canvas.draw(
-            left,
-            part[f"{kind}_mean"].sel(index),
-            name.capitalize() if len(rows) > 1 else "Posterior mean",
-            unit,
-            colours,
-        )
-        canvas.draw(right, part[f"{kind}_sd"].sel(index), "Posterior standard deviation", unit, "Purples")
-    return canvas.finish(
-        f"{what}, {when}" if len(rows) > 1 else f"{rows[0][1].capitalize()}: {what[0].lower()}{what[1:]}, {when}"
-    )
+        estimate, sd = (part[f"{shown.kind}_{moment}"].sel(shown.at) for moment in ("mean", "sd"))
+        title = name.capitalize() if len(rows) > 1 else "Posterior mean"
+        if change or trend:
+            canvas.draw(left, estimate, title, shown.unit, "RdBu_r", centre=0.0)
+        else:
+            canvas.draw(left, estimate, title, shown.unit, _colours(name) if shown.unit == "°C" else "viridis")
+        canvas.draw(right, sd, "Posterior standard deviation", shown.unit, "Purples")
+    what = shown.title if len(rows) > 1 else f"{rows[0][1].capitalize()}: {shown.title[0].lower()}{shown.title[1:]}"
+    return canvas.finish(f"{what}, {when}")
 
 
 def parameter_map(
@@ -133,7 +148,7 @@ def parameter_map(
     rows = _by_variable(climatology)
     canvas = Canvas(climatology, rows[0][0]["parameter_mean"].sel(parameter="median"), len(rows), 2, outlines)
     for (part, name), axes in zip(rows, canvas.axes, strict=True):
-        colours = {"median": "viridis" if "range" in name else "RdYlBu_r", "scale": "magma_r"}
+        colours = {"median": _colours(name), "scale": "magma_r"}
         for panel, parameter in zip(axes, colours, strict=True):
             field = part["parameter_mean"].sel(parameter=parameter)
             canvas.draw(panel, field, f"{parameter.capitalize()} of the {name}", "°C", colours[parameter])

@@ -66,7 +66,11 @@ def densities(fits: Fit | Mapping[str, Fit], new: Any, *, column: str | None = N
     column, (figure, panels) = _column(first, column), _panels(len(rows))
     low, high = first.predict(rows)[column].interval(0.994)
     grid = np.linspace(low, high, 200).T
-    grid = grid.round() if np.all(grid[:, [0, -1]] % 1 == 0) else grid
+    counts = np.all(grid[:, [0, -1]] % 1 == 0)
+    grid, height = (
+        grid.round() if counts else grid,
+        "probability" if counts or first.model[column].coarse else "density",
+    )
     for name, fit in fits.items():
         values = np.exp(fit.predict(rows.iloc[np.repeat(np.arange(len(rows)), 200)])[column].log_prob(grid.ravel()))
         for axes, y, density in zip(panels, grid, values.reshape(grid.shape), strict=True):
@@ -74,7 +78,7 @@ def densities(fits: Fit | Mapping[str, Fit], new: Any, *, column: str | None = N
     shown = rows[[name for name in first.model[column].columns() if name in rows][:3]]
     for axes, (_, row) in zip(panels, shown.iterrows(), strict=True):
         title = ", ".join(f"{name} = {format(v, '.4g' if isinstance(v, float) else '')}" for name, v in row.items())
-        axes.set(xlabel=literal(column), ylabel="density", title=literal(title), ylim=(0, None))
+        axes.set(xlabel=literal(column), ylabel=height, title=literal(title), ylim=(0, None))
     panels[0].legend(frameon=False)
     return figure
 
@@ -105,6 +109,6 @@ def pit_map(pit: Any, lon: Any, lat: Any, *, title: str = "PIT", outlines: bool 
     if len({len(values) for values in columns.values()}) > 1:
         raise InputError("A PIT map needs one longitude and one latitude for each value.")
     places = xr.Dataset({name: ("site", values) for name, values in columns.items()})
-    canvas = Canvas(places.assign(extrapolated=places["pit"] < 0), places["pit"], 1, 1, outlines)
-    canvas.draw(canvas.axes[0, 0], places["pit"], "", "PIT", "RdBu")
+    canvas = Canvas(places, places["pit"], 1, 1, outlines)
+    canvas.draw(canvas.axes[0, 0], places["pit"], "", "PIT", "RdBu", centre=0.5)
     return canvas.finish(title)

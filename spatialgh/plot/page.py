@@ -10,7 +10,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from spatialgh.climate.fit import StationFit
-from spatialgh.climate.validation import own_scores
+from spatialgh.climate.validation import station_scores
 from spatialgh.compiled import in_float64
 from spatialgh.files import PathLike, replacing
 from spatialgh.plot.maps import climatology_map
@@ -84,7 +84,7 @@ def _station_fits(fit: StationFit) -> list[str]:
         place, frames = ordered.iloc[[index]], []
         for name, records in fit.records.items():
             rows = np.flatnonzero(records.ids == place["station_id"].item())
-            frames.append(next(own_scores(fit.parts[name], records, rows, 0, 0.9)).assign(variable=name))
+            frames.append(next(station_scores(fit.parts[name], records, rows, 0, 0.9)).assign(variable=name))
         pictures.append(_picture(station_figure(fit, place, pd.concat(frames))))
     return pictures
 

@@ -42,9 +42,8 @@ def station_figure(fit: StationFit, place: pd.DataFrame, rows: pd.DataFrame) -> 
         left.set(ylabel="°C", title=DESCRIPTIONS[part.quantity].capitalize())
         _qq(right, values["pit"].to_numpy())
     station_id, name, height = place.reindex(columns=["station_id", "station_name", "elevation"]).iloc[0]
-    title = ", ".join(
-        [f"{station_id} {name}".strip(), *[f"{height:.0f} m"] * int(np.isfinite(height)), "{}-{}".format(*fit.years)]
-    )
+    parts = f"{station_id} {name}".strip(), f"{height:.0f} m" if np.isfinite(height) else "", "{}-{}".format(*fit.years)
+    title = ", ".join(filter(None, parts))
     figure.suptitle(literal(f"{title}\n{fit.note}".strip()))
     return figure
 

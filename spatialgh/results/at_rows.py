@@ -14,6 +14,7 @@ from spatialgh.inference.posterior import Posterior
 from spatialgh.inference.private import complete, private_places
 from spatialgh.inference.sample import Sample
 from spatialgh.results.leaves import Leaves
+from spatialgh.sparse import PlacedDesign
 from spatialgh.tables import Table
 from spatialgh.terms.expressions import Expression, columns_of
 from spatialgh.terms.layout import Layout
@@ -30,7 +31,7 @@ Chunks = list[tuple[np.ndarray, Callable[[], Leaves]]]
 
 
 @dataclass(frozen=True, eq=False)
-class Site:
+class PosteriorAtRows:
     """A posterior that reaches the rows of a table: it has their new groups and times."""
 
     posterior: Posterior | Sample
@@ -40,18 +41,18 @@ class Site:
     @classmethod
     def of(
         cls, posterior: Posterior | Sample, groups: Sequence[Sequence[Expression]], table: Table, seed: int
-    ) -> "Site":
+    ) -> "PosteriorAtRows":
         """Each group of expressions is wanted at the rows that have its columns."""
         for expressions in groups:
             for column in columns_of(expressions):
                 kinds = ["dates" if own.holds_dates(column) else "no dates" for own in (posterior.problem.table, table)]
                 if column in posterior.problem.table and kinds[0] != kinds[1] and not table.unusable(column).all():
                     raise InputError(f"Column {column!r} held {kinds[0]} in the fit, and holds {kinds[1]} now.")
-            site, old = cls(posterior, table, seed), posterior.problem.layout
+            at_rows, old = cls(posterior, table, seed), posterior.problem.layout
             terms = [term for expression in expressions for term in expression.terms()]
-            layout, places = old.extended(terms, table.take(site.rows(expressions)))
+            layout, places = old.extended(terms, table.take(at_rows.rows(expressions)))
             if layout is not old:
-                posterior = posterior.extended(layout, places, site.links(layout, expressions))
+                posterior = posterior.extended(layout, places, at_rows.covariance_pairs(layout, expressions))
         return cls(posterior, table, seed)
 
     def rows(self, expressions: Sequence[Expression]) -> np.ndarray:
@@ -62,7 +63,7 @@ class Site:
         for rows in _chunks(self.rows(expressions), CHUNK):
             yield rows, Predictors.of(layout, expressions, self.table.take(rows))
 
-    def links(self, layout: Layout, expressions: Sequence[Expression]) -> tuple[Any, ...]:
+    def covariance_pairs(self, layout: Layout, expressions: Sequence[Expression]) -> tuple[Any, ...]:
         """The pairs of latent values whose covariances the rows need; none if the rows cannot be predicted."""
         try:
             return (reduce(add, (predictors.design.links() for _, predictors in self.predictors(layout, expressions))),)
@@ -71,33 +72,40 @@ class Site:
 
     def leaves(self, expressions: Sequence[Expression]) -> tuple[np.ndarray, tuple[Tree, ...], Chunks]:
         """The rows where the expressions exist, their trees, and the posterior of the trees' leaves."""
-        for column in columns_of(expressions):
-            if (missing := self.table.unusable(column)).any():
-                _warn(f"Column {column!r} is missing in {self.table.name_rows(missing)}")
         posterior, layout, parts = self.posterior, self.posterior.problem.layout, []
-        usable, (outside, broken) = self.rows(expressions), np.zeros((2, len(self.table)), bool)
-        private = False
+        (outside, broken), private = np.zeros((2, len(self.table)), bool), False
         for rows, predictors in self.predictors(layout, expressions):
-            outside[rows], broken[rows], private = (
-                predictors.outside,
-                predictors.broken,
-                private or self._private(predictors),
-            )
+            outside[rows], broken[rows], trees = predictors.outside, predictors.broken, predictors.trees
+            private = private or self._private(predictors)
             if isinstance(posterior, Posterior):
-                design = predictors.design.on(posterior.problem.pattern)
-                if not design.complete:
-                    posterior = posterior.extended(layout, np.arange(layout.size), self.links(layout, expressions))
-                    design = predictors.design.on(posterior.problem.pattern)
+                posterior, design = self._placed(posterior, predictors, expressions)
                 parts.append(Leaves.of(posterior, predictors, design))
-        if outside.any():
-            _warn(f"The mesh does not cover {self.table.name_rows(outside)}")
-        if broken.any():
-            _warn(f"There is a zero exposure, a log of 0 or a division by 0 in {self.table.name_rows(broken)}")
+        self._warn_of_gaps(expressions, outside, broken)
+        usable = self.rows(expressions)
         kept = ~(outside | broken)[usable]
         if private or not parts:
-            return usable[kept], predictors.trees, self._drawn(expressions, usable[kept], private)
+            return usable[kept], trees, self._drawn(expressions, usable[kept], private)
         leaves, pieces = Leaves.joined(parts), _chunks(np.flatnonzero(kept), GAUSSIAN_ROWS)
-        return usable[kept], predictors.trees, [(usable[part], partial(leaves.take, part)) for part in pieces]
+        return usable[kept], trees, [(usable[part], partial(leaves.take, part)) for part in pieces]
+
+    def _placed(
+        self, posterior: Posterior, predictors: Predictors, expressions: Sequence[Expression]
+    ) -> tuple[Posterior, PlacedDesign]:
+        """The posterior with all the covariances that the rows need, and their design on its pattern."""
+        if not (design := predictors.design.on(posterior.problem.pattern)).complete:
+            layout = posterior.problem.layout
+            posterior = posterior.extended(layout, np.arange(layout.size), self.covariance_pairs(layout, expressions))
+            design = predictors.design.on(posterior.problem.pattern)
+        return posterior, design
+
+    def _warn_of_gaps(self, expressions: Sequence[Expression], outside: np.ndarray, broken: np.ndarray) -> None:
+        causes = {f"Column {column!r} is missing in": self.table.unusable(column) for column in columns_of(expressions)}
+        causes["The mesh does not cover"] = outside
+        causes["There is a zero exposure, a log of 0 or a division by 0 in"] = broken
+        for cause, rows in causes.items():
+            if rows.any():
+                message = f"{cause} {self.table.name_rows(rows)}, so the prediction there is missing."
+                warnings.warn(message, DataWarning, stacklevel=4)
 
     def _private(self, predictors: Predictors) -> bool:
         """Whether some row takes a private value that an observation tells about."""
@@ -135,7 +143,3 @@ class Site:
 
 def _chunks(rows: np.ndarray, size: int) -> list[np.ndarray]:
     return np.array_split(rows, max(1, -(-len(rows) // size)))
-
-
-def _warn(cause: str) -> None:
-    warnings.warn(f"{cause}, so the prediction there is missing.", DataWarning, stacklevel=4)

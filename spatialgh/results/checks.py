@@ -44,7 +44,7 @@ class Check:
     def __repr__(self) -> str:
         lines = [f"{found.subject}: {found.problem}\n  Remedy: {found.remedy}" for found in self.findings]
         figures = ", ".join(f"{name} {value:.4g}" for name, value in self.measures.items())
-        return "\n".join([*(lines or ["The fit converged, and no problem was found."]), *[figures][: bool(figures)]])
+        return "\n".join([*(lines or ["The fit converged, and no problem was found."]), figures]).rstrip()
 
 
 def check(posterior: Posterior, sample: Sample | None) -> Check:
@@ -56,7 +56,12 @@ def check(posterior: Posterior, sample: Sample | None) -> Check:
             findings += [*_priors(moved), *_identification(moved)]
     else:
         measures, findings = _importance(posterior)
-        findings += [*_priors(posterior), *_identification(posterior), *_held(posterior), *_skewness(posterior)]
+        findings += [
+            *_priors(posterior),
+            *_identification(posterior),
+            *_fixed_at_mode(posterior),
+            *_skewness(posterior),
+        ]
     return Check((*_meshes(posterior), *findings, *_residuals(posterior)), measures)
 
 
@@ -155,7 +160,7 @@ def _identification(posterior: Posterior) -> Iterator[Finding]:
             )
 
 
-def _held(posterior: Posterior) -> Iterator[Finding]:
+def _fixed_at_mode(posterior: Posterior) -> Iterator[Finding]:
     layout, sds = posterior.problem.layout, np.sqrt(np.diag(posterior.outer_covariance))
     if len(posterior.points) == 1 and (sds > 0.5).any():
         yield Finding(

@@ -8,7 +8,7 @@ import xarray as xr
 from spatialgh.inference.hamiltonian import Step
 from spatialgh.inference.posterior import Posterior
 from spatialgh.inference.sample import Sample
-from spatialgh.results.site import MOST_DRAWN
+from spatialgh.results.at_rows import MOST_DRAWN
 from spatialgh.results.summary import parameters
 from spatialgh.terms.form import realise
 from spatialgh.terms.likelihood import as_recorded

@@ -1,8 +1,7 @@
 """A fitted model."""
 
-import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,25 +10,22 @@ import xarray as xr
 
 from spatialgh import files
 from spatialgh.compiled import in_float64
-from spatialgh.errors import InputError, check_probabilities, listed
+from spatialgh.errors import InputError, check_count, check_probabilities, listed
 from spatialgh.inference.posterior import Posterior
 from spatialgh.inference.sample import Sample
 from spatialgh.mesh import Mesh
-from spatialgh.results import checks, export, summary
+from spatialgh.mesh.matern import uncovered
+from spatialgh.results import checks, export, storage, summary
+from spatialgh.results.at_rows import PosteriorAtRows
 from spatialgh.results.predictive import Predictions, Predictive
 from spatialgh.results.scores import Scores, score_rows
-from spatialgh.results.serialise import Reader, Writer
-from spatialgh.results.site import Site
 from spatialgh.tables import Table
 from spatialgh.terms.blocks import Block
 from spatialgh.terms.expressions import Expression, columns_of
 from spatialgh.terms.matern import Matern
-from spatialgh.terms.networks import Network
 from spatialgh.terms.observed import Observed, PointProcess
-from spatialgh.terms.problem import Problem, check_covariates
+from spatialgh.terms.problem import check_covariates
 from spatialgh.terms.transformed import transforms
-
-STORED = ("outer_mode", "outer_mean", "outer_covariance", "points", "modes", "means", "log_density", "widened")
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,13 +65,13 @@ class Fit:
         return {block.name: block.field.mesh for block in self.posterior.problem.layout.blocks.values() if block.field}
 
     @in_float64
-    def _site(self, groups: list[list[Expression]], new: Any, optional: Sequence[str] = ()) -> Site:
+    def _at_rows(self, groups: list[list[Expression]], new: Any, optional: Sequence[str] = ()) -> PosteriorAtRows:
         """For the groups whose columns `new` has, which must be at least one."""
         wanted = [*optional, *(column for group in groups for column in columns_of(group))]
         data = self.posterior.problem.table if new is None else new
         table = Table.of(data, [], wanted)
         present = [group for group in groups if all(column in table for column in columns_of(group))]
-        return Site.of(
+        return PosteriorAtRows.of(
             self.sample or self.posterior,
             present,
             table if present else Table.of(data, columns_of(groups[0])),
@@ -90,7 +86,7 @@ class Fit:
         targets = {n: o.value("intensity") if isinstance(o, PointProcess) else o for n, o in self.model.items()}
         parts = [target.values() if isinstance(target, Observed) else [target] for target in targets.values()]
         settings = [column for observed in self.model.values() for column in observed.columns()]
-        predictions = Predictions(self._site(parts, new, [*settings, *self.model]), targets)
+        predictions = Predictions(self._at_rows(parts, new, [*settings, *self.model]), targets)
         return predictions if len(targets) > 1 else dict(predictions)
 
     def evaluate(self, what: Expression | str, new: Any = None) -> Predictive:
@@ -99,7 +95,7 @@ class Fit:
         A name is a term's, or a parameter's such as "y.scale", which gives it on its own scale.
         """
         expression = what if isinstance(what, Expression) else self._named(what)
-        return Predictive(self._site([[expression]], new), expression, str(what))
+        return Predictive(self._at_rows([[expression]], new), expression, str(what))
 
     def _named(self, name: str) -> Expression:
         layout = self.posterior.problem.layout
@@ -114,7 +110,8 @@ class Fit:
                     known[parameter] = observed.value(parameter)
         if not isinstance(name, str) or name not in known:
             given = repr(name) if isinstance(name, str) else f"by a {type(name).__name__}"
-            hint = " A field's range and sd are in summary and local_scales." * given.endswith((".range'", ".sd'"))
+            scale = given.endswith((".range'", ".sd'"))
+            hint = " A field's range and sd are in summary and local_scales." if scale else ""
             raise InputError(f"The model has nothing called {given}. It has: {listed(known, 20)}.{hint}")
         return known[name]
 
@@ -128,7 +125,7 @@ class Fit:
         assert isinstance(block, Block) and block.field
         table = Table.of(self.posterior.problem.table if new is None else new, term.mesh.coords)
         shape, projector = block.field.shape(layout.values(block.field, outer)), block.field.design(table)
-        outside = np.where(np.diff(projector.indptr), 0, np.nan)
+        outside = np.where(uncovered(projector), np.nan, 0)
         logs = {"range": shape.log_range, "sd": shape.log_sd + np.log(layout.value(block.sd, outer))}
         scales = {name: table.shaped(np.exp(projector @ values + outside)) for name, values in logs.items()}
         return pd.DataFrame(scales, table.frame.index) if table.grid is None else xr.Dataset(scales)
@@ -147,7 +144,7 @@ class Fit:
             if name in table and len(rows := observed.rows(name, table)):
                 rows.require(observed.columns())
                 check_covariates(observed, rows)
-                predictive = Predictive(self._site([observed.values()], rows), observed, name)
+                predictive = Predictive(self._at_rows([observed.values()], rows), observed, name)
                 scores = score_rows(predictive, rows.numbers(name), level)
                 frames.append(pd.DataFrame({"variable": name, **scores}, index=rows.frame.index))
         if not frames:
@@ -175,6 +172,7 @@ class Fit:
 
         A NUTS fit gives its own chains and their statistics. Another gives `draws` independent ones, as four chains.
         """
+        check_count("draws", draws)
         return export.to_arviz(self.sample or self.posterior, draws, self.seed if seed is None else seed)
 
     def __repr__(self) -> str:
@@ -193,47 +191,10 @@ class Fit:
 
     def save(self, path: files.PathLike) -> None:
         """Write the fit, with the columns of data that it used, as NetCDF. `spatialgh.load` reads it."""
-        problem, writer = self.posterior.problem, Writer()
-        responses = {name: problem.table.numbers(name) for name in self.model if name in problem.table}
-        contents = {
-            "model": dict(self.model),
-            "data": problem.table.frame.assign(**responses),
-            "meshes": {key: block.field.mesh for key, block in problem.layout.blocks.items() if block.field},
-            "posterior": {name: getattr(self.posterior, name) for name in STORED},
-            "method": self.method,
-            "seed": self.seed,
-            "networks": {key: network._asdict() for key, network in problem.layout.networks.items()},
-            "steps": {key: axis.variances for key, axis in problem.layout.steps.items()},
-            "rounds": self.rounds,
-            "curvatures": problem.curvatures,
-            "sample": self.sample and {name: getattr(self.sample, name) for name in ("outer", "latent", "statistics")},
-        }
-        description = json.dumps(writer.encode(contents))
-        files.save_fit(xr.Dataset(writer.variables, attrs={"contents": description}), "model", path)
+        dataset = storage.to_dataset(self.posterior, self.method, self.seed, self.sample, self.rounds)
+        files.save_fit(dataset, "model", path)
 
     @classmethod
     @in_float64
     def from_dataset(cls, dataset: xr.Dataset) -> "Fit":
-        absent: dict[str, Any] = {
-            "curvatures": (),
-            "sample": None,
-            "networks": {},
-            "rounds": None,
-            "steps": {},
-        }  # in format 1
-        contents = absent | Reader(dataset).decode(json.loads(dataset.attrs["contents"]))
-        problem = Problem.of(contents["model"], contents["data"])
-        layout = problem.layout.on_meshes(contents["meshes"]).with_step_variances(contents["steps"])
-        networks = {key: Network(**arrays) for key, arrays in contents["networks"].items()}
-        problem = problem.with_layout(replace(layout, networks=networks) if networks else layout)
-        if not contents["curvatures"] and problem.layout.reshaping:  # format 1 integrated all terms out together
-            problem = problem.with_layout(replace(problem.layout, reshaping=frozenset()))
-        problem = replace(problem, curvatures=contents["curvatures"])
-        sample = contents["sample"] and Sample(problem, **contents["sample"])
-        return cls(
-            Posterior(problem, **contents["posterior"]),
-            contents["method"],
-            contents["seed"],
-            sample,
-            contents["rounds"],
-        )
+        return cls(*storage.from_dataset(dataset))

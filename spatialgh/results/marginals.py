@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from scipy.interpolate import CubicSpline
 from scipy.special import expit, ndtr, ndtri
-from scipy.stats import norm
 
-from spatialgh.inference.cubature import cubature, trapezoid
+from spatialgh.distributions.special import normal_log_pdf, trapezoid
+from spatialgh.inference.cubature import cubature
 from spatialgh.results.leaves import Leaves
 from spatialgh.terms.trees import Tree, evaluate
 
@@ -147,7 +147,7 @@ class Values(Marginals):
 
     def log_prob(self, record: Record) -> np.ndarray:
         score, slope = self._score(record["y"])
-        return norm.logpdf(score) + np.log(slope)
+        return normal_log_pdf(score) + np.log(slope)
 
     def quantile(self, probability: Any) -> np.ndarray:
         scores, values = self._table

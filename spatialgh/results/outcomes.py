@@ -1,6 +1,6 @@
 """Predictive distributions of observations: the family, mixed over the posterior of its parameters."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -12,8 +12,8 @@ from scipy.optimize import elementwise
 from scipy.special import logsumexp, ndtri
 
 from spatialgh.compiled import in_batches, jit
+from spatialgh.distributions.special import trapezoid
 from spatialgh.distributions.standard import SCIPY_CDFS, cdf
-from spatialgh.inference.cubature import trapezoid
 from spatialgh.results.leaves import Leaves
 from spatialgh.results.marginals import Marginals, Record, expectation
 from spatialgh.terms.form import Form, log_density
@@ -65,6 +65,15 @@ def conditional(measure: Measure, form: Form, parameters: Parameters, record: Re
     return result.reshape(*result.shape[:-1], rows, nodes)
 
 
+def _linear_leaves(form: Form, candidates: Iterable[int]) -> list[int]:
+    """As many as can be integrated exactly together, with the earlier ones preferred."""
+    linear: list[int] = []
+    for leaf in candidates:
+        if form.is_normal_in([*linear, leaf]):
+            linear.append(leaf)
+    return linear
+
+
 class Outcomes(Marginals):
     """The predictors that shift a normal's mean or a copula's score are integrated exactly. Otherwise the one
     that moves the location most gets a trapezoid rule that is fine enough for the family's own width. The rest,
@@ -73,22 +82,22 @@ class Outcomes(Marginals):
     def __init__(self, form: Form, leaves: Leaves) -> None:
         super().__init__(leaves)
         self.form, self.known, self._tables = form, leaves.known.T, dict[int, Any]()
-        effects, linear = self._effects(), list[int]()
-        for leaf in effects:
-            linear += [leaf] * form.is_normal_in([*linear, leaf])
-        self.main, *others = effects
+        effects = self._effects()
+        (self.main, *others), linear = effects, _linear_leaves(form, effects)
         minor = sum(effects[leaf] for leaf in others) <= 0.3 * effects[self.main] and not form.copula
-        self.centres, self.weights, root = leaves.mixture(
-            linear if self.main in linear else [self.main], 16 if minor else 64
-        )
-        self.spread, self.blur = root[self.main, :, 0], []
-        if self.main in linear:
-            moved = np.array([self._centre(self.centres + column[..., None]) for column in np.moveaxis(root, 2, 0)])
-            self.spread, self.blur = 0 * self.spread, [np.linalg.norm(moved - self._centre(self.centres), axis=0)]
+        exact = self.main in linear
+        self.centres, self.weights, root = leaves.mixture(linear if exact else [self.main], 16 if minor else 64)
+        self.spread = np.zeros(self.count) if exact else root[self.main, :, 0]
+        self.blur = [self._centre_sd(root)] if exact else []
         support = form.family.support
         if isinstance(support, property):
             support = form.distribution(leaves.mean[0], leaves.known[0]).support
         self.discrete = support.is_discrete
+
+    def _centre_sd(self, root: np.ndarray) -> np.ndarray:
+        """From leaves that it is linear in, with this root of their covariance."""
+        moved = np.array([self._centre(self.centres + column[..., None]) for column in np.moveaxis(root, 2, 0)])
+        return np.linalg.norm(moved - self._centre(self.centres), axis=0)
 
     def _centre(self, leaves: np.ndarray) -> np.ndarray:
         return np.broadcast_to(evaluate(self.form.centre, leaves, self.known[..., None], plain=True), leaves.shape[1:])

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from spatialgh.compiled import in_float64
-from spatialgh.errors import InputError, check_probabilities
+from spatialgh.errors import InputError, check_count, check_probabilities
 from spatialgh.progress import each
+from spatialgh.results.at_rows import PosteriorAtRows
 from spatialgh.results.marginals import Marginals, Record, Values
 from spatialgh.results.outcomes import Outcomes
-from spatialgh.results.site import Site
 from spatialgh.terms.expressions import Expression, columns_of
 from spatialgh.terms.form import Form, realise
 from spatialgh.terms.likelihood import coarsening, recorded
@@ -28,12 +28,12 @@ class Predictive:
     """
 
     @in_float64
-    def __init__(self, site: Site, target: Expression | Observed, name: str) -> None:
-        self._site, self._table, self.name = site, site.table, name
+    def __init__(self, at_rows: PosteriorAtRows, target: Expression | Observed, name: str) -> None:
+        self._at_rows, self._table, self.name = at_rows, at_rows.table, name
         self._observed = target if isinstance(target, Observed) else None
         self._expressions = target.values() if isinstance(target, Observed) else [target]
-        site.table.require(columns_of(self._expressions))
-        self._rows, self._trees, self._chunks = site.leaves(self._expressions)
+        at_rows.table.require(columns_of(self._expressions))
+        self._rows, self._trees, self._chunks = at_rows.leaves(self._expressions)
         self._form = self._observed and Form(self._observed.family, self._observed.names, self._trees)
 
     def __repr__(self) -> str:
@@ -110,7 +110,7 @@ class Predictive:
         sign, level = (1, self._table.flat(above)) if below is None else (-1, self._table.flat(below))
         risks = sign * self._table.flat(self.cdf(level.reshape(self._table.shaped(level).shape)))
         ranks, known = np.argsort(np.argsort(risks)), np.isfinite(risks)
-        first_miss = np.full(_check_count(draws), known.sum())
+        first_miss = np.full(check_count("The number of draws", draws), known.sum())
         for numbers, rows, values in self._draws(draws, seed):
             missed = np.where(sign * (values - level[rows]) > 0, len(ranks), ranks[rows])
             first_miss[numbers] = np.minimum(first_miss[numbers], missed.min(1, initial=len(ranks)))
@@ -135,7 +135,7 @@ class Predictive:
 
     def pit(self, value: Any, seed: int | None = None) -> Any:
         """The probability integral transform, randomised for counts and for rounded or censored values."""
-        shares = np.random.default_rng(self._site.seed if seed is None else seed).random(len(self._table))
+        shares = np.random.default_rng(self._at_rows.seed if seed is None else seed).random(len(self._table))
 
         def transform(marginals: Marginals, y: np.ndarray, rows: np.ndarray) -> np.ndarray:
             record = self._record(y, rows)
@@ -152,7 +152,7 @@ class Predictive:
 
         With one seed, the draws of everything that one call of `predict` returns belong together.
         """
-        result = np.empty((_check_count(count), len(self._table)))
+        result = np.empty((check_count("The number of draws", count), len(self._table)))
         for numbers, rows, values in self._draws(count, seed):
             result[np.ix_(numbers, rows)] = values
         result[:, np.setdiff1d(np.arange(len(self._table)), self._rows)] = np.nan
@@ -160,29 +160,26 @@ class Predictive:
 
     def _draws(self, count: int, seed: int | None) -> Iterator[tuple[np.ndarray, ...]]:
         """Pieces of joint draws: their numbers, their rows, and the values."""
-        seed = self._site.seed if seed is None else seed
+        seed = self._at_rows.seed if seed is None else seed
         noise = np.random.default_rng([seed, zlib.crc32(self.name.encode())])
-        for numbers, chunks in self._site.draws(self._expressions, count, seed):
+        for numbers, chunks in self._at_rows.draws(self._expressions, count, seed):
             for rows, leaves, known in chunks:
                 yield numbers, rows, realise(self._form or self._trees[0], leaves, known, noise).T
-
-
-def _check_count(count: int) -> int:
-    if not isinstance(count, int | np.integer) or count < 1:
-        raise InputError(f"The number of draws must be a positive whole number, not {count!r}.")
-    return count
 
 
 class Predictions(Mapping[str, Predictive]):
     """Each observed column's `Predictive`. One is computed when it is asked for, and needs only its own columns."""
 
-    def __init__(self, site: Site, targets: dict[str, Expression | Observed]) -> None:
-        self._site, self._targets, self._computed = site, targets, dict[str, Predictive]()
+    def __init__(self, at_rows: PosteriorAtRows, targets: dict[str, Expression | Observed]) -> None:
+        self._at_rows, self._targets, self._computed = at_rows, targets, dict[str, Predictive]()
 
     def __getitem__(self, name: str) -> Predictive:
         if name not in self._computed:
-            self._computed[name] = Predictive(self._site, self._targets[name], name)
+            self._computed[name] = Predictive(self._at_rows, self._targets[name], name)
         return self._computed[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._targets
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._targets)

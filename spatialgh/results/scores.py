@@ -38,7 +38,8 @@ class Scores:
     ----------
     rows
         One row for each value: its `variable`, the `observed` value, the predictive `mean`, the `log_score`
-        (minus the log density, with all constants), `crps`, `interval_score` and `pit`.
+        (minus the log density, with all constants), `crps`, `interval_score` and `pit`. A model's count, or its rounded
+        or censored value, has a probability in place of a density. A station's day has its interval's mean density.
     level
         The probability of the central interval behind `interval_score` and `coverage`.
     """

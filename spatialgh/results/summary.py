@@ -9,7 +9,8 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import ndtri
 
-from spatialgh.inference.cubature import cubature, trapezoid
+from spatialgh.distributions.special import trapezoid
+from spatialgh.inference.cubature import cubature
 from spatialgh.inference.posterior import Posterior
 from spatialgh.inference.sample import Sample, mixing
 from spatialgh.sparse import Design

@@ -103,17 +103,18 @@ def _pieces(
             rows = pd.Series(variable.to_numpy()).groupby(variable.to_numpy()).indices
             return dimension, [rows.get(station, slice(0)) for station in range(dataset.sizes[dimension])]
     placed = [dim for role in ("station_id", "lon") if role in names for dim in dataset[names[role]].dims]
-    others = [dim for dim in values.dims if dim not in time.dims] or [*placed, values.dims[0]][: values.ndim - 1]
+    others = [dim for dim in values.dims if dim not in time.dims]
+    if not others and values.ndim > 1:  # each station has its own times
+        others = placed or [values.dims[0]]
     count = values.sizes[others[0]] if others else 1
-    return next(iter(others), None), list(
-        starmap(slice, pairwise(np.arange(count + 1) * (values.size // max(count, 1))))
-    )
+    edges = np.arange(count + 1) * (values.size // max(count, 1))
+    return next(iter(others), None), list(starmap(slice, pairwise(edges)))
 
 
 def failed_checks(flags: np.ndarray) -> np.ndarray:
     """0, a blank or no flag is a pass."""
     if flags.dtype.kind in "SUO":
-        return ~np.isin(np.strings.strip(flags.astype(str)), ["", "0", "nan"])
+        return ~(pd.isna(flags) | np.isin(np.strings.strip(flags.astype(str)), ["", "0", "0.0", "nan", "False"]))
     return np.nan_to_num(flags) != 0
 
 

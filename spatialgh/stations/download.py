@@ -102,7 +102,9 @@ def _fetched(address: str, path: Path, refresh: bool) -> Path:
             if status == 416:
                 part.unlink()
             elif status < 500 and status not in (408, 429):
-                break
+                raise ConnectionError(
+                    f"Could not download {address}: {error}. Check the id, and any source."
+                ) from error
         else:
             version.unlink()
             return part.replace(path)

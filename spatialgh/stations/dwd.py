@@ -11,7 +11,7 @@ from spatialgh.stations.contents import Contents
 from spatialgh.stations.spreadsheet import read_spreadsheet
 from spatialgh.stations.tabular import read_table
 
-PRODUCT = re.compile(rb'^"?STATIONS_ID\W+MESS_DATUM\W.*T[XNM]K', re.MULTILINE)
+PRODUCT = re.compile(rb"^(?=.*\bSTATIONS_ID\b)(?=.*\bMESS_DATUM\b).*\bT[XNM]K\b", re.MULTILINE | re.IGNORECASE)
 STATIONS = re.compile(rb"\AStations_id( von_datum bis_datum Stationshoehe|;Stationshoehe;Geogr)")
 _COLUMNS = {"STATIONS_ID": "id", "MESS_DATUM": "date", "TXK": "tmax", "TNK": "tmin", "TMK": "tmean"}
 _NUMBER = r" *(-?\d+(?:\.\d+)?)"
@@ -20,7 +20,8 @@ _SITED = re.compile(rf"^ *(\d+);{_NUMBER};{_NUMBER};{_NUMBER};[^;]*;[^;]*;(.*)",
 
 
 def read_product(data: bytes, source: str) -> Contents | None:
-    table = read_spreadsheet(data.rstrip(b"\x1a\r\n"), source, ["station_id"]).filter(_COLUMNS).rename(columns=_COLUMNS)
+    table = read_spreadsheet(data.rstrip(b"\x1a\r\n"), source, ["station_id"])
+    table = table.rename(columns=str.upper).filter(_COLUMNS).rename(columns=_COLUMNS)
     return read_table(table.assign(id=table["id"].str.zfill(5)), source, "degC")
 
 

@@ -20,7 +20,7 @@ ROWS = re.compile(
 )
 MONTHS = re.compile(rb'\A"?id"?,"?year"?,"?month"?,"?element"?,"?VALUE1')
 _TEMPERATURE = re.compile(
-    rb"^([A-Z0-9_-]{11},[^,\n]*,T(?:MAX|MIN|AVG),[^,\n]*),[^,\n]*(,[^,\r\n]*)", re.MULTILINE | re.IGNORECASE
+    rb"^([A-Z0-9_-]{11},[^,\n]*,T(?:MAX|MIN|AVG)[^\w,\n]*,[^,\n]*),[^,\n]*(,[^,\r\n]*)", re.MULTILINE | re.IGNORECASE
 )
 
 

@@ -12,7 +12,7 @@ REASONS = {
     "flagged": "failed the publisher's quality checks",
     "repeated": "were given twice, with different values",
     "impossible": "lay beyond the world's records",
-    "isolated": f"lay over {GAP:g} degC from every other value of their station and calendar month",
+    "isolated": f"lay over {GAP:g} degC from the other values of their station and calendar month",
     "crossed": "had the minimum above the maximum",
 }
 
@@ -44,7 +44,8 @@ def clean(stations: xr.Dataset, counts: dict[str, np.ndarray]) -> xr.Dataset:
 def _check_units(stations: xr.Dataset, name: str, impossible: np.ndarray) -> None:
     """Many too-hot values mean other units, and masking them would leave the wrong cool ones in."""
     values = stations[name].to_numpy()
-    hot = (impossible & (values > 0) & (values < 600) & (np.abs(values - 99.45) > 0.5)).sum(1)
+    coded = (values >= 600) | ((values > 98.95) & (values < 99.95))  # 99, 99.9 or 999 for a missing value
+    hot = (impossible & (values > 0) & ~coded).sum(1)
     if (wrong := hot > np.maximum(0.05 * np.isfinite(values).sum(1), 5)).any():
         raise InputError(
             f"{name} is often above {HIGHEST:g} degC at {listed(stations['station_id'].to_numpy()[wrong])}. "

@@ -149,9 +149,7 @@ def _flagged(table: pd.DataFrame, label: Any) -> np.ndarray:
     flagged, own = np.zeros(len(table), bool), str(label).lower()
     for name, column in table.items():
         if str(name).lower() in (f"q_{own}", *(own + ending for ending in FLAG_ENDINGS), "qflag", "q_flag"):
-            flagged |= failed_checks(
-                column.to_numpy() if column.dtype.kind in "fiub" else column.fillna("").to_numpy(str)
-            )
+            flagged |= failed_checks(column.to_numpy(object))
         elif str(name).lower() in ("attributes", f"{own}_attributes"):
             flagged |= column.fillna("").astype(str).str.match(r"[^,]*,[A-Z]").to_numpy(bool)
     return flagged

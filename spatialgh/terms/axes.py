@@ -116,13 +116,6 @@ class Basis(Axis):
         return sparse.csr_array(self.functions(table))
 
 
-def harmonics(phase: np.ndarray, order: int) -> np.ndarray:
-    """Columns 1, cos, sin, cos 2, sin 2, ... of `phase`, which is counted in whole turns."""
-    angles = 2 * np.pi * np.asarray(phase)[..., None] * np.arange(1, order + 1)
-    waves = np.stack([np.cos(angles), np.sin(angles)], axis=-1).reshape(*angles.shape[:-1], 2 * order)
-    return np.concatenate([np.ones((*waves.shape[:-1], 1)), waves], axis=-1)
-
-
 @dataclass(frozen=True, eq=False)
 class Smooth(Axis):
     """Cubic B-splines on even knots, with a penalty on second differences of their coefficients.

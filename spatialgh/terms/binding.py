@@ -13,18 +13,19 @@ from spatialgh.errors import InputError
 from spatialgh.tables import Table
 from spatialgh.terms.blocks import Usage
 from spatialgh.terms.effects import Categorical, Constant, Effect, Linear
-from spatialgh.terms.expressions import Expression, Operation, Term, known_values, summands
+from spatialgh.terms.expressions import Expression, Number, Operation, Term, known_values, summands
 from spatialgh.terms.families import LOWEST_TAIL, REGULAR_TAIL, SCALE_PER_SD, SHAPES, component, first_guesses
 from spatialgh.terms.layout import Layout
 from spatialgh.terms.matern import Matern
 from spatialgh.terms.neural import Neural
-from spatialgh.terms.observed import Observed, check_support
+from spatialgh.terms.observed import Observed, check_support, is_share
 from spatialgh.terms.parameters import Parametrised
 from spatialgh.terms.random import Random
 from spatialgh.terms.roles import private_terms, reshaping_terms
 from spatialgh.terms.transformed import Transformed, UnitField
 
 FEW = 12
+MODEST = Usage(centre=1.0, spread=0.5, width=2.5)  # of a factor, a scale's log or a share's logit
 
 
 def bind(model: Mapping[str, Observed], tables: Mapping[str, Table]) -> Layout:
@@ -70,14 +71,7 @@ def _check_profiles(terms: Mapping[str, Term]) -> None:
 def _uses(name: str, observed: Observed, table: Table, prefix: str) -> Iterator[tuple[Term, Usage]]:
     """Each use of a term in one observed column."""
     known = _known_parameters(observed, name, table)
-    guesses, data_spread = dict[str, float](), 1.0
-    if name in table:
-        y = table.numbers(name)
-        if len(y) > 1 and np.ptp(y) == 0 and set(observed.parameters) - {*known, observed.location}:
-            raise InputError(f"Column {name!r} is {y[0]:g} in every row, so its spread cannot be estimated.")
-        exposure = known_values(observed.settings["exposure"], table) if "exposure" in observed.settings else 1.0
-        guesses, data_spread = first_guesses(observed.family, y, known, exposure * np.ones(len(y)))
-    for parameter, usage in _parameter_usages(observed, guesses, data_spread).items():
+    for parameter, usage in _parameter_usages(observed, *_guesses(name, observed, table, known)).items():
         # With outer parameters alone in the marginal, a copula's likelihood is exact.
         usage = replace(usage, few=FEW) if observed.copula else usage
         yield from _named(prefix + parameter, observed.parameters[parameter], usage, table)
@@ -85,8 +79,21 @@ def _uses(name: str, observed: Observed, table: Table, prefix: str) -> Iterator[
         yield from _field_uses(f"{prefix}copula", observed.copula, table)
         if not observed.nugget.terms() and not (np.abs(known_values(observed.nugget, table) - 0.5) < 0.5).all():
             raise InputError(f"{name}: a known nugget lies strictly between 0 and 1. For almost none, give 1e-4.")
-        share = 0.3 if observed.value("nugget") is observed.nugget else -1.0
-        yield from _named(f"{prefix}nugget", observed.nugget, Usage("", share, 0.5, 2.5, outer=True), table)
+        usage = replace(MODEST, centre=0.3 if is_share(observed.nugget) else -1.0, outer=True)
+        yield from _named(f"{prefix}nugget", observed.nugget, usage, table)
+
+
+def _guesses(
+    name: str, observed: Observed, table: Table, known: dict[str, np.ndarray]
+) -> tuple[dict[str, float], float]:
+    """The parameters and the spread that any observed values suggest."""
+    if name not in table or not (seen := ~np.isnan(table.numbers(name))).any():
+        return {}, 1.0
+    y, known = table.numbers(name)[seen], {parameter: values[seen] for parameter, values in known.items()}
+    if len(y) > 1 and np.ptp(y) == 0 and set(observed.parameters) - {*known, observed.location}:
+        raise InputError(f"Column {name!r} is {y[0]:g} in every row, so its spread cannot be estimated.")
+    exposure = known_values(observed.settings.get("exposure", Number(1.0)), table)[seen]
+    return first_guesses(observed.family, y, known, exposure)
 
 
 def _known_parameters(marginal: Parametrised, name: str, table: Table) -> dict[str, np.ndarray]:
@@ -106,9 +113,9 @@ def _field_uses(prefix: str, field: UnitField, table: Table) -> Iterator[tuple[T
     for name, term in zip(names, field.fields, strict=True):
         yield term, Usage(name, unit=True)
     for index, share in enumerate(field.shares):
-        yield share, Usage(f"{names[index]}.share", 1 / (len(names) - index), outer=True)
+        yield share, Usage(f"{names[index]}.share", centre=1 / (len(names) - index), outer=True)
     for factor in field.factors:
-        yield from _named(f"{prefix}.factor", factor, Usage("", 1.0, 0.5, 2.5, outer=True), table)
+        yield from _named(f"{prefix}.factor", factor, replace(MODEST, outer=True), table)
 
 
 def _transform_uses(transform: Transformed, usage: Usage, table: Table) -> Iterator[tuple[Term, Usage]]:
@@ -116,7 +123,7 @@ def _transform_uses(transform: Transformed, usage: Usage, table: Table) -> Itera
     _known_parameters(marginal, label, table)
     yield from _field_uses(f"{label}.field", transform.field, table)
     guesses = {"scale": usage.spread * SCALE_PER_SD.get(marginal.family, 0.7)}
-    level = Usage("", usage.centre * (not usage.has_level), usage.spread, usage.width, outer=usage.outer, few=FEW)
+    level = replace(_inherited(usage), few=FEW)
     if (link := marginal.link(marginal.location)).name != "identity":
         level = replace(level, centre=np.nan_to_num(link.raw(abs(level.centre) or usage.spread)), spread=1.0, width=5.0)
     for parameter, use in _parameter_usages(marginal, guesses, usage.spread).items():
@@ -127,32 +134,43 @@ def _transform_uses(transform: Transformed, usage: Usage, table: Table) -> Itera
 
 def _parameter_usages(observed: Parametrised, guesses: dict[str, float], data_spread: float) -> dict[str, Usage]:
     """For each parameter with unknowns, what the data suggest about its level and its variation."""
-    free = [parameter for parameter, value in observed.parameters.items() if value.terms()]
     usages = {}
-    for parameter in free:
-        link, is_location = observed.link(parameter), parameter == observed.location
-        centre = link.raw(guesses.get(parameter, math.nan))
-        centre = centre if math.isfinite(centre) else float(link.name == "identity" and parameter == "scale")
-        shape = SHAPES.get(component(observed.family, parameter))
-        if shape and parameter not in observed.link_names:
-            usage = Usage("", shape.start, shape.spread, shape.width, shape.prior_mean, telling=shape.telling)
-            if parameter.endswith("_tail") and isinstance(observed.parameters[parameter], Constant):
-                smooth = any(
-                    isinstance(term, Random) for value in observed.parameters.values() for term in value.terms()
-                )
-                usage = replace(usage, lowest=REGULAR_TAIL if smooth else LOWEST_TAIL)
-        elif shape:
-            start = Observed(observed.family).link(parameter).value(shape.start)
-            usage = Usage("", link.raw(start), shape.spread, shape.width)
-        elif link.name == "identity" and parameter != "logits":
-            spread = (
-                data_spread if component(observed.family, parameter)[1] in ("loc", "median") else abs(centre) or 1.0
-            )
-            usage = Usage("", centre, spread, 10 * spread)
+    for parameter in (parameter for parameter, value in observed.parameters.items() if value.terms()):
+        if shape := SHAPES.get(component(observed.family, parameter)):
+            usage = _shape_usage(observed, parameter, shape)
         else:
-            usage = Usage("", centre, 1.0, 5.0) if is_location else Usage("", centre, 0.5, 2.5)
-        usages[parameter] = replace(usage, outer=not is_location)
+            usage = _plain_usage(observed, parameter, guesses.get(parameter, math.nan), data_spread)
+        usages[parameter] = replace(usage, outer=parameter != observed.location)
     return usages
+
+
+def _shape_usage(observed: Parametrised, parameter: str, shape: Any) -> Usage:
+    usage = Usage(centre=shape.start, spread=shape.spread, width=shape.width)
+    if parameter in observed.link_names:
+        start = Observed(observed.family).link(parameter).value(shape.start)
+        return replace(usage, centre=observed.link(parameter).raw(start))
+    if parameter.endswith("_tail") and isinstance(observed.parameters[parameter], Constant):
+        smooth = any(isinstance(term, Random) for value in observed.parameters.values() for term in value.terms())
+        usage = replace(usage, lowest=REGULAR_TAIL if smooth else LOWEST_TAIL)
+    return replace(usage, level_prior_mean=shape.prior_mean, telling=shape.telling)
+
+
+def _plain_usage(observed: Parametrised, parameter: str, guess: float, data_spread: float) -> Usage:
+    link = observed.link(parameter)
+    if not math.isfinite(centre := link.raw(guess)):
+        centre = 1.0 if link.name == "identity" and parameter == "scale" else 0.0
+    if link.name == "identity" and parameter != "logits":
+        spread = data_spread if component(observed.family, parameter)[1] in ("loc", "median") else abs(centre) or 1.0
+        return Usage(centre=centre, spread=spread, width=10 * spread)
+    if parameter == observed.location:
+        return Usage(centre=centre, spread=1.0, width=5.0)
+    return replace(MODEST, centre=centre)
+
+
+def _inherited(usage: Usage) -> Usage:
+    """What passes from a summand to the main part of it."""
+    centre = 0.0 if usage.has_level else usage.centre
+    return Usage(centre=centre, spread=usage.spread, width=usage.width, outer=usage.outer)
 
 
 def _walk(expression: Expression, usage: Usage, table: Table) -> Iterator[tuple[Term, Usage]]:
@@ -181,10 +199,9 @@ def _walk(expression: Expression, usage: Usage, table: Table) -> Iterator[tuple[
 def _argument_usages(operation: Operation, usage: Usage, table: Table) -> list[Usage]:
     arguments = operation.arguments
     unknown = [bool(argument.terms()) for argument in arguments]
-    centre = 0.0 if usage.has_level else usage.centre
-    plain = Usage("", 1.0, 0.5, 2.5, outer=usage.outer)
+    whole, plain = _inherited(usage), replace(MODEST, outer=usage.outer)
     if operation.name == "exp":
-        return [replace(plain, centre=math.log(abs(centre) or usage.spread), spread=1.0)]
+        return [replace(plain, centre=math.log(abs(whole.centre) or usage.spread), spread=1.0)]
     if operation.name not in ("multiply", "divide"):
         return [plain] * len(arguments)
     if not all(unknown):
@@ -192,11 +209,11 @@ def _argument_usages(operation: Operation, usage: Usage, table: Table) -> list[U
             return [plain, plain]
         factor = known_values(arguments[unknown.index(False)], table) ** (-1 if operation.name == "divide" else 1)
         size = float(np.sqrt(np.mean(factor**2))) or 1.0
-        level = centre * float(factor.mean()) / size**2
-        return [Usage("", level, usage.spread / size, usage.width / size, outer=usage.outer)] * 2
+        level = whole.centre * float(factor.mean()) / size**2
+        return [replace(whole, centre=level, spread=usage.spread / size, width=usage.width / size)] * 2
     # Maximising a factor beside what it multiplies gives the wrong mode, so the smaller one is outer.
     counts = [sum(1000 if isinstance(t, Random) else 1 + len(t.columns()) for t in a.terms()) for a in arguments]
     main = 0 if operation.name == "divide" else int(np.argmax(counts))
     usages = [replace(plain, outer=True)] * 2
-    usages[main] = Usage("", centre, usage.spread, usage.width, outer=usage.outer or counts[main] < max(counts))
+    usages[main] = replace(whole, outer=usage.outer or counts[main] < max(counts))
     return usages

@@ -19,7 +19,7 @@ from spatialgh.terms.priors import Outer
 class Usage:
     """Where a term first stands, which sets its default prior. All values are on the link scale."""
 
-    name: str
+    name: str = ""
     centre: float = 0.0  # the level that the data suggest
     spread: float = 1.0  # how much the parameter may vary between rows
     width: float = 10.0  # the prior sd of its level

@@ -24,6 +24,12 @@ def as_names(columns: str | Sequence[str]) -> tuple[str, ...]:
     return names
 
 
+def one_name(column: str) -> str:
+    if not isinstance(column, str):
+        raise InputError(f"This term takes the name of one column, not {column!r}. Add a term for each.")
+    return column
+
+
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class Effect(Term):
     """
@@ -97,7 +103,10 @@ class Linear(Effect):
         def functions(rows: Table) -> np.ndarray:
             return np.column_stack([rows.numbers(name) for name in names])
 
-        x = functions(table)
+        try:
+            x = functions(table)
+        except InputError as error:
+            raise InputError(f"{error} For categories, use sg.Categorical or sg.IID.") from error
         sizes = x.std(0) if usage.has_level else np.sqrt((x * x).mean(0))
         flat = sizes <= 1e-12 * np.abs(x).max(0)
         if flat.any() and self.prior is None:
@@ -116,7 +125,7 @@ class Categorical(Effect):
     column: str
 
     def columns(self) -> list[str]:
-        return list(as_names(self.column))
+        return [one_name(self.column)]
 
     def bind(self, table: Table, usage: Usage) -> Effects:
         levels = pd.Index(np.unique(table.labels(self.column)))

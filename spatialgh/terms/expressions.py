@@ -10,7 +10,7 @@ import numpy as np
 
 from spatialgh.errors import InputError
 from spatialgh.tables import Table
-from spatialgh.terms.operations import OPERATIONS
+from spatialgh.terms.operations import operate
 
 
 class Expression:
@@ -47,6 +47,9 @@ class Expression:
 
     def __pow__(self, other: Any) -> "Expression":
         return apply("power", self, other)
+
+    def __rpow__(self, other: Any) -> "Expression":
+        return apply("power", other, self)
 
     def parts(self) -> Iterator["Expression"]:
         """Itself and every expression in it, from left to right."""
@@ -155,7 +158,7 @@ def known_values(expression: Expression, table: Table) -> np.ndarray:
     """The value at each row of an expression without terms."""
     if isinstance(expression, Operation):
         with np.errstate(all="ignore"):
-            return OPERATIONS[expression.name][1](*(known_values(a, table) for a in expression.arguments))
+            return operate(expression.name, *(known_values(a, table) for a in expression.arguments), plain=True)
     if isinstance(expression, Column):
         table.require([expression.name])
         return table.numbers(expression.name)

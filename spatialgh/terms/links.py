@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from spatialgh.terms.expressions import Expression, apply
-from spatialgh.terms.operations import OPERATIONS
+from spatialgh.terms.operations import operate
 
 # The operation that undoes each link, and the link itself.
 LINKS: dict[str, tuple[str | None, Any]] = {
@@ -40,7 +40,7 @@ class Link:
     def value(self, raw: Any) -> Any:
         """The value, as a NumPy array for a NumPy array or a number, else as a JAX array."""
         operation, plain = LINKS[self.name][0], isinstance(raw, np.ndarray | float)
-        return self.shift + self.scale * (OPERATIONS[operation][plain](raw) if operation else raw)
+        return self.shift + self.scale * (operate(operation, raw, plain=plain) if operation else raw)
 
     def slope(self, raw: float) -> float:
         """The derivative of `value`, for the links that `onto` gives."""

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 from scipy.linalg import block_diag
 
-from spatialgh.errors import InputError
+from spatialgh.errors import InputError, check_count
 from spatialgh.mesh import Sphere
 from spatialgh.tables import Table
-from spatialgh.terms.axes import harmonics
 from spatialgh.terms.blocks import Output, Usage
 from spatialgh.terms.effects import as_names
 from spatialgh.terms.expressions import Expression, Operation, Term
 from spatialgh.terms.families import family_class, parameter_names
 from spatialgh.terms.networks import Network
+from spatialgh.terms.waves import harmonics
 
 MOST_WEIGHTS = 50_000_000
 
@@ -44,6 +44,7 @@ class Fourier:
     def __post_init__(self) -> None:
         if any(value is not None and not 0 < value < np.inf for value in (self.shortest, self.count, self.period)):
             raise InputError(f"The shortest wavelength, the count and the period of {self!r} must be positive.")
+        check_count("The count of waves", self.count or 1)
 
     def values(self, table: Table) -> np.ndarray:
         values = np.column_stack([table.numbers(name) for name in as_names(self.column)])

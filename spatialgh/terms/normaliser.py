@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import sparse
 
+from spatialgh.mesh.matern import uncovered
 from spatialgh.terms.fields import Field, ShapedField
 from spatialgh.terms.layout import Layout
 from spatialgh.terms.priors import Outer
@@ -17,7 +18,7 @@ class Normaliser:
     """
 
     def __init__(self, layout: Layout, field: Field, projector: sparse.csr_array) -> None:
-        self.layout, self.field, self.outside = layout, field, np.diff(projector.indptr) == 0
+        self.layout, self.field, self.outside = layout, field, uncovered(projector)
         self.indices = [layout.outer.index(parameter) for parameter in field.parameters if isinstance(parameter, Outer)]
         if isinstance(field, ShapedField):
             self.pairs = field.mesh.operator.pairs(projector)

@@ -96,8 +96,10 @@ class Observed(Parametrised):
 
     def value(self, name: str) -> Expression:
         """A parameter on its own scale, the copula's field, or its nugget."""
-        if self.copula and self.nugget and name in ("copula", "nugget"):
-            return self.copula.value if name == "copula" else _on_own_scale(self.nugget)
+        if self.copula and name == "copula":
+            return self.copula.value
+        if self.nugget and name == "nugget":
+            return self.nugget if is_share(self.nugget) else Link("logit").expression(self.nugget)
         if name == self.location and "exposure" in self.settings:
             return self.link(name).expression(self.parameters[name] + log(self.settings["exposure"]))
         return super().value(name)
@@ -177,10 +179,10 @@ def _nugget(given: Any) -> Expression:
     return expression(given)
 
 
-def _on_own_scale(nugget: Expression) -> Expression:
-    """A known nugget, or a constant with a bounded prior, is the share itself."""
+def is_share(nugget: Expression) -> bool:
+    """A known nugget, or a constant with a bounded prior, is the share itself. Any other is its logit."""
     bounded = isinstance(nugget, Constant) and nugget.prior is not None and Link.onto(nugget.prior.support) != Link()
-    return nugget if bounded or not nugget.terms() else Link("logit").expression(nugget)
+    return bounded or not nugget.terms()
 
 
 def _known(name: str, value: Known) -> Expression:
@@ -207,4 +209,4 @@ def check_support(observed: Parametrised, name: str, table: Table, parameters: d
         placeholders = {p: parameters.get(p, usual_link(family, p).value(0.0)) for p in observed.parameters}
         support = family(**placeholders, validate_args=False).support
     allowed = np.asarray(support(y)) | (observed.coarse & (y == 0))
-    table.refuse(~np.isfinite(y) | ~allowed, name, f"is outside the support of {family.__name__}")
+    table.refuse(np.isinf(y) | ~(allowed | np.isnan(y)), name, f"is outside the support of {family.__name__}")

@@ -1,8 +1,8 @@
-"""The operations that expressions are made of: each for JAX arrays, then for NumPy arrays."""
+"""The operations that expressions are made of."""
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -29,16 +29,29 @@ def _plain_transform(family: Any, *arguments: Any) -> np.ndarray:
     return in_batches(compiled, flat[0].size, BATCH, lambda i: [values[i] for values in flat]).reshape(arrays[0].shape)
 
 
-OPERATIONS: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {
-    "add": (jnp.add, np.add),
-    "multiply": (jnp.multiply, np.multiply),
-    "divide": (jnp.divide, np.divide),
-    "power": (jnp.power, np.power),
-    "exp": (jnp.exp, np.exp),
-    "log": (jnp.log, np.log),
-    "softplus": (jax.nn.softplus, lambda x: np.logaddexp(x, 0)),
-    "sigmoid": (jax.nn.sigmoid, special.expit),
-    "normal_cdf": (ndtr, special.ndtr),
-    "gumbel_cdf": (lambda x: -jnp.expm1(-jnp.exp(x)), lambda x: -np.expm1(-np.exp(x))),
-    **{family.__name__: (partial(_transform, family), partial(_plain_transform, family)) for family in (TukeyGH, POQ)},
+class Implementations(NamedTuple):
+    jax: Callable[..., Any]
+    numpy: Callable[..., Any]
+
+
+OPERATIONS = {
+    "add": Implementations(jnp.add, np.add),
+    "multiply": Implementations(jnp.multiply, np.multiply),
+    "divide": Implementations(jnp.divide, np.divide),
+    "power": Implementations(jnp.power, np.power),
+    "exp": Implementations(jnp.exp, np.exp),
+    "log": Implementations(jnp.log, np.log),
+    "softplus": Implementations(jax.nn.softplus, lambda x: np.logaddexp(x, 0)),
+    "sigmoid": Implementations(jax.nn.sigmoid, special.expit),
+    "normal_cdf": Implementations(ndtr, special.ndtr),
+    "gumbel_cdf": Implementations(lambda x: -jnp.expm1(-jnp.exp(x)), lambda x: -np.expm1(-np.exp(x))),
+    **{
+        family.__name__: Implementations(partial(_transform, family), partial(_plain_transform, family))
+        for family in (TukeyGH, POQ)
+    },
 }
+
+
+def operate(name: str, *arguments: Any, plain: bool) -> Any:
+    """In NumPy if `plain`, and otherwise in JAX."""
+    return (OPERATIONS[name].numpy if plain else OPERATIONS[name].jax)(*arguments)

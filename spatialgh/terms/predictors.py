@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from spatialgh.mesh.matern import uncovered
 from spatialgh.sparse import Design
 from spatialgh.tables import Table
 from spatialgh.terms.blocks import Block, Output
@@ -16,7 +17,7 @@ from spatialgh.terms.fields import Field
 from spatialgh.terms.layout import ENSEMBLE, Layout
 from spatialgh.terms.links import LINKS
 from spatialgh.terms.normaliser import Normaliser
-from spatialgh.terms.operations import OPERATIONS
+from spatialgh.terms.operations import operate
 from spatialgh.terms.trees import PRIVATE, Tree
 
 
@@ -175,7 +176,7 @@ class _Builder:
     def combine(self, name: str, *parts: Any) -> Any:
         known = [isinstance(part, np.ndarray) for part in parts]
         if all(known):
-            return OPERATIONS[name][1](*parts)
+            return operate(name, *parts, plain=True)
         if not any(isinstance(part, tuple) for part in parts):
             if name == "add":
                 left, right = (self.layout.constants(p) if k else p for p, k in zip(parts, known, strict=True))
@@ -193,7 +194,7 @@ class _Builder:
         if isinstance(bound, Block):
             design = bound.design(self.table)
             if bound.field:
-                self.outside |= np.diff(design.indptr) == 0
+                self.outside |= uncovered(design)
             values = design @ self.layout.raw_values(term.key)
             return (
                 self.combine("multiply", values, self.normaliser(bound.field)) if bound.field and bound.unit else values

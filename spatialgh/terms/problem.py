@@ -88,6 +88,10 @@ class Problem:
     def with_curvatures(self, curvatures: Sequence[np.ndarray]) -> "Problem":
         return self._sharing_analysis(replace(self, curvatures=tuple(curvatures)))
 
+    def analysed(self) -> "Problem":
+        """With its pattern's analysis done, so that threads and workers share it."""
+        return self._sharing_analysis(self)
+
     def _sharing_analysis(self, other: "Problem") -> "Problem":
         shared = ("structure", "cholesky", "inner_cholesky", "designs")
         vars(other).update({name: getattr(self, name) for name in shared})

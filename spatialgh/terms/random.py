@@ -7,18 +7,17 @@ from dataclasses import KW_ONLY, dataclass, replace
 import numpy as np
 import numpyro.distributions as dist
 
-from spatialgh.errors import InputError
+from spatialgh.errors import InputError, check_count
 from spatialgh.mesh.geometry import nearest_turn, unbroken
 from spatialgh.mesh.inputs import GEOGRAPHIC
 from spatialgh.tables import Table
-from spatialgh.terms.axes import Autoregression, Axis, Basis, Groups, Smooth, harmonics
+from spatialgh.terms.axes import Autoregression, Axis, Basis, Groups, Smooth
 from spatialgh.terms.blocks import Block, Usage
-from spatialgh.terms.effects import as_names
+from spatialgh.terms.effects import as_names, one_name
 from spatialgh.terms.expressions import Term
 from spatialgh.terms.links import Link
 from spatialgh.terms.priors import OnLink, Setting, outer_or_fixed, sd_prior
-
-DAYS_PER_YEAR = 365.2425
+from spatialgh.terms.waves import DAYS_PER_YEAR, harmonics
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
@@ -39,7 +38,7 @@ class Random(Term):
     replicate: str | Sequence[str] | None = None
 
     def own_columns(self) -> list[str]:
-        return list(as_names(self.column))  # type: ignore[attr-defined]
+        return [one_name(self.column)]  # type: ignore[attr-defined]
 
     def axes(self, table: Table, name: str) -> tuple[Axis, ...]:
         raise NotImplementedError
@@ -62,6 +61,9 @@ class IID(Random):
     """An independent normal effect for each level of a column, or each combination of several."""
 
     column: str | Sequence[str]
+
+    def own_columns(self) -> list[str]:
+        return list(as_names(self.column))
 
     def axes(self, table: Table, name: str) -> tuple[Axis, ...]:
         return (Groups.of(table, as_names(self.column)),)
@@ -102,8 +104,9 @@ class Spline(Random):
     period: float | None = None
 
     def axes(self, table: Table, name: str) -> tuple[Axis, ...]:
-        if not 5 <= self.size <= 500 or not (self.period is None or self.period > 0):
-            raise InputError(f"{name} needs a size from 5 to 500, and a positive period if it has one.")
+        check_count(f"The size of {name}", self.size, 5, 500)
+        if not (self.period is None or self.period > 0):
+            raise InputError(f"{name} needs a positive period, or none.")
         return (Smooth.of(table, self.column, self.size, self.period),)
 
 
@@ -120,8 +123,9 @@ class Harmonics(Random):
     period: float = DAYS_PER_YEAR
 
     def axes(self, table: Table, name: str, with_level: bool = False) -> tuple[Axis, ...]:
-        if not 1 <= self.order <= 50 or not self.period > 0:
-            raise InputError(f"{name} needs an order from 1 to 50 and a positive period.")
+        check_count(f"The order of {name}", self.order, most=50)
+        if not self.period > 0:
+            raise InputError(f"{name} needs a positive period.")
         if self.period == DAYS_PER_YEAR and np.ptp(table.numbers(self.column)) < 13:
             raise InputError(f"Column {self.column!r} does not look like days. Give its period, such as period=12.")
         first = 0 if with_level else 1
@@ -145,10 +149,14 @@ class Cosines(Random):
     _: KW_ONLY
     size: int = 24
 
+    def own_columns(self) -> list[str]:
+        return list(as_names(self.column))
+
     def axes(self, table: Table, name: str) -> tuple[Axis, ...]:
         names = as_names(self.column)
-        if not isinstance(self.size, int | np.integer) or not 1 <= self.size <= 500 or len(names) > 3:
-            raise InputError(f"{name} needs one to three columns, and a size, its number of waves, from 1 to 500.")
+        check_count(f"The size of {name}, its number of waves,", self.size, most=500)
+        if len(names) > 3:
+            raise InputError(f"{name} needs one to three columns.")
         turns = [column.lower() in {pair[0] for pair in GEOGRAPHIC} for column in names]
         seen = (unbroken(x) if turn else x for x, turn in zip(map(table.numbers, names), turns, strict=True))
         low, span = np.transpose([(x.min(), np.ptp(x)) for x in seen])

@@ -14,16 +14,6 @@ from spatialgh.tables import Table
 from spatialgh.terms.axes import Axis, Precision
 from spatialgh.terms.random import Random
 
-FREEDOM = 3.0  # of the Student prior
-
-
-def student_variances(squares: np.ndarray) -> np.ndarray:
-    """The variances of the normal priors that stand for Student's, from the steps' posterior mean squares.
-
-    Both are in units of the prior's scale. This is the variational update of a scale mixture.
-    """
-    return (FREEDOM + squares) / (FREEDOM + 1)
-
 
 @dataclass(frozen=True, eq=False)
 class Jumps(Axis):

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
-from spatialgh.terms.operations import OPERATIONS
+from spatialgh.terms.operations import operate
 
 Tree = tuple[Any, ...]
 """("leaf", k) for a predictor, ("known", j) for data, or (operation, *subtrees)."""
@@ -15,7 +15,7 @@ def evaluate(tree: Tree, leaves: Any, known: Any, plain: bool = False) -> Any:
     """The tree's value from sequences of leaves and known values: in JAX, or in NumPy if `plain`."""
     if tree[0] in ("leaf", "known"):
         return (leaves if tree[0] == "leaf" else known)[tree[1]]
-    return OPERATIONS[tree[0]][plain](*(evaluate(branch, leaves, known, plain) for branch in tree[1:]))
+    return operate(tree[0], *(evaluate(branch, leaves, known, plain) for branch in tree[1:]), plain=plain)
 
 
 def leaves_of(tree: Tree) -> set[int]:

@@ -130,3 +130,15 @@ def test_the_dateline_and_the_pole(box):
     places = world.places(12)
     result = sg.fit_stations(world.observe(places, (2001, 2004)), marginal="normal").climatology(places, [0.5])
     assert abs(result["quantile_mean"] - true_quantiles(world, "range", places, [0.5])).mean() < 0.7
+
+
+def test_a_flag_is_a_covariate_that_survives_storage(stations, tmp_path):
+    few = stations.isel(station=slice(6), time=slice(730)).assign_coords(urban=("station", np.arange(6) % 2 == 0))
+    fit = sg.fit_stations(few, "tmax", marginal="normal", covariates=["urban"])
+    fit.save(tmp_path / "fit.nc")
+    stored = xr.load_dataset(tmp_path / "fit.nc")
+    as_text = {name: flags.astype(str) for name, flags in stored.items() if flags.dtype == bool}
+    stored.assign(as_text).drop_encoding().to_netcdf(tmp_path / "text.nc")
+    assert as_text
+    for name in ("fit.nc", "text.nc"):
+        xr.testing.assert_allclose(sg.load(tmp_path / name).climatology()["mean_mean"], fit.climatology()["mean_mean"])

@@ -1,6 +1,7 @@
 """Elevation models in other formats and projections, boxes and masks."""
 
 import numpy as np
+import pandas as pd
 import pyproj
 import pytest
 import rasterio
@@ -8,7 +9,7 @@ import shapely
 import xarray as xr
 
 import spatialgh as sg
-from spatialgh.climate.places import read_places
+from spatialgh.climate.places import read_places, sampled
 
 
 def height(lon, lat):
@@ -48,3 +49,28 @@ def test_masks_of_each_kind_and_the_sea(station_fit, world, tmp_path):
     assert read_places(grid)["elevation"].isnull().sum() == 3 * grid.sizes["lat"]
     with pytest.raises(sg.InputError, match="50,000,000"):
         sg.grid(box=(-180, 180, -90, 90), spacing=0.001)
+
+
+def flat_grid(west=-106.0, step=0.5):
+    lon, lat = west + step * np.arange(8), 38 + step * np.arange(6)
+    return xr.Dataset({"elevation": (("lat", "lon"), height(*np.meshgrid(lon, lat)))}, {"lon": lon, "lat": lat})
+
+
+@pytest.mark.parametrize(("west", "turn"), [(178.0, 0), (178.0, -360), (-106.0, 360)])
+def test_a_polygon_may_be_in_either_convention_and_cross_the_dateline(west, turn):
+    mask = shapely.box(west + 0.9 + turn, 30, west + 3.1 + turn, 50)
+    np.testing.assert_allclose(sg.grid(flat_grid(west), mask=mask)["lon"], west + np.arange(1, 3.1, 0.5))
+
+
+def test_a_mask_outlives_a_new_spacing():
+    masked = sg.grid(flat_grid(), mask=shapely.Polygon([(-107, 37), (-102, 37), (-107, 42)]))
+    finer = sg.grid(masked, spacing=0.1, box=np.array([-106, -103.5, 38, 40.5]))["inside_mask"]
+    assert finer.sel(lon=-105.9, lat=38.1, method="nearest") == 1
+    assert finer.sel(lon=-103.7, lat=40.3, method="nearest").isnull()
+
+
+def test_a_coarse_grid_gives_covariates_at_its_western_edge_and_its_mask_is_none():
+    grid = sg.grid(flat_grid(step=5.0), box=(-110, -90, 30, 50))
+    found = sampled(read_places(grid), pd.DataFrame({"lon": [-108.0, 252.0, -120.0], "lat": 38.0}))
+    assert list(found) == ["elevation"]
+    np.testing.assert_array_equal(found["elevation"], [700, 700, np.nan])

@@ -95,7 +95,7 @@ def test_chains_that_disagree_never_pass(counts, monkeypatch):
     monkeypatch.setattr(nuts.Marginal, "start", start)
     with pytest.raises(sg.ConvergenceError, match="R-hat"):
         model.fit(counts, "nuts", chains=2, draws=50)
-    with pytest.raises(sg.InputError, match="50 draws"):
+    with pytest.raises(sg.InputError, match="draws must be a whole number from 50"):
         model.fit(counts, "nuts", draws=0)
 
 

@@ -25,11 +25,10 @@ def test_the_page_is_self_contained_and_names_stay_text(stations, tmp_path):
     assert all(text in page for text in ("under 30 days", "mostly the prior", "Calibration"))
 
 
-@pytest.mark.slow
 def test_left_out_scores_are_those_of_a_fit_without_the_station(station_fit, stations):
     left_out = station_fit.cross_validate(most=1).rows.query("variable == 'range'")
     own = stations["station_id"] == left_out["station_id"].iloc[0]
     refitted = sg.fit_stations(stations.isel(station=~own)).score(stations.isel(station=own)).rows["crps"].mean()
     inside = station_fit.score(stations.isel(station=own)).summary().loc["range", "crps"]
-    assert abs(left_out["crps"].mean() - refitted) < 0.02
+    assert abs(left_out["crps"].mean() - refitted) < 0.005
     assert left_out["crps"].mean() > inside

@@ -125,3 +125,25 @@ def test_a_failed_save_leaves_the_earlier_file(sites, tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         normal().fit(sites).save(tmp_path / "fit.nc")
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"earlier"]
+
+
+def test_a_loaded_fit_keeps_its_grid_and_its_index(sites, mesh, rng, tmp_path):
+    axes = {"x1": np.linspace(0.1, 0.9, 5), "x2": np.linspace(0.1, 0.9, 6), "label": ("x1", list("abcde")), "z": 2}
+    grid = xr.Dataset({"y": (("x2", "x1"), rng.standard_normal((6, 5)))}, axes)
+    days = pd.date_range("2001", periods=len(sites), name="day")
+    loose = {"check_freq": False, "check_index_type": False}
+    for data in (grid, sites.set_index(["group", "t"]), sites[::-1], sites.set_index(days)):
+        fit = normal(loc=sg.Matern(mesh, range=0.5, name="field")).fit(data, "map")
+        fit.save(tmp_path / "fit.nc")
+        loaded = sg.load(tmp_path / "fit.nc")
+        if data is grid:
+            xr.testing.assert_allclose(loaded.predict()["y"].mean, fit.predict()["y"].mean)
+        else:
+            pd.testing.assert_frame_equal(loaded.local_scales("field"), fit.local_scales("field"), **loose)
+
+
+def test_asking_for_a_column_computes_nothing(sites):
+    both = sg.Model(y=sg.Observed(dist.Normal), signal=sg.Observed(dist.Normal, loc=sg.Linear("z")))
+    predictions = both.fit(sites, "map").predict({"x1": [0.5]})
+    assert "signal" in predictions
+    assert "z" not in predictions

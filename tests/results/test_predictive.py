@@ -8,7 +8,7 @@ import xarray as xr
 from scipy import integrate, stats
 
 import spatialgh as sg
-from spatialgh.results import site
+from spatialgh.results import at_rows
 
 NEW = {"i": [99]}
 
@@ -87,8 +87,8 @@ def test_a_grid_is_broadcast_and_labelled(fit, monkeypatch):
     grid = xr.Dataset({"z": ("x2", [0.0, 1, 2])}, {"x1": np.linspace(0.1, 0.9, 4), "x2": [0.2, 0.5, 0.8]})
     table = grid.to_dataframe()
     expected = pd.Series(fit.predict(table)["y"].quantile(0.9), table.index).to_xarray()
-    monkeypatch.setattr(site, "CHUNK", 5)
-    monkeypatch.setattr(site, "GAUSSIAN_ROWS", 5)
+    monkeypatch.setattr(at_rows, "CHUNK", 5)
+    monkeypatch.setattr(at_rows, "GAUSSIAN_ROWS", 5)
     y = fit.predict(grid)["y"]
     xr.testing.assert_allclose(y.quantile([0.9]).sel(probability=0.9, drop=True).transpose(*expected.dims), expected)
     np.testing.assert_allclose(y.cdf(expected), 0.9)

@@ -156,3 +156,21 @@ def test_meteostats_bulk_files_are_known_by_name_and_shape(tmp_path):
     stations = sg.read_stations(tmp_path)
     assert stations["station_id"].to_numpy().tolist() == ["10637"]
     assert [stations[name][0, 0] for name in ("tmean", "tmin", "tmax")] == [0.5, -2, 3.5]
+
+
+@pytest.mark.parametrize("passed", [None, pd.NA, np.nan, 0.0, 0, " ", False])
+def test_every_spelling_of_no_flag_keeps_its_value(passed):
+    flags = np.array([passed, "X", passed, passed], object)
+    table = pd.DataFrame({"date": DATES, "tmax": 5.0, "tmax_qflag": flags})
+    dataset = xr.Dataset({"tmax": ("time", [5.0] * 4), "tmax_qflag": ("time", flags)}, {"time": DATES})
+    for source in (table, dataset):
+        np.testing.assert_array_equal(sg.read_stations(source, units="degC")["tmax"][0], [5, np.nan, 5, 5])
+
+
+def test_a_dwd_header_may_be_in_any_case_and_order(tmp_path):
+    (tmp_path / "a.txt").write_text(
+        "mess_datum;tnk;Stations_ID;txk;eor\n20010111;-1.5;44;3.0;eor\n20010112;-999;44;4.0;eor"
+    )
+    stations = sg.read_stations(tmp_path)
+    assert stations["station_id"].item() == "00044"
+    np.testing.assert_array_equal([stations["tmax"][0], stations["tmin"][0]], [[3, 4], [-1.5, np.nan]])

@@ -91,3 +91,29 @@ def test_the_users_jax_setting_is_left_alone(sites):
 
     assert regression().fit(sites).predict()["y"].mean.dtype == np.float64
     assert jnp.ones(1).dtype == np.float32
+
+
+def test_simulation_takes_a_table_whose_response_has_gaps(sites):
+    drawn = regression().simulate(spoilt(sites, "y", np.nan), 3)["y"]
+    assert drawn.shape == (3, len(sites))
+    assert np.isfinite(drawn).all()
+
+
+def test_a_number_may_be_raised_to_an_expression(sites):
+    drawn = sg.Model(y=sg.Observed(dist.Normal, loc=10 ** sg.Column("x1"), scale=1e-9)).simulate(sites)["y"]
+    np.testing.assert_allclose(drawn[0], 10 ** sites["x1"], rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("term", "message"),
+    [
+        (lambda: sg.Categorical(["group", "t"]), "one column"),
+        (lambda: sg.Spline(["x1", "x2"]), "one column"),
+        (lambda: sg.Spline("x1", size=7.5), "whole number from 5 to 500"),
+        (lambda: sg.Harmonics("x1", order=1.5, period=1), "whole number from 1 to 50"),
+        (lambda: sg.Linear("group"), "sg.Categorical"),
+    ],
+)
+def test_a_misused_term_is_named(term, message, sites):
+    with pytest.raises(sg.InputError, match=message):
+        sg.Model(y=sg.Observed(dist.Normal, loc=term())).fit(sites)

@@ -8,8 +8,8 @@ from scipy.sparse.linalg import SuperLU, splu
 
 from spatialgh.climate.breaks.levels import smoothed_level
 from spatialgh.climate.breaks.references import references
-from spatialgh.terms.axes import harmonics
-from spatialgh.terms.steps import student_variances
+from spatialgh.terms.step_prior import student_variances
+from spatialgh.terms.waves import harmonics
 
 FEWEST_MONTHS = 24
 MARGIN = 1.3  # on the noise's variance, for memory that is longer than two months

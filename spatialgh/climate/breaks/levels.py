@@ -3,7 +3,7 @@
 import numpy as np
 from numba import njit
 
-from spatialgh.terms.steps import FREEDOM
+from spatialgh.terms.step_prior import FREEDOM
 
 LEVELS = 80
 OUTLIER = 3e-4  # the least density of a value, beside the peak's

@@ -5,7 +5,7 @@ A conditional member is a free one, plus the kriged misses of that same free mem
 
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from spatialgh.climate.seasons import elapsed_years
 from spatialgh.climate.weather.generator import Generator, Source, correlation, mapped
 from spatialgh.climate.weather.process import Autoregressions, correlated
 from spatialgh.cluster import spread
-from spatialgh.errors import DataWarning, InputError
+from spatialgh.errors import DataWarning, InputError, check_count
 from spatialgh.progress import each
 from spatialgh.stations.contents import ATTRIBUTES
 from spatialgh.stations.dates import parse_dates
@@ -34,8 +34,7 @@ class Ensemble(Product):
     def __init__(
         self, generator: Generator, places: xr.Dataset, days: np.ndarray, members: int, conditional: bool, seed: int
     ) -> None:
-        if not isinstance(members, int | np.integer) or not 0 < members <= MOST_MEMBERS:
-            raise InputError(f"members must lie between 1 and {MOST_MEMBERS:,}, not {members}.")
+        check_count("members", members, most=MOST_MEMBERS)
         first, last = generator.days[[0, -1]]
         if conditional and (days[0] < first or days[-1] > last):
             span = " to ".join(map(str, generator.days[[0, -1]].astype("datetime64[D]")))
@@ -50,7 +49,9 @@ class Ensemble(Product):
                 f"{unknown.sum():,} days are at a time of year without data, and come out missing.", DataWarning, 4
             )
         self.kept, self.days = self.usable.all(0), days
-        self.places = self.table[self.kept]
+        if not self.kept.any():
+            raise InputError("No place is near both a station with the mean and a station with the range.")
+        self.places, self.skeleton["computed"].data = self.table[self.kept], np.int8(self.kept).reshape(self.shape)
         self.window = np.arange(max(days[0] - MARGIN, first), min(days[-1] + MARGIN, last) + 1) if conditional else days
         length = max(1, SLAB // max(len(self.table), *(len(part.network.mesh) for part in self.parts.values())))
         self.blocks = [
@@ -80,36 +81,33 @@ class Ensemble(Product):
         coupling = self.generator.coupling_at(self.places)
         projectors = [[field.projector(self.places) for field in source.process.fields] for source in sources]
         draws = [part.sampler(len(members), True, rng)(self.places, rng) for part in self.parts.values()]
+        stream = self._conditioned_scores if self.conditional else self._free_scores
         for member, *coefficients in zip(members, *draws, strict=True):
             pairs = enumerate(zip(sources, projectors, strict=True))
-            streams = [self._scores(*own, [self.seed, member, k]) for k, own in pairs]
+            streams = [stream(*own, [self.seed, member, k]) for k, own in pairs]
             for block, *scores in zip(each(self.blocks, "Simulating"), *streams, strict=True):
                 yield from self._slab(member, self.window[block], scores, coefficients, coupling)
 
-    def _scores(self, source: Source, projectors: list[Any], seed: list[int]) -> Iterator[np.ndarray]:
+    def _free_scores(self, source: Source, projectors: list[Any], seed: list[int]) -> Iterator[np.ndarray]:
         """One process at the places, for each block."""
+        noise = Autoregressions(source.process.shares[0], len(self.places), np.random.default_rng([*seed, 1]))
+        for block, fields in zip(self.blocks, source.process.on_mesh(self.blocks, seed), strict=True):
+            yield noise.next(block.stop - block.start) + _projected(projectors, fields)
+
+    def _conditioned_scores(self, source: Source, projectors: list[Any], seed: list[int]) -> Iterator[np.ndarray]:
         process, rng = source.process, np.random.default_rng([*seed, 1])
-        own, stations = process.network.matches(self.places)
         noise = Autoregressions(process.shares[0], len(self.places), rng)
-        if self.conditional:
-            at_stations = [field.projector(process.network.stations) for field in process.fields]
-            free = Autoregressions(process.shares[0], len(source.scores), rng).next(len(self.window)).astype(float)
-            for block, fields in zip(self.blocks, process.on_mesh(self.blocks, seed), strict=True):
-                free[:, block] += sum(a @ field for a, field in zip(at_stations, fields, strict=True))
-            weights = process.kriging_weights(source.scores[:, self.window - self.generator.days[0]] - free)
-            known = (free + process.between_stations(weights))[stations]
-            pulls = correlated(process.shares[1:], weights)
+        free = Autoregressions(process.shares[0], len(source.scores), rng).next(len(self.window)).astype(float)
+        at_stations = [field.projector(process.network.stations) for field in process.fields]
         for block, fields in zip(self.blocks, process.on_mesh(self.blocks, seed), strict=True):
-            if self.conditional:
-                fields = [
-                    v + f.with_stations @ pull[:, block]
-                    for v, f, pull in zip(fields, process.fields, pulls, strict=True)
-                ]
-            scores = noise.next(block.stop - block.start) + sum(
-                a @ field for a, field in zip(projectors, fields, strict=True)
-            )
-            if self.conditional:
-                scores[own] = known[:, block]
+            free[:, block] += _projected(at_stations, fields)
+        weights = process.kriging_weights(source.scores[:, self.window - self.generator.days[0]] - free)
+        own, stations = process.network.matches(self.places)
+        known, pulls = (free + process.between_stations(weights))[stations], correlated(process.shares[1:], weights)
+        for block, fields in zip(self.blocks, process.on_mesh(self.blocks, seed), strict=True):
+            moves = (field.with_stations @ pull[:, block] for field, pull in zip(process.fields, pulls, strict=True))
+            scores = noise.next(block.stop - block.start) + _projected(projectors, map(np.add, fields, moves))
+            scores[own] = known[:, block]
             yield scores
 
     def _slab(
@@ -139,6 +137,10 @@ class Ensemble(Product):
                 (member, slice(days[0] - self.days[0], days[-1] + 1 - self.days[0])),
                 slab.reshape(-1, *self.shape),
             )
+
+
+def _projected(projectors: list[Any], fields: Iterable[np.ndarray]) -> Any:
+    return sum(projector @ field for projector, field in zip(projectors, fields, strict=True))
 
 
 def days_between(start: Any, end: Any) -> np.ndarray:

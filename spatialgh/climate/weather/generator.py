@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from spatialgh.climate.components import Rotation
+from spatialgh.climate.dependence import DEPENDENCE
 from spatialgh.climate.marginals import Marginal
 from spatialgh.climate.records import Records
 from spatialgh.climate.seasons import elapsed_years
@@ -22,12 +23,11 @@ from spatialgh.climate.surfaces import Surfaces
 from spatialgh.climate.weather.process import Process
 from spatialgh.compiled import in_batches
 from spatialgh.stations.names import station_rows
-from spatialgh.terms.axes import harmonics
+from spatialgh.terms.waves import harmonics
 
 BATCH = 65_536
 WILDEST = 3.8  # normal score of an observation
 COUPLING_ORDER = 2
-DEPENDENCE = 3.0  # days that are worth one independent day
 
 
 @partial(jax.jit, static_argnums=(0, 1))
@@ -41,7 +41,7 @@ def _taken(columns: np.ndarray, index: np.ndarray) -> tuple[np.ndarray, np.ndarr
 
 
 def mapped(
-    marginal: Marginal, coefficients: np.ndarray, days: np.ndarray, values: np.ndarray, to_scores: bool
+    marginal: Marginal, coefficients: np.ndarray, days: np.ndarray, values: np.ndarray, *, to_scores: bool
 ) -> np.ndarray:
     """(places, days) normal scores as values, or the other way round."""
     result = np.empty(values.shape, np.float32)
@@ -75,7 +75,9 @@ class Generator:
         sources, coupling, days = dict[str, Source](), None, next(iter(records.values())).days
         for variable, part in parts.items():
             values, stations = records[variable].adjusted(), part.network.stations
-            scores = mapped(part.marginal, part.at(stations, True).mean, days, values, True).clip(-WILDEST, WILDEST)
+            scores = mapped(part.marginal, part.at(stations, True).mean, days, values, to_scores=True).clip(
+                -WILDEST, WILDEST
+            )
             if sources:
                 rows = station_rows(records["mean"].ids, stations["station_id"])
                 first = np.where(rows[:, None] < 0, np.nan, sources["mean"].scores[rows])

@@ -27,6 +27,7 @@ RANGES = (2.0, 5.0, 12.0, 30.0)  # in shortest ranges of the network
 LAGS = (0, 1, 2, 3, 5, 7, 10, 15, 20, 30, 60, 120)
 BINS = 16
 MOST_COMPARED = 300
+SAME_DAY_WEIGHTS, LATER_WEIGHTS = (120, 3), (4, 1)  # of a station with itself, and of each bin of distance
 LEAST_NOISE = 0.02  # the share that is independent between days and places
 
 
@@ -35,19 +36,19 @@ class Spatial:
     """A field on the mesh with the covariance K^-1 C K^-1, which each place rescales to a variance of 1."""
 
     network: Network
-    reach: float
+    range_km: float
 
     @cached_property
     def _factor(self) -> Factor:
-        return self.network.mesh.operator.factor(self.reach)
+        return self.network.mesh.operator.factor(self.range_km)
 
     @cached_property
     def _noise_sds(self) -> np.ndarray:
-        return np.sqrt(32 * np.pi * self.network.mesh.mass)[:, None] / self.reach
+        return self.network.mesh.operator.noise_sds(self.range_km)[:, None]
 
     def projector(self, places: pd.DataFrame) -> sparse.csr_array:
         plain = self.network.mesh.projector(places)
-        return sparse.diags_array(self.network.mesh.operator.variances(plain)(np.log(self.reach)) ** -0.5) @ plain
+        return sparse.diags_array(self.network.mesh.operator.variances(plain)(np.log(self.range_km)) ** -0.5) @ plain
 
     def coloured(self, noise: np.ndarray) -> np.ndarray:
         return self._factor.solve(self._noise_sds * noise)
@@ -73,10 +74,8 @@ class Autoregressions:
     def next(self, days: int) -> np.ndarray:
         total = np.zeros((self.last.shape[2], days), np.float32)
         for lasts, (rho, order, share) in zip(self.last, self.parts, strict=True):
-            values, filters = (
-                self.rng.standard_normal(total.shape, np.float32),
-                np.array([[np.sqrt(1 - rho**2), 0], [1, -rho]], np.float32),
-            )
+            values = self.rng.standard_normal(total.shape, np.float32)
+            filters = np.array([[np.sqrt(1 - rho**2), 0], [1, -rho]], np.float32)
             for last in lasts[:order]:
                 values = lfilter(*filters, values, zi=rho * last)[0]
                 last[:] = values[:, -1:]
@@ -95,6 +94,28 @@ def correlated(shares: np.ndarray, weights: np.ndarray) -> list[np.ndarray]:
     return [fftconvolve(weights, kernel[None], "same", axes=1) for kernel in kernels]
 
 
+def _distance_bins(points: np.ndarray) -> np.ndarray:
+    """For each pair of stations. The first bin has each station with itself, and the near bins are narrow."""
+    distance = cdist(points, points) + 1e-3 * (1 - np.eye(len(points)))
+    edges = np.quantile(distance[distance > 0], np.linspace(0, 1, BINS + 1)[:-1] ** 2) if len(points) > 1 else [1.0]
+    return np.searchsorted(edges, distance, "right").ravel()
+
+
+def _lag_equations(scores: np.ndarray, bins: np.ndarray, spatial: list[np.ndarray]) -> Iterator[tuple[Any, Any]]:
+    """For each lag, each part's and the data's weighted mean correlation in each bin."""
+    z, seen, days = np.nan_to_num(scores).astype(np.float32), np.isfinite(scores).astype(np.float32), scores.shape[1]
+    for lag in (lag for lag in LAGS if lag < days // 2):
+        pairs, products = ((values[:, lag:] @ values[:, : days - lag].T).ravel() for values in (seen, z))
+        counts = np.bincount(bins, pairs)
+        own, others = LATER_WEIGHTS if lag else SAME_DAY_WEIGHTS
+        weights = np.where(np.arange(len(counts)) == 0, own, others) * (counts > 0) / np.maximum(counts, 1)
+        means = np.array([weights * np.bincount(bins, pairs * matrix.ravel()) for matrix in spatial]).T
+        yield (
+            (means[:, :, None] * autocorrelations(lag)).reshape(len(counts), -1),
+            weights * np.bincount(bins, products),
+        )
+
+
 @dataclass(frozen=True, eq=False)
 class Process:
     """`shares` of the variance, (1 + fields, MEMORIES). The first row is the places' own noise."""
@@ -108,26 +129,9 @@ class Process:
         """From (stations, days) normal scores, with NaN where they are missing."""
         fields = [Spatial(network, factor * network.shortest_range_km) for factor in RANGES]
         rows = np.argsort(np.isnan(scores).sum(1), kind="stable")[:MOST_COMPARED]
-        z, seen = np.nan_to_num(scores[rows]).astype(np.float32), np.isfinite(scores[rows]).astype(np.float32)
-        distance = cdist(*[on_sphere(network.stations)[rows]] * 2) + 1e-3 * (1 - np.eye(len(rows)))
-        edges = np.quantile(distance[distance > 0], np.linspace(0, 1, BINS + 1)[:-1] ** 2) if len(rows) > 1 else [1.0]
-        bins = np.searchsorted(edges, distance, "right").ravel()
         spatial = [np.eye(len(rows)), *(field.between_stations[np.ix_(rows, rows)] for field in fields)]
-        equations, targets = [], []
-        for lag in (lag for lag in LAGS if lag < z.shape[1] // 2):
-            pairs = (seen[:, lag:] @ seen[:, : z.shape[1] - lag].T).ravel()
-            counts = np.bincount(bins, pairs)
-            # A station's own memory counts as much as a few bins of distance, and the same day as a few lags.
-            weights = (
-                (counts > 0)
-                * np.where(np.arange(len(counts)) == 0, 4, 1)
-                * (3 if not lag else 1)
-                / np.maximum(counts, 1)
-            )
-            weights[0] *= 10 if not lag else 1
-            targets.append(weights * np.bincount(bins, (z[:, lag:] @ z[:, : z.shape[1] - lag].T).ravel()))
-            means = np.array([weights * np.bincount(bins, pairs * matrix.ravel()) for matrix in spatial]).T
-            equations.append((means[:, :, None] * autocorrelations(lag)).reshape(len(counts), -1))
+        bins = _distance_bins(on_sphere(network.stations)[rows])
+        equations, targets = zip(*_lag_equations(scores[rows], bins, spatial), strict=True)
         shares = nnls(np.concatenate(equations), np.concatenate(targets), maxiter=2000)[0].reshape(len(spatial), -1)
         shares[0, 0] = max(shares[0, 0], LEAST_NOISE)
         kept = shares[1:].any(1)

@@ -1,0 +1,13 @@
+"""The Student prior of a bias step, which models and the detector of breaks share."""
+
+import numpy as np
+
+FREEDOM = 3.0
+
+
+def student_variances(squares: np.ndarray) -> np.ndarray:
+    """The variances of the normal priors that stand for Student's, from the steps' posterior mean squares.
+
+    Both are in units of the prior's scale. This is the variational update of a scale mixture.
+    """
+    return (FREEDOM + squares) / (FREEDOM + 1)
