@@ -4,6 +4,9 @@ A day's score is a series in Hermite polynomials of its normal score. Each polyn
 fitted as a sum of exponentials, with time scales from a day to years, and the orders are uncorrelated.
 """
 
+from collections.abc import Sequence
+from functools import cache
+
 import numpy as np
 from scipy import fft
 from scipy.optimize import nnls
@@ -11,11 +14,12 @@ from scipy.optimize import nnls
 from spatialgh.climate.marginals import PERSISTENCE
 from spatialgh.climate.seasons import PENTADS, elapsed_years, pentad_numbers
 from spatialgh.climate.station_modes import hermite
-from spatialgh.terms.waves import harmonics
+from spatialgh.terms.waves import DAYS_PER_YEAR, harmonics
 
 TIME_SCALES = np.array([1.0, 3.0, 10.0, 40.0, 250.0, 2500.0])  # days
 WEATHER = TIME_SCALES < 1000  # slower variation is mostly the station's own history
 LAG_EDGES = np.unique(np.geomspace(1, 4000, 32).astype(int))
+RIDGE = (0, 0, 0, 0, 0.02, 0.05, 0.01)  # on the time scales' shares, and on the constant
 DEPENDENCE = 3.0  # days that are worth one independent day, where a rough figure will do
 HALF_TRUST = 3650  # days at which a station's own autocorrelation counts as much as the network's
 
@@ -32,26 +36,54 @@ def lag_sums(scores: np.ndarray) -> np.ndarray:
     return np.add.reduceat(products, LAG_EDGES[:-1], axis=1, dtype=float)
 
 
-def memory_weights(sums: np.ndarray) -> np.ndarray:
-    """(stations, orders, time scales) shares of variance, from each station's `lag_sums`."""
-    decay = np.exp(-np.arange(LAG_EDGES[-1])[:, None] / TIME_SCALES)
-    shapes = np.add.reduceat(decay, LAG_EDGES[:-1]) / np.diff(LAG_EDGES)[:, None]
-    # Taking out a record's own mean lowers all its autocorrelations by one constant.
-    shapes = np.column_stack([shapes, -np.ones(len(shapes))])
+def memory_weights(sums: np.ndarray, years: np.ndarray, orders: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+    """(stations, polynomials, time scales) shares of variance, from each station's `lag_sums`; and for each station
+    the variance that its fitted seasonal cycle took up. Both are relative to what that cycle left.
 
-    def fitted(own: np.ndarray) -> np.ndarray:
-        pairs = np.maximum(own[0], 1)
-        root = np.sqrt(pairs / np.diff(LAG_EDGES) ** 0.5)
-        ridge = np.diag([0, 0, 0, 0, 0.02, 0.05, 0.01]) * root.max()
-        system = np.vstack([shapes * root[:, None], ridge])
-        return np.array(
-            [nnls(system, np.pad(row / pairs * root, (0, len(ridge))), maxiter=500)[0][:-1] for row in own[1:]]
-        )
+    `orders` are the harmonics fitted to each polynomial. In a record of few `years` they follow the weather, and the
+    residuals forget too soon.
+    """
+    pairs = sums[:, 0, 0]
+    pooled_years = (pairs.sum() + 1) / ((pairs + 1 / len(pairs)) / years).sum()
+    pooled = _fitted_memory(sums.sum(0), pooled_years, orders)
+    trust = (pairs / (pairs + HALF_TRUST))[:, None, None] * (TIME_SCALES < 100)
+    own = np.array([_fitted_memory(*station, orders) for station in zip(sums, years, strict=True)])
+    weights = trust * own + (1 - trust) * pooled
+    lost = np.array([_absorbed(order)[0] for order in orders]) / years[:, None, None]
+    weights /= np.maximum(np.vecdot(weights, 1 - lost[..., 1:]) / (1 + lost[..., 0]), 1)[..., None]
+    return weights, lost[:, 0, 0] + np.vecdot(weights[:, 0], lost[:, 0, 1:])
 
-    pooled = fitted(sums.sum(0))
-    trust = (sums[:, 0, 0] / (sums[:, 0, 0] + HALF_TRUST))[:, None, None] * (TIME_SCALES < 100)
-    weights = trust * np.array([fitted(own) for own in sums]) + (1 - trust) * pooled
-    return weights / np.maximum(weights.sum(2, keepdims=True), 1)
+
+def _fitted_memory(sums: np.ndarray, years: float, orders: Sequence[int]) -> np.ndarray:
+    pairs, found = np.maximum(sums[0], 1), []
+    root = np.sqrt(pairs / np.diff(LAG_EDGES) ** 0.5)
+    for products, order in zip(sums[1:], orders, strict=True):
+        lost = _absorbed(order)[1:] / years
+        # Taking out a record's own mean lowers all its autocorrelations by one constant.
+        shapes = np.column_stack([_DECAYS - lost[:, 1:], -np.ones(len(pairs))])
+        system = np.vstack([shapes * root[:, None], np.diag(RIDGE) * root.max()])
+        found.append(nnls(system, np.pad((products / pairs + lost[:, 0]) * root, (0, len(RIDGE))), maxiter=500)[0][:-1])
+    return np.array(found)
+
+
+def _binned(by_lag: np.ndarray) -> np.ndarray:
+    return np.add.reduceat(by_lag, LAG_EDGES[:-1]) / np.diff(LAG_EDGES)[:, None]
+
+
+_DECAYS = _binned(np.exp(-np.arange(LAG_EDGES[-1])[:, None] / TIME_SCALES))
+
+
+@cache
+def _absorbed(order: int) -> np.ndarray:
+    """What harmonics that are fitted to one year take from the variance, and then from each bin's covariance.
+
+    The first column is for independent days. The others have what each time scale adds to that.
+    """
+    angles, rho = 2 * np.pi * np.arange(order + 1)[:, None] / DAYS_PER_YEAR, np.exp(-1 / TIME_SCALES)
+    spectra = np.column_stack([np.ones(order + 1), (1 - rho**2) / (1 - 2 * rho * np.cos(angles) + rho**2) - 1])
+    by_lag = np.cos(np.arange(LAG_EDGES[-1])[:, None] * angles[1:].T) @ spectra[1:] * 2 / DAYS_PER_YEAR
+    by_mean = spectra[0] / DAYS_PER_YEAR * np.append(True, TIME_SCALES < 100)  # what is slower counts as climate
+    return np.vstack([by_lag[0] + by_mean, _binned(by_lag)])
 
 
 def pentad_counts(days: np.ndarray, present: np.ndarray) -> np.ndarray:

@@ -110,7 +110,7 @@ def fit_stations(
         daily, raw = daily.take(rows), raw[rows]
         fitted = table.iloc[rows].assign(days=np.isfinite(daily.values).sum(1), step=daily.usual_steps())
         records[name] = Records(quantity, fitted["station_id"].to_numpy(str), daily.days, raw, found)
-        summaries = summarise(family, daily, on_sphere(fitted), each)
+        summaries = summarise(family, daily, on_sphere(fitted), each, alone=True)
         network = Network.of(fitted.reset_index(drop=True), names)
         parts[name] = Surfaces.fit(quantity, family, network, summaries, surfaces == "neural")
         if method != "two-step":

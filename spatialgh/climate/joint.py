@@ -35,7 +35,8 @@ def _settled(surfaces: Surfaces, daily: Daily, cells: list[Cells], locals_: list
     here, shares = surfaces.at_stations(), np.full((len(cells), 1), 0.8)
     step = np.zeros_like(here)
     for _ in range(MOST_STEPS):
-        old, new = surfaces.summaries, summarise(marginal, daily, points, expanded_at(marginal, cells, locals_, here))
+        expanded = expanded_at(marginal, cells, locals_, here)
+        old, new = surfaces.summaries, summarise(marginal, daily, points, expanded, alone=False)
         precision = old.precision + shares[..., None] * (new.precision - old.precision)
         surfaces = replace(
             surfaces, summaries=replace(new, precision=precision, pull=old.pull + shares * (new.pull - old.pull))

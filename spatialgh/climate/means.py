@@ -40,10 +40,10 @@ class SeasonalMean(NamedTuple):
         waves = harmonics(PENTAD_PHASES, marginal.parameters[0].order)
         return cls(counts, sums, np.maximum(series[:, 0], 0.01), np.einsum("pk,kpd->pd", series, scores), waves)
 
-    def observation(self, anomalies: np.ndarray, coverage: float, explained: float) -> tuple[np.ndarray, np.ndarray]:
-        """The precision and the score that it adds, given the sums of the days' shared anomalies."""
+    def observation(self, coverage: float, explained: float) -> tuple[np.ndarray, np.ndarray]:
+        """The precision that it adds, and the (coefficients, pentads) slopes of its score in `departures`."""
         weight = min(coverage**3 / (DEPENDENCE * (1 - explained) * (1 - coverage) + 1e-9), MOST_WEIGHT)
         weighted = self.waves.T / self.sds**2
         slopes = weighted * self.counts @ self.slopes
         gain = weight * slopes.T @ np.linalg.pinv(weighted * self.counts @ self.waves, 1e-3, hermitian=True)
-        return gain @ slopes, gain @ weighted @ (self.departures - self.sds * anomalies)
+        return gain @ slopes, gain @ weighted

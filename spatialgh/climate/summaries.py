@@ -121,53 +121,97 @@ def _expansions(
     return [Expansion(*own) for own in zip(modes, scores, information, hermite, means, strict=True)], edges
 
 
-def summarise(marginal: Marginal, daily: Daily, points: np.ndarray, locals_: list[Local]) -> Summaries:
+def summarise(marginal: Marginal, daily: Daily, points: np.ndarray, locals_: list[Local], alone: bool) -> Summaries:
     """Tie each record to the period, and replace its information I by I J^-1 I, J being the score's variance.
 
-    `points` are the stations' places in km.
+    `points` are the stations' places in km. The likelihoods are expanded around the stations' own fits if `alone`,
+    and otherwise around smoothed ones.
     """
-    monthly = np.array([local.monthly for local in locals_])
-    correlation = anomalies.Correlation.of(points, monthly)
-    predicted, explained = anomalies.tie(points, monthly, correlation)
-    common = correlation(np.median(KDTree(points).query(points, 2)[0][:, 1])) ** np.arange(1, HERMITE_ORDERS + 1)
-    common[0] = max(common[0], KEPT_WEATHER)
-    memory = dependence.memory_weights(np.array([local.lag_sums for local in locals_]))
     present = np.isfinite(daily.values)
-    period = dependence.pentad_counts(daily.days, np.ones(len(daily.days)))
     coverage = present.sum(1) / present.any(0).sum()
-
+    weather = Weather.of(marginal, daily.days, present, points, locals_)
     size, whole = len(locals_[0].prior_mean), len(marginal.owner)
     precision, pull = np.zeros((len(locals_), whole, whole)), np.zeros((len(locals_), whole))
     prior, shared = _prior_precision(marginal, 1)[0], []
     # Most stations want an h below 0. Without its prior that would put its link at minus infinity.
     bounded = np.array([parameter.name == "h" for parameter in marginal.parameters])[marginal.owner[:size]]
     stepped = ((marginal.harmonic == 0) & (marginal.owner <= marginal.positive))[:size]  # what a break moves
+    spread = ((marginal.harmonic == 0) & (marginal.owner == 1))[:size]
     for index, local in enumerate(locals_):
-        at, counts = local.expansion, dependence.pentad_counts(daily.days, present[index])
-        pairs = dependence.pair_sums(counts, period)
-        fast = np.tensordot(memory[index] * dependence.WEATHER, pairs, 1)
-        # A change of site or screen stretches a range, so it moves the level and the spread together.
-        history = np.sqrt(HISTORY_MARGIN * memory[index, :, -1])[:, None, None] * at.hermite
-        history = history[:2].sum(0, keepdims=True) if marginal.positive else history
-        weather = at.hermite.swapaxes(1, 2) @ (fast + np.diag(counts.sum(0))) @ at.hermite
+        at, explained = local.expansion, weather.explained[index]
         information = at.information + np.diag(np.diag(prior) * bounded)
-        variance = information + (at.hermite.swapaxes(1, 2) @ fast @ at.hermite).sum(0)
-        variance += (history.swapaxes(1, 2) @ pairs[-1] @ history).sum(0)
-        removed = common * coverage[index]
-        removed[0] += explained[index] * (1 - coverage[index])
-        ratios, vectors = linalg.eigh(variance - np.tensordot(removed, weather, 1), information + 1e-6 * prior)
+        added, by_order = weather.score_variances(index, at.hermite)
+        removed = weather.common * coverage[index]
+        removed[0] += explained * (1 - coverage[index])
+        variance = information + added - np.tensordot(removed, by_order, 1)
+        ratios, vectors = linalg.eigh(variance, information + 1e-6 * prior)
         gain = information @ (vectors / np.maximum(ratios, LEAST_RATIO)) @ vectors.T
-        tie = anomalies.pentad_sums(daily.days, present[index], predicted[index])
-        held, held_score = at.mean.observation(tie, present[index].mean(), explained[index])
+        tie = anomalies.pentad_sums(daily.days, present[index], weather.predicted[index])
+        held, held_slopes = at.mean.observation(present[index].mean(), explained)
+        held_score = held_slopes @ (at.mean.departures - at.mean.sds * tie)
         anchor = prior @ (local.prior_mean - at.coefficients) * bounded
-        score = gain @ (at.score + anchor - tie @ at.hermite[0]) + held_score
+        # The weather that the seasonal cycle follows is missing from the spread about it.
+        widening = spread * np.log1p(weather.absorbed[index] * (1 if alone else coverage[index])) / 2
+        score = gain @ (at.score + anchor - tie @ at.hermite[0] + information @ widening) + held_score
         own = gain @ information + held
+        if coverage[index] >= 0.9 * coverage.max():
+            loadings = at.hermite @ gain.T
+            loadings[0] += (held_slopes * at.mean.sds).T
+            errors = weather.score_variances(index, loadings @ np.linalg.inv(own + prior))[1]
+            shared.append(np.tensordot(weather.common, errors, 1))
         doubt = np.eye(size) + local.step_variance * np.outer(own @ stepped, stepped)
         own, pull[index, :size] = np.linalg.solve(doubt, own), np.linalg.solve(doubt, own @ at.coefficients + score)
         precision[index, :size, :size] = (own + own.T) / 2
         precision[index, size:, size:], pull[index, size:] = local.persistence
-        if coverage[index] >= 0.9 * coverage.max():
-            inverse = np.linalg.inv(at.information + prior)
-            shared.append(inverse @ np.tensordot(common, weather, 1) @ inverse)
     days = dependence.pentad_counts(daily.days, present.sum(0)).sum(0)
     return Summaries(precision, pull, np.pad(np.mean(shared, axis=0), (0, whole - size)), days)
+
+
+@dataclass(frozen=True, eq=False)
+class Weather:
+    """How the stations' days depend on each other. Arrays have the stations on their first axis, except `common`.
+
+    Attributes
+    ----------
+    predicted, explained
+        From `anomalies.tie`.
+    common
+        For each Hermite polynomial, the share of its weather that neighbours have in common.
+    memory, absorbed
+        From `dependence.memory_weights`.
+    """
+
+    marginal: Marginal
+    counts: np.ndarray  # (stations, years, pentads) days with a value
+    period: np.ndarray  # (years, pentads) days
+    predicted: np.ndarray
+    explained: np.ndarray
+    common: np.ndarray
+    memory: np.ndarray
+    absorbed: np.ndarray
+
+    @classmethod
+    def of(
+        cls, marginal: Marginal, days: np.ndarray, present: np.ndarray, points: np.ndarray, locals_: list[Local]
+    ) -> "Weather":
+        monthly = np.array([local.monthly for local in locals_])
+        correlation = anomalies.Correlation.of(points, monthly)
+        common = correlation(np.median(KDTree(points).query(points, 2)[0][:, 1])) ** np.arange(1, HERMITE_ORDERS + 1)
+        common[0] = max(common[0], KEPT_WEATHER)
+        counts = np.array([dependence.pentad_counts(days, row) for row in present])
+        years = np.maximum(counts.sum((1, 2)) / counts.any(1).sum(1) / 5, 1)
+        orders = [*(parameter.order for parameter in marginal.parameters[:-1]), 0, 0][:HERMITE_ORDERS]
+        memory = dependence.memory_weights(np.array([local.lag_sums for local in locals_]), years, orders)
+        period = dependence.pentad_counts(days, np.ones(len(days)))
+        return cls(marginal, counts, period, *anomalies.tie(points, monthly, correlation), common, *memory)
+
+    def score_variances(self, station: int, hermite: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """What dependence adds to the variance of a station's score; and all the weather's part, by polynomial."""
+        counts, memory = self.counts[station], self.memory[station]
+        pairs = dependence.pair_sums(counts, self.period)
+        fast = hermite.swapaxes(1, 2) @ np.tensordot(memory * dependence.WEATHER, pairs, 1) @ hermite
+        # A change of site or screen stretches a range, so it moves the level and the spread together.
+        history = np.sqrt(HISTORY_MARGIN * memory[:, -1])[:, None, None] * hermite
+        history = history[:2].sum(0, keepdims=True) if self.marginal.positive else history
+        added = fast.sum(0) + (history.swapaxes(1, 2) @ pairs[-1] @ history).sum(0)
+        return added, fast + hermite.swapaxes(1, 2) * counts.sum(0) @ hermite

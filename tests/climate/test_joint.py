@@ -25,7 +25,7 @@ def test_the_joint_fit_is_a_fixed_point_that_the_two_step_fit_is_not(few, float6
         locals_ = list(groups.fit_each(marginal, daily).values())
         cells = [daily.cells(row, local.cell_width) for row, local in enumerate(locals_)]
         again = summaries.expanded_at(marginal, cells, locals_, here)
-        new = summaries.summarise(marginal, daily, on_sphere(surfaces.network.stations), again)
+        new = summaries.summarise(marginal, daily, on_sphere(surfaces.network.stations), again, alone=False)
         step = joint.replace(surfaces, summaries=new).at_stations() - here
         return np.median(np.vecdot(step, np.matvec(new.precision, step)))
 

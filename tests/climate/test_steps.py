@@ -10,6 +10,7 @@ from spatialgh.climate import dependence
 from spatialgh.climate.daily import Daily, lattice_cut
 from spatialgh.climate.marginals import TAIL_SCORE, Marginal
 from spatialgh.climate.seasons import PENTADS, pentad_numbers
+from spatialgh.terms.waves import harmonics
 
 
 @pytest.mark.parametrize("family", ["poq", "gh", "normal"])
@@ -53,10 +54,23 @@ def test_memory_is_recovered(rng):
     rho = np.exp(-1 / 10)
     slow = signal.lfilter([np.sqrt(1 - rho**2)], [1, -rho], rng.standard_normal((12, 11_000)))
     scores = np.sqrt(0.4) * slow + np.sqrt(0.6) * rng.standard_normal(slow.shape)
-    weights = dependence.memory_weights(np.array([dependence.lag_sums(line) for line in scores])).mean(0)
+    sums = np.array([dependence.lag_sums(line) for line in scores])
+    weights = dependence.memory_weights(sums, np.full(12, 30), [0] * 4)[0].mean(0)
     lags = np.array([1, 5, 20])
     fitted = weights @ np.exp(-lags / dependence.TIME_SCALES[:, None])
     np.testing.assert_allclose(fitted[:2], [0.4 * rho**lags, (0.4 * rho**lags) ** 2], atol=0.02)
+
+
+def test_memory_and_variance_are_recovered_from_the_residuals_of_one_year(rng):
+    rho, waves = np.exp(-1 / 3), harmonics(np.arange(365) / 365, 6)
+    days = signal.lfilter([np.sqrt(1 - rho**2)], [1, -rho], rng.standard_normal((100, 400)))[:, 35:]
+    residuals = days - days @ np.linalg.pinv(waves).T @ waves.T
+    sums = np.array([dependence.lag_sums(line) for line in residuals])
+    weights, absorbed = dependence.memory_weights(sums, np.ones(100), [6, 0, 0, 0])
+    assert residuals.var() * (1 + absorbed.mean()) == pytest.approx(1, abs=0.06)  # 0.79 without
+    lags = np.array([1, 3, 8])
+    covariances = residuals.var() * weights[:, 0].mean(0) @ np.exp(-lags / dependence.TIME_SCALES[:, None])
+    np.testing.assert_allclose(covariances, rho**lags, atol=0.05)
 
 
 def test_the_coupled_mean_equals_a_dense_solve(station_fit):
