@@ -77,14 +77,17 @@ class Product:
         if not kept.any():
             raise InputError(
                 f"Every place is far outside the network: the nearest is {distance[far].min():,.0f} km from a station, "
-                f"and the fit reaches {reach:,.0f} km. Check that lon and lat are not swapped, and the sign of lon."
+                f"and the fit reaches {reach:,.0f} km. Check that lon and lat are not swapped, and the sign of lon. "
+                "--max-distance (max_distance_km= in Python) lets a climatology reach farther."
             )
         if self.dims == ["site"]:
             names = self.table.get(
                 "station_id", "site " + (self.table.index + 1).astype(str).to_series(self.table.index)
             )
             causes = {
-                f"over {reach:,.0f} km from every station, or outside the mesh": far,
+                f"over {reach:,.0f} km from every station, which --max-distance (max_distance_km=) sets": far
+                & (distance > reach),
+                "beyond the fit's mesh, which ends half the network's width outside it": far & (distance <= reach),
                 "without a coordinate or a covariate": ~complete,
             }
             for cause, rows in causes.items():

@@ -59,6 +59,8 @@ def _binomial_cdf(y: Any, probs: Any, total_count: Any = 1) -> Any:
 SCIPY_CDFS: dict[type, Callable[..., Any]] = {
     dist.StudentT: lambda y, df, loc, scale: special.stdtr(df, (y - loc) / scale),
     dist.Poisson: lambda y, rate: np.where(y < 0, 0, special.pdtr(np.floor(y), np.minimum(rate, 1e300))),
+    Gamma: lambda y, mean, concentration: special.gammainc(concentration, np.maximum(y, 0) * concentration / mean),
+    dist.Gamma: lambda y, concentration, rate: special.gammainc(concentration, np.maximum(y, 0) * rate),
     dist.Beta: lambda y, concentration1, concentration0: scipy.stats.beta.cdf(y, concentration1, concentration0),
     dist.NegativeBinomial2: lambda y, mean, concentration: scipy.stats.nbinom.cdf(
         y, concentration, 1 / (1 + mean / concentration)

@@ -11,7 +11,8 @@ from scipy import sparse
 
 from spatialgh.inference.marginal import Point
 from spatialgh.mesh import Mesh
-from spatialgh.mesh.build import diameter, vertex_count
+from spatialgh.mesh.build import Region, diameter, vertex_count
+from spatialgh.mesh.mesh import Recipe
 from spatialgh.terms.blocks import Block
 from spatialgh.terms.fields import ShapedField
 from spatialgh.terms.layout import Layout
@@ -101,14 +102,32 @@ def _finer(block: Block, found: Resolution) -> Mesh | None:
     if (recipe := mesh.recipe) is None:
         return None
     # Coupled copies fill in, so they count for more than their number.
-    copies = np.prod([axis.size ** (1.4 if axis.couples else 1.0) for axis in block.axes[:-1]])
-    finest = np.sqrt(vertex_count(recipe.region.area(), 1) * copies / MOST_VALUES)
-    edge = min(max(found.needed_edge, finest, recipe.edge / 5), recipe.edge)
-    span = diameter(mesh.surface, recipe.region.outline)
+    most = MOST_VALUES / np.prod([axis.size ** (1.4 if axis.couples else 1.0) for axis in block.axes[:-1]])
+    wanted, region = max(found.needed_edge, recipe.edge / 5), recipe.region
+    span = diameter(mesh.surface, region.outline)
+    margin = min(1.5 * found.longest, 2 * span)
+    if clusters := _clusters(region, wanted, max(3 * found.longest, span / 100_000), most):
+        widest = max(diameter(mesh.surface, hull.outline) for hull in clusters.hulls)
+        region, wanted, margin = clusters, min(wanted, widest / 20), max(margin, widest / 3)
+    else:
+        margin = max(margin, recipe.margin)
+    edge = min(max(wanted, _finest(region, most)), recipe.edge)
     if edge > 0.85 * recipe.edge and recipe.margin > min(found.longest, span) / 2:
         return None
-    margin = max(min(1.5 * found.longest, 2 * span), recipe.margin)
-    return mesh.rebuilt(edge, margin, max(found.range / 2, 3 * edge))
+    return mesh.rebuilt(Recipe(region, edge, margin), max(found.range / 2, 3 * edge))
+
+
+def _finest(region: Region, vertices: float) -> float:
+    return np.sqrt(vertex_count(region.area(), 1) / vertices)
+
+
+def _clusters(region: Region, edge: float, gap: float, vertices: float) -> Region | None:
+    """Where the whole hull is too large for this edge, clusters that lie far apart need no mesh between them."""
+    split = len(region.hulls) > 1
+    if not split and edge > 0.7 * _finest(region, vertices):
+        return None
+    clusters = region.clustered(gap, edge / 10)
+    return clusters if split or (len(clusters.hulls) > 1 and clusters.area() < region.area() / 4) else None
 
 
 def retailed(problem: Problem, point: Point) -> tuple[Layout, np.ndarray] | None:

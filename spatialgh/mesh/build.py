@@ -1,18 +1,23 @@
 """Graded meshes: even over the convex hull of the data, and coarser with distance from it."""
 
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
 
 from spatialgh.errors import InputError
 from spatialgh.mesh.geometry import Surface, distinct, subdivide
 
 MOST_VERTICES = 2_000_000
+MOST_CLUSTERS = 30
 GROWTH = 0.4  # of the edge length, for each unit of distance from the hull
 
 
 @dataclass(frozen=True, eq=False)
-class Region:
+class Hull:
     """The convex hull of some points, padded so that even one point or a line has an inside."""
 
     surface: Surface
@@ -20,13 +25,10 @@ class Region:
     sides: np.ndarray
 
     @classmethod
-    def around(cls, surface: Surface, points: np.ndarray, padding: float) -> "Region":
-        cells = np.floor((points - points.min(0)) / (padding / 4)).astype(np.int64)
-        thinned = points[np.unique(np.ravel_multi_index(cells.T, cells.max(0) + 1), return_index=True)[1]]
+    def around(cls, surface: Surface, points: np.ndarray, padding: float) -> "Hull":
         # A thinned point stands for others up to 0.43 paddings away.
-        outline = surface.ring(thinned, padding, np.arange(16) * np.pi / 8)
-        sides = surface.hull_sides(outline)
-        return cls(surface, outline, sides)
+        outline = surface.ring(points[_thinned(points, padding / 4)[0]], padding, np.arange(16) * np.pi / 8)
+        return cls(surface, outline, surface.hull_sides(outline))
 
     def distance(self, points: np.ndarray) -> np.ndarray:
         """How far outside each point lies; 0 inside."""
@@ -39,8 +41,43 @@ class Region:
         """The area, counted on a lattice to within a few per cent."""
         corners = self.surface.seeds(self.outline, 0, edge := diameter(self.surface, self.outline) / 100)
         while (size := _sizes(corners).mean()) > 1.4 * edge:
-            corners = subdivide(self.surface, corners[self._distance_of(corners) < size])
-        return float(self.surface.area(*corners[self._distance_of(corners) == 0].swapaxes(0, 1)).sum())
+            corners = subdivide(self.surface, corners[self.distance(_centres(self.surface, corners)) < size])
+        inside = corners[self.distance(_centres(self.surface, corners)) == 0]
+        return float(self.surface.area(*inside.swapaxes(0, 1)).sum())
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    """Where a mesh is fine: the hull of the `points`, or one for each cluster of them."""
+
+    surface: Surface
+    points: np.ndarray
+    hulls: tuple[Hull, ...]
+
+    @classmethod
+    def around(cls, surface: Surface, points: np.ndarray, padding: float) -> "Region":
+        return cls(surface, points, (Hull.around(surface, points, padding),))
+
+    def clustered(self, gap: float, padding: float) -> "Region":
+        """With a hull for each cluster that lies over `gap` from the others; the gap grows until they are few."""
+        kept, cell_of = _thinned(self.points, gap / 2)
+        near = KDTree(self.points[kept]).query_pairs(2 * gap, output_type="ndarray")
+        count, labels = connected_components(sparse.coo_array((np.ones(len(near)), near.T), (len(kept),) * 2))
+        if count > MOST_CLUSTERS:
+            return self.clustered(2 * gap, padding)
+        clusters = (self.points[labels[cell_of] == label] for label in range(count))
+        hulls = (Hull.around(self.surface, own, max(padding, diameter(self.surface, own) / 50)) for own in clusters)
+        return Region(self.surface, self.points, tuple(hulls))
+
+    @property
+    def outline(self) -> np.ndarray:
+        return np.concatenate([hull.outline for hull in self.hulls])
+
+    def distance(self, points: np.ndarray) -> np.ndarray:
+        return reduce(np.minimum, (hull.distance(points) for hull in self.hulls))
+
+    def area(self) -> float:
+        return sum(hull.area() for hull in self.hulls)
 
     def mesh(self, edge: float, margin: float, outer_edge: float) -> tuple[np.ndarray, np.ndarray]:
         """Vertices and triangles: nested halvings give the vertices, and Delaunay joins them."""
@@ -52,7 +89,7 @@ class Region:
         corners = self.surface.seeds(self.outline, 2 * margin + 4 * edge, edge)
         finished, size = [], _sizes(corners).mean()
         while size > 1.4 * edge:
-            gap = np.maximum(self._distance_of(corners) - 0.6 * size, 0)
+            gap = np.maximum(self.distance(_centres(self.surface, corners)) - 0.6 * size, 0)
             wanted = edge + GROWTH * gap
             wanted = np.minimum(wanted, outer_edge + GROWTH * np.maximum(gap - margin, 0))
             finished.append(corners[size <= 1.4 * wanted])
@@ -64,14 +101,18 @@ class Region:
         used, triangles = np.unique(triangles, return_inverse=True)
         return vertices[used], triangles.reshape(-1, 3)
 
-    def _distance_of(self, corners: np.ndarray) -> np.ndarray:
-        return self.distance(self.surface.onto(corners.sum(1)))
-
 
 def diameter(surface: Surface, points: np.ndarray) -> float:
     """Nearly the largest distance between two points: the farthest from the farthest from the first."""
     end = points[np.linalg.norm(points - points[0], axis=1).argmax()]
     return float(surface.length(np.linalg.norm(points - end, axis=1).max()))
+
+
+def local_span(surface: Surface, points: np.ndarray) -> float:
+    """The diameter; or less if the points lie in tight clusters, or a few of them stray."""
+    places = np.unique(points[np.random.default_rng(0).permutation(len(points))[:2000]], axis=0)
+    rank = max(len(places) // 20, 10)  # in an even square, that neighbour is a tenth of the diameter away
+    return min(diameter(surface, points), 25 * float(np.median(KDTree(places).query(places, [rank + 1])[0])))
 
 
 def vertex_count(area: float, edge: float) -> float:
@@ -80,3 +121,13 @@ def vertex_count(area: float, edge: float) -> float:
 
 def _sizes(corners: np.ndarray) -> np.ndarray:
     return np.linalg.norm(corners - np.roll(corners, 1, axis=1), axis=2).mean(1)
+
+
+def _centres(surface: Surface, corners: np.ndarray) -> np.ndarray:
+    return surface.onto(corners.sum(1))
+
+
+def _thinned(points: np.ndarray, side: float) -> tuple[np.ndarray, np.ndarray]:
+    """The first point in each occupied cube of this side, and each point's number among those."""
+    cells = np.floor((points - points.min(0)) / side).astype(np.int64)
+    return np.unique(np.ravel_multi_index(cells.T, cells.max(0) + 1), return_index=True, return_inverse=True)[1:]

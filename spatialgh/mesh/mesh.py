@@ -153,10 +153,9 @@ class Mesh:
         mesh.recipe = recipe
         return mesh
 
-    def rebuilt(self, edge: float, margin: float, outer_edge: float) -> "Mesh":
-        """A default mesh again, with other lengths."""
-        assert self.recipe is not None
-        return self._following(Recipe(self.recipe.region, edge, margin), self.coords, outer_edge)
+    def rebuilt(self, recipe: Recipe, outer_edge: float) -> "Mesh":
+        """A default mesh again, from another recipe."""
+        return self._following(recipe, self.coords, outer_edge)
 
     def __len__(self) -> int:
         return len(self.points)

@@ -18,6 +18,7 @@ from spatialgh.plot.saving import literal
 
 DEGREES = ccrs.PlateCarree()
 PANEL_INCHES = 4.6
+LEAST_SPAN = 0.05  # of a colour bar, beside its values. Less would paint rounding errors, under unreadable ticks.
 
 
 def _projection(lon: np.ndarray, lat: np.ndarray) -> ccrs.Projection:
@@ -72,7 +73,8 @@ class Canvas:
         low, high = np.nanquantile(values, [0.002, 0.998])
         if centre is not None:
             low, high = centre + np.array([-1, 1]) * max(centre - low, high - centre)
-        style = {"cmap": colours, "vmin": low, "vmax": high + 1e-6, "rasterized": True}
+        padding = max(LEAST_SPAN * max(abs(low), abs(high), 0.1) - (high - low), 0) / 2
+        style = {"cmap": colours, "vmin": low - padding, "vmax": high + padding, "rasterized": True}
         if values.ndim == 2 and min(values.shape) > 1:
             whole = isinstance(self.projection, ccrs.EqualEarth)  # there cartopy must cut cells at the map's edge
             places, frame = ((self.lon, self.lat), DEGREES) if whole else ((self.x, self.y), self.projection)

@@ -132,7 +132,7 @@ def _priors(posterior: Posterior) -> Iterator[Finding]:
         if (low_end and below < 1e-3) or (high_end and below > 1 - 1e-3):
             yield Finding(
                 parameter.name,
-                f"The estimate, {value:.3g}, lies in the last 0.1% of its prior, which is pulling against the data.",
+                "Its estimate lies in the last 0.1% of its prior, which is pulling against the data.",
                 "Check the units, and give it a prior that allows such a value.",
             )
 

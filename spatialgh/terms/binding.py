@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import numpyro.distributions as dist
 import pandas as pd
 
 from spatialgh.errors import InputError
@@ -74,6 +75,8 @@ def _uses(name: str, observed: Observed, table: Table, prefix: str) -> Iterator[
     for parameter, usage in _parameter_usages(observed, *_guesses(name, observed, table, known)).items():
         # With outer parameters alone in the marginal, a copula's likelihood is exact.
         usage = replace(usage, few=FEW) if observed.copula else usage
+        if parameter in ("loc", "median") and observed.link(parameter).name == "identity" and name in table:
+            usage = replace(usage, unexplained=_unexplained(observed, name, table))
         yield from _named(prefix + parameter, observed.parameters[parameter], usage, table)
     if observed.copula and observed.nugget:
         yield from _field_uses(f"{prefix}copula", observed.copula, table)
@@ -94,6 +97,22 @@ def _guesses(
         raise InputError(f"Column {name!r} is {y[0]:g} in every row, so its spread cannot be estimated.")
     exposure = known_values(observed.settings.get("exposure", Number(1.0)), table)[seen]
     return first_guesses(observed.family, y, known, exposure)
+
+
+def _unexplained(observed: Observed, name: str, table: Table) -> float:
+    """The sd that least squares leaves. Under a far wider prior, a field's range and sd drift up together."""
+    parts = summands(observed.parameters[observed.location])
+    slopes = [column for part in parts if isinstance(part, Linear) for column in part.columns()]
+    offsets = [known_values(part, table) for part in parts if not part.terms()]
+    if not (slopes or offsets) or not any(isinstance(part, Random) for part in parts):
+        return math.inf
+    with np.errstate(all="ignore"):
+        y = (np.log if observed.family is dist.LogNormal else np.asarray)(table.numbers(name)) - sum(offsets)
+    x = np.column_stack([np.ones(len(y)), *map(table.numbers, slopes)])
+    if (seen := np.isfinite(y + x.sum(1))).sum() < 5 * x.shape[1]:
+        return math.inf
+    x, y = x[seen] / np.maximum(np.abs(x[seen]).max(0), 1e-300), y[seen]
+    return float((y - x @ np.linalg.lstsq(x, y)[0]).std()) or math.inf
 
 
 def _known_parameters(marginal: Parametrised, name: str, table: Table) -> dict[str, np.ndarray]:

@@ -22,6 +22,7 @@ class Usage:
     name: str = ""
     centre: float = 0.0  # the level that the data suggest
     spread: float = 1.0  # how much the parameter may vary between rows
+    unexplained: float = math.inf  # the same, after offsets and linear effects
     width: float = 10.0  # the prior sd of its level
     level_prior_mean: float | None = None  # if not the centre
     lowest: float | None = None  # where the default prior of a lone constant is cut off

@@ -10,7 +10,7 @@ import numpyro.distributions as dist
 
 from spatialgh.errors import InputError, check_choice
 from spatialgh.mesh import Mesh
-from spatialgh.mesh.build import diameter
+from spatialgh.mesh.build import diameter, local_span
 from spatialgh.mesh.shaped import ROOTS
 from spatialgh.tables import Table
 from spatialgh.terms.axes import Axis
@@ -34,7 +34,8 @@ class Matern(Random):
     ----------
     range
         The distance at which the correlation falls to 0.14: a number to fix it, or a prior. It is in km
-        on the sphere. The default is `range_prior` of a twentieth of the data's diameter. For a range that varies,
+        on the sphere. The default is `range_prior` of a twentieth of the data's diameter, or less for tight
+        clusters. For a range that varies,
         give its log as a sum of `sg.Linear`, `sg.Categorical`, `sg.Spline` and `sg.Cosines`. The typical range is
         estimated with them, and an `sg.Constant` in the sum can give its log a prior.
     sd
@@ -99,12 +100,15 @@ class Matern(Random):
         name, mesh, covariates = usage.name, self.mesh, table if self.covariates is None else Table(self.covariates)
         reach, by_range = level_and_profile(f"{name}.range", self.range, mesh, covariates)
         sd, by_sd = level_and_profile(f"{name}.sd", self.sd, mesh, covariates)
-        span = max(diameter(mesh.surface, mesh.embed(table)), diameter(mesh.surface, mesh.points) / 20)
+        points = mesh.embed(table)
+        whole = diameter(mesh.surface, points)
+        span = max(whole, diameter(mesh.surface, mesh.points) / 20)
+        local = span * local_span(mesh.surface, points) / whole if whole else span
         if self.covariates is not None:
             check_cover(name, mesh, covariates, table, span)
         # Fields that start alike would stay alike.
         start = min(span / 5, 30 * mesh.edge) / 4**usage.rank
-        field = Field(mesh, outer_or_fixed(f"{name}.range", reach, range_prior(span / 20), Link("log"), start))
+        field = Field(mesh, outer_or_fixed(f"{name}.range", reach, range_prior(local / 20), Link("log"), start))
         if self.varying or self.anisotropy or self.smoothness != 1:
             stretch = self._stretch(name)
             mesh = mesh if self.anisotropy is True else mesh.cut_along(stretch[1])

@@ -208,5 +208,6 @@ def check_support(observed: Parametrised, name: str, table: Table, parameters: d
     if isinstance(support, property):
         placeholders = {p: parameters.get(p, usual_link(family, p).value(0.0)) for p in observed.parameters}
         support = family(**placeholders, validate_args=False).support
-    allowed = np.asarray(support(y)) | (observed.coarse & (y == 0))
+    inside = (y > 0) & (y < 1) if family is dist.Beta else np.asarray(support(y))  # NumPyro's has both ends
+    allowed = inside | (observed.coarse & (y == 0))
     table.refuse(np.isinf(y) | ~(allowed | np.isnan(y)), name, f"is outside the support of {family.__name__}")

@@ -28,6 +28,7 @@ class Random(Term):
     sd
         A number to fix it, or a NumPyro prior. The default is `sd_prior(3 * s)`, where s is the data's
         standard deviation for a location, and between 0.1 and 1 for a parameter on a link scale.
+        s is at most twice what offsets and linear effects leave of that standard deviation.
     replicate
         A column, or several: each of their levels gets its own independent copy of the term.
     name
@@ -51,7 +52,8 @@ class Random(Term):
 
     def _block(self, table: Table, usage: Usage, axes: tuple[Axis, ...], setting: Setting) -> Block:
         copies = (Groups.of(table, as_names(self.replicate)),) if self.replicate else ()
-        default, start = sd_prior(3 * usage.spread), usage.spread / 2
+        spread = min(usage.spread, 2 * usage.unexplained)
+        default, start = sd_prior(3 * spread), spread / 2
         sd = 1.0 if usage.unit else outer_or_fixed(f"{usage.name}.sd", setting, default, Link("log"), start)
         return Block(usage.name, (*copies, *axes), sd, usage.unit)
 
