@@ -80,7 +80,7 @@ def _surfaces(part: Surfaces, records: Records, contrast: Contrast) -> Surfaces:
     }
 
     # A break stretches a range, so its level and its sd move together, and so do the errors that breaks leave.
-    stepped = np.isin(np.arange(len(OWNER)), [0, np.argmax(OWNER == 1)] if part.marginal.positive else [0])
+    stepped = (np.diff(OWNER, prepend=-1) > 0) & (part.marginal.positive >= OWNER)
     step = np.outer(stepped, stepped)
     tied = step | np.eye(len(OWNER), dtype=bool)
 

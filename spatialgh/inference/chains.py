@@ -147,7 +147,9 @@ class Joint(Kernel):
         """One Newton step from the predicted mode, where that step is sound."""
         conditional = Conditional(self.problem, outer)
         mode = self._linear(outer) + (0 if self.bends is None else self.transport.features(outer) @ self.bends)
-        if not self.problem.layout.reshaping and np.isfinite((at := conditional.expand(mode)).value):
+        if not (self.problem.layout.reshaping or self.problem.curvatures) and np.isfinite(
+            (at := conditional.expand(mode)).value
+        ):
             factor = conditional.damped_factor(at.curvatures)[0]
             step = factor.solve(at.gradient)
             return Frame(conditional, mode + self.skew + step * (step @ at.gradient < 50 + len(step)), factor)

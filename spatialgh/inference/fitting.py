@@ -7,8 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from spatialgh.errors import ConvergenceError
+from spatialgh.inference import propagation
 from spatialgh.inference.laplace import around_mode, at_mode, at_point
-from spatialgh.inference.optimise import Objective, find_mode
+from spatialgh.inference.marginal import Point
+from spatialgh.inference.optimise import ROUGH, Objective, find_mode
 from spatialgh.inference.posterior import Posterior
 from spatialgh.inference.refine import refined, retailed
 from spatialgh.sparse import NotPositiveDefiniteError
@@ -66,12 +68,13 @@ def infer(problem: Problem, method: str, start: Start | None = None, refine: boo
     # Squared distances from the latent and the outer mode, in posterior sds. Laplace recentres, so it needs less.
     inner_tolerance, outer_tolerance = (1e-7, 1e-5) if method == "map" else (1e-3, 0.02)
     start, objective = start or Start(*problem.layout.start()), None
+    search = propagation.rough_mode if method != "map" and propagation.applies(problem) else _rough_mode
     try:
         objective, outer = begun(problem, start.latent, start.outer, inner_tolerance)
         covariance = start.covariance
         adaptive = refine and any(block.field and block.field.adapts for block in problem.layout.blocks.values())
         for _ in range(MOST_ROUNDS if adaptive or problem.layout.reshaping or problem.layout.steps else 0):
-            rough, covariance = find_mode(objective, outer, covariance, tolerance=0.3)
+            objective, rough, covariance = search(objective, outer, covariance)
             moved, outer = rough.outer - outer, rough.outer
             if finer := (adaptive and refined(objective.problem, rough)) or retailed(objective.problem, rough):
                 objective, outer = begun(objective.problem.with_layout(finer[0]), finer[1], outer, inner_tolerance)
@@ -79,6 +82,11 @@ def infer(problem: Problem, method: str, start: Start | None = None, refine: boo
             objective.renew(outer, rough.mode)
             if not problem.layout.reshaping or moved @ np.linalg.solve(covariance, moved) < 4:
                 break
+        if search is propagation.rough_mode:
+            objective, rough, covariance = search(objective, outer, covariance)
+            if isinstance(objective, propagation.Propagation):
+                return objective.posterior(rough, covariance)
+            outer = rough.outer
         mode, covariance = find_mode(objective, outer, covariance, outer_tolerance)
         if mode.skew > MOST_SKEW:
             raise ConvergenceError('The posterior is too skewed for Laplace\'s method; method="nuts" may reach it.')
@@ -87,6 +95,12 @@ def infer(problem: Problem, method: str, start: Start | None = None, refine: boo
         if method == "nuts" and objective and objective.best:
             return at_point(objective.problem, objective.best, 0.02 * np.eye(len(start.outer)), np.nan)
         raise
+
+
+def _rough_mode(
+    objective: Objective, outer: np.ndarray, covariance: np.ndarray | None
+) -> tuple[Objective, Point, np.ndarray]:
+    return objective, *find_mode(objective, outer, covariance, ROUGH)
 
 
 def begun(problem: Problem, latent: np.ndarray, outer: np.ndarray, tolerance: float) -> tuple[Objective, np.ndarray]:

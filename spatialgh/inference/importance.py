@@ -12,8 +12,8 @@ from scipy.special import softmax
 
 from spatialgh.inference.cubature import cubature
 from spatialgh.inference.marginal import Conditional, Point
-from spatialgh.inference.optimise import Objective
 from spatialgh.inference.posterior import Posterior
+from spatialgh.inference.propagation import objective_around, was_used
 from spatialgh.progress import each
 from spatialgh.terms.problem import Problem
 
@@ -31,7 +31,7 @@ class Reweighted:
 def reweighted(posterior: Posterior) -> Reweighted:
     root = np.linalg.cholesky(posterior.outer_covariance)
     nodes, weights = cubature(len(root), DRAWS)
-    objective, logs = Objective(posterior.problem, posterior.modes.mean(0), 1e-3), np.full(len(nodes), -np.inf)
+    objective, logs = objective_around(posterior, 1e-3), np.full(len(nodes), -np.inf)
     for index, node in enumerate(each(list(nodes), "Checking")):
         if point := objective.attempt(posterior.outer_mean + root @ node):
             logs[index] = point.value + _correction(posterior.problem, point) + node @ node / 2
@@ -41,7 +41,7 @@ def reweighted(posterior: Posterior) -> Reweighted:
 
 
 def _correction(problem: Problem, point: Point) -> float:
-    if problem.quadratic:
+    if problem.quadratic or was_used(problem):
         return 0.0
     conditional, logs = Conditional(problem, point.outer), []
     factor, rng = conditional.inner_factor(conditional.expand(point.centre).curvatures), np.random.default_rng(0)

@@ -6,8 +6,8 @@ import psutil
 from spatialgh.errors import ConvergenceError, InputError, check_count
 from spatialgh.inference.chains import Joint, Kernel, Marginal, State
 from spatialgh.inference.hamiltonian import Step
-from spatialgh.inference.optimise import Objective
 from spatialgh.inference.posterior import Posterior
+from spatialgh.inference.propagation import objective_around
 from spatialgh.inference.sample import Sample
 from spatialgh.inference.transport import MOST_BENT, POINTS, Transport
 from spatialgh.progress import each
@@ -69,7 +69,7 @@ def _learn(kernel: Kernel, seen: np.ndarray) -> None:
             if late.size
             else transport.mean + kernel.rng.standard_normal((POINTS, size)) @ transport.root.T
         )
-        objective = Objective(kernel.problem, guide.modes.mean(0), 1e-2)
+        objective = objective_around(guide, 1e-2)
         found = [point for point in map(objective.attempt, points[:POINTS]) if point]
         if len(found) > POINTS / 2:
             transport = transport.bent(

@@ -11,6 +11,7 @@ from spatialgh.terms.problem import Problem
 
 MOST_STEPS = 300
 LONGEST_STEP = 1.5  # in any raw parameter
+ROUGH = 0.3  # a tolerance that serves to choose a mesh or a method
 WEAK = 4.0  # a curvature below which a raw parameter is loose
 STALE = 0.4  # a move after which a curvature that is cheap to take is taken again
 
@@ -24,16 +25,17 @@ class Objective:
         self.best: Point | None = None
 
     def __call__(self, outer: np.ndarray) -> Point:
-        evaluate = reshaping.evaluate if self.problem.curvatures else reshaping.held
+        evaluate = reshaping.evaluate if self.problem.layout.reshaping and self.problem.curvatures else reshaping.held
         with np.errstate(all="ignore"):
             point = evaluate(self.problem, outer, *self._starts(outer), self.latent, tolerance=self.tolerance)
-        # One Newton step is exact for a quadratic, but a short step loses fewer digits.
-        self.visited = [
-            *([] if self.problem.quadratic else self.visited[-min(2 * len(outer), 40) - 2 :]),
-            (outer, point.mode),
-        ]
-        self.best = point if self.best is None or point.value > self.best.value else self.best
+        self.remember(point, point.mode)
         return point
+
+    def remember(self, point: Point, state: np.ndarray) -> None:
+        # One Newton step is exact for a quadratic, but a short step loses fewer digits.
+        earlier = [] if self.problem.quadratic else self.visited[-min(2 * len(point.outer), 40) - 2 :]
+        self.visited = [*earlier, (point.outer, state)]
+        self.best = point if self.best is None or point.value > self.best.value else self.best
 
     def renew(self, outer: np.ndarray, latent: np.ndarray) -> None:
         """Take the expected curvatures, which reshaping terms need, at this state."""

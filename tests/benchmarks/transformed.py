@@ -1,5 +1,6 @@
-"""Transformed fields: python -m tests.benchmarks.transformed REFERENCE [coverage|large|held_out]"""
+"""Transformed fields: python -m tests.benchmarks.transformed REFERENCE [coverage|heavy_noise|large|held_out]"""
 
+import contextlib
 import subprocess
 import sys
 import time
@@ -52,6 +53,25 @@ def coverage(_, count=400):
             )
 
 
+def heavy_noise(_, count=100):
+    """400 points around a field with a range of 0.3 and an sd of 1, by `laplace` and by `map`."""
+    table = pd.DataFrame(np.random.default_rng(1).random((400, 2)), columns=COORDS)
+    mesh = sg.Mesh.around(table, COORDS, edge=0.04)
+    for family, truth in ((dist.StudentT, {"scale": 0.2, "df": 3}), (sg.TukeyGH, {"scale": 0.2, "g": 0.3, "h": 0.2})):
+        drawn = sg.Model(y=sg.Observed(family, loc=sg.Matern(mesh, range=0.3, sd=1.0), **truth)).simulate(table, count)
+        unknown, truth = sg.Model(y=sg.Observed(family, loc=sg.Constant() + sg.Matern(mesh))), pd.Series(truth)
+        for method in ("laplace", "map"):
+            found = []
+            for y in drawn["y"]:
+                with contextlib.suppress(sg.ConvergenceError):
+                    own = unknown.fit(table.assign(y=y), method).summary(0.9).loc[truth.index]
+                    found.append([own["median"], truth.between(own["lower"], own["upper"])])
+            medians, hits = np.array(found, float).swapaxes(0, 1)
+            print(
+                family.__name__, method, len(found), np.median(medians, 0).round(3), hits.mean(0).round(2), flush=True
+            )
+
+
 def large(reference, kind=None):
     """Each fit is in a new process, with its compilation."""
     if kind is None:
@@ -85,5 +105,5 @@ def held_out(_, count=10):
 
 
 if __name__ == "__main__":
-    for check in sys.argv[2:3] or ["coverage", "large", "held_out"]:
+    for check in sys.argv[2:3] or ["coverage", "heavy_noise", "large", "held_out"]:
         globals()[check](Path(sys.argv[1]), *sys.argv[3:])

@@ -117,3 +117,8 @@ def test_a_number_may_be_raised_to_an_expression(sites):
 def test_a_misused_term_is_named(term, message, sites):
     with pytest.raises(sg.InputError, match=message):
         sg.Model(y=sg.Observed(dist.Normal, loc=term())).fit(sites)
+
+
+def test_an_exact_zero_among_proportions_is_named():
+    with pytest.raises(sg.InputError, match="support of Beta in row 1"):
+        sg.Model(y=sg.Observed(dist.Beta)).fit({"y": [0.3, 0.0, 0.5, 0.6]})

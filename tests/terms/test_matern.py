@@ -247,3 +247,22 @@ def test_covariates_that_say_nothing_about_the_places_are_refused(small):
         field = sg.Matern(mesh, sd=sg.Linear("depth"), covariates=covariates)
         with pytest.raises(sg.InputError, match=message):
             sg.Model(z=sg.Observed(dist.Normal, loc=field)).fit(small)
+
+
+def smooth_model(table, *more):
+    field = sg.Matern(sg.Mesh.around(table, ("x1", "x2")), name="field")
+    return sg.Model(y=sg.Observed(dist.Normal, loc=sum(more, sg.Constant()) + field))
+
+
+def test_a_far_stray_row_hardly_changes_the_fit(sites):
+    stray = pd.concat([sites, sites[:1].assign(x1=3000.0, x2=-5000.0)])
+    plain, spoilt = (smooth_model(table, sg.Linear("z")).fit(table) for table in (sites, stray))
+    assert len(spoilt.meshes["field"]) < 5000
+    np.testing.assert_allclose(spoilt.predict(sites)["y"].mean, plain.predict(sites)["y"].mean, atol=0.08)
+    assert spoilt.summary().loc["scale", "mean"] == pytest.approx(plain.summary().loc["scale", "mean"], rel=0.03)
+
+
+def test_the_size_of_a_slope_does_not_matter_to_a_field(sites):
+    tables = [sites.assign(y=sites["y"] + slope * sites["z"]) for slope in (10, 1e5)]
+    small, huge = (smooth_model(table, sg.Linear("z")).fit(table).summary()["median"] for table in tables)
+    np.testing.assert_allclose(huge[["field.range", "field.sd"]], small[["field.range", "field.sd"]], rtol=0.1)

@@ -1,0 +1,181 @@
+"""Expectation propagation in place of Laplace's method, for heavy-tailed noise around a flexible location.
+
+A heavy-tailed density is sharper at its peak than its spread suggests. Where a field can follow single rows, its mode
+puts them near their peaks, and Laplace's method then favours too large a scale and tails that are too light. Here each
+row stands in as a Gaussian factor, exp(pull eta - precision eta^2 / 2), that gives its predictor eta the mean and
+variance that its own likelihood would (Minka 2001). Once all agree, the gradient in psi needs no derivative of them.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+from jax.scipy.special import logsumexp
+
+from spatialgh.compiled import jit
+from spatialgh.distributions import TukeyGH
+from spatialgh.errors import ConvergenceError
+from spatialgh.inference.laplace import around_mode
+from spatialgh.inference.marginal import Conditional, Point
+from spatialgh.inference.optimise import ROUGH, Objective, find_mode
+from spatialgh.inference.posterior import Posterior
+from spatialgh.sparse import NotPositiveDefiniteError
+from spatialgh.terms import quadrature
+from spatialgh.terms.form import Form
+from spatialgh.terms.priors import log_prior
+from spatialgh.terms.problem import Problem
+
+FAMILIES = (dist.StudentT, dist.Cauchy, TukeyGH)
+LEAST_LEVERAGE = 0.15  # the field's degrees of freedom for each row. The bias in the log scale is about half of it.
+MOST_SWEEPS = 60
+DAMPING = 0.8
+WIDEST = 1.5  # an outlier may widen its cavity's variance by this factor. More would unsettle its neighbours.
+
+
+def applies(problem: Problem) -> bool:
+    """Whether some noise has heavy tails, and each row's location alone is latent."""
+    forms = [(part.form, part.predictors.latent) for part in problem.likelihoods]
+    simple = all(form.centre == ("leaf", *latent) and not (form.copula or form.private) for form, latent in forms)
+    return simple and not problem.layout.reshaping and any(form.family in FAMILIES for form, _ in forms)
+
+
+def rough_mode(
+    objective: Objective, outer: np.ndarray, covariance: np.ndarray | None
+) -> tuple[Objective, Point, np.ndarray]:
+    """By Laplace's method; or by a `Propagation`, if that search ends where the field follows single rows."""
+    plain = not isinstance(objective, Propagation)
+    try:
+        point, covariance = find_mode(objective, outer, covariance, ROUGH)
+        if not (plain and _leverage(objective.problem, point) > LEAST_LEVERAGE):
+            return objective, point, covariance
+    except ConvergenceError:  # the latent vector may have many modes there
+        if not (plain and objective.best and _leverage(objective.problem, objective.best) > LEAST_LEVERAGE):
+            raise
+        point, covariance = objective.best, None
+    return rough_mode(Propagation(objective.problem, point.outer, point.centre), point.outer, covariance)
+
+
+def _leverage(problem: Problem, point: Point) -> float:
+    rows = zip(problem.designs, Conditional(problem, point.outer).expand(point.centre).curvatures, strict=True)
+    return np.concatenate([design.covariances(point.covariance) * curvature for design, curvature in rows]).mean()
+
+
+def was_used(problem: Problem) -> bool:
+    return bool(problem.curvatures) and not problem.layout.reshaping
+
+
+def objective_around(posterior: Posterior, tolerance: float) -> Objective:
+    """The marginal posterior that a fit approximated."""
+    problem, latent = posterior.problem, posterior.modes.mean(0)
+    return (
+        Propagation(problem, posterior.outer_mean, latent)
+        if was_used(problem)
+        else Objective(problem, latent, tolerance)
+    )
+
+
+class Propagation(Objective):
+    """The marginal posterior. It remembers the (2, rows) precisions and pulls of the rows' factors."""
+
+    def __init__(self, problem: Problem, outer: np.ndarray, latent: np.ndarray) -> None:
+        super().__init__(problem, latent)
+        self.ends = np.cumsum([len(part.table) for part in problem.likelihoods])[:-1]
+        parts = Conditional(problem, outer).expand(latent).derivatives
+        precision = np.concatenate([np.maximum(part.curvature.ravel(), 0) for part in parts])
+        slope = np.concatenate([part.gradient[part.inner[0]] for part in parts])
+        self.visited = [(outer, np.concatenate([precision, slope + precision * self._predictors(latent)]))]
+
+    def posterior(self, mode: Point, covariance: np.ndarray) -> Posterior:
+        """It keeps the rows' precisions at the mode as the problem's curvatures."""
+        precisions = np.split(self._safe_start(mode.outer)[0, :, None, None], self.ends)
+        posterior = around_mode(self, mode, covariance)
+        return replace(posterior, problem=self.problem.with_curvatures(precisions), known_covariance=None)
+
+    def _safe_start(self, outer: np.ndarray) -> np.ndarray:
+        """The nearest factors so far, without negative precisions."""
+        return self._starts(outer)[-1].reshape(2, -1).clip(np.array([[0], [-np.inf]]))
+
+    def __call__(self, outer: np.ndarray) -> Point:
+        conditional, factors = Conditional(self.problem, outer), self._starts(outer)[0].reshape(2, -1)
+        sound, damping, last = self._safe_start(outer), DAMPING, np.inf
+        tolerance = 0.1 / np.sqrt(factors.shape[1] + 400)  # the rows' errors add up in the gradient
+        for _ in range(MOST_SWEEPS):
+            try:
+                with np.errstate(all="ignore"):
+                    point, wanted, mismatch = self._sweep(conditional, factors)
+            except NotPositiveDefiniteError:
+                factors, damping = (factors + sound) / 2, 0.7 * damping
+                continue
+            if mismatch < tolerance:
+                self.remember(point, factors.ravel())
+                return point
+            damping, last, sound = damping * (0.7 if mismatch > last else 1), mismatch, factors
+            factors = factors + damping * (wanted - factors)
+        raise ConvergenceError("Expectation propagation did not settle.")
+
+    def _predictors(self, latent: np.ndarray) -> np.ndarray:
+        return np.concatenate([design.design.apply(latent).ravel() for design in self.problem.designs])
+
+    def _sweep(self, conditional: Conditional, factors: np.ndarray) -> tuple[Point, np.ndarray, float]:
+        """The approximation with these factors, those that the rows ask for, and how far apart the two are."""
+        problem, outer, (precision, pull) = self.problem, conditional.outer, factors
+        factor = conditional.factor(np.split(precision[:, None, None], self.ends))
+        pulls = zip(problem.designs, np.split(pull, self.ends), strict=True)
+        total: Any = sum(design.design.transpose(own) for design, own in pulls)
+        latent, covariance = factor.solve(total), factor.selected_inverse()
+        mean = self._predictors(latent)
+        variance = np.concatenate([design.covariances(covariance).ravel() for design in problem.designs])
+        variance += 1e-12 * variance.mean()
+
+        # The cavity is a row's predictor without its own factor.
+        kept = np.maximum(1 - precision * variance, 1e-6)
+        sd = np.sqrt(variance / kept)
+        centre = mean - sd**2 * (pull - precision * mean)
+        gradient = log_prior(problem.layout.outer, outer)[1] + conditional.prior.expected_gradient(covariance, latent)
+        moments, value = [], total @ latent / 2
+        for part, cavity in zip(
+            problem.likelihoods, np.split(np.array([centre - mean, sd]), self.ends, 1), strict=True
+        ):
+            leaves = part.predictors.leaves(latent, outer)
+            (log_mass, own), slopes = _tilted(part.form, leaves, cavity, *part.data)
+            value, gradient = (
+                value + float(log_mass),
+                gradient + part.predictors.outer_gradient(outer, np.asarray(slopes)),
+            )
+            moments.append(own)
+        slope = pull - precision * centre
+        value -= ((pull + slope) @ centre + slope**2 @ variance + np.log(kept).sum()) / 2
+        if not np.isfinite(value + gradient.sum()):
+            raise NotPositiveDefiniteError
+        value = conditional.log_marginal(value, factor)
+        point = Point(outer, value, gradient, latent, latent, latent, covariance, 0.0, 0 * latent)
+
+        shift, share = np.concatenate(moments, axis=1)
+        share, target = np.minimum(share, WIDEST), centre + sd * shift
+        wanted = (1 / share - 1) / sd**2
+        mismatch = np.sqrt(np.mean((target - mean) ** 2 / variance + np.log(share / kept) ** 2 / 2))
+        return point, np.array([wanted, wanted * target + shift / sd]), mismatch
+
+
+@jit(0)
+def _tilted(form: Form, leaves: Any, cavity: Any, known: Any, record: Any, weights: Any) -> Any:
+    """The log of each row's likelihood averaged over its cavity, summed, with its gradient in the leaves; and the
+    mean and variance of the cavity's normal score, given the row. `cavity` is a shift of the location, and an sd."""
+
+    def given(leaves: Any, scores: Any) -> jax.Array:
+        rows = list(leaves)
+        rows[form.centre[1]] += cavity[0] + cavity[1] * scores
+        return jnp.where(weights > 0, weights * form.log_densities(rows, known, record), 0)
+
+    nodes, log_weights = quadrature.rule(lambda scores: given(leaves, scores))
+
+    def log_mass(leaves: Any) -> Any:
+        logs = log_weights + given(leaves, nodes)
+        shares = jax.nn.softmax(logs, axis=0)
+        mean = (shares * nodes).sum(0)
+        return logsumexp(logs, axis=0).sum(), jnp.stack([mean, (shares * (nodes - mean) ** 2).sum(0)])
+
+    return jax.value_and_grad(log_mass, has_aux=True)(leaves)
