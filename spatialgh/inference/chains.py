@@ -15,7 +15,7 @@ from spatialgh.sparse import NotPositiveDefiniteError
 
 BLOCK = 3  # outer parameters that move together
 FREEDOM = 6.0  # of the Student distribution that joint moves keep invariant
-SHALLOW_TREE = 3  # where jumps make the long moves
+SHALLOW_TREE = 2  # where jumps make the long moves
 FAILURES = (NotPositiveDefiniteError, ArithmeticError)
 
 
