@@ -5,15 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
-from scipy.spatial import KDTree
 
 from spatialgh.climate import anomalies, dependence
 from spatialgh.climate.daily import Cells, Daily
 from spatialgh.climate.marginals import Marginal
 from spatialgh.climate.means import SeasonalMean
+from spatialgh.climate.sampling_error import Weather
 from spatialgh.climate.seasons import PENTAD_PHASES, PENTADS
 from spatialgh.climate.station_modes import (
-    HERMITE_ORDERS,
     Likelihoods,
     expected_scores,
     find_modes,
@@ -25,10 +24,7 @@ from spatialgh.climate.station_modes import (
 )
 
 GROUP = 128  # stations that are fitted together
-# The level that a complete record shows is its period's climate, so most of its sampling error is not smoothed
-# away. It is counted with the shared error instead.
-KEPT_WEATHER = 0.95
-HISTORY_MARGIN = 2.0  # on the variance of slow drift, which is far larger at some stations than on average
+MOST_SAMPLED = 100  # records that the shared error is averaged over
 LEAST_RATIO = 0.1  # of the score's own variance to that for independent days
 PRIOR_WIDTH = 3.0  # in typical differences between stations
 
@@ -129,7 +125,8 @@ def summarise(marginal: Marginal, daily: Daily, points: np.ndarray, locals_: lis
     """
     present = np.isfinite(daily.values)
     coverage = present.sum(1) / present.any(0).sum()
-    weather = Weather.of(marginal, daily.days, present, points, locals_)
+    monthly, lag_sums = np.array([own.monthly for own in locals_]), np.array([own.lag_sums for own in locals_])
+    weather = Weather.of(marginal, daily.days, present, points, monthly, lag_sums)
     size, whole = len(locals_[0].prior_mean), len(marginal.owner)
     precision, pull = np.zeros((len(locals_), whole, whole)), np.zeros((len(locals_), whole))
     prior, shared = _prior_precision(marginal, 1)[0], []
@@ -137,6 +134,8 @@ def summarise(marginal: Marginal, daily: Daily, points: np.ndarray, locals_: lis
     bounded = np.array([parameter.name == "h" for parameter in marginal.parameters])[marginal.owner[:size]]
     stepped = ((marginal.harmonic == 0) & (marginal.owner <= marginal.positive))[:size]  # what a break moves
     spread = ((marginal.harmonic == 0) & (marginal.owner == 1))[:size]
+    longest = np.flatnonzero(coverage >= 0.9 * coverage.max())
+    sampled = longest[:: -(-len(longest) // MOST_SAMPLED)]
     for index, local in enumerate(locals_):
         at, explained = local.expansion, weather.explained[index]
         information = at.information + np.diag(np.diag(prior) * bounded)
@@ -154,7 +153,7 @@ def summarise(marginal: Marginal, daily: Daily, points: np.ndarray, locals_: lis
         widening = spread * np.log1p(weather.absorbed[index] * (1 if alone else coverage[index])) / 2
         score = gain @ (at.score + anchor - tie @ at.hermite[0] + information @ widening) + held_score
         own = gain @ information + held
-        if coverage[index] >= 0.9 * coverage.max():
+        if index in sampled:
             loadings = at.hermite @ gain.T
             loadings[0] += (held_slopes * at.mean.sds).T
             errors = weather.score_variances(index, loadings @ np.linalg.inv(own + prior))[1]
@@ -165,53 +164,3 @@ def summarise(marginal: Marginal, daily: Daily, points: np.ndarray, locals_: lis
         precision[index, size:, size:], pull[index, size:] = local.persistence
     days = dependence.pentad_counts(daily.days, present.sum(0)).sum(0)
     return Summaries(precision, pull, np.pad(np.mean(shared, axis=0), (0, whole - size)), days)
-
-
-@dataclass(frozen=True, eq=False)
-class Weather:
-    """How the stations' days depend on each other. Arrays have the stations on their first axis, except `common`.
-
-    Attributes
-    ----------
-    predicted, explained
-        From `anomalies.tie`.
-    common
-        For each Hermite polynomial, the share of its weather that neighbours have in common.
-    memory, absorbed
-        From `dependence.memory_weights`.
-    """
-
-    marginal: Marginal
-    counts: np.ndarray  # (stations, years, pentads) days with a value
-    period: np.ndarray  # (years, pentads) days
-    predicted: np.ndarray
-    explained: np.ndarray
-    common: np.ndarray
-    memory: np.ndarray
-    absorbed: np.ndarray
-
-    @classmethod
-    def of(
-        cls, marginal: Marginal, days: np.ndarray, present: np.ndarray, points: np.ndarray, locals_: list[Local]
-    ) -> "Weather":
-        monthly = np.array([local.monthly for local in locals_])
-        correlation = anomalies.Correlation.of(points, monthly)
-        common = correlation(np.median(KDTree(points).query(points, 2)[0][:, 1])) ** np.arange(1, HERMITE_ORDERS + 1)
-        common[0] = max(common[0], KEPT_WEATHER)
-        counts = np.array([dependence.pentad_counts(days, row) for row in present])
-        years = np.maximum(counts.sum((1, 2)) / counts.any(1).sum(1) / 5, 1)
-        orders = [*(parameter.order for parameter in marginal.parameters[:-1]), 0, 0][:HERMITE_ORDERS]
-        memory = dependence.memory_weights(np.array([local.lag_sums for local in locals_]), years, orders)
-        period = dependence.pentad_counts(days, np.ones(len(days)))
-        return cls(marginal, counts, period, *anomalies.tie(points, monthly, correlation), common, *memory)
-
-    def score_variances(self, station: int, hermite: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """What dependence adds to the variance of a station's score; and all the weather's part, by polynomial."""
-        counts, memory = self.counts[station], self.memory[station]
-        pairs = dependence.pair_sums(counts, self.period)
-        fast = hermite.swapaxes(1, 2) @ np.tensordot(memory * dependence.WEATHER, pairs, 1) @ hermite
-        # A change of site or screen stretches a range, so it moves the level and the spread together.
-        history = np.sqrt(HISTORY_MARGIN * memory[:, -1])[:, None, None] * hermite
-        history = history[:2].sum(0, keepdims=True) if self.marginal.positive else history
-        added = fast.sum(0) + (history.swapaxes(1, 2) @ pairs[-1] @ history).sum(0)
-        return added, fast + hermite.swapaxes(1, 2) * counts.sum(0) @ hermite
