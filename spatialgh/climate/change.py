@@ -75,9 +75,8 @@ def _surfaces(part: Surfaces, records: Records, contrast: Contrast) -> Surfaces:
     if not counts.any():
         raise InputError(f"The {contrast.description} needs a station with a third of all earlier and later months.")
     references = history.breaks.comparisons[records.quantity].references
-    neighbours = {
-        s: references[s].neighbours[counts[references[s].neighbours]] for s in np.flatnonzero(counts).tolist()
-    }
+    near = {station: references[station].neighbours for station in np.flatnonzero(counts).tolist()}
+    neighbours = {station: own[counts[own]] for station, own in near.items()}
 
     # A break stretches a range, so its level and its sd move together, and so do the errors that breaks leave.
     stepped = (np.diff(OWNER, prepend=-1) > 0) & (part.marginal.positive >= OWNER)
@@ -89,9 +88,8 @@ def _surfaces(part: Surfaces, records: Records, contrast: Contrast) -> Surfaces:
     residuals = filled[:, used] - design @ np.linalg.pinv(design) @ filled[:, used]
     own, shared = change_errors.of_weather(residuals, contrast.weights[used], neighbours, tied)
     by_station, regional = change_errors.of_steps(history.breaks, records.quantity, contrast.weights, neighbours)
-    regional += change_errors.of_missed_steps(
-        np.where(present > 0.5, yearly[..., 0], np.nan), contrast.weights, neighbours
-    )
+    levels = np.where(present > 0.5, yearly[..., 0], np.nan)
+    regional += change_errors.of_missed_steps(levels, contrast.weights, neighbours)
 
     precision = np.zeros((len(counts), *own.shape))
     for station, variance in by_station.items():

@@ -70,11 +70,9 @@ def was_used(problem: Problem) -> bool:
 def objective_around(posterior: Posterior, tolerance: float) -> Objective:
     """The marginal posterior that a fit approximated."""
     problem, latent = posterior.problem, posterior.modes.mean(0)
-    return (
-        Propagation(problem, posterior.outer_mean, latent)
-        if was_used(problem)
-        else Objective(problem, latent, tolerance)
-    )
+    if was_used(problem):
+        return Propagation(problem, posterior.outer_mean, latent)
+    return Objective(problem, latent, tolerance)
 
 
 class Propagation(Objective):
@@ -134,30 +132,29 @@ class Propagation(Objective):
         kept = np.maximum(1 - precision * variance, 1e-6)
         sd = np.sqrt(variance / kept)
         centre = mean - sd**2 * (pull - precision * mean)
-        gradient = log_prior(problem.layout.outer, outer)[1] + conditional.prior.expected_gradient(covariance, latent)
-        moments, value = [], total @ latent / 2
-        for part, cavity in zip(
-            problem.likelihoods, np.split(np.array([centre - mean, sd]), self.ends, 1), strict=True
-        ):
-            leaves = part.predictors.leaves(latent, outer)
-            (log_mass, own), slopes = _tilted(part.form, leaves, cavity, *part.data)
-            value, gradient = (
-                value + float(log_mass),
-                gradient + part.predictors.outer_gradient(outer, np.asarray(slopes)),
-            )
-            moments.append(own)
+        value, gradient, (shift, share) = self._given_cavities(latent, outer, np.array([centre - mean, sd]))
+        gradient += log_prior(problem.layout.outer, outer)[1] + conditional.prior.expected_gradient(covariance, latent)
         slope = pull - precision * centre
-        value -= ((pull + slope) @ centre + slope**2 @ variance + np.log(kept).sum()) / 2
+        value += (total @ latent - (pull + slope) @ centre - slope**2 @ variance - np.log(kept).sum()) / 2
         if not np.isfinite(value + gradient.sum()):
             raise NotPositiveDefiniteError
         value = conditional.log_marginal(value, factor)
         point = Point(outer, value, gradient, latent, latent, latent, covariance, 0.0, 0 * latent)
 
-        shift, share = np.concatenate(moments, axis=1)
         share, target = np.minimum(share, WIDEST), centre + sd * shift
         wanted = (1 / share - 1) / sd**2
         mismatch = np.sqrt(np.mean((target - mean) ** 2 / variance + np.log(share / kept) ** 2 / 2))
         return point, np.array([wanted, wanted * target + shift / sd]), mismatch
+
+    def _given_cavities(self, latent: np.ndarray, outer: np.ndarray, cavities: np.ndarray) -> tuple[Any, ...]:
+        """`_tilted` over all columns, with the gradient in the outer parameters."""
+        value, gradient, moments = 0.0, np.zeros(len(outer)), []
+        for part, cavity in zip(self.problem.likelihoods, np.split(cavities, self.ends, 1), strict=True):
+            (log_mass, own), slopes = _tilted(part.form, part.predictors.leaves(latent, outer), cavity, *part.data)
+            value += float(log_mass)
+            gradient += part.predictors.outer_gradient(outer, np.asarray(slopes))
+            moments.append(own)
+        return value, gradient, np.concatenate(moments, axis=1)
 
 
 @jit(0)

@@ -21,6 +21,7 @@ from spatialgh.terms.step_prior import student_variances
 
 MISSED_SHARE = 0.07  # of the posterior variance
 MOST_VALUES = 60_000  # inner vertices, times the copies that are solved together
+LEAST_CROWD = 10  # places in a cluster, on average. Between a few lone stations a map is worth more than detail.
 
 
 @dataclass(frozen=True)
@@ -127,7 +128,8 @@ def _clusters(region: Region, edge: float, gap: float, vertices: float) -> Regio
     if not split and edge > 0.7 * _finest(region, vertices):
         return None
     clusters = region.clustered(gap, edge / 10)
-    return clusters if split or (len(clusters.hulls) > 1 and clusters.area() < region.area() / 4) else None
+    crowded = 1 < len(clusters.hulls) <= len(np.unique(region.points, axis=0)) / LEAST_CROWD
+    return clusters if split or (crowded and clusters.area() < region.area() / 4) else None
 
 
 def retailed(problem: Problem, point: Point) -> tuple[Layout, np.ndarray] | None:
