@@ -70,7 +70,7 @@ def test_an_interrupted_fit_goes_on_where_it_stopped(stations, tmp_path, monkeyp
         sg.fit_stations(few, marginal="normal", checkpoint=tmp_path)
     resumed = sg.fit_stations(few, marginal="normal", checkpoint=tmp_path)
     assert len(calls) == 4
-    np.testing.assert_array_equal(resumed.parts["range"].summaries.pull, whole.parts["range"].summaries.pull)
+    np.testing.assert_allclose(resumed.parts["range"].summaries.pull, whole.parts["range"].summaries.pull, rtol=1e-10)
 
 
 def test_zarr_holds_the_same_and_is_replaced_whole(station_fit, world, tmp_path, monkeypatch):

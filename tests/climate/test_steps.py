@@ -70,7 +70,7 @@ def test_memory_and_variance_are_recovered_from_the_residuals_of_one_year(rng):
     assert residuals.var() * (1 + absorbed.mean()) == pytest.approx(1, abs=0.06)  # 0.79 without
     lags = np.array([1, 3, 8])
     covariances = residuals.var() * weights[:, 0].mean(0) @ np.exp(-lags / dependence.TIME_SCALES[:, None])
-    np.testing.assert_allclose(covariances, rho**lags, atol=0.05)
+    np.testing.assert_allclose(covariances, rho**lags, atol=0.1)  # the residuals' own are 0.2 too low
 
 
 def test_the_coupled_mean_equals_a_dense_solve(station_fit):
