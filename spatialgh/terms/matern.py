@@ -34,10 +34,9 @@ class Matern(Random):
     ----------
     range
         The distance at which the correlation falls to 0.14: a number to fix it, or a prior. It is in km
-        on the sphere. The default is `range_prior` of a twentieth of the data's diameter, or less for tight
-        clusters. For a range that varies,
-        give its log as a sum of `sg.Linear`, `sg.Categorical`, `sg.Spline` and `sg.Cosines`. The typical range is
-        estimated with them, and an `sg.Constant` in the sum can give its log a prior.
+        on the sphere. The default is `range_prior` of a twentieth of the data's diameter, or less for tight clusters.
+        For a range that varies, give its log as a sum of `sg.Linear`, `sg.Categorical`, `sg.Spline` and `sg.Cosines`.
+        The typical range is estimated with them, and an `sg.Constant` in the sum can give its log a prior.
     sd
         The same, for the standard deviation.
     smoothness
