@@ -8,17 +8,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from threadpoolctl import threadpool_limits
 
 from spatialgh.progress import each
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
-
-def spread(
+def spread[Item, Result](
     work: Callable[[Item], Iterable[Result]], items: Sequence[Item], description: str, threads: int = 1
 ) -> Iterator[Result]:
     """All that `work` yields for each item, in order. Only a few items' results are held at a time.
@@ -44,7 +41,9 @@ def spread(
         yield from _in_order(submit, items, 2 * max(sum(client.nthreads().values()), 1), description)
 
 
-def _in_order(submit: Callable[[Item], Any], items: Sequence[Item], ahead: int, description: str) -> Iterator[Any]:
+def _in_order[Item](
+    submit: Callable[[Item], Any], items: Sequence[Item], ahead: int, description: str
+) -> Iterator[Any]:
     pending, waiting = deque(items), deque[Any]()
     for _ in each(items, description):
         while pending and len(waiting) < ahead:
@@ -52,7 +51,7 @@ def _in_order(submit: Callable[[Item], Any], items: Sequence[Item], ahead: int, 
         yield from waiting.popleft().result()
 
 
-def _run(work: Callable[[Item], Iterable[Result]], item: Item) -> list[Result]:
+def _run[Item, Result](work: Callable[[Item], Iterable[Result]], item: Item) -> list[Result]:
     import jax
 
     with jax.enable_x64(True):
@@ -66,5 +65,5 @@ def _run_pickled(work: bytes, item: Any) -> list[Any]:
 def _client() -> Any:
     try:
         return sys.modules["distributed"].default_client()
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         return None

@@ -2,28 +2,16 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import partial, wraps
+from functools import wraps
 from itertools import accumulate
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
-
-# JAX 0.10's newer CPU code generator compiles half as fast, and runs some third derivatives 15 times slower.
-_OPTIONS = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
-
-
-def jit(*static: int) -> Callable[[Callable[..., Any]], Any]:
-    """`jax.jit` with static arguments at these positions, for a function that no other compiled one calls."""
-    return partial(jax.jit, static_argnums=static, compiler_options=_OPTIONS)
-
-
-def in_float64(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def in_float64[**Arguments, Result](function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     @wraps(function)
     def wrapped(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
         with jax.enable_x64(True):
@@ -55,7 +43,7 @@ def on_host(function: Callable[..., Sequence[Any]], shapes: Sequence[tuple[int, 
         try:
             with np.errstate(all="ignore"):
                 results = function(*_unflattened(np.array(words).view(kind).astype(np.float64, copy=False), given))
-        except (np.linalg.LinAlgError, ArithmeticError):
+        except np.linalg.LinAlgError, ArithmeticError:
             results = [np.full(size, np.nan)]
         return np.concatenate([np.ravel(result) for result in results]).astype(kind, copy=False).view(np.uint32)
 

@@ -9,8 +9,8 @@ from spatialgh.climate.synthetic import World
 from spatialgh.errors import InputError
 from spatialgh.files import open_netcdf, write_netcdf
 from spatialgh.stations.contents import SIMULATED
-from spatialgh.stations.quality import report
 from spatialgh.stations.read import read_stations
+from spatialgh.stations.report import report
 
 DATA = ("stations.nc", "elevation.nc", "fit.nc", "climatology.nc")
 PICTURES = ("february.png", "parameters.png", "station.png")

@@ -44,7 +44,7 @@ def check_probabilities(name: str, values: Any) -> list[float]:
     """One probability or several, as a list."""
     try:
         levels = [float(value) for value in (values if hasattr(values, "__len__") else [values])]
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         levels = []
     if not levels or not all(0 < level < 1 for level in levels):
         raise InputError(f"{name} must lie strictly between 0 and 1, such as 0.95 for 95%, not {values}.")

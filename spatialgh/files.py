@@ -14,7 +14,7 @@ import xarray as xr
 from spatialgh.errors import InputError
 
 FORMAT_VERSION = 3
-PathLike = str | os.PathLike[str]
+type PathLike = str | os.PathLike[str]
 
 
 def check_writable(path: PathLike) -> Path:

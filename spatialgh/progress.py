@@ -3,12 +3,9 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import Progress, TimeElapsedColumn
-
-Item = TypeVar("Item")
 
 _showing = ContextVar("showing", default=False)
 
@@ -29,7 +26,7 @@ def working(description: str, total: int | None = None) -> Iterator[Callable[[],
             _showing.reset(token)
 
 
-def each(items: Sequence[Item], description: str) -> Iterator[Item]:
+def each[Item](items: Sequence[Item], description: str) -> Iterator[Item]:
     with working(description, len(items)) as advance:
         for item in items:
             yield item

@@ -20,7 +20,7 @@ class Table:
     grid: xr.DataArray | None = None  # the shape and coordinates, if the rows are a Dataset's cells
 
     @classmethod
-    def of(cls, data: Any, needed: Iterable[str], optional: Iterable[str] = ()) -> "Table":
+    def of(cls, data: Any, needed: Iterable[str], optional: Iterable[str] = ()) -> Table:
         """The named columns of a DataFrame, a mapping, or a Dataset, whose variables are broadcast."""
         if isinstance(data, Table):
             data.require(needed)
@@ -44,7 +44,7 @@ class Table:
         return cls(pd.DataFrame({name: _with_plain_dates(column) for name, column in columns.items()}, frame.index))
 
     @classmethod
-    def _of_dataset(cls, data: xr.Dataset, names: list[str]) -> "Table":
+    def _of_dataset(cls, data: xr.Dataset, names: list[str]) -> Table:
         used = {dim for name in names for dim in data[name].dims} or set(data.dims)
         widest = max(data.data_vars.values(), key=lambda variable: variable.ndim, default=data)
         sizes = {dim: data.sizes[dim] for dim in (*widest.dims, *data.dims) if dim in used}
@@ -63,7 +63,7 @@ class Table:
     def require(self, names: Iterable[str]) -> None:
         _require(list(names), list(self.frame))
 
-    def take(self, rows: np.ndarray | slice) -> "Table":
+    def take(self, rows: np.ndarray | slice) -> Table:
         return Table(self.frame.iloc[rows])
 
     def numbers(self, name: str) -> np.ndarray:

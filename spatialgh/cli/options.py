@@ -14,7 +14,7 @@ Paths = Annotated[
     ),
 ]
 Units = Annotated[str | None, Option(help="degC, degF, K or 0.1degC, for files that do not state their units.")]
-Years = Annotated[str | None, Option(help="The period, such as 1981-2010. Default: all the years of the data.")]
+type Years = Annotated[str | None, Option(help="The period, such as 1981-2010. Default: all the years of the data.")]
 FitFile = Annotated[Path, Argument(metavar="FIT.nc", help="A file that `spatialgh fit` wrote.")]
 Places = Annotated[
     Path | None,

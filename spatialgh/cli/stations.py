@@ -160,7 +160,7 @@ def homogenise(
 
 
 def _stations(paths: list[Path], units: str | None, years: str | None) -> Any:
-    from spatialgh.stations.quality import report
+    from spatialgh.stations.report import report
 
     stations = sg.read_stations(paths, units=units, years=years)
     print(report(stations), flush=True)

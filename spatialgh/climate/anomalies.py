@@ -37,7 +37,7 @@ class Correlation:
         return self.near * np.exp(-distance / self.reach_km)
 
     @classmethod
-    def of(cls, points: np.ndarray, anomalies: np.ndarray) -> "Correlation":
+    def of(cls, points: np.ndarray, anomalies: np.ndarray) -> Correlation:
         longest = np.argsort(np.isnan(anomalies).sum((1, 2)), kind="stable")[:MOST_COMPARED]
         series = anomalies[longest].reshape(len(longest), -1)
         present, values = np.isfinite(series).astype(float), np.nan_to_num(series)

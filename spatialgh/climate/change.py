@@ -37,7 +37,7 @@ class Contrast:
     design: np.ndarray
 
     @classmethod
-    def between(cls, years: tuple[int, int], first: tuple[int, int], second: tuple[int, int]) -> "Contrast":
+    def between(cls, years: tuple[int, int], first: tuple[int, int], second: tuple[int, int]) -> Contrast:
         for start, end in (first, second):
             if start < years[0] or end > years[1] or end - start + 1 < FEWEST_YEARS:
                 raise InputError(
@@ -52,7 +52,7 @@ class Contrast:
         return cls("change", description, "K", inside / inside.sum(0) @ [-1, 1], inside)
 
     @classmethod
-    def trend(cls, years: tuple[int, int]) -> "Contrast":
+    def trend(cls, years: tuple[int, int]) -> Contrast:
         decades = (np.arange(years[0], years[1] + 1) - np.mean(years)) / 10
         if len(decades) < 2 * FEWEST_YEARS:
             raise InputError(f"A trend needs at least {2 * FEWEST_YEARS} years, and the fit has {len(decades)}.")

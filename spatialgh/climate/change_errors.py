@@ -10,7 +10,7 @@ from spatialgh.climate.breaks.detection import Breaks, shares_before
 MOST_REGIONS = 30
 DRIFT_YEARS = 5
 
-Neighbours = dict[int, np.ndarray]
+type Neighbours = dict[int, np.ndarray]
 """For each station that counts, its neighbours that do, the best first."""
 
 

@@ -23,7 +23,7 @@ class Rotation:
     matrix: np.ndarray
 
     @classmethod
-    def of(cls, marginal: Marginal, summaries: Summaries, network: Network) -> "Rotation":
+    def of(cls, marginal: Marginal, summaries: Summaries, network: Network) -> Rotation:
         """Within each harmonic, make the components uncorrelated both overall and between neighbours.
 
         Then the smooth fields and the station-level terms are each nearly independent across components.

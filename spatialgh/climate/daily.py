@@ -46,7 +46,7 @@ class Daily:
     steps: np.ndarray
 
     @classmethod
-    def of(cls, stations: xr.Dataset, quantity: str) -> "Daily":
+    def of(cls, stations: xr.Dataset, quantity: str) -> Daily:
         weights = SOURCES[quantity]
         if missing := [name for name in weights if name not in stations]:
             present = [name for name in ("tmax", "tmin", "tmean") if name in stations]
@@ -60,7 +60,7 @@ class Daily:
         ]
         return cls(quantity, days, combined(stations, quantity), np.min(steps, axis=0))
 
-    def take(self, stations: np.ndarray) -> "Daily":
+    def take(self, stations: np.ndarray) -> Daily:
         if np.array_equal(stations, np.arange(len(self.values))):
             return self
         return Daily(self.quantity, self.days, self.values[stations], self.steps[stations])
@@ -75,7 +75,7 @@ class Daily:
         counts = np.array([np.bincount(year, np.isfinite(line)) for line in self.values])
         return choices[np.argmax([(counts * (self.steps == step)).sum(1) for step in choices], axis=0)]
 
-    def cells(self, station: int, widest: float = 0.0) -> "Cells":
+    def cells(self, station: int, widest: float = 0.0) -> Cells:
         """A station's days, grouped by pentad and interval. Intervals are joined up to the width `widest`."""
         present = np.flatnonzero(np.isfinite(self.values[station]))
         choices, choice = np.unique(self.steps[station], return_inverse=True)
@@ -103,8 +103,8 @@ class Cells:
 
 
 def _year_index(days: np.ndarray) -> np.ndarray:
-    starts = np.arange(*days[[0, -1]].astype("datetime64[D]").astype("datetime64[Y]") + np.arange(2))
-    return np.searchsorted(day_numbers(starts), days, "right") - 1
+    years = days.astype("datetime64[D]").astype("datetime64[Y]").astype(int)
+    return years - years[0]
 
 
 def _steps(line: np.ndarray, starts: np.ndarray) -> np.ndarray:

@@ -29,9 +29,10 @@ from spatialgh.errors import InputError, check_choice, check_probabilities, list
 from spatialgh.progress import each
 from spatialgh.results.checks import Check, Finding
 from spatialgh.results.scores import Scores
-from spatialgh.stations.read import Years, as_stations, day_range, parse_years
+from spatialgh.stations.datasets import as_stations
+from spatialgh.stations.read import Years, day_range, parse_years
 
-Thresholds = float | Sequence[float] | None
+type Thresholds = float | Sequence[float] | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -264,7 +265,7 @@ class StationFit:
         )
 
     @classmethod
-    def from_dataset(cls, dataset: xr.Dataset) -> "StationFit":
+    def from_dataset(cls, dataset: xr.Dataset) -> StationFit:
         about = json.loads(dataset.attrs["contents"])
         parts = {variable: storage.from_dataset(dataset, variable) for variable in about.pop("variables")}
         years, records = tuple(about.pop("years")), {}

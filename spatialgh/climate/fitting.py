@@ -23,8 +23,9 @@ from spatialgh.climate.surfaces import Surfaces
 from spatialgh.compiled import in_float64
 from spatialgh.errors import DataWarning, InputError, check_choice
 from spatialgh.files import PathLike
-from spatialgh.stations.quality import report, without_data
-from spatialgh.stations.read import Years, as_stations, day_range, parse_years
+from spatialgh.stations.datasets import as_stations
+from spatialgh.stations.read import Years, day_range, parse_years
+from spatialgh.stations.report import report, without_data
 
 VARIABLES = ("range", "mean", "tmax", "tmin", "both")
 METHODS = ("two-step", "map", "laplace", "nuts")

@@ -1,5 +1,6 @@
 """Making a grid from a box and a spacing, and masking places to a region."""
 
+import math
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -82,7 +83,7 @@ def _nearest(source: xr.Dataset, target: xr.Dataset) -> dict[Any, Any]:
     if own.ndim != 2:
         raise InputError("A spacing or a mask needs a grid, not a list of sites.")
     cells = points.reshape(*own.shape, 3)
-    reach = np.hypot(*(np.linalg.norm(np.diff(cells, axis=axis), axis=2).max(initial=0) for axis in (0, 1))) / 2
+    reach = math.hypot(*(np.linalg.norm(np.diff(cells, axis=k), axis=2).max(initial=0) for k in (0, 1))) / 2
     rows = KDTree(points, balanced_tree=False).query(wanted, distance_upper_bound=1.01 * reach)[1]
     values = {name: np.append(v.transpose(*own.dims).to_numpy(), np.nan)[rows] for name, v in source.data_vars.items()}
     return {name: (shape.dims, v.reshape(shape.shape), source[name].attrs) for name, v in values.items()}

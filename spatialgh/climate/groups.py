@@ -17,7 +17,7 @@ from spatialgh.climate.summaries import GROUP, Expansion, Local, fit_group
 from spatialgh.cluster import spread
 from spatialgh.files import PathLike, replacing
 
-Group = tuple[np.ndarray, Daily, Path | None]  # its rows, its data, and the file that keeps its fits
+type Group = tuple[np.ndarray, Daily, Path | None]  # its rows, its data, and the file that keeps its fits
 _ZERO: Any = np.zeros(())
 _LOCAL = jax.tree.structure(
     Local(Expansion(_ZERO, _ZERO, _ZERO, _ZERO, SeasonalMean(*[_ZERO] * 5)), _ZERO, 0.0, _ZERO, _ZERO, (_ZERO, _ZERO))

@@ -29,7 +29,7 @@ class SeasonalMean(NamedTuple):
     waves: np.ndarray
 
     @classmethod
-    def of(cls, marginal: Marginal, cells: Cells, edges: np.ndarray, scores: np.ndarray) -> "SeasonalMean":
+    def of(cls, marginal: Marginal, cells: Cells, edges: np.ndarray, scores: np.ndarray) -> SeasonalMean:
         """`edges` are the quantiles at SCORE_EDGES, and `scores` the score's Hermite coefficients."""
         nodes, weights = INNER_SCORES
         values = np.maximum(edges, 0) if marginal.positive else edges

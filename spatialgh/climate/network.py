@@ -40,7 +40,7 @@ class Network:
     shortest_range_km: float
 
     @classmethod
-    def of(cls, stations: pd.DataFrame, covariates: tuple[str, ...]) -> "Network":
+    def of(cls, stations: pd.DataFrame, covariates: tuple[str, ...]) -> Network:
         points = on_sphere(stations)
         gaps = SPHERE.length(KDTree(points).query(points, 2)[0][:, 1]) if len(points) > 1 else np.zeros(1)
         reach = float(np.clip(2 * np.quantile(gaps, 0.9), LEAST_REACH_KM, 1000))

@@ -17,7 +17,8 @@ from spatialgh.files import is_netcdf, open_netcdf
 from spatialgh.mesh.geometry import nearest_turn
 from spatialgh.stations.cf import roles
 from spatialgh.stations.contents import ATTRIBUTES
-from spatialgh.stations.names import PLACE, in_metres, split_unit, standard_names
+from spatialgh.stations.heights import in_metres
+from spatialgh.stations.names import PLACE, split_unit, standard_names
 from spatialgh.stations.spreadsheet import read_spreadsheet, to_numbers
 
 INSIDE = "inside_mask"  # a variable that is NaN at the places to leave out

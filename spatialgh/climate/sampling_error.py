@@ -48,7 +48,7 @@ class Weather:
         points: np.ndarray,
         monthly: np.ndarray,
         lag_sums: np.ndarray,
-    ) -> "Weather":
+    ) -> Weather:
         correlation = anomalies.Correlation.of(points, monthly)
         common = correlation(np.median(KDTree(points).query(points, 2)[0][:, 1])) ** np.arange(1, HERMITE_ORDERS + 1)
         common[0] = max(common[0], KEPT_WEATHER)

@@ -14,14 +14,14 @@ from spatialgh.climate.marginals import Marginal
 from spatialgh.climate.seasons import PENTAD_PHASES, PENTADS
 from spatialgh.climate.station_modes import BATCH, score_edges
 from spatialgh.climate.surfaces import Surfaces
-from spatialgh.compiled import in_batches, jit
+from spatialgh.compiled import in_batches
 from spatialgh.inference.cubature import cubature
 from spatialgh.results.scores import interval_score
 
 GRID = 160
 
 
-@jit(0)
+@jax.jit(static_argnums=0)
 def _between(marginal: Marginal, links: Any, low: Any, high: Any) -> jax.Array:
     return marginal.log_prob_between(links, low, high)
 

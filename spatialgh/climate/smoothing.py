@@ -47,7 +47,7 @@ def component_problem(network: Network) -> Problem:
     return problem.with_layout(problem.layout, (effects,))
 
 
-Solver = Callable[[Problem, Start, int], np.ndarray]
+type Solver = Callable[[Problem, Start, int], np.ndarray]
 """Of one component's problem, a start and a seed; gives logs of hyperparameters."""
 
 

@@ -11,7 +11,7 @@ from scipy.special import ndtr
 from spatialgh.climate.daily import Cells, Daily
 from spatialgh.climate.marginals import Marginal
 from spatialgh.climate.seasons import PENTAD_PHASES, PENTADS, pentad_numbers
-from spatialgh.compiled import in_batches, jit
+from spatialgh.compiled import in_batches
 from spatialgh.distributions.special import normal_log_pdf, trapezoid
 from spatialgh.terms.waves import harmonics
 
@@ -24,13 +24,13 @@ INNER_SCORES = trapezoid(0.25, 3.5)  # with their weights
 SCORE_EDGES = np.concatenate([[-np.inf], INNER_SCORES[0], [np.inf]])
 
 
-@jit(0)
+@jax.jit(static_argnums=0)
 def _scored(marginal: Marginal, links: Any, low: Any, high: Any) -> tuple[jax.Array, jax.Array]:
     values, pull_back = jax.vjp(lambda links: marginal.log_prob_between(links, low, high), links)
     return values, pull_back(np.ones(values.shape))[0]
 
 
-@jit(0)
+@jax.jit(static_argnums=0)
 def _quantiles(marginal: Marginal, links: Any) -> jax.Array:
     return marginal.distribution(links).icdf(ndtr(SCORE_EDGES[1:-1, None]))
 

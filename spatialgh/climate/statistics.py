@@ -19,7 +19,7 @@ from spatialgh.inference.cubature import cubature
 
 BATCH = 24_576  # days of the quadrature in each compiled call
 
-Statistic = Callable[[Marginal, Any, Any, Any], jax.Array]
+type Statistic = Callable[[Marginal, Any, Any, Any], jax.Array]
 """Of (K, nodes, n) links, (nodes, n) weights and an argument; gives n values."""
 
 
@@ -49,7 +49,7 @@ def parameter(marginal: Marginal, links: Any, weights: Any, chosen: Any) -> jax.
     return (weights * jnp.stack(marginal.natural(links))[chosen]).sum(0)
 
 
-@partial(jax.jit, static_argnums=(0, 1, 2))
+@jax.jit(static_argnums=(0, 1, 2))
 def _computed(statistic: Statistic, marginal: Marginal, slopes: bool, links: Any, weights: Any, argument: Any) -> Any:
     if not slopes:
         return statistic(marginal, links, weights, argument)
@@ -57,7 +57,7 @@ def _computed(statistic: Statistic, marginal: Marginal, slopes: bool, links: Any
     return value, pull_back(jnp.ones_like(value))[0]
 
 
-@partial(jax.jit, static_argnums=0)
+@jax.jit(static_argnums=0)
 def _crossing(marginal: Marginal, links: Any, cut: Any) -> tuple[jax.Array, jax.Array]:
     """The density at the quantile that lies nearest to `cut`, and that quantile's slopes in the links."""
     probability = jnp.clip(marginal.distribution(links).cdf(cut), 1e-3, 1 - 1e-3)
@@ -65,7 +65,7 @@ def _crossing(marginal: Marginal, links: Any, cut: Any) -> tuple[jax.Array, jax.
     return jnp.exp(marginal.distribution(links).log_prob(value)), pull_back(jnp.ones_like(value))[0]
 
 
-@partial(jax.jit, static_argnums=0)
+@jax.jit(static_argnums=0)
 def _cdf(marginal: Marginal, links: Any, cut: Any) -> jax.Array:
     return marginal.distribution(links).cdf(cut)
 

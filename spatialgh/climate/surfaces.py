@@ -39,19 +39,19 @@ class Surfaces:
     trend: Trend | None = None
 
     @classmethod
-    def fit(cls, quantity: str, marginal: Marginal, network: Network, summaries: Summaries, neural: bool) -> "Surfaces":
+    def fit(cls, quantity: str, marginal: Marginal, network: Network, summaries: Summaries, neural: bool) -> Surfaces:
         rotation = Rotation.of(marginal, summaries, network)
         plain = cls(
             quantity, marginal, network, summaries, rotation, _starts(network, rotation), component_problem(network)
         )
         return replace(plain, trend=Trend.fit(network, plain.components) if neural else None).at_modes()
 
-    def smoothing(self, summaries: Summaries, rotation: Rotation) -> "Surfaces":
+    def smoothing(self, summaries: Summaries, rotation: Rotation) -> Surfaces:
         """The surfaces of other coefficients at the same stations."""
         starts = _starts(self.network, rotation)
         return replace(self, summaries=summaries, rotation=rotation, hyperparameters=starts, trend=None).at_modes()
 
-    def at_modes(self) -> "Surfaces":
+    def at_modes(self) -> Surfaces:
         return replace(self, hyperparameters=self.components.modes(self.hyperparameters[0])[None])
 
     @cached_property

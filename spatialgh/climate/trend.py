@@ -35,7 +35,7 @@ class Trend:
     held_out: np.ndarray
 
     @classmethod
-    def fit(cls, network: Network, components: Components) -> "Trend":
+    def fit(cls, network: Network, components: Components) -> Trend:
         (count, size), folds, rng = components.pull.shape, TRAINING.members, np.random.default_rng(0)
         if count < FEWEST_STATIONS:
             raise InputError(f"Neural surfaces need at least {FEWEST_STATIONS} stations, and {count} can be fitted.")

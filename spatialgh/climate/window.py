@@ -18,7 +18,8 @@ from spatialgh.mesh import Mesh, Sphere
 from spatialgh.mesh.build import diameter
 from spatialgh.model import Model
 from spatialgh.stations.contents import day_numbers
-from spatialgh.stations.read import Years, as_stations
+from spatialgh.stations.datasets import as_stations
+from spatialgh.stations.read import Years
 from spatialgh.terms.effects import Constant, Linear
 from spatialgh.terms.expressions import Expression, exp
 from spatialgh.terms.matern import Matern

@@ -11,8 +11,8 @@ from jax.typing import ArrayLike
 
 MOST_STEPS = 120
 
-Step = Callable[[Array], tuple[Array, Array]]
-Map = Callable[..., Array]
+type Step = Callable[[Array], tuple[Array, Array]]
+type Map = Callable[..., Array]
 
 
 def find_root(step: Step, start: Array, low: ArrayLike, high: ArrayLike, tolerance: ArrayLike = 0.0) -> Array:

@@ -140,11 +140,11 @@ class QuantileDistribution(Distribution):
         def ends(share: Array, outside: Array) -> tuple[Array, Array]:
             return self._base_quantile(outside * share), -self._base_quantile(outside * (1 - share))
 
-        def imbalance(share: Array, outside: Array, family: "QuantileDistribution") -> Array:
+        def imbalance(share: Array, outside: Array, family: QuantileDistribution) -> Array:
             low, high = ends(share, outside)
             return family._log_prob_at(low) - family._log_prob_at(high)
 
-        def solve(zero: Array, outside: Array, family: "QuantileDistribution") -> Array:
+        def solve(zero: Array, outside: Array, family: QuantileDistribution) -> Array:
             def bisect(share: Array) -> tuple[Array, Array]:
                 return imbalance(share, outside, family), jnp.full_like(share, jnp.nan)
 

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from spatialgh.compiled import in_float64, jit
+from spatialgh.compiled import in_float64
 from spatialgh.inference.loss import guarded
 from spatialgh.inference.schedule import Training
 from spatialgh.terms.networks import features, forward
@@ -45,7 +45,7 @@ class Batches(NamedTuple):
     rounds: int | None
 
     @classmethod
-    def of(cls, parts: Sequence[Part], training: Training) -> "Batches":
+    def of(cls, parts: Sequence[Part], training: Training) -> Batches:
         total = sum(part.rows.shape[1] for part in parts)
         sizes = [max(round(part.rows.shape[1] * min(training.batch_size / total, 1)), 1) for part in parts]
         epoch = -(-total // sum(sizes))
@@ -100,7 +100,7 @@ def _adam(rate: Any, decay: Any) -> Any:
     return optax.adamw(rate, b2=0.99, weight_decay=decay, mask=matrices)
 
 
-@jit(0)
+@jax.jit(static_argnums=0)
 def descend(
     losses: tuple[Hashable, ...],
     state: Any,

@@ -30,7 +30,7 @@ class Start:
     covariance: np.ndarray | None = None
 
     @classmethod
-    def like(cls, earlier: Posterior, problem: Problem) -> "Start":
+    def like(cls, earlier: Posterior, problem: Problem) -> Start:
         """The default start, with whatever an earlier fit has under the same names and sizes."""
         old, new = earlier.problem.layout, problem.layout
         latent, outer = new.start()
@@ -91,7 +91,7 @@ def infer(problem: Problem, method: str, start: Start | None = None, refine: boo
         if mode.skew > MOST_SKEW:
             raise ConvergenceError('The posterior is too skewed for Laplace\'s method; method="nuts" may reach it.')
         return (at_mode if method == "map" else around_mode)(objective, mode, covariance)
-    except (ConvergenceError, NotPositiveDefiniteError):
+    except ConvergenceError, NotPositiveDefiniteError:
         if method == "nuts" and objective and objective.best:
             return at_point(objective.problem, objective.best, 0.02 * np.eye(len(start.outer)), np.nan)
         raise

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from numpyro.infer.hmc_util import build_tree, euclidean_kinetic_energy, velocity_verlet
 
-from spatialgh.compiled import jit, on_host
+from spatialgh.compiled import on_host
 from spatialgh.inference.marginal import Conditional
 from spatialgh.inference.transport import Transport
 from spatialgh.terms.form import Form
@@ -24,7 +24,7 @@ from spatialgh.terms.priors import traced_log_prior
 from spatialgh.terms.problem import Problem
 
 DEEPEST_TREE = 9
-_targets: WeakValueDictionary[int, "Target"] = WeakValueDictionary()
+_targets: WeakValueDictionary[int, Target] = WeakValueDictionary()
 
 
 class Column(NamedTuple):
@@ -74,7 +74,7 @@ class Target:
         return [part.predictors.leaves(latent, outer) for part in self.problem.likelihoods]
 
 
-@jit(0, 1, 2)
+@jax.jit(static_argnums=(0, 1, 2))
 def _transition(log_density: Any, columns: Any, links: Any, constants: Any, numbers: Any, state: Any) -> jax.Array:
     ticket, step_size, seed, depth = numbers
 

@@ -67,7 +67,7 @@ class Jumps:
             conditional = Conditional(self.guide.problem, outer)
             at = conditional.expand(self.guide.mean)
             factor = conditional.factor(at.curvatures)
-        except (NotPositiveDefiniteError, ArithmeticError):
+        except NotPositiveDefiniteError, ArithmeticError:
             return -np.inf
         value = conditional.log_marginal(at.value + (factor.whiten(at.gradient) ** 2).sum() / 2, factor)
         return value if np.isfinite(value) else -np.inf

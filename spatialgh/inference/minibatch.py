@@ -10,7 +10,6 @@ from typing import Any
 import jax
 import numpy as np
 
-from spatialgh.compiled import jit
 from spatialgh.inference.descent import Batches, Members, Part
 from spatialgh.inference.schedule import Schedule, Training
 from spatialgh.progress import working
@@ -20,7 +19,7 @@ from spatialgh.terms.neural import Neural
 NORMALISING_ROWS = 8192
 
 
-Judge = Callable[[list[Network], Any], tuple[float, Sequence[Any] | None]]
+type Judge = Callable[[list[Network], Any], tuple[float, Sequence[Any] | None]]
 """Of the networks and the members' extra parameters: the validation loss, and any new `data` for each part."""
 
 
@@ -81,6 +80,6 @@ class Trainer:
         return networks
 
 
-@jit()
+@jax.jit
 def _folded(layers: Any, frequencies: Any, inputs: Any, norms: Any) -> Any:
     return jax.vmap(folded, (0, None, 0))(layers, features(frequencies, inputs), norms)

@@ -13,7 +13,6 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.special import logsumexp
 
-from spatialgh.compiled import jit
 from spatialgh.errors import ConvergenceError, InputError
 from spatialgh.inference.cubature import cubature, square_root
 from spatialgh.inference.descent import Part
@@ -53,7 +52,7 @@ class RowLoss:
         return data["weights"] * tempered(-self.form.log_densities(leaves.T, known, data["record"]))
 
 
-_row_losses = jit(0)(RowLoss.__call__)
+_row_losses = jax.jit(RowLoss.__call__, static_argnums=0)
 
 
 class Column:

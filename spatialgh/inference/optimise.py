@@ -47,7 +47,7 @@ class Objective:
         """None where the approximation does not exist."""
         try:
             return self(outer)
-        except (ConvergenceError, NotPositiveDefiniteError, OverflowError, ZeroDivisionError):
+        except ConvergenceError, NotPositiveDefiniteError, OverflowError, ZeroDivisionError:
             return None
 
     def reaches(self, outer: np.ndarray) -> bool:

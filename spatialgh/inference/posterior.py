@@ -97,7 +97,7 @@ class Posterior:
                 latent = self.mean[:, None] + self.loadings @ shared + own
                 yield batch, latent, self.outer_mean[:, None] + self.outer_root @ shared
 
-    def extended(self, layout: Layout, places: np.ndarray, links: tuple[sparse.sparray, ...]) -> "Posterior":
+    def extended(self, layout: Layout, places: np.ndarray, links: tuple[sparse.sparray, ...]) -> Posterior:
         """The same posterior with new levels, which hold the old at `places`, or with more covariances.
 
         No data touch the new values, so they follow the prior given the old: x_new solves

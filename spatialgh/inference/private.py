@@ -5,7 +5,6 @@ from typing import Any
 import jax
 import numpy as np
 
-from spatialgh.compiled import jit
 from spatialgh.terms import quadrature
 from spatialgh.terms.form import Form
 from spatialgh.terms.problem import Problem
@@ -30,6 +29,6 @@ def complete(problem: Problem, latent: np.ndarray, outer: np.ndarray, rng: np.ra
             latent[places[part.name], draw] = _drawn(part.form, leaves, part.predictors.known, part.record, shares)
 
 
-@jit(0)
+@jax.jit(static_argnums=0)
 def _drawn(form: Form, leaves: Any, known: Any, record: Any, shares: Any) -> jax.Array:
     return quadrature.quantiles(*form.private_masses(leaves, known, record), shares)

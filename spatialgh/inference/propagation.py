@@ -15,7 +15,6 @@ import numpy as np
 import numpyro.distributions as dist
 from jax.scipy.special import logsumexp
 
-from spatialgh.compiled import jit
 from spatialgh.distributions import TukeyGH
 from spatialgh.errors import ConvergenceError
 from spatialgh.inference.laplace import around_mode
@@ -157,7 +156,7 @@ class Propagation(Objective):
         return value, gradient, np.concatenate(moments, axis=1)
 
 
-@jit(0)
+@jax.jit(static_argnums=0)
 def _tilted(form: Form, leaves: Any, cavity: Any, known: Any, record: Any, weights: Any) -> Any:
     """The log of each row's likelihood averaged over its cavity, summed, with its gradient in the leaves; and the
     mean and variance of the cavity's normal score, given the row. `cavity` is a shift of the location, and an sd."""

@@ -64,7 +64,7 @@ def _maximised(problem: Problem, here: Point, factor: Factor, tolerance: float) 
             try:
                 starts = moved, np.where(problem.layout.held, moved, here.mode)
                 there = marginal.evaluate(problem, here.outer, *starts, tolerance=tolerance / 10)
-            except (ConvergenceError, NotPositiveDefiniteError):
+            except ConvergenceError, NotPositiveDefiniteError:
                 continue
             if there.value >= here.value + 0.05 * length * decrement - tolerance - 1e-12 * abs(here.value):
                 break

@@ -42,7 +42,7 @@ class Sample:
         for batch in np.array_split(np.arange(count), -(-count // most)):
             yield batch, *self.take(chosen[batch])
 
-    def extended(self, layout: Layout, places: np.ndarray, links: Any) -> "Sample":
+    def extended(self, layout: Layout, places: np.ndarray, links: Any) -> Sample:
         """With new levels, which are drawn from the prior given the old ones at `places`."""
         structure, rng = PriorStructure(layout), np.random.default_rng(layout.size)
         cholesky = PartCholesky(structure.pattern, ~np.isin(np.arange(layout.size), places))

@@ -10,8 +10,6 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.optimize import least_squares
 
-from spatialgh.compiled import jit
-
 MOST_BENT = 12  # outer parameters; more get a linear map
 POINTS = 64
 REACH = 4.0  # beyond which the bends level off
@@ -25,7 +23,7 @@ class Transport(NamedTuple):
     coefficients: Any  # of `_features`, for each m_k and then each s_k
 
     @classmethod
-    def linear(cls, mean: np.ndarray, covariance: np.ndarray) -> "Transport":
+    def linear(cls, mean: np.ndarray, covariance: np.ndarray) -> Transport:
         return cls(mean, np.linalg.cholesky(covariance), np.zeros(_allowed(len(mean)).shape))
 
     def outer(self, e: Any) -> tuple[Any, Any]:
@@ -43,7 +41,7 @@ class Transport(NamedTuple):
         """Functions of the outer parameters that are about quadratic where the posterior is."""
         return _features(np.linalg.solve(self.root, outer - self.mean))
 
-    def bent(self, points: np.ndarray, gradients: np.ndarray) -> "Transport":
+    def bent(self, points: np.ndarray, gradients: np.ndarray) -> Transport:
         """The map whose own log density best matches the posterior's gradients at POINTS points."""
         u, slopes = np.linalg.solve(self.root, (points - self.mean).T).T, gradients @ self.root
         allowed = _allowed(len(self.mean))
@@ -89,4 +87,4 @@ def _misfit(values: Any, points: Any, slopes: Any) -> jax.Array:
     return jnp.concatenate([(jax.vmap(jax.grad(log_density))(points) - slopes).ravel(), values])
 
 
-_residuals, _jacobian = jit()(_misfit), jit()(jax.jacfwd(_misfit))
+_residuals, _jacobian = jax.jit(_misfit), jax.jit(jax.jacfwd(_misfit))

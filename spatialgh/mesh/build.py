@@ -25,7 +25,7 @@ class Hull:
     sides: np.ndarray
 
     @classmethod
-    def around(cls, surface: Surface, points: np.ndarray, padding: float) -> "Hull":
+    def around(cls, surface: Surface, points: np.ndarray, padding: float) -> Hull:
         # A thinned point stands for others up to 0.43 paddings away.
         outline = surface.ring(points[_thinned(points, padding / 4)[0]], padding, np.arange(16) * np.pi / 8)
         return cls(surface, outline, surface.hull_sides(outline))
@@ -55,10 +55,10 @@ class Region:
     hulls: tuple[Hull, ...]
 
     @classmethod
-    def around(cls, surface: Surface, points: np.ndarray, padding: float) -> "Region":
+    def around(cls, surface: Surface, points: np.ndarray, padding: float) -> Region:
         return cls(surface, points, (Hull.around(surface, points, padding),))
 
-    def clustered(self, gap: float, padding: float) -> "Region":
+    def clustered(self, gap: float, padding: float) -> Region:
         """With a hull for each cluster that lies over `gap` from the others; the gap grows until they are few."""
         kept, cell_of = _thinned(self.points, gap / 2)
         near = KDTree(self.points[kept]).query_pairs(2 * gap, output_type="ndarray")

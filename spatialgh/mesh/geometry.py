@@ -125,7 +125,7 @@ class Sphere:
         return ConvexHull(points).simplices
 
 
-Surface = Plane | Sphere
+type Surface = Plane | Sphere
 
 
 def distinct(points: np.ndarray, tolerance: float) -> np.ndarray:

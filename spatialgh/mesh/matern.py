@@ -38,7 +38,7 @@ class Series:
         return self._built[panel]
 
     @classmethod
-    def through(cls, function: Callable[[float], Any]) -> "Series":
+    def through(cls, function: Callable[[float], Any]) -> Series:
         return cls(lambda panel: _FIT @ np.array([function(np.exp(2 * panel + node)) for node in _NODES]))
 
     def __call__(self, log_range: Any, derivative: int = 0) -> np.ndarray:

@@ -76,7 +76,7 @@ class Mesh:
         margin: float | None = None,
         padding: float | None = None,
         radius: float | None = None,
-    ) -> "Mesh":
+    ) -> Mesh:
         """Build a mesh that is even over the data's convex hull, with a coarser band around it.
 
         Parameters
@@ -114,7 +114,7 @@ class Mesh:
         every: int = 1,
         margin: float | None = None,
         radius: float | None = None,
-    ) -> "Mesh":
+    ) -> Mesh:
         """Build a mesh whose vertices are the nodes of a grid, with ever wider rows and columns around it.
 
         Parameters
@@ -135,25 +135,25 @@ class Mesh:
         return cls._halving(*lattice(surface, places, every, margin), True, coords, surface.radius)
 
     @classmethod
-    def _halving(cls, vertices: np.ndarray, cells: np.ndarray, rising: bool, coords: Any, radius: Any) -> "Mesh":
+    def _halving(cls, vertices: np.ndarray, cells: np.ndarray, rising: bool, coords: Any, radius: Any) -> Mesh:
         mesh = cls(vertices, halved(cells, rising), coords, radius=radius)
         mesh.cells, mesh.rising = cells, rising
         return mesh
 
-    def cut_along(self, stretch: float) -> "Mesh":
+    def cut_along(self, stretch: float) -> Mesh:
         """With a grid's cells cut along the diagonal that a field is stretched in. The other would misshape it."""
         if self.cells is None or abs(stretch) < 0.05 or (stretch > 0) == self.rising:
             return self
         return self._halving(self.points, self.cells, stretch > 0, self.coords, self.radius)
 
     @classmethod
-    def _following(cls, recipe: Recipe, coords: Any, outer_edge: float) -> "Mesh":
+    def _following(cls, recipe: Recipe, coords: Any, outer_edge: float) -> Mesh:
         points, triangles = recipe.region.mesh(recipe.edge, recipe.margin, outer_edge)
         mesh = cls(points, triangles, coords, radius=recipe.region.surface.radius)
         mesh.recipe = recipe
         return mesh
 
-    def rebuilt(self, recipe: Recipe, outer_edge: float) -> "Mesh":
+    def rebuilt(self, recipe: Recipe, outer_edge: float) -> Mesh:
         """A default mesh again, from another recipe."""
         return self._following(recipe, self.coords, outer_edge)
 

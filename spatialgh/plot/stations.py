@@ -14,7 +14,7 @@ from spatialgh.climate.places import station_table
 from spatialgh.climate.seasons import MONTH_DAYS
 from spatialgh.errors import InputError, listed
 from spatialgh.plot.saving import literal
-from spatialgh.stations.read import as_stations
+from spatialgh.stations.datasets import as_stations
 
 BANDS = ((0.01, 0.99), (0.05, 0.95), (0.25, 0.75))
 

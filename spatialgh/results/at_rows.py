@@ -26,7 +26,7 @@ GAUSSIAN_ROWS, DRAWN_ROWS = 4000, 500  # whose distributions are computed at onc
 MOST_DRAWN = 4_000_000  # values in one batch of draws
 MARGINAL_DRAWS = 1000  # that stand for a Laplace fit's private values
 
-Chunks = list[tuple[np.ndarray, Callable[[], Leaves]]]
+type Chunks = list[tuple[np.ndarray, Callable[[], Leaves]]]
 """Rows, and a function for their leaves."""
 
 
@@ -41,7 +41,7 @@ class PosteriorAtRows:
     @classmethod
     def of(
         cls, posterior: Posterior | Sample, groups: Sequence[Sequence[Expression]], table: Table, seed: int
-    ) -> "PosteriorAtRows":
+    ) -> PosteriorAtRows:
         """Each group of expressions is wanted at the rows that have its columns."""
         for expressions in groups:
             for column in columns_of(expressions):

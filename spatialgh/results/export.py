@@ -1,7 +1,5 @@
 """A fit's draws in ArviZ's layout."""
 
-from typing import Any
-
 import numpy as np
 import xarray as xr
 
@@ -17,7 +15,7 @@ from spatialgh.terms.observed import PointProcess
 CHAINS = 4
 
 
-def to_arviz(posterior: Posterior | Sample, draws: int, seed: int) -> Any:
+def to_arviz(posterior: Posterior | Sample, draws: int, seed: int) -> xr.DataTree:
     shape = posterior.outer.shape[:2] if isinstance(posterior, Sample) else (CHAINS, -(-draws // CHAINS))
     problem, rng, count = posterior.problem, np.random.default_rng(seed), shape[0] * shape[1]
     named = list(parameters(problem))
@@ -52,11 +50,4 @@ def to_arviz(posterior: Posterior | Sample, draws: int, seed: int) -> Any:
     if isinstance(posterior, Sample):
         kinds = Step.__annotations__
         groups["sample_stats"] = chained({n: v.ravel().astype(kinds[n]) for n, v in posterior.statistics.items()})
-    return _container(groups)
-
-
-def _container(groups: dict[str, Any]) -> Any:
-    """ArviZ 0 keeps groups in its InferenceData, and ArviZ 1 in xarray's DataTree."""
-    import arviz
-
-    return arviz.InferenceData(**groups) if arviz.__version__.startswith("0.") else xr.DataTree.from_dict(groups)
+    return xr.DataTree.from_dict(groups)

@@ -196,5 +196,5 @@ class Fit:
 
     @classmethod
     @in_float64
-    def from_dataset(cls, dataset: xr.Dataset) -> "Fit":
+    def from_dataset(cls, dataset: xr.Dataset) -> Fit:
         return cls(*storage.from_dataset(dataset))

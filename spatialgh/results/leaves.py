@@ -27,7 +27,7 @@ class Leaves:
     draws: np.ndarray | None = None
 
     @classmethod
-    def of(cls, posterior: Posterior, predictors: Predictors, design: PlacedDesign) -> "Leaves":
+    def of(cls, posterior: Posterior, predictors: Predictors, design: PlacedDesign) -> Leaves:
         mean = predictors.leaves(posterior.mean, posterior.outer_mean).T
         covariance = np.zeros((*mean.shape, mean.shape[1]))
         inner = np.array(predictors.inner)
@@ -39,16 +39,16 @@ class Leaves:
         return cls(mean, covariance, predictors.known.T)
 
     @classmethod
-    def of_draws(cls, predictors: Predictors, latent: np.ndarray, outer: np.ndarray) -> "Leaves":
+    def of_draws(cls, predictors: Predictors, latent: np.ndarray, outer: np.ndarray) -> Leaves:
         draws = predictors.leaves(latent, outer)
         centred = (draws - draws.mean(2, keepdims=True)).swapaxes(0, 1)
         return cls(draws.mean(2).T, centred @ centred.swapaxes(1, 2) / draws.shape[2], predictors.known.T, draws)
 
     @classmethod
-    def joined(cls, parts: list["Leaves"]) -> "Leaves":
+    def joined(cls, parts: list[Leaves]) -> Leaves:
         return cls(*(np.concatenate([getattr(p, name) for p in parts]) for name in ("mean", "covariance", "known")))
 
-    def take(self, rows: np.ndarray | slice) -> "Leaves":
+    def take(self, rows: np.ndarray | slice) -> Leaves:
         return Leaves(self.mean[rows], self.covariance[rows], self.known[rows])
 
     def root(self, last: Sequence[int] = ()) -> np.ndarray:

@@ -12,7 +12,7 @@ from spatialgh.inference.cubature import cubature
 from spatialgh.results.leaves import Leaves
 from spatialgh.terms.trees import Tree, evaluate
 
-Record = dict[str, np.ndarray]
+type Record = dict[str, np.ndarray]
 GAUSS_LEGENDRE = np.polynomial.legendre.leggauss(20)
 
 

@@ -11,7 +11,7 @@ import numpyro.distributions as dist
 from scipy.optimize import elementwise
 from scipy.special import logsumexp, ndtri
 
-from spatialgh.compiled import in_batches, jit
+from spatialgh.compiled import in_batches
 from spatialgh.distributions.special import trapezoid
 from spatialgh.distributions.standard import SCIPY_CDFS, cdf
 from spatialgh.results.leaves import Leaves
@@ -22,8 +22,8 @@ from spatialgh.terms.trees import evaluate, leaves_of
 BATCH = 8192
 MOST_HALVINGS = 6
 
-Measure = Callable[[dist.Distribution, dict[str, Any]], Any]
-Parameters = list[np.ndarray]
+type Measure = Callable[[dist.Distribution, dict[str, Any]], Any]
+type Parameters = list[np.ndarray]
 """Arrays that broadcast to (rows, ...): one for each of a form's names, and last any blur."""
 
 
@@ -44,7 +44,7 @@ def _median(distribution: dist.Distribution, record: Record) -> jax.Array:
     return distribution.icdf(0.5)
 
 
-@jit(0, 1, 2)
+@jax.jit(static_argnums=(0, 1, 2))
 def _measured(measure: Measure, family: Any, names: tuple[str, ...], parameters: Any, record: Any) -> jax.Array:
     form = Form(family, names, tuple(("leaf", index) for index in range(len(names))))
     return measure(form.distribution(parameters, (), *parameters[len(names) :]), record)

@@ -48,7 +48,7 @@ class Design:
         size = self.stacked.shape[1]
         return full_rows(np.flatnonzero(np.bincount(self.stacked.indices, minlength=size) > self.rows / 2), size)
 
-    def on(self, pattern: Pattern) -> "PlacedDesign":
+    def on(self, pattern: Pattern) -> PlacedDesign:
         """Look up, once, where each pair of a row's entries falls on `pattern`."""
         lengths = np.diff(self.starts)
         positions = np.empty((lengths * (lengths + 1) // 2).sum(), np.int32)

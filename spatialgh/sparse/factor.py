@@ -44,7 +44,7 @@ class Cholesky:
         self.most_below, self.largest_panel = int(below.max()), int((below * widths).max())
         self._last: tuple[np.ndarray, Factor] | None = None
 
-    def factor(self, values: np.ndarray) -> "Factor":
+    def factor(self, values: np.ndarray) -> Factor:
         """Factor the matrix with these values on the pattern."""
         status = np.zeros((3, 1), np.int32)
         if self.engine == "cholmod":
@@ -61,7 +61,7 @@ class Cholesky:
             )
         return Factor(self, blocks)
 
-    def remembered(self, values: np.ndarray) -> "Factor":
+    def remembered(self, values: np.ndarray) -> Factor:
         """As `factor`, and free if the last call had the same values, as a solve and its derivative have."""
         last = self._last
         if last is None or not np.array_equal(last[0], values):

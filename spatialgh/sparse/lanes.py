@@ -21,7 +21,7 @@ class Lanes(NamedTuple):
     top: np.ndarray
 
     @classmethod
-    def of(cls, nodes: Supernodes) -> "Lanes":
+    def of(cls, nodes: Supernodes) -> Lanes:
         """Move the heaviest subtree's root to the top, again and again, and keep the split that ends soonest."""
         widths, heights = np.diff(nodes.first), np.diff(nodes.row_start)
         below, everything = heights - widths, np.arange(len(widths))

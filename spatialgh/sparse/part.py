@@ -17,7 +17,7 @@ class PartCholesky:
         keys = place[pattern.columns[self.kept]] * size + place[pattern.rows[self.kept]]
         self.cholesky = Cholesky(Pattern(size, keys), engine)
 
-    def factor(self, values: np.ndarray) -> "PartFactor":
+    def factor(self, values: np.ndarray) -> PartFactor:
         return PartFactor(self, self.cholesky.factor(values[self.kept]))
 
 

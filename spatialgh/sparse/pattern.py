@@ -19,7 +19,7 @@ class Pattern:
     keys: np.ndarray
 
     @classmethod
-    def of(cls, *matrices: sparse.sparray) -> "Pattern":
+    def of(cls, *matrices: sparse.sparray) -> Pattern:
         """The union of the diagonal and the stored entries of symmetric `matrices`."""
         size = matrices[0].shape[0]
         keys = [np.arange(size) * (size + 1), *(_lower(matrix)[0] for matrix in matrices)]

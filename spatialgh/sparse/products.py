@@ -16,7 +16,7 @@ class Stencil:
     columns: np.ndarray
 
     @classmethod
-    def of(cls, matrix: sparse.csr_array) -> "Stencil":
+    def of(cls, matrix: sparse.csr_array) -> Stencil:
         ordered = matrix.sorted_indices()
         return cls(ordered.indptr.astype(np.int32), ordered.indices.astype(np.int32))
 

@@ -9,7 +9,8 @@ import xarray as xr
 
 from spatialgh.errors import InputError, listed
 from spatialgh.stations.contents import SIMULATED, Contents, Series, check_size, day_numbers
-from spatialgh.stations.names import TEMPERATURES, in_celsius, in_metres, standard_names
+from spatialgh.stations.heights import in_metres
+from spatialgh.stations.names import TEMPERATURES, in_celsius, standard_names
 
 CELL_METHODS = {"maximum": "tmax", "minimum": "tmin", "mean": "tmean"}
 STANDARD_NAMES = {

@@ -33,12 +33,23 @@ class Series(NamedTuple):
     values: np.ndarray
     flagged: np.ndarray
 
-    def take(self, kept: np.ndarray) -> "Series":
+    def take(self, kept: np.ndarray) -> Series:
         """In half the memory: single precision holds a temperature's four decimals."""
         if kept.all() and self.values.dtype == np.float32:
             return self
         values = self.values[kept].clip(-1e6, 1e6).astype(np.float32)
         return Series(self.station, self.variable, self.days[kept].astype(np.int32), values, self.flagged[kept])
+
+
+class Note(NamedTuple):
+    """One entry in the account of a reading: `name` was left out or decided upon for `reason`.
+
+    The report prints each reason once, followed by a colon and its names. A note that is not `minor` is also a warning.
+    """
+
+    reason: str
+    name: str
+    minor: bool = False
 
 
 @dataclass
@@ -49,6 +60,7 @@ class Contents:
     places: list[pd.DataFrame] = field(default_factory=list)
     simulated: bool = False
     rough_places: list[pd.DataFrame] = field(default_factory=list)  # for the stations that `places` lack
+    notes: list[Note] = field(default_factory=list)
 
 
 def day_numbers(dates: np.ndarray) -> np.ndarray:

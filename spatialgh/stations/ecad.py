@@ -11,7 +11,7 @@ import pandas as pd
 
 from spatialgh.errors import InputError
 from spatialgh.stations.contents import Contents
-from spatialgh.stations.names import in_metres
+from spatialgh.stations.heights import in_metres
 from spatialgh.stations.spreadsheet import read_spreadsheet
 from spatialgh.stations.tabular import read_table
 

@@ -12,7 +12,7 @@ import pandas as pd
 
 from spatialgh.errors import InputError
 from spatialgh.stations.contents import Contents, Series, day_numbers
-from spatialgh.stations.names import in_metres
+from spatialgh.stations.heights import in_metres
 
 ELEMENTS = {b"TMAX": "tmax", b"TMIN": "tmin", b"TAVG": "tmean"}
 WIDTH = 269
@@ -34,7 +34,7 @@ def read_records(data: bytes, source: str) -> Contents:
         )
     months = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
     days = day_numbers(months)[:, None] + np.arange(31)
-    present = (values != -9999) & (days < day_numbers(months + 1)[:, None])
+    present = (values != -9999) & (days < day_numbers(months + np.timedelta64(1, "M"))[:, None])
     keys, key_of = np.unique(np.array([line[:11] + line[17:21] for line in lines], "S15"), return_inverse=True)
     contents = Contents()
     for index, key in enumerate(keys.tolist()):

@@ -26,7 +26,6 @@ SPELLINGS = {
     "elevation": "elevation elev altitude alt orog height dem",
 }
 _STANDARD = {spelling: name for name, spellings in SPELLINGS.items() for spelling in spellings.split()}
-_METRES = {"m": 1.0, "meter": 1.0, "meters": 1.0, "metre": 1.0, "metres": 1.0, "km": 1e3, "ft": 0.3048, "feet": 0.3048}
 # The offset and factor that give degC.
 UNITS = {"degC": (0.0, 1.0), "degF": (-32.0, 5 / 9), "K": (-273.15, 1.0), "0.1degC": (0.0, 0.1)}
 _UNIT_NAMES = {"c": "degC", "celsius": "degC", "f": "degF", "fahrenheit": "degF", "k": "K", "kelvin": "K"}
@@ -54,15 +53,6 @@ def station_rows(ids: Iterable[str], wanted: Any) -> np.ndarray:
     return np.array(
         [rows.get(n, loose.get(n.lstrip("0").upper(), -1)) if n else -1 for n in given.fillna("").tolist()], int
     )
-
-
-def in_metres(values: Any, unit: str) -> Any:
-    """Elevations, with the usual codes for a missing one as NaN."""
-    word = next(iter(unit.lower().split()), "m").rstrip(".")
-    if word not in _METRES and word not in ("masl", "m.a.s.l"):
-        raise InputError(f"Elevations are in {unit!r}. Give them in m, km or ft.")
-    metres = np.asarray(values, dtype=float) * _METRES.get(word, 1.0)
-    return np.where((np.asarray(values) > -999) & (metres < 9000), metres, np.nan)
 
 
 def unit_name(spelling: str) -> str | None:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,12 @@ import xarray as xr
 
 from spatialgh.errors import InputError, check_choice, listed
 from spatialgh.progress import working
-from spatialgh.stations import cf
 from spatialgh.stations.contents import SIMULATED, Contents, assemble, day_numbers
-from spatialgh.stations.names import TEMPERATURES, UNITS, station_rows, unit_name
-from spatialgh.stations.quality import clean, without_data
+from spatialgh.stations.names import UNITS, unit_name
+from spatialgh.stations.quality import clean
 from spatialgh.stations.sources import contents_of
 
-Years = str | int | tuple[int, int] | None
+type Years = str | int | tuple[int, int] | None
 
 
 def parse_years(years: Years) -> tuple[int, int] | None:
@@ -55,6 +55,11 @@ def read_stations(*sources: Any, units: str | None = None, years: Years = None) 
         `tmax`, `tmin` and `tmean`, where there are any, with `station_id`, `station_name`, `lon`, `lat` and
         `elevation`. `masked` counts what was masked, by reason and station.
     """
+    return clean(*gather(sources, units, years))
+
+
+def gather(sources: Iterable[Any], units: str | None, years: Years) -> tuple[xr.Dataset, dict[str, np.ndarray]]:
+    """The stations before quality control, and by reason how many values of each the reading has masked."""
     if units is not None:
         check_choice("units", units := unit_name(units) or units, UNITS)
     period, whole, unread, seen = parse_years(years), Contents(), list[str](), []
@@ -83,37 +88,8 @@ def read_stations(*sources: Any, units: str | None = None, years: Years = None) 
         raise InputError(f"No daily temperatures were found in {named or 'the empty list of files'}.{passed}")
     empty = sorted(met - {series.station for series in whole.series})
     attributes = {"comment": SIMULATED * whole.simulated, "stations_without_data": "\n".join(empty)}
-    return clean(*assemble(whole)).assign_attrs({name: text for name, text in attributes.items() if text})
-
-
-def as_stations(stations: Any, years: Years) -> xr.Dataset:
-    """Paths or a user's Dataset, through the same checks. A Dataset without units is in degC.
-
-    A Dataset keeps its other numbers for each station, which may be covariates.
-    """
-    if not isinstance(stations, xr.Dataset):
-        return read_stations(stations, years=years)
-    names = cf.roles(stations)
-    bare = {
-        names[n]: stations[names[n]] for n in TEMPERATURES if n in names and "units" not in stations[names[n]].attrs
-    }
-    read = read_stations(stations.assign({n: v.assign_attrs(units="degC") for n, v in bare.items()}), years=years)
-    for own in (own for own in TEMPERATURES if own in read and own in stations):
-        if read[own].variable.equals(stations[own].variable) and stations[own].dtype == float:
-            read[own].data = stations[own].to_numpy()  # as a rule nothing changed, and one copy is enough
-    if "station_id" in stations.variables and stations["station_id"].ndim == 1:
-        ids = stations["station_id"]
-        rows = station_rows(ids.to_numpy().astype(str), read["station_id"].to_series())
-        for name, variable in stations.variables.items():
-            if (
-                variable.dims == ids.dims
-                and name not in read.variables
-                and name not in ids.dims
-                and variable.dtype.kind in "fiub"
-            ):
-                read.coords[name] = "station", variable.to_numpy()[rows]
-    empty = "\n".join([*without_data(stations), *without_data(read)])
-    return read.assign_attrs(stations_without_data=empty) if empty else read
+    stations, counts = assemble(whole)
+    return stations.assign_attrs({name: text for name, text in attributes.items() if text}), counts
 
 
 def _check_daily(days: np.ndarray, station: str) -> None:

@@ -40,7 +40,7 @@ UNKNOWN = (
     "is of no known format. A table of your own needs a header with a date, and tmax, tmin or tmean; or a column for "
     "each station, and the variable in its file's or sheet's name. A table of stations needs station_id, lon and lat."
 )
-Found = Iterator[tuple[str, Contents | None]]
+type Found = Iterator[tuple[str, Contents | None]]
 
 
 def contents_of(source: Any, units: str | None, unread: list[str]) -> Iterator[Contents]:

@@ -15,7 +15,8 @@ from spatialgh.errors import InputError
 from spatialgh.stations.cf import FLAG_ENDINGS, failed_checks
 from spatialgh.stations.contents import Contents, Series, day_numbers
 from spatialgh.stations.dates import parse_dates
-from spatialgh.stations.names import PLACE, TEMPERATURES, in_celsius, in_metres, split_unit, standard_names, unit_name
+from spatialgh.stations.heights import in_metres
+from spatialgh.stations.names import PLACE, TEMPERATURES, in_celsius, split_unit, standard_names, unit_name
 from spatialgh.stations.spreadsheet import find_table, to_numbers
 
 HEADERS = (["date"], ["year", "month", "day"], ["station_id", "lon", "lat"], ["station_name", "lon", "lat"])

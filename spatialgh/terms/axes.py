@@ -28,7 +28,7 @@ class Precision(NamedTuple):
     pull_back: Callable[[np.ndarray, float], Any] = lambda cotangent, weight: [0.0]
 
     @classmethod
-    def sloped(cls, values: np.ndarray, log_determinant: float, slopes: np.ndarray, slope: float) -> "Precision":
+    def sloped(cls, values: np.ndarray, log_determinant: float, slopes: np.ndarray, slope: float) -> Precision:
         """With the derivatives of both in one parameter."""
         return cls(values, log_determinant, lambda cotangent, weight: [cotangent @ slopes + weight * slope])
 
@@ -86,7 +86,7 @@ class Groups(Axis):
     couples = False
 
     @classmethod
-    def of(cls, table: Table, columns: tuple[str, ...]) -> "Groups":
+    def of(cls, table: Table, columns: tuple[str, ...]) -> Groups:
         return cls(columns, pd.Index(np.unique(group_labels(table, columns))))
 
     @property
@@ -131,7 +131,7 @@ class Smooth(Axis):
     matrix: np.ndarray
 
     @classmethod
-    def of(cls, table: Table, column: str, count: int, period: float | None) -> "Smooth":
+    def of(cls, table: Table, column: str, count: int, period: float | None) -> Smooth:
         x = table.numbers(column)
         if np.ptp(x) == 0:
             raise InputError(f"Column {column!r} has one value only, so no curve can be fitted along it.")
@@ -184,7 +184,7 @@ class Autoregression(Axis):
     parameter: Outer | float = 0.0
 
     @classmethod
-    def of(cls, table: Table, column: str, step: float | None) -> "Autoregression":
+    def of(cls, table: Table, column: str, step: float | None) -> Autoregression:
         times = np.unique(table.numbers(column))
         gaps = np.diff(times)
         gaps = gaps[gaps > 1e-9 * np.ptp(times)]

@@ -66,7 +66,7 @@ class Block:
     def design(self, table: Table) -> sparse.csr_array:
         return reduce(_rowwise_kronecker, (axis.design(table) for axis in self.axes))
 
-    def extended(self, table: Table) -> tuple["Block", np.ndarray]:
+    def extended(self, table: Table) -> tuple[Block, np.ndarray]:
         """The block with any new groups and times in `table`, and where its present values are in it."""
         axes, places = zip(*(axis.extended(table) for axis in self.axes), strict=True)
         if axes == self.axes:

@@ -18,44 +18,44 @@ class Expression:
 
     __array_ufunc__ = None  # so that a NumPy number on the left defers to the methods below
 
-    def __add__(self, other: Any) -> "Expression":
+    def __add__(self, other: Any) -> Expression:
         return apply("add", self, other)
 
-    def __radd__(self, other: Any) -> "Expression":
+    def __radd__(self, other: Any) -> Expression:
         return apply("add", other, self)
 
-    def __neg__(self) -> "Expression":
+    def __neg__(self) -> Expression:
         return apply("multiply", -1, self)
 
-    def __sub__(self, other: Any) -> "Expression":
+    def __sub__(self, other: Any) -> Expression:
         return self + -expression(other)
 
-    def __rsub__(self, other: Any) -> "Expression":
+    def __rsub__(self, other: Any) -> Expression:
         return other + -self
 
-    def __mul__(self, other: Any) -> "Expression":
+    def __mul__(self, other: Any) -> Expression:
         return apply("multiply", self, other)
 
-    def __rmul__(self, other: Any) -> "Expression":
+    def __rmul__(self, other: Any) -> Expression:
         return apply("multiply", other, self)
 
-    def __truediv__(self, other: Any) -> "Expression":
+    def __truediv__(self, other: Any) -> Expression:
         return apply("divide", self, other)
 
-    def __rtruediv__(self, other: Any) -> "Expression":
+    def __rtruediv__(self, other: Any) -> Expression:
         return apply("divide", other, self)
 
-    def __pow__(self, other: Any) -> "Expression":
+    def __pow__(self, other: Any) -> Expression:
         return apply("power", self, other)
 
-    def __rpow__(self, other: Any) -> "Expression":
+    def __rpow__(self, other: Any) -> Expression:
         return apply("power", other, self)
 
-    def parts(self) -> Iterator["Expression"]:
+    def parts(self) -> Iterator[Expression]:
         """Itself and every expression in it, from left to right."""
         yield self
 
-    def terms(self) -> list["Term"]:
+    def terms(self) -> list[Term]:
         return list({part.key: part for part in self.parts() if isinstance(part, Term)}.values())
 
     def columns(self) -> list[str]:

@@ -10,7 +10,6 @@ import numpy as np
 import numpyro.distributions as dist
 from jax.scipy.special import logsumexp
 
-from spatialgh.compiled import jit
 from spatialgh.distributions.interval import log_prob_between
 from spatialgh.distributions.warped import Warped
 from spatialgh.terms import quadrature
@@ -104,7 +103,7 @@ def realise(target: Form | Tree, leaves: np.ndarray, known: np.ndarray, rng: np.
     return np.asarray(_sample(target, padded, values, rng.integers(2**31)))[:, : leaves.shape[2]]
 
 
-@jit(0)
+@jax.jit(static_argnums=0)
 def _sample(form: Form, leaves: Any, known: Any, seed: Any) -> jax.Array:
     known = [jnp.broadcast_to(values, leaves.shape[1:]) for values in known]
     return form.distribution(leaves, known).expand(leaves.shape[1:]).sample(jax.random.key(seed))

@@ -140,7 +140,7 @@ class Layout:
             raise InputError(f"{term!r} is not a term of this model. Use the object that the model was built with.")
         return self.bound[term.key]
 
-    def on_meshes(self, meshes: dict[str, Mesh]) -> "Layout":
+    def on_meshes(self, meshes: dict[str, Mesh]) -> Layout:
         """The layout with the fields of these keys on other meshes."""
         bound = dict(self.bound)
         for key, mesh in meshes.items():
@@ -153,13 +153,13 @@ class Layout:
     def steps(self) -> dict[str, Jumps]:
         return {key: block.axes[0] for key, block in self.blocks.items() if isinstance(block.axes[0], Jumps)}
 
-    def with_step_variances(self, variances: dict[str, np.ndarray]) -> "Layout":
+    def with_step_variances(self, variances: dict[str, np.ndarray]) -> Layout:
         changed = {
             k: replace(self.blocks[k], axes=(replace(self.steps[k], variances=v),)) for k, v in variances.items()
         }
         return replace(self, bound=self.bound | changed) if changed else self
 
-    def extended(self, terms: list[Term], table: Table) -> tuple["Layout", np.ndarray]:
+    def extended(self, terms: list[Term], table: Table) -> tuple[Layout, np.ndarray]:
         """The layout with the new groups and times at which `terms` are wanted, and where this one's are."""
         bound, places = dict(self.bound), {key: np.arange(block.size) for key, block in self.blocks.items()}
         for term in terms:

@@ -7,7 +7,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from spatialgh.compiled import jit
 from spatialgh.distributions import POQ
 from spatialgh.errors import InputError
 from spatialgh.tables import Table
@@ -62,7 +61,7 @@ class Likelihood:
     weights: np.ndarray
 
     @classmethod
-    def of(cls, name: str, observed: Observed, layout: Layout, table: Table) -> "Likelihood":
+    def of(cls, name: str, observed: Observed, layout: Layout, table: Table) -> Likelihood:
         form, predictors = form_of(observed, layout, table, name)
         if predictors.outside.any():
             raise InputError(
@@ -96,7 +95,7 @@ class Likelihood:
         """Each row's weighted log density."""
         return self.weights * np.asarray(_by_row(self.form, leaves, self.predictors.known, self.record))
 
-    def expansion(self, leaves: np.ndarray) -> "Derivatives":
+    def expansion(self, leaves: np.ndarray) -> Derivatives:
         inner = self.predictors.inner
         if not self.predictors.latent:
             value, gradient = _value_and_gradient(self.form, leaves, *self.data)
@@ -137,8 +136,8 @@ def log_likelihood(form: Form, leaves: Any, known: Any, record: Any, weights: An
     return jnp.where(weights > 0, weights * form.log_densities(leaves, known, record), 0).sum()
 
 
-_by_row = jit(0)(Form.log_densities)
-_value_and_gradient = jit(0)(jax.value_and_grad(log_likelihood, 1))
+_by_row = jax.jit(Form.log_densities, static_argnums=0)
+_value_and_gradient = jax.jit(jax.value_and_grad(log_likelihood, 1), static_argnums=0)
 
 
 def row_derivatives(
@@ -174,4 +173,4 @@ def row_derivatives(
     return values[0], gradients[0], hessian, third
 
 
-_derivatives = jit(0, 1)(row_derivatives)
+_derivatives = jax.jit(row_derivatives, static_argnums=(0, 1))

@@ -29,7 +29,7 @@ class Link:
     scale: float = 1.0
 
     @classmethod
-    def onto(cls, constraint: Any) -> "Link":
+    def onto(cls, constraint: Any) -> Link:
         """The usual link for a NumPyro constraint."""
         low = float(np.max(getattr(constraint, "lower_bound", -np.inf)))
         high = float(np.min(getattr(constraint, "upper_bound", np.inf)))

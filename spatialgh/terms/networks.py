@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from spatialgh.compiled import in_batches, jit
+from spatialgh.compiled import in_batches
 
 BATCH = 4096
 
@@ -42,7 +42,7 @@ class Network(NamedTuple):
         function, size = partial(_outputs, self.layers, self.frequencies), BATCH if len(inputs) > 512 else 512
         return in_batches(function, len(inputs), size, lambda rows: (inputs[rows],)).astype(float)
 
-    def member(self, index: int) -> "Network":
+    def member(self, index: int) -> Network:
         return self._replace(layers=jax.tree.map(lambda array: array[index : index + 1], self.layers))
 
 
@@ -74,7 +74,7 @@ def folded(layers: Any, x: Any, norms: Any) -> list[Any]:
     return [*plain, layers[-1]]
 
 
-@jit()
+@jax.jit
 def _outputs(layers: Any, frequencies: Any, inputs: Any) -> jax.Array:
     x = features(frequencies, inputs)
     return jax.lax.map(lambda own: forward(own, x).T, layers)

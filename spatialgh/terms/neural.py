@@ -111,12 +111,12 @@ class Neural(Term):
         """The key that all of a network's outputs share."""
         return self.key.partition("/")[0]
 
-    def __getitem__(self, output: str) -> "Neural":
+    def __getitem__(self, output: str) -> Neural:
         if not isinstance(output, str):
             raise InputError(f"A network's outputs have names, such as network['loc'], not {output!r}.")
         return replace(self, key=f"{self.network}/{output}", name=self.name and f"{self.name}[{output}]")
 
-    def outputs(self, family: Any) -> dict[str, "Neural"]:
+    def outputs(self, family: Any) -> dict[str, Neural]:
         """An output for each of a family's parameters: `sg.Observed(family, **network.outputs(family))`."""
         return {name: self[name] for name in parameter_names(family_class(family, ()))}
 

@@ -20,7 +20,7 @@ from spatialgh.terms.matern import Matern
 from spatialgh.terms.parameters import Parametrised
 from spatialgh.terms.transformed import UnitField
 
-Known = float | str | Expression | None
+type Known = float | str | Expression | None
 AREA = "area of the domain"  # a column name that no user's table has
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from jax.scipy.special import ndtr
 from scipy import special
 
-from spatialgh.compiled import in_batches, jit
+from spatialgh.compiled import in_batches
 from spatialgh.distributions import POQ, TukeyGH
 
 BATCH = 32_768
@@ -20,7 +20,7 @@ def _transform(family: Any, score: Any, *parameters: Any) -> jax.Array:
     return family(*parameters, validate_args=False).from_normal(score)
 
 
-_compiled_transform = jit(0)(_transform)
+_compiled_transform = jax.jit(_transform, static_argnums=0)
 
 
 def _plain_transform(family: Any, *arguments: Any) -> np.ndarray:

@@ -33,7 +33,7 @@ class PriorStructure:
         self.pattern = Pattern.of(own, *links)
         self.positions = [self.pattern.find(*pair) for pair in entries]
 
-    def at(self, raw: np.ndarray) -> "Prior":
+    def at(self, raw: np.ndarray) -> Prior:
         layout, values, log_determinant = self.layout, np.zeros(len(self.pattern.keys)), 0.0
         parts = []
         for block, lower, positions in zip(layout.blocks.values(), self.lower, self.positions, strict=True):

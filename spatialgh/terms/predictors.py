@@ -63,7 +63,7 @@ class Predictors:
     @classmethod
     def of(
         cls, layout: Layout, expressions: Sequence[Expression], table: Table, observed: str | None = None
-    ) -> "Predictors":
+    ) -> Predictors:
         """For the likelihood of the column `observed`, any private term is left to quadrature."""
         builder = _Builder(layout, table, observed)
         trees = tuple(builder.tree(builder.reduce(expression)) for expression in expressions)
@@ -71,7 +71,7 @@ class Predictors:
         known = np.array(builder.known).reshape(len(builder.known), len(table))
         return cls(layout, trees, matrices, known, builder.outside, builder.normalisers, builder.outputs)
 
-    def with_known(self, known: np.ndarray) -> "Predictors":
+    def with_known(self, known: np.ndarray) -> Predictors:
         other = replace(self, known=known)
         vars(other).update({name: getattr(self, name) for name in ("latent", "design", "outer_design")})
         return other

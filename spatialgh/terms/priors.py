@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -40,7 +40,7 @@ class OnLink:
     prior: dist.Distribution
 
 
-Setting: TypeAlias = float | dist.Distribution | OnLink | None
+type Setting = float | dist.Distribution | OnLink | None
 """A fixed value, a prior, or None for the default prior."""
 
 
@@ -56,7 +56,7 @@ class Outer:
     shown: bool = True  # whether it means something on its own, and so has a row in summaries
 
     @classmethod
-    def of(cls, name: str, prior: dist.Distribution | OnLink, link: Link, start: float) -> "Outer":
+    def of(cls, name: str, prior: dist.Distribution | OnLink, link: Link, start: float) -> Outer:
         """A parameter that starts at the value `start`, or as near as its prior allows."""
         on_link = isinstance(prior, OnLink)
         density = prior.prior if isinstance(prior, OnLink) else prior

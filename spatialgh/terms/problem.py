@@ -45,7 +45,7 @@ class Problem:
     curvatures: tuple[np.ndarray, ...] = ()  # with reshaping terms: each column's expected (rows, K, K) curvature
 
     @classmethod
-    def of(cls, model: Mapping[str, Observed], data: Any, engine: str = "numba") -> "Problem":
+    def of(cls, model: Mapping[str, Observed], data: Any, engine: str = "numba") -> Problem:
         table = training_table(model, data)
         tables = {name: observed.rows(name, table) for name, observed in model.items()}
         for name, rows in tables.items():
@@ -63,12 +63,12 @@ class Problem:
     @classmethod
     def _laid_out(
         cls, model: Mapping[str, Observed], table: Table, tables: Mapping[str, Table], layout: Layout, engine: str
-    ) -> "Problem":
+    ) -> Problem:
         require_memory(layout, expected_entries(layout))
         likelihoods = [Likelihood.of(name, model[name], layout, rows) for name, rows in tables.items()]
         return cls(model, table, layout, likelihoods, engine)
 
-    def with_layout(self, layout: Layout, links: tuple[sparse.sparray, ...] = ()) -> "Problem":
+    def with_layout(self, layout: Layout, links: tuple[sparse.sparray, ...] = ()) -> Problem:
         """The same model and data on other meshes, with more levels, or with more covariances."""
         if layout is self.layout:
             return replace(self, links=links)
@@ -77,22 +77,22 @@ class Problem:
             self._laid_out(self.model, self.table, tables, layout, self.engine), links=links, curvatures=self.curvatures
         )
 
-    def with_values(self, table: Table) -> "Problem":
+    def with_values(self, table: Table) -> Problem:
         """The same rows with other responses and known values. The design and its analysis are shared."""
         likelihoods = [Likelihood.of(name, observed, self.layout, table) for name, observed in self.model.items()]
         return self._sharing_analysis(replace(self, table=table, likelihoods=likelihoods))
 
-    def with_likelihoods(self, likelihoods: list[Likelihood]) -> "Problem":
+    def with_likelihoods(self, likelihoods: list[Likelihood]) -> Problem:
         return self._sharing_analysis(replace(self, likelihoods=likelihoods))
 
-    def with_curvatures(self, curvatures: Sequence[np.ndarray]) -> "Problem":
+    def with_curvatures(self, curvatures: Sequence[np.ndarray]) -> Problem:
         return self._sharing_analysis(replace(self, curvatures=tuple(curvatures)))
 
-    def analysed(self) -> "Problem":
+    def analysed(self) -> Problem:
         """With its pattern's analysis done, so that threads and workers share it."""
         return self._sharing_analysis(self)
 
-    def _sharing_analysis(self, other: "Problem") -> "Problem":
+    def _sharing_analysis(self, other: Problem) -> Problem:
         shared = ("structure", "cholesky", "inner_cholesky", "designs")
         vars(other).update({name: getattr(self, name) for name in shared})
         return other

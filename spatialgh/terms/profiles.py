@@ -26,7 +26,7 @@ from spatialgh.terms.random import Cosines, Spline
 SPREAD = 0.4  # the default prior sd of a smooth term, in logs
 WIDTH = 0.7  # that of a slope, for one sd of its covariate
 WIDEST_OFFSET = 15.0  # in logs
-Columns = Callable[[Table], np.ndarray]
+type Columns = Callable[[Table], np.ndarray]
 
 
 def level_and_profile(name: str, setting: Setting | Expression, mesh: Mesh, table: Table) -> tuple[Setting, Profile]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from spatialgh.terms.operations import operate
 
-Tree = tuple[Any, ...]
+type Tree = tuple[Any, ...]
 """("leaf", k) for a predictor, ("known", j) for data, or (operation, *subtrees)."""
 
 PRIVATE: Tree = ("known", -1)

@@ -65,7 +65,7 @@ def test_arviz(sites):
         -held_out.rows["log_score"].sum(), abs=4
     )
     assert arviz.plot_trace(data) is not None
-    assert (arviz.plot_ppc_dist if hasattr(arviz, "plot_ppc_dist") else arviz.plot_ppc)(data) is not None
+    assert arviz.plot_ppc_dist(data) is not None
 
 
 def saved_models(sites):

@@ -121,7 +121,7 @@ def test_damage_gives_an_error_or_possible_values(tmp_path_factory, text, start,
     except sg.InputError as error:
         assert len(str(error)) > 20
     else:
-        assert not (np.abs(stations[[name for name in ("tmax", "tmin") if name in stations]].to_array()) > 90).any()
+        assert not (np.abs(stations[[name for name in ("tmax", "tmin") if name in stations]].to_dataarray()) > 90).any()
 
 
 @pytest.mark.parametrize("layout", ["contiguous", "indexed", "incomplete", "zarr"])

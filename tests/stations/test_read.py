@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import spatialgh as sg
 from spatialgh.stations import contents, ghcn
-from spatialgh.stations.quality import report
+from spatialgh.stations.report import report
 
 LISTING = "XX000000001  40.1000 -105.2000 1600.5 CO FIRST\nXX000000002 -33.5000  151.0000 -999.9    SECOND PLACE\n"
 

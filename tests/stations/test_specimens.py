@@ -105,7 +105,7 @@ def test_specimens_match_their_raw_lines(shared, pattern, plainly, units):
     assert paths
     for path in paths:
         stations, rows = sg.read_stations(path, units=units).swap_dims(station="station_id"), list(plainly(path))
-        found = stations.drop_vars("masked").to_array().to_series().dropna()
+        found = stations.drop_vars("masked").to_dataarray().to_series().dropna()
         expected = {(variable, station, pd.Timestamp(date)): value for station, variable, date, value in rows}
         np.testing.assert_allclose(found, [expected[key] for key in found.index], atol=1e-3)
         assert len(expected) - len(found) == stations["masked"].drop_sel(reason="flagged").sum()

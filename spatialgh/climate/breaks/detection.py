@@ -45,7 +45,7 @@ class Breaks:
         points: np.ndarray | None,
         known: pd.DataFrame,
         least: float | None = LEAST_PROBABILITY,
-    ) -> "Breaks":
+    ) -> Breaks:
         """From each variable's (stations, months) anomalies. With `least` None, only the `known` breaks count."""
         with one_thread():
             comparisons = {name: Comparison(values, points) for name, values in anomalies.items()}

@@ -16,7 +16,8 @@ from spatialgh.climate.network import on_sphere
 from spatialgh.climate.places import station_table
 from spatialgh.errors import InputError
 from spatialgh.stations.contents import day_numbers
-from spatialgh.stations.read import Years, as_stations
+from spatialgh.stations.datasets import as_stations
+from spatialgh.stations.read import Years
 
 LABELS = {"midrange": "mean", "range": "log_range", "tmean": "tmean", "tmax": "tmax", "tmin": "tmin"}
 
@@ -32,7 +33,7 @@ class History:
     @classmethod
     def of(
         cls, values: Mapping[str, np.ndarray], days: np.ndarray, places: pd.DataFrame, known: Any, detect: bool
-    ) -> "History":
+    ) -> History:
         """From each quantity's (stations, days) values, and any table of `known` dates."""
         ids, calendar, given = places["station_id"].to_numpy(str), Calendar(days), NO_BREAKS
         if known is not None and len(table := read_breaks(known)):
@@ -44,7 +45,7 @@ class History:
         return cls(ids, calendar, Breaks.of(anomalies, on_sphere(places), given, LEAST_PROBABILITY if detect else None))
 
     @classmethod
-    def of_stations(cls, stations: xr.Dataset, known: Any, detect: bool, more: str = "") -> "History":
+    def of_stations(cls, stations: xr.Dataset, known: Any, detect: bool, more: str = "") -> History:
         """Of the mean and the range where there are both extremes, and of any `more` quantity."""
         paired = "tmax" in stations and "tmin" in stations
         lone = [name for name in ("tmax", "tmin") if not paired or _lone(stations, name).any()]

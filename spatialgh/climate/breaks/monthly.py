@@ -24,7 +24,7 @@ class Calendar:
     def edges(self) -> np.ndarray:
         """The first day of each month, and of the one after the last."""
         first, last = self.days[[0, -1]].astype("datetime64[D]").astype("datetime64[Y]")
-        months = np.arange(first.astype("datetime64[M]"), (last + 1).astype("datetime64[M]") + 1)
+        months = np.arange(first, last + np.timedelta64(13, "M"), np.timedelta64(1, "M"))
         return months.astype("datetime64[D]").astype(int)
 
     @cached_property

@@ -106,7 +106,9 @@ class Ensemble(Product):
         known, pulls = (free + process.between_stations(weights))[stations], correlated(process.shares[1:], weights)
         for block, fields in zip(self.blocks, process.on_mesh(self.blocks, seed), strict=True):
             moves = (field.with_stations @ pull[:, block] for field, pull in zip(process.fields, pulls, strict=True))
-            scores = noise.next(block.stop - block.start) + _projected(projectors, map(np.add, fields, moves))
+            scores = noise.next(block.stop - block.start) + _projected(
+                projectors, map(np.add, fields, moves, strict=True)
+            )
             scores[own] = known[:, block]
             yield scores
 
@@ -148,7 +150,7 @@ def days_between(start: Any, end: Any) -> np.ndarray:
     spelt = pd.Series([str(start), str(end)], ["start", "end"], name="the date")
     first, last = parse_dates(spelt, "start and end").to_numpy().astype("datetime64[D]")
     if whole := re.fullmatch(r"\d{4}(-\d\d)?", spelt["end"].strip()):
-        last = (np.datetime64(whole[0]) + 1).astype("datetime64[D]") - 1
+        last = np.datetime64(pd.Period(whole[0]).end_time, "D")
     if last < first:
         raise InputError(f"The end, {last}, is before the start, {first}.")
-    return np.arange(first, last + 1).astype(int)
+    return np.arange(first.astype(int), last.astype(int) + 1)

@@ -30,7 +30,7 @@ WILDEST = 3.8  # normal score of an observation
 COUPLING_ORDER = 2
 
 
-@partial(jax.jit, static_argnums=(0, 1))
+@jax.jit(static_argnums=(0, 1))
 def _mapped(marginal: Marginal, to_scores: bool, links: Any, values: Any) -> jax.Array:
     distribution = marginal.distribution(links)
     return distribution.to_normal(values) if to_scores else marginal.censored(distribution.from_normal(values))
@@ -71,7 +71,7 @@ class Generator:
     coupling: Surfaces | None
 
     @classmethod
-    def fit(cls, parts: Mapping[str, Surfaces], records: Mapping[str, Records]) -> "Generator":
+    def fit(cls, parts: Mapping[str, Surfaces], records: Mapping[str, Records]) -> Generator:
         sources, coupling, days = dict[str, Source](), None, next(iter(records.values())).days
         for variable, part in parts.items():
             values, stations = records[variable].adjusted(), part.network.stations

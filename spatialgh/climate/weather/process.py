@@ -125,7 +125,7 @@ class Process:
     shares: np.ndarray
 
     @classmethod
-    def fit(cls, network: Network, scores: np.ndarray) -> "Process":
+    def fit(cls, network: Network, scores: np.ndarray) -> Process:
         """From (stations, days) normal scores, with NaN where they are missing."""
         fields = [Spatial(network, factor * network.shortest_range_km) for factor in RANGES]
         rows = np.argsort(np.isnan(scores).sum(1), kind="stable")[:MOST_COMPARED]
