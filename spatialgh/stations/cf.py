@@ -8,149 +8,172 @@ import pandas as pd
 import xarray as xr
 
 from spatialgh.errors import InputError, listed
-from spatialgh.stations.contents import SIMULATED, Contents, Series, check_size, day_numbers
-from spatialgh.stations.heights import in_metres
-from spatialgh.stations.names import TEMPERATURES, in_celsius, standard_names
+from spatialgh.stations.contents import SIMULATED, Contents, Note, Series, check_size
+from spatialgh.stations.conventions.flags import FLAG_ENDINGS, failed_checks, flags_of, rejected
+from spatialgh.stations.conventions.mappings import is_mapping
+from spatialgh.stations.conventions.roles import METHODS, candidates, roles, time_method
+from spatialgh.stations.conventions.sites import station_places
+from spatialgh.stations.conventions.times import NO_DATE, NO_SUCH_DAY, SEVERAL_A_DAY, days_of, time_of
+from spatialgh.stations.conventions.values import attribute, valid_values
+from spatialgh.stations.names import TEMPERATURES, in_celsius
 
-CELL_METHODS = {"maximum": "tmax", "minimum": "tmin", "mean": "tmean"}
-STANDARD_NAMES = {
-    "longitude": "lon",
-    "latitude": "lat",
-    "surface_altitude": "elevation",
-    "platform_name": "station_name",
-}
-FLAG_ENDINGS = ("_qflag", "_qc", "_flag")
-NO_DATE = np.iinfo(np.int64).min  # what NaT becomes
-NO_SUCH_DAY = NO_DATE + 1
+__all__ = ["FLAG_ENDINGS", "failed_checks", "read_dataset", "roles"]
 
-
-def roles(dataset: xr.Dataset) -> dict[str, str]:
-    """The variable behind each of the package's names: by its own name, or else by its CF attributes."""
-    found = {}
-    for name, variable in dataset.variables.items():
-        standard = variable.attrs.get("standard_name")
-        if variable.attrs.get("cf_role") == "timeseries_id":
-            found["station_id"] = name
-        elif standard in STANDARD_NAMES:
-            found[STANDARD_NAMES[standard]] = name
-        elif standard == "air_temperature":
-            found |= {
-                v: name for k, v in CELL_METHODS.items() if f"time: {k}" in variable.attrs.get("cell_methods", "")
-            }
-    # In CF, "height" is that of the instrument above the ground.
-    named = standard_names(n for n, v in dataset.variables.items() if v.attrs.get("standard_name") != "height")
-    return {role: name for role, name in named.items() if name not in found.values()} | found  # type: ignore[return-value]
+RAGGED = ("sample_dimension", "instance_dimension")
 
 
 def read_dataset(dataset: xr.Dataset, source: str, units: str | None) -> Contents:
-    names = roles(dataset)
-    variables = {role: dataset[names[role]] for role in TEMPERATURES if role in names}
-    if not variables:
-        raise InputError(f"{source} has no tmax, tmin or tmean. Its variables are: {listed(dataset.data_vars, 12)}.")
-    first = next(iter(variables.values()))
-    times = [
-        v
-        for v in dataset.variables.values()
-        if v.ndim and v.size and set(v.dims) <= set(first.dims) and _holds_dates(v)
-    ]
-    if not times or first.ndim > 2 or any(set(v.dims) != set(first.dims) for v in variables.values()):
+    """The daily temperatures of a Dataset, with a note of each decision and of all that was not used."""
+    dataset = _unpacked(dataset)
+    names = roles(dataset, source=source)
+    temperatures = {role: names[role] for role in TEMPERATURES if role in names}
+    if not temperatures:
         raise InputError(
-            f"{source}: {first.name} is on {first.dims}, and station series on (station, time) are needed."
+            f"{source} has no tmax, tmin or tmean. Its variables are: {listed(dataset.data_vars, 12)}. "
+            "--columns tmax=NAME (columns= in Python) says which is which."
         )
-    check_size(first.size, f"The {first.size:,} values of {source}", "Split it by time, or")
-    time = max(times, key=lambda variable: variable.size)
-    dimension, pieces = _pieces(dataset, first, time, names)
-    places = _places(dataset, names, dimension, source)
-    order = sorted(first.dims, key=lambda dim: dim != dimension)
-
-    def flat(variable: Any) -> np.ndarray:
-        return variable.transpose(*order).to_numpy().ravel()
-
-    days, stamps = (np.reshape(values, time.shape) for values in _days(time.to_numpy().ravel(), source))
-    days, stamps = (
-        xr.Variable(time.dims, v).set_dims(first.sizes).transpose(*order).to_numpy() for v in (days, stamps)
-    )
-    contents = Contents(places=[places], simulated=dataset.attrs.get("comment") == SIMULATED)
-    for role, variable in variables.items():
-        readings, failed = flat(variable), np.zeros(variable.size, bool)
-        for name in (name for end in FLAG_ENDINGS if (name := f"{variable.name}{end}") in dataset):
-            failed |= failed_checks(flat(dataset[name]))
-        for station, piece in zip(places.index, pieces, strict=True):
-            own = days.flat[piece]
-            kept = ~np.isnan(readings[piece]) & (own != NO_SUCH_DAY)
-            if (own[kept] == NO_DATE).any():
-                raise InputError(f"{source} has values without a time, at station {station}.")
-            if len(own) > 2 and np.mean((np.diff(own) == 0) & (np.diff(stamps.flat[piece]) != 0)) > 1 / 3:
+    contents = Contents(simulated=dataset.attrs.get("comment") == SIMULATED)
+    notes, used = contents.notes, set(names.values())
+    places: dict[Any, pd.DataFrame] = {}
+    for role, name in temperatures.items():
+        variable, time = _series_variable(dataset, name, names, source)
+        dimension, pieces = _pieces(dataset, variable, time, names, source, notes)
+        if dimension not in places:
+            if places:
                 raise InputError(
-                    f"{source} has several values a day. Reduce them to a daily maximum and minimum first."
+                    f"{source} has its temperatures on different axes of stations. Give each its own file."
                 )
-            values = in_celsius(readings[piece], variable.attrs.get("units"), units, f"{variable.name} in {source}")
-            contents.series.append(Series(station, role, own, values, failed[piece]).take(kept))
+            places[dimension], described = station_places(dataset, names, dimension, source, notes)
+            used |= {*described, dimension}
+        variable = variable.transpose(*sorted(variable.dims, key=lambda dim: dim != dimension))
+        stations = list(zip(places[dimension].index, pieces, strict=True))
+        series = _series(dataset, variable, role, time, stations, source, units, notes)
+        if _is_daily_statistic(variable, role, source, notes):
+            contents.series += series
+        used |= {time, attribute(dataset[time], "bounds"), *flags_of(dataset, name)}
+    contents.places += places.values()
+    contents.notes = list(dict.fromkeys([*notes, *_unused(dataset, names, used, source)]))
     return contents
 
 
-def _holds_dates(variable: xr.Variable) -> bool:
-    return variable.dtype.kind == "M" or (variable.dtype == object and hasattr(variable.values.flat[0], "calendar"))
+def _unpacked(dataset: xr.Dataset) -> xr.Dataset:
+    """With its packing and fill values applied, in case it was opened without."""
+    pending = {"scale_factor", "add_offset", "_FillValue", "missing_value"}
+    if any(pending & set(variable.attrs) for variable in dataset.variables.values()):
+        return xr.decode_cf(dataset, decode_times=False, decode_timedelta=False)
+    return dataset
+
+
+def _series_variable(dataset: xr.Dataset, name: str, names: dict[str, str], source: str) -> tuple[xr.DataArray, str]:
+    """A temperature without its idle axes, such as one of a single height; and the name of its time."""
+    variable, time = dataset[name], time_of(dataset, name, source)
+    if time is not None:
+        labelled = dataset[names["station_id"]].dims if "station_id" in names else ()
+        idle = [
+            dim for dim, size in variable.sizes.items() if size == 1 and dim not in (*dataset[time].dims, *labelled)
+        ]
+        variable = variable.squeeze(idle[: max(variable.ndim - 2, 0)])
+    if time is None or variable.ndim > 2:
+        raise InputError(f"{source}: {name} is on {variable.dims}, and station series on (station, time) are needed.")
+    if variable.dtype.kind not in "fiuO":
+        raise InputError(f"{source}: {name} does not hold numbers.")
+    check_size(variable.size, f"The {variable.size:,} values of {source}", "Split it by time, or")
+    return variable, time
 
 
 def _pieces(
-    dataset: xr.Dataset, values: xr.DataArray, time: xr.Variable, names: dict[str, str]
+    dataset: xr.Dataset, values: xr.DataArray, time: str, names: dict[str, str], source: str, notes: list[Note]
 ) -> tuple[Any, list[Any]]:
     """The stations' dimension, and where each station's values are once that is put first and they are flattened."""
-    for variable in dataset.variables.values() if values.ndim == 1 else ():
-        if variable.attrs.get("sample_dimension") == values.dims[0]:
-            return variable.dims[0], list(starmap(slice, pairwise([0, *np.cumsum(variable.to_numpy(), dtype=int)])))
-        if (dimension := variable.attrs.get("instance_dimension")) in dataset.sizes and variable.dims == values.dims:
+    for name, variable in dataset.variables.items() if values.ndim == 1 else ():
+        if attribute(variable, "sample_dimension") == values.dims[0]:
+            ends = np.cumsum(np.nan_to_num(valid_values(variable)[0]), dtype=int)
+            if ends.max(initial=0) > values.size or (np.diff(ends, prepend=0) < 0).any():
+                raise InputError(f"{source}: the counts in {name} do not fit its {values.size:,} values. Mend them.")
+            dimension, pieces = variable.dims[0], list[Any](starmap(slice, pairwise([0, *ends])))
+        elif (dimension := attribute(variable, "instance_dimension")) in dataset.sizes and variable.dims == values.dims:
             rows = pd.Series(variable.to_numpy()).groupby(variable.to_numpy()).indices
-            return dimension, [rows.get(station, slice(0)) for station in range(dataset.sizes[dimension])]
+            pieces = [rows.get(station, slice(0)) for station in range(dataset.sizes[dimension])]
+        else:
+            continue
+        stray = ~np.isnan(valid_values(values)[0])
+        for piece in pieces:
+            stray[piece] = False
+        if stray.any():
+            what = f"{stray.sum():,} values of {values.name} in {source}"
+            notes.append(Note("Left out, since they belong to no station", what))
+        return dimension, pieces
     placed = [dim for role in ("station_id", "lon") if role in names for dim in dataset[names[role]].dims]
-    others = [dim for dim in values.dims if dim not in time.dims]
+    others = [dim for dim in values.dims if dim not in dataset[time].dims]
     if not others and values.ndim > 1:  # each station has its own times
-        others = placed or [values.dims[0]]
+        others = [dim for dim in placed if dim in values.dims] or [values.dims[0]]
     count = values.sizes[others[0]] if others else 1
     edges = np.arange(count + 1) * (values.size // max(count, 1))
     return next(iter(others), None), list(starmap(slice, pairwise(edges)))
 
 
-def failed_checks(flags: np.ndarray) -> np.ndarray:
-    """0, a blank or no flag is a pass."""
-    if flags.dtype.kind in "SUO":
-        return ~(pd.isna(flags) | np.isin(np.strings.strip(flags.astype(str)), ["", "0", "0.0", "nan", "False"]))
-    return np.nan_to_num(flags) != 0
+def _series(
+    dataset: xr.Dataset,
+    variable: xr.DataArray,
+    role: str,
+    time: str,
+    stations: list[tuple[str, Any]],
+    source: str,
+    units: str | None,
+    notes: list[Note],
+) -> list[Series]:
+    """One variable's series. `stations` pairs each id with its piece of the flattened values."""
+    where = f"{variable.name} in {source}"
+
+    def aligned(other: xr.Variable) -> np.ndarray:
+        return other.set_dims(dict(variable.sizes)).transpose(*variable.dims).to_numpy()
+
+    days, stamps = map(aligned, days_of(dataset, time, source, notes))
+    readings, outside = valid_values(variable)
+    if outside:
+        notes.append(Note("Left out, since they lie outside the file's valid range", f"{outside:,} values of {where}"))
+    failed = np.zeros(variable.shape, bool)
+    for name in flags_of(dataset, str(variable.name)):
+        flag = dataset[name]
+        verdicts = xr.Variable(flag.dims, rejected(flag, source, notes))
+        failed |= aligned(verdicts.max([dim for dim in flag.dims if dim not in variable.dims]))  # any of several checks
+    readings, failed, found = readings.ravel(), failed.ravel(), []
+    for station, piece in stations:
+        own = days.flat[piece]
+        kept = ~np.isnan(readings[piece]) & (own != NO_SUCH_DAY)
+        if (own[kept] == NO_DATE).any():
+            raise InputError(f"{source} has values without a time, at station {station}.")
+        if len(own) > 2 and np.mean((np.diff(own) == 0) & (np.diff(stamps.flat[piece]) != 0)) > 1 / 3:
+            raise InputError(f"{source} {SEVERAL_A_DAY}")
+        values = in_celsius(readings[piece], attribute(variable, "units") or None, units, where)
+        found.append(Series(station, role, own, values, failed[piece]).take(kept))
+    return found
 
 
-def _days(times: np.ndarray, source: str) -> tuple[np.ndarray, np.ndarray]:
-    """Day numbers, and numbers that differ between the times of one day.
-
-    A 360-day year is spread over the real one. A 29 February that the real year lacks is dropped.
-    """
-    if times.dtype.kind == "M":
-        return day_numbers(times), times.astype("datetime64[s]").astype(np.int64)
-    try:
-        year, month, day, hour, number = np.array([(t.year, t.month, t.day, t.hour, t.dayofyr) for t in times]).T
-    except AttributeError as error:
-        raise InputError(f"{source} has missing times.") from error
-    if times[0].calendar == "360_day":
-        start, end = (day_numbers((year - 1970 + k).astype("datetime64[Y]")) for k in (0, 1))
-        return start + ((number - 0.5) * (end - start) / 360).astype(int), hour
-    start, end = (day_numbers((12 * (year - 1970) + month - 1 + k).astype("datetime64[M]")) for k in (0, 1))
-    return np.where(start + day <= end, start + day - 1, NO_SUCH_DAY), hour
+def _is_daily_statistic(variable: xr.DataArray, role: str, source: str, notes: list[Note]) -> bool:
+    """Whether to use a variable, given its `cell_methods`. One reading a day is not the daily mean."""
+    method = time_method(variable.variable)
+    if not method or METHODS.get(method) == role:
+        return True
+    where = f"{variable.name} in {source} (time: {method})"
+    if role == "tmean" and variable.name != role and method != "mid_range":
+        notes.append(Note("Not used, since its cell_methods are not those of a daily mean", where))
+        return False
+    notes.append(Note("Read by its name, although its cell_methods say otherwise", where))
+    return True
 
 
-def _places(dataset: xr.Dataset, names: dict[str, str], dimension: object, source: str) -> pd.DataFrame:
-    def column(name: object) -> np.ndarray:
-        if not set(dataset[name].dims) <= {dimension}:
-            raise InputError(
-                f"{source}: {name} must have one value for each station, but it is on {dataset[name].dims}."
-            )
-        return np.broadcast_to(dataset[name].to_numpy(), dataset.sizes.get(dimension, 1))
-
-    def texts(name: object) -> list[str]:
-        return [(v.decode(errors="replace") if isinstance(v, bytes) else str(v)).strip() for v in column(name).tolist()]
-
-    label = names.get("station_id") or names.get("station_name") or (dimension if dimension in dataset.coords else None)
-    ids = texts(label) if label else [f"{source}:{index}" for index in range(dataset.sizes.get(dimension, 1))]
-    table = pd.DataFrame({role: column(names[role]).astype(float) for role in ("lon", "lat") if role in names}, ids)
-    if "elevation" in names:
-        table["elevation"] = in_metres(column(names["elevation"]), dataset[names["elevation"]].attrs.get("units", "m"))
-    return table.assign(station_name=texts(names["station_name"])) if "station_name" in names else table
+def _unused(dataset: xr.Dataset, names: dict[str, str], used: set[Any], source: str) -> list[Note]:
+    notes = []
+    for role, claims in candidates(dataset).items():
+        if names[role] != role:
+            notes.append(Note(f"Read as {role}", f"{names[role]} in {source}", True))
+        for name in (name for name in claims if name not in used):
+            reason = f"Not used, since {names[role]} has the better claim to be {role}"
+            notes.append(Note(reason, f"{name} in {source}", role not in TEMPERATURES))
+        used = used | set(claims)
+    for name, variable in dataset.variables.items():
+        structural = is_mapping(variable) or set(RAGGED) & set(variable.attrs) or variable.dims == (name,)
+        if name not in used and not structural:
+            notes.append(Note("Variables that were not used", f"{name} in {source}", True))
+    return notes

@@ -1,0 +1,1 @@
+"""The parts of the CF conventions that station files and grids share."""
