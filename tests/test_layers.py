@@ -8,7 +8,7 @@ import pytest
 import spatialgh
 
 LAYERS = [
-    *("lazy", "errors", "compiled", "progress", "cluster", "files", "tables"),
+    *("lazy", "errors", "caches", "compiled", "progress", "cluster", "files", "tables"),
     *("sparse", "distributions", "mesh", "terms", "inference", "results", "folds", "model", "search"),
     *("stations", "climate", "loading", "plot", "demo", "cli", "__main__", "__init__"),
 ]

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numba import njit, uintp
+from numba import uintp
 from scipy import sparse
 
+from spatialgh.caches import kernel
 from spatialgh.sparse.pattern import Pattern
 
 
@@ -90,7 +91,7 @@ class PlacedDesign:
         _sweep(design.starts, design.stacked.data, design.predictor, self.positions, values, blocks, gather)
 
 
-@njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def _place(
     starts: np.ndarray, columns: np.ndarray, column_start: np.ndarray, rows: np.ndarray, positions: np.ndarray
 ) -> None:
@@ -110,7 +111,7 @@ def _place(
                 pair += 1
 
 
-@njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def _sweep(
     starts: np.ndarray,
     data: np.ndarray,

@@ -4,8 +4,9 @@ A supernode's block is [L11; L21]: `width` columns, with `below` rows under its 
 """
 
 import numpy as np
-from numba import njit, uintp
+from numba import uintp
 
+from spatialgh.caches import kernel
 from spatialgh.sparse.blas import (
     LEFT,
     LOWER,
@@ -28,7 +29,7 @@ from spatialgh.sparse.symbolic import Supernodes
 # fmt: off
 
 
-@njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def _exchange(
     nodes: Supernodes, node: int, own: np.ndarray, spare: np.ndarray, spilled: np.ndarray,
     square: np.ndarray, place: np.ndarray, gather: np.bool_,
@@ -62,7 +63,7 @@ def _exchange(
                 blocks[uintp(start + place[uintp(i)])] -= square[uintp(j * below + i)]
 
 
-@njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def factorise(
     nodes: Supernodes, lane: np.ndarray, blocks: np.ndarray, spare: np.ndarray, spilled: np.ndarray,
     square: np.ndarray, place: np.ndarray, status: np.ndarray,
@@ -83,7 +84,7 @@ def factorise(
             _exchange(nodes, node, blocks, spare, spilled, square, place, np.bool_(False))
 
 
-@njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def invert(
     nodes: Supernodes, lane: np.ndarray, blocks: np.ndarray, spilled: np.ndarray,
     square: np.ndarray, place: np.ndarray, panel: np.ndarray,
@@ -110,7 +111,7 @@ def invert(
             gemm(ref(TRANSPOSE), ref(PLAIN), w, w, b, ref(-1.0), scaled, b, l21, h, ref(1.0), l11, h)
 
 
-@njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def substitute(
     nodes: Supernodes, blocks: np.ndarray, x: np.ndarray, count: int, work: np.ndarray, backward: bool
 ) -> None:
@@ -138,7 +139,7 @@ def substitute(
                     x[uintp(nodes.rows[top + i] * count + j)] -= work[uintp(i * count + j)]
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@kernel(nogil=True, fastmath={"reassoc", "contract"})
 def substitute_vector(nodes: Supernodes, blocks: np.ndarray, x: np.ndarray, work: np.ndarray, backward: bool) -> None:
     """The same for one right-hand side. BLAS would copy each block first, which takes longer than the arithmetic."""
     last = len(nodes.first) - 2

@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from spatialgh.caches import kernel
 from spatialgh.sparse.symbolic import Supernodes
 
 LEAST_WORK = 1e8  # below this many operations a second thread costs more than it saves
@@ -52,7 +52,7 @@ class Lanes(NamedTuple):
                 other.result()
 
 
-@njit(cache=True)
+@kernel()
 def _subtree_sums(parent: np.ndarray, work: np.ndarray) -> np.ndarray:
     sums = work.copy()
     for node in range(len(parent)):
@@ -61,7 +61,7 @@ def _subtree_sums(parent: np.ndarray, work: np.ndarray) -> np.ndarray:
     return sums
 
 
-@njit(cache=True)
+@kernel()
 def _dealt(parent: np.ndarray, roots: np.ndarray, subtree: np.ndarray) -> tuple[np.ndarray, float]:
     """Each node's lane, or -1 above the `roots`, when each subtree goes to the lighter lane; the heavier's work."""
     lane, loads = np.full(len(parent), -1), np.zeros(2)

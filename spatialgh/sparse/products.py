@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numba import njit, uintp
+from numba import uintp
 from scipy import sparse
+
+from spatialgh.caches import kernel
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +48,7 @@ class Stencil:
         return _product(self.starts, self.columns, *arrays)
 
 
-@njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def _product(
     starts: np.ndarray,
     columns: np.ndarray,

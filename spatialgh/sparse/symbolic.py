@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 import pymetis
-from numba import njit
 from scipy import sparse
 
+from spatialgh.caches import kernel
 from spatialgh.sparse.pattern import Pattern
 
 
@@ -71,7 +71,7 @@ def _permuted(graph: sparse.csc_array, order: np.ndarray) -> tuple[np.ndarray, n
     return lower.indptr.astype(np.int64), lower.indices.astype(np.int64)
 
 
-@njit(cache=True)
+@kernel()
 def _elimination_tree(starts: np.ndarray, neighbours: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each column's parent (-1 at a root) and its number of entries, by walking every row's subtree."""
     size = len(starts) - 1
@@ -124,7 +124,7 @@ def _merge_columns(parent: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return np.array([*first, len(parent)])
 
 
-@njit(cache=True)
+@kernel()
 def _supernode_rows(
     starts: np.ndarray, neighbours: np.ndarray, owner: np.ndarray, parent: np.ndarray, row_start: np.ndarray
 ) -> np.ndarray:

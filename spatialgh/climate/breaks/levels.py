@@ -1,8 +1,8 @@
 """The posterior of a level that is constant between jumps, by a hidden Markov model on a grid of levels."""
 
 import numpy as np
-from numba import njit
 
+from spatialgh.caches import kernel
 from spatialgh.terms.step_prior import FREEDOM
 
 LEVELS = 80
@@ -29,7 +29,7 @@ def smoothed_level(
     return posterior @ grid, ratios
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@kernel(nogil=True, fastmath=True)
 def _forward_backward(densities: np.ndarray, jumps: np.ndarray, hazards: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     forward, ratios = np.empty_like(densities), np.ones(len(densities))
     forward[0] = densities[0] / densities[0].sum()
