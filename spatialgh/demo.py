@@ -7,7 +7,8 @@ from spatialgh import plot
 from spatialgh.climate.fitting import fit_stations
 from spatialgh.climate.synthetic import World
 from spatialgh.errors import InputError
-from spatialgh.files import open_netcdf, write_netcdf
+from spatialgh.files import attributes_of, check_outputs, make_folder, write_netcdf
+from spatialgh.plot.saving import is_own_png
 from spatialgh.stations.contents import SIMULATED
 from spatialgh.stations.read import read_stations
 from spatialgh.stations.report import report
@@ -17,12 +18,14 @@ PICTURES = ("february.png", "parameters.png", "station.png")
 
 
 def run_demo(folder: Path, say: Callable[[str], None]) -> None:
+    check_outputs([folder / name for name in (*DATA, *PICTURES)], folder=folder)
+    folder = folder.expanduser()
     _check_free(folder)
-    folder.mkdir(parents=True, exist_ok=True)
+    make_folder(folder)
     say(SIMULATED)
     world = World()
     write_netcdf(world.observe(world.places(50), (2001, 2012)), folder / "stations.nc")
-    write_netcdf(world.grid(), folder / "elevation.nc")
+    write_netcdf(world.grid().assign_attrs(comment=SIMULATED), folder / "elevation.nc")
     stations = read_stations(folder / "stations.nc")
     say(report(stations))
     fit = fit_stations(stations, "both")
@@ -37,9 +40,14 @@ def run_demo(folder: Path, say: Callable[[str], None]) -> None:
 
 def _check_free(folder: Path) -> None:
     """Only an earlier demo's files may be replaced."""
-    taken = [name for name in (*DATA, *PICTURES) if (folder / name).exists()]
-    if "stations.nc" in taken:
-        with open_netcdf(folder / "stations.nc") as earlier:
-            taken = [] if earlier.attrs.get("comment") == SIMULATED else taken
-    if taken:
-        raise InputError(f"{folder} already has {taken[0]}, which the demo would overwrite. Give another folder.")
+    taken = [path for name in (*DATA, *PICTURES) if (path := folder / name).exists()]
+    for path in taken:
+        if taken[0].name != DATA[0] or not _is_from_demo(path):
+            raise InputError(f"{folder} already has {path.name}, which the demo would overwrite. Give another folder.")
+
+
+def _is_from_demo(path: Path) -> bool:
+    if path.name in PICTURES:
+        return is_own_png(path)
+    attributes = attributes_of(path)
+    return any(SIMULATED in str(attributes.get(name)) for name in ("comment", "contents"))  # a fit has the latter

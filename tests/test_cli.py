@@ -28,7 +28,9 @@ def test_the_demo_and_then_each_command(run, tmp_path):
     assert run("demo --out d").startswith("Simulated data")
     assert matplotlib.image.imread("d/february.png").std() > 0.1
     assert "no value in the period: SIM" in run("read d/stations.nc --years 2005-2008 --out s.nc")
-    assert "Daily temperature range, 2005-2008" in run("fit s.nc --out fit.nc")
+    printed = run("fit s.nc --out fit.nc")
+    assert "Daily temperature range, 2005-2008" in printed
+    assert printed.count("fit.days.nc") == 1
     (tmp_path / "sites.csv").write_text("Lon;Lat;Elevation\n-104,5;40;1300\n-103;39;5000\n")
     assert "1 are marked as extrapolated" in run(
         "climatology fit.nc --at sites.csv --quantiles 0.1,0.9 --below 8 --draws 3 --out c.nc"

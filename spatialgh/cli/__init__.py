@@ -2,15 +2,18 @@
 
 import atexit
 import gc
+import logging
 import os
 import sys
+import tempfile
 import warnings
+from pathlib import Path
 from typing import Annotated, Any
 
-import platformdirs
 import typer
 from typer import Option
 
+from spatialgh.caches import user_cache
 from spatialgh.cli import products, stations
 from spatialgh.errors import ConvergenceError, InputError
 
@@ -49,6 +52,7 @@ def about(
 
     To see it done on simulated data, run `spatialgh demo --out demo`.
     """
+    _print_notices(context)
     if scheduler:
         try:
             from distributed import Client
@@ -57,12 +61,30 @@ def about(
         context.with_resource(Client(scheduler))
 
 
+def _print_notices(context: typer.Context) -> None:
+    """What the library logs, such as where a fit's daily values went, is part of a command's output."""
+    logger, handler = logging.getLogger("spatialgh"), logging.StreamHandler(sys.stdout)
+    logger.addHandler(handler)
+    context.call_on_close(lambda: logger.removeHandler(handler))
+
+
+def _choose_caches() -> None:
+    try:
+        Path.home()
+    except RuntimeError:  # a container's user may have no home, and cartopy cannot be imported without one
+        home = tempfile.TemporaryDirectory()
+        atexit.register(home.cleanup)
+        os.environ["HOME"] = home.name
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ and (folder := user_cache("spatialgh", "jax")):
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.05")
+
+
 def main() -> None:
     # Importing JAX and numba makes very many objects. Searching them for cycles, then and at the exit, takes 1.5 s.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(platformdirs.user_cache_path("spatialgh") / "jax"))
-    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.05")
+    _choose_caches()
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     try:
         app()

@@ -1,11 +1,15 @@
-"""Refusing an output before the work is done: one of the wrong kind, or one that is an input."""
+"""Refusing a command's output before the work is done. The guard is imported late, which keeps --help quick."""
 
+from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
+from urllib.parse import quote
 
 from spatialgh.errors import InputError
 
 
 def check_output(out: Path, *inputs: Path, zarr: bool = False) -> None:
+    """For data or a picture: its name must not promise another format."""
     if out.suffix.lower() in (".csv", ".tsv", ".txt", ".xls", ".xlsx", ".json", ".tif", *[".zarr"] * (not zarr)):
         raise InputError(f"--out {out}: data are written as NetCDF (.nc), and pictures as .png, .pdf, .svg or .jpg.")
     check_overwrite(out, *inputs)
@@ -14,18 +18,25 @@ def check_output(out: Path, *inputs: Path, zarr: bool = False) -> None:
 def check_overwrite(out: Path, *inputs: Path) -> None:
     from spatialgh.files import check_writable
 
-    target = check_writable(out)
-    members = (member for path in inputs for member in [path, *path.rglob(target.name)] if member.is_file())
-    for member in members if target.exists() else ():
-        if member.samefile(target) and (member in inputs or not _is_own_output(member)):
-            raise InputError(f"Writing {out} would overwrite an input. Give another name.")
+    check_writable(out, *inputs)
 
 
-def _is_own_output(path: Path) -> bool:
-    """Whether a file inside an input folder is an earlier fit or picture, which is not read."""
-    from spatialgh.files import is_netcdf, open_netcdf
+def plot_paths(folder: Path, station_ids: Iterable[str]) -> dict[str, Path]:
+    """A picture for each station. Ids that differ only in case are numbered, since many disks would merge them."""
+    paths, uses = {}, Counter[str]()
+    for station_id in station_ids:
+        name = quote(station_id, safe="")
+        uses[name.lower()] += 1
+        number = f" ({uses[name.lower()]})" if uses[name.lower()] > 1 else ""
+        paths[station_id] = folder / f"{name}{number}.png"
+    return paths
 
-    if not is_netcdf(path):
-        return path.suffix.lower() in (".png", ".pdf", ".svg", ".jpg")
-    with open_netcdf(path) as dataset:
-        return "spatialgh_kind" in dataset.attrs
+
+def check_own_pictures(paths: Iterable[Path]) -> None:
+    """The user named only their folder, so these may replace nothing but earlier pictures of ours."""
+    for path in paths:
+        if path.expanduser().exists():
+            from spatialgh.plot.saving import is_own_png
+
+            if not is_own_png(path.expanduser()):
+                raise InputError(f"{path} is not marked as drawn by spatialgh. Move it, or give another folder.")

@@ -1,16 +1,14 @@
 """The commands that start from station files."""
 
-import shutil
 import warnings
 from pathlib import Path
 from typing import Annotated, Any
-from urllib.parse import quote
 
 from typer import Option
 
 import spatialgh as sg
 from spatialgh.cli.options import Box, Paths, Units, Years
-from spatialgh.cli.outputs import check_output, check_overwrite
+from spatialgh.cli.outputs import check_output, check_own_pictures, plot_paths
 from spatialgh.errors import DataWarning
 
 
@@ -90,7 +88,7 @@ def fit(
             "Give it twice for both. Default: none.",
         ),
     ] = None,
-    keep_days: Annotated[bool, Option(help="Keeps the daily values in the fit, for changes and weather.")] = True,
+    keep_days: Annotated[bool, Option(help="Writes the days to a second file, for changes and weather.")] = True,
     units: Units = None,
 ) -> None:
     """Fit the seasonal distribution of a daily temperature, and how it varies in space.
@@ -101,7 +99,12 @@ def fit(
     Example:
       spatialgh fit ghcnd/ --variable range --years 1981-2010 --out fit.nc
     """
+    from spatialgh.climate.groups import remove_checkpoint
+    from spatialgh.files import check_folder, resolved
+
     check_output(out, *paths, *map(Path, [*([covariates] if covariates else []), *(breaks or [])]))
+    checkpoint = resolved(out).with_name(f".{out.name}.unfinished")
+    check_folder(checkpoint)
     layers: Any = [] if (covariates or "").lower() == "none" else covariates
     options: dict[str, Any] = {
         "marginal": marginal.lower(),
@@ -112,13 +115,14 @@ def fit(
         "breaks": breaks,
         "keep_days": keep_days,
     }
-    stations, checkpoint = _stations(paths, units, years), out.expanduser().with_name(f".{out.name}.unfinished")
+    stations = _stations(paths, units, years)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Not fitted", DataWarning)  # the fit's own text names them
         fitted = sg.fit_stations(stations, variable.lower(), daily_mean=daily_mean, checkpoint=checkpoint, **options)
+    print(fitted)
     fitted.save(out)
-    shutil.rmtree(checkpoint, ignore_errors=True)
-    print(f"{fitted}\nWrote {out}.")
+    remove_checkpoint(checkpoint)
+    print(f"Wrote {out}.")
 
 
 def homogenise(
@@ -137,26 +141,36 @@ def homogenise(
     Example:
       spatialgh homogenise ghcnd/ --table breaks.csv --plots plots --out homogenised.nc
     """
-    from spatialgh.files import write_csv, write_netcdf
-    from spatialgh.progress import each
+    from spatialgh.files import check_outputs, make_folder, write_csv, write_netcdf
+    from spatialgh.files.writers import check_not_zarr
 
-    inputs = [*paths, *([breaks] if breaks else [])]
-    check_output(out, *inputs)
-    if table:
-        check_overwrite(table, *inputs, out)
-    result = sg.homogenise(_stations(paths, units, years), breaks, detect=detect)
-    write_netcdf(result, out)
+    outputs = [out, *([table] if table else [])]
+    check_output(out, *paths)
+    check_not_zarr(outputs[-1])
+    check_outputs(outputs, paths, breaks, folder=plots)
+    stations = _stations(paths, units, years)
+    pictures = plot_paths(plots, stations["station_id"].to_numpy().tolist()) if plots else {}
+    check_outputs([*outputs, *pictures.values()], paths, breaks, folder=plots)
+    check_own_pictures(pictures.values())
+    result = sg.homogenise(stations, breaks, detect=detect)
     found = sg.break_table(result)
+    if plots:
+        make_folder(plots)
+    write_netcdf(result, out)
     if table:
         write_csv(found, table)
     if plots:
-        from spatialgh.plot.history import BreakPlots
-
-        plots.mkdir(parents=True, exist_ok=True)
-        draw = BreakPlots(result)
-        for name in each(result["station_id"].to_numpy().tolist(), "Drawing"):
-            sg.plot.save(draw(name), plots / f"{quote(name, safe='')}.png")
+        _draw_breaks(result, pictures)
     print(f"{len(found):,} breaks at {found['station_id'].nunique():,} stations.\nWrote {out}.")
+
+
+def _draw_breaks(homogenised: Any, pictures: dict[str, Path]) -> None:
+    from spatialgh.plot.history import BreakPlots
+    from spatialgh.progress import each
+
+    draw = BreakPlots(homogenised)
+    for name in each(homogenised["station_id"].to_numpy().tolist(), "Drawing"):
+        sg.plot.save(draw(name), pictures[name])
 
 
 def _stations(paths: list[Path], units: str | None, years: str | None) -> Any:

@@ -1,9 +1,11 @@
 """A fitted station network."""
 
 import json
-from collections.abc import Sequence
+import logging
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,7 +13,7 @@ import pandas as pd
 import xarray as xr
 
 from spatialgh import files
-from spatialgh.climate import storage
+from spatialgh.climate import storage, stored_days
 from spatialgh.climate.breaks.homogenise import break_table, table_variables
 from spatialgh.climate.change import Contrast, changes
 from spatialgh.climate.climatology import Climatology, Request
@@ -26,6 +28,7 @@ from spatialgh.climate.weather.ensemble import Ensemble, days_between
 from spatialgh.climate.weather.generator import Generator
 from spatialgh.compiled import in_float64
 from spatialgh.errors import InputError, check_choice, check_probabilities, listed
+from spatialgh.files.companions import NAME, TOKEN, Companion
 from spatialgh.progress import each
 from spatialgh.results.checks import Check, Finding
 from spatialgh.results.scores import Scores
@@ -33,6 +36,11 @@ from spatialgh.stations.datasets import as_stations
 from spatialgh.stations.read import Years, day_range, parse_years
 
 type Thresholds = float | Sequence[float] | None
+SAVED_APART = (
+    "The daily values are in %s. Keep it beside the fit for changes, weather and left-out scores. "
+    "%s holds none, and can be handed on alone."
+)
+logger = logging.getLogger("spatialgh")
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +55,10 @@ class StationFit:
         The reason for each station that was not fitted.
     breaks
         The breaks that were taken out, as `break_table` gives them.
+    path
+        The file that the fit was loaded from, if any.
+    inputs
+        The files and folders that it was fitted to in this process. Its outputs never replace them.
     """
 
     parts: dict[str, Surfaces]
@@ -56,8 +68,10 @@ class StationFit:
     method: str = "two-step"
     note: str = ""
     breaks: pd.DataFrame = field(default_factory=NO_TABLE.copy)
-    records: dict[str, Records] = field(default_factory=dict)
+    records: Mapping[str, Records] = field(default_factory=dict)
     reading: str = ""  # what was read, and what was masked
+    path: Path | None = None
+    inputs: tuple[Path, ...] = ()
 
     @property
     def stations(self) -> pd.DataFrame:
@@ -127,6 +141,7 @@ class StationFit:
             (probability, month, lat, lon). A fit of both mean and range adds a first axis, `variable`. `extrapolated`
             marks places with a covariate beyond the stations' values.
         """
+        self.check_output(out, at)
         check_choice("by", by, PERIODS)
         check_choice("target", target, ["station", "area"])
         levels = list(dict.fromkeys(check_probabilities("quantiles", quantiles)))
@@ -171,10 +186,16 @@ class StationFit:
         conditional
             Whether the members agree with the observations. They then fill gaps at the stations, and map real days.
         """
+        self.check_output(out, at)
         days, places = days_between(start, end), read_places(self.stations if at is None else at, self.covariates)
         work = Ensemble(self._generator, places, days, members, conditional, seed)
         work.skeleton.attrs["comment"] = self.note
         return work.result(out)
+
+    def check_output(self, out: files.PathLike | None, *inputs: Any) -> None:
+        """Refuse an output that would do harm, such as replacing the fit's own files or one of the other `inputs`."""
+        if out is not None:
+            files.check_writable(out, self.path, self.inputs, *inputs)
 
     @cached_property
     def _generator(self) -> Generator:
@@ -184,7 +205,15 @@ class StationFit:
     def _records(self) -> dict[str, Records]:
         if not self.records:
             raise InputError("This needs the daily values, and this fit did not keep them. Fit again.")
-        return self.records
+        return dict(self.records)
+
+    @property
+    def has_days(self) -> bool:
+        """Whether the daily values are at hand: the fit kept them, and if it was loaded, its companion can be read."""
+        try:
+            return bool(self._records)
+        except InputError:
+            return False
 
     @in_float64
     def score(self, stations: Any, years: Years = None, level: float = 0.9, seed: int = 0) -> Scores:
@@ -229,7 +258,8 @@ class StationFit:
             found.append(
                 Finding("years", f"The data cover only {share:.0%} of the period.", "Fit the years that they cover.")
             )
-        found += [one for name, part in self.parts.items() for one in findings(name, part, self.records.get(name))]
+        records = self.records if self.has_days else {}
+        found += [one for name, part in self.parts.items() for one in findings(name, part, records.get(name))]
         return Check(tuple(found), {})
 
     def __repr__(self) -> str:
@@ -250,31 +280,50 @@ class StationFit:
         lines.append(f"Covariates: {', '.join(self.covariates) or 'none'}.")
         return "\n".join([*lines, *describe_skipped(self.skipped)])
 
-    def save(self, path: files.PathLike) -> None:
-        """Write the fit as NetCDF, with any daily values that it kept. `spatialgh.load` reads it."""
+    def save(self, path: files.PathLike) -> Path | None:
+        """Write the fit as NetCDF, for `spatialgh.load`. The file holds no daily value, so it can be handed on.
+
+        Daily values go in a companion file beside it, such as `fit.days.nc` for `fit.nc`. The logger "spatialgh"
+        says so.
+
+        Returns
+        -------
+        pathlib.Path or None
+            The companion, if the fit has daily values.
+        """
+        files.check_writable(path, self.inputs)
+        dataset = self._to_dataset()
+        if self.has_days:
+            companion = files.save_fit(dataset, "stations", path, stored_days.to_dataset(self.records, self.parts))
+            logger.warning(SAVED_APART, companion, path)
+            return companion
+        if isinstance(self.records, stored_days.StoredRecords):  # its companion may yet turn up
+            absent = self.records.companion
+            dataset = dataset.assign_attrs({TOKEN: absent.token, NAME: absent.name})
+            logger.warning("%s is saved without its daily values, since %s could not be read.", path, absent.name)
+        return files.save_fit(dataset, "stations", path)
+
+    def _to_dataset(self) -> xr.Dataset:
         about = {
             name: getattr(self, name) for name in ("years", "skipped", "days_with_data", "method", "note", "reading")
         }
         parts = [storage.to_dataset(part, variable) for variable, part in self.parts.items()]
-        parts.append(table_variables(self.breaks))
-        for variable, own in self.records.items():
-            parts.append(xr.Dataset({f"{variable}_values": ((f"{variable}_station", "day"), own.values)}))
-        dataset = xr.merge(parts, combine_attrs="no_conflicts")
-        files.save_fit(
-            dataset.assign_attrs(contents=json.dumps({"variables": list(self.parts), **about})), "stations", path
-        )
+        dataset = xr.merge([*parts, table_variables(self.breaks)], combine_attrs="no_conflicts")
+        return dataset.assign_attrs(contents=json.dumps({"variables": list(self.parts), **about}))
 
     @classmethod
-    def from_dataset(cls, dataset: xr.Dataset) -> StationFit:
+    def from_dataset(cls, dataset: xr.Dataset, path: files.PathLike) -> StationFit:
+        """The fit in the contents of the file at `path`."""
         about = json.loads(dataset.attrs["contents"])
         parts = {variable: storage.from_dataset(dataset, variable) for variable in about.pop("variables")}
-        years, records = tuple(about.pop("years")), {}
+        years = tuple(about.pop("years"))
         breaks = break_table(dataset) if "break_date" in dataset else NO_TABLE
-        for variable, part in parts.items():
-            if (values := dataset.get(f"{variable}_values")) is not None:
-                ids, days = part.network.stations["station_id"].to_numpy(str), np.arange(*day_range(years))
-                records[variable] = Records(part.quantity, ids, days, values.to_numpy(), breaks)
-        return cls(parts, years, breaks=breaks, records=records, **about)
+        records: Mapping[str, Records]
+        if companion := Companion.of(path, dataset.attrs):
+            records = stored_days.StoredRecords(companion, parts, years, breaks)
+        else:
+            records = stored_days.from_dataset(dataset, parts, years, breaks)
+        return cls(parts, years, breaks=breaks, records=records, path=files.resolved(path), **about)
 
 
 def describe_skipped(skipped: dict[str, str]) -> list[str]:

@@ -1,7 +1,9 @@
 """Step one for a whole network: groups of stations, on a cluster if there is one, and kept for a restart."""
 
 import hashlib
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -15,7 +17,7 @@ from spatialgh.climate.marginals import Marginal
 from spatialgh.climate.means import SeasonalMean
 from spatialgh.climate.summaries import GROUP, Expansion, Local, fit_group
 from spatialgh.cluster import spread
-from spatialgh.files import PathLike, replacing
+from spatialgh.files import PathLike, make_folder, replacing, resolved
 
 type Group = tuple[np.ndarray, Daily, Path | None]  # its rows, its data, and the file that keeps its fits
 _ZERO: Any = np.zeros(())
@@ -26,6 +28,7 @@ _LOCAL = jax.tree.structure(
 
 def fit_each(marginal: Marginal, daily: Daily, checkpoint: PathLike | None = None) -> dict[int, Local]:
     """By row, the stations whose own fit converged. A group that the folder `checkpoint` has is not fitted again."""
+    folder = None if checkpoint is None else make_folder(checkpoint, 0o700)
     order = np.argsort(np.isnan(daily.values).sum(1), kind="stable")
     pieces, found = np.array_split(order, -(-len(order) // GROUP)), dict[int, Local]()
     for stage in (pieces[:1], pieces[1:]):  # the longest records set the prior of the others' shape
@@ -33,7 +36,7 @@ def fit_each(marginal: Marginal, daily: Daily, checkpoint: PathLike | None = Non
         wanted: list[Group] = []
         for rows in stage:
             own = daily.take(rows)
-            if (path := _file(checkpoint, marginal, own, shape)) and path.exists():
+            if (path := _file(folder, marginal, own, shape)) and path.exists():
                 found |= {int(rows[row]): local for row, local in _read(path).items()}
             else:
                 wanted.append((rows, own, path))
@@ -45,24 +48,32 @@ def fit_each(marginal: Marginal, daily: Daily, checkpoint: PathLike | None = Non
     return dict(sorted(found.items()))
 
 
+def remove_checkpoint(checkpoint: PathLike) -> None:
+    """Delete the stations' fits in a folder, and the folder if it holds nothing else."""
+    for path in resolved(checkpoint).glob("stations-*.npz"):
+        if re.fullmatch(r"stations-[0-9a-f]{32}", path.stem):
+            path.unlink()
+    with suppress(OSError):
+        Path(checkpoint).rmdir()
+
+
 def _fitted(
     marginal: Marginal, shape: np.ndarray | None, group: Group
 ) -> Iterator[tuple[np.ndarray, Path | None, dict[int, Local]]]:
     yield group[0], group[2], fit_group(marginal, group[1], shape)
 
 
-def _file(folder: PathLike | None, marginal: Marginal, daily: Daily, shape: np.ndarray | None) -> Path | None:
+def _file(folder: Path | None, marginal: Marginal, daily: Daily, shape: np.ndarray | None) -> Path | None:
     """Its name stands for all that the fits depend on."""
     if folder is None:
         return None
     digest = hashlib.sha256(f"{version('spatialgh')} {marginal}".encode())
     for array in (daily.days, daily.values, daily.steps, _ZERO if shape is None else shape):
         digest.update(array.tobytes())
-    return Path(folder).expanduser() / f"stations-{digest.hexdigest()[:32]}.npz"
+    return folder / f"stations-{digest.hexdigest()[:32]}.npz"
 
 
 def _write(path: Path, fits: dict[int, Local]) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as draft:
         np.savez(draft, list(fits), *zip(*map(jax.tree.leaves, fits.values()), strict=True))
 

@@ -13,11 +13,16 @@ from spatialgh.climate.fit import StationFit
 from spatialgh.climate.validation import station_scores
 from spatialgh.compiled import in_float64
 from spatialgh.files import PathLike, replacing
+from spatialgh.files.writers import check_not_zarr
 from spatialgh.plot.maps import climatology_map
 from spatialgh.plot.models import pit_histogram
 from spatialgh.plot.stations import station_figure
 
 SHOWN_STATIONS = 3
+SHOWN = (
+    "The longest, a middling and the shortest record. "
+    "The dots are each month's observed 5%, 25%, 50%, 75% and 95% quantiles."
+)
 PAGE = """<!doctype html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
@@ -37,8 +42,11 @@ thead th {{position: sticky; top: 0; background: #f4f4f4}}
 def report(fit: StationFit, path: PathLike, at: Any = None, *, outlines: bool = True) -> None:
     """Write the data, maps with their uncertainty, station fits, breaks, calibration, left-out scores and checks.
 
-    The maps are at the places `at`, as for `climatology`. The default is the stations.
+    The maps are at the places `at`, as for `climatology`. The default is the stations. The page shows no daily
+    value, so it can be handed on.
     """
+    check_not_zarr(path)
+    fit.check_output(path, at)
     stations, climatology = fit.stations, fit.climatology(at)
     known = [month for month in (1, 7, 4, 10) if climatology["mean_mean"].sel(month=month).notnull().any()][:2]
     sections = {
@@ -48,9 +56,11 @@ def report(fit: StationFit, path: PathLike, at: Any = None, *, outlines: bool = 
         "The data, and what was masked": [_text(fit.reading), _table(stations.drop(columns="step"))],
         "Breaks": [_breaks(fit)],
     }
-    if fit.records:
-        sections["Station fits"] = [_text("The longest, a middling and the shortest record."), *_station_fits(fit)]
-    if fit.records and len(stations) > 2:
+    if not fit.has_days:
+        sections["Station fits"] = [_text("These, and left-out scores, need the daily values, which are not at hand.")]
+    else:
+        sections["Station fits"] = [_text(SHOWN), *_station_fits(fit)]
+    if fit.has_days and len(stations) > 2:
         scores = fit.cross_validate()
         sections["Stations left out"] = [
             _text(
@@ -85,7 +95,7 @@ def _station_fits(fit: StationFit) -> list[str]:
         for name, records in fit.records.items():
             rows = np.flatnonzero(records.ids == place["station_id"].item())
             frames.append(next(station_scores(fit.parts[name], records, rows, 0, 0.9)).assign(variable=name))
-        pictures.append(_picture(station_figure(fit, place, pd.concat(frames))))
+        pictures.append(_picture(station_figure(fit, place, pd.concat(frames), days=False)))
     return pictures
 
 

@@ -6,13 +6,22 @@ from matplotlib.figure import Figure
 
 from spatialgh.errors import check_choice
 from spatialgh.files import PathLike, replacing
+from spatialgh.files.guard import PICTURES
+
+SOFTWARE = "spatialgh"
 
 
 def save(figure: Figure, path: PathLike) -> None:
     """Write a PNG, PDF, SVG or JPEG file, by the ending of `path`."""
-    check_choice("A picture's file ending", Path(path).suffix.lower(), [".png", ".pdf", ".svg", ".jpg", ".jpeg"])
+    check_choice("A picture's file ending", Path(path).suffix.lower(), PICTURES)
     with replacing(path) as draft:
-        figure.savefig(draft, dpi=200)
+        figure.savefig(draft, dpi=200, metadata={"Software": SOFTWARE} if draft.suffix.lower() == ".png" else None)
+
+
+def is_own_png(path: Path) -> bool:
+    """Whether `save` wrote this file. A picture whose name the user did not choose may replace only such a one."""
+    with path.open("rb") as file:
+        return b"tEXtSoftware\0" + SOFTWARE.encode() in file.read(1000)
 
 
 def literal(text: object) -> str:

@@ -1,0 +1,82 @@
+"""A station fit's daily values on disk. They are kept apart from the fit, because station data are often licensed."""
+
+import hashlib
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from spatialgh.climate.records import Records
+from spatialgh.climate.surfaces import Surfaces
+from spatialgh.errors import InputError
+from spatialgh.files import open_netcdf
+from spatialgh.files.companions import TOKEN, Companion
+from spatialgh.stations.read import day_range
+
+ABOUT = "The daily station values of a spatialgh fit. Hand this file on only as the data's licence allows."
+
+
+def to_dataset(records: Mapping[str, Records], parts: Mapping[str, Surfaces]) -> xr.Dataset:
+    """The contents of a companion. Its token is a digest of the fit and one of the values, so a save repeats it."""
+    days = xr.Dataset(coords={"day": next(iter(records.values())).days.astype("datetime64[D]").astype("datetime64[s]")})
+    for variable, own in records.items():
+        days[f"{variable}_values"] = (f"{variable}_station", "day"), own.values
+        days.coords[f"{variable}_station_id"] = f"{variable}_station", own.ids
+    of_fit = _digest(part.summaries.pull for part in parts.values())
+    of_values = _digest(own.values for own in records.values())
+    return days.assign_attrs({"title": ABOUT, TOKEN: f"{of_fit}-{of_values}"})
+
+
+def from_dataset(
+    dataset: xr.Dataset, parts: Mapping[str, Surfaces], years: tuple[int, int], breaks: pd.DataFrame
+) -> dict[str, Records]:
+    """The records in a companion, or in a fit of formats 2 and 3, which held them itself."""
+    records, days = {}, np.arange(*day_range(years))
+    for variable, part in parts.items():
+        if (values := dataset.get(f"{variable}_values")) is not None:
+            ids = part.network.stations["station_id"].to_numpy(str)
+            records[variable] = Records(part.quantity, ids, days, values.to_numpy(), breaks)
+    return records
+
+
+@dataclass(frozen=True, eq=False)
+class StoredRecords(Mapping[str, Records]):
+    """A loaded fit's records, by variable. The companion is read when they are first used."""
+
+    companion: Companion
+    parts: Mapping[str, Surfaces]
+    years: tuple[int, int]
+    breaks: pd.DataFrame
+
+    @cached_property
+    def _read(self) -> dict[str, Records]:
+        path = self.companion.locate()
+        damaged = InputError(f"{path} was changed or damaged after it was written. Restore it, or fit again.")
+        try:
+            with open_netcdf(path) as dataset:
+                records = from_dataset(dataset, self.parts, self.years, self.breaks)
+        except RuntimeError as error:
+            raise damaged from error
+        if not self.companion.token.endswith(_digest(own.values for own in records.values())):
+            raise damaged
+        return records
+
+    def __getitem__(self, variable: str) -> Records:
+        return self._read[variable]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.parts)
+
+    def __len__(self) -> int:
+        return len(self.parts)
+
+
+def _digest(arrays: Iterable[np.ndarray]) -> str:
+    digest = hashlib.sha256()
+    for array in arrays:
+        # NaN has many bit patterns, and a file need not keep them apart.
+        digest.update(np.where(np.isnan(array), np.inf, array).astype("<f4", order="C").data)
+    return digest.hexdigest()[:32]

@@ -1,0 +1,51 @@
+"""Opening NetCDF files and Zarr stores."""
+
+from typing import Any
+
+import netCDF4
+import xarray as xr
+
+from spatialgh.errors import InputError
+from spatialgh.files.paths import PathLike, expanded
+from spatialgh.files.stores import SEAL
+
+KIND = "spatialgh_kind"  # the attribute that marks a fit, or the daily values of one
+DAYS = "days"  # the kind of the latter
+
+
+def is_netcdf(path: PathLike) -> bool:
+    if not expanded(path).is_file():
+        raise InputError(f"There is no file {path}.")
+    with expanded(path).open("rb") as file:
+        return file.read(4) in (b"CDF\x01", b"CDF\x02", b"CDF\x05", b"\x89HDF")
+
+
+def open_netcdf(path: PathLike) -> xr.Dataset:
+    if not is_netcdf(path):
+        raise InputError(f"{path} is not a NetCDF file.")
+    try:
+        return xr.open_dataset(expanded(path).resolve(), engine="netcdf4", decode_timedelta=False)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"{path} cannot be read as NetCDF. It may be cut short, or of another kind: {error}"
+        ) from error
+
+
+def open_result(path: PathLike) -> xr.Dataset:
+    """A Zarr store or a NetCDF file, read as it is needed."""
+    if not expanded(path).is_dir():
+        return open_netcdf(path)
+    dataset = xr.open_zarr(expanded(path).resolve(), chunks=None, consolidated=False, decode_timedelta=False)
+    dataset.attrs.pop(SEAL, None)  # it describes the store, not the data
+    return dataset
+
+
+def attributes_of(path: PathLike) -> dict[str, Any]:
+    """The global attributes of a NetCDF file. Whatever cannot be read as one has none."""
+    try:
+        if not is_netcdf(path):
+            return {}
+        with netCDF4.Dataset(expanded(path)) as file:
+            return {name: file.getncattr(name) for name in file.ncattrs()}
+    except InputError, OSError:
+        return {}
