@@ -12,14 +12,14 @@ import xarray as xr
 from scipy import ndimage
 
 from spatialgh.climate.rasters import check_place_count, is_tiff, read_geotiff, unprojected
+from spatialgh.climate.sites import sites_dataset
 from spatialgh.errors import InputError, listed
 from spatialgh.files import is_netcdf, open_netcdf
 from spatialgh.mesh.geometry import nearest_turn
 from spatialgh.stations.cf import roles
 from spatialgh.stations.contents import ATTRIBUTES
+from spatialgh.stations.delimited import read_spreadsheet
 from spatialgh.stations.heights import in_metres
-from spatialgh.stations.names import PLACE, split_unit, standard_names
-from spatialgh.stations.spreadsheet import read_spreadsheet, to_numbers
 
 INSIDE = "inside_mask"  # a variable that is NaN at the places to leave out
 LEAST_SEA = 25  # cells
@@ -35,29 +35,14 @@ def read_places(source: Any, covariates: Sequence[str] | None = None) -> xr.Data
     if isinstance(source, str | os.PathLike) and is_tiff(source):
         return _standard(read_geotiff(source), covariates, name)
     if isinstance(source, str | os.PathLike):
-        source = read_spreadsheet(Path(source).expanduser().read_bytes(), name, ["lon", "lat"])
+        source = read_spreadsheet(source, ["lon", "lat"])
     if isinstance(source, xr.DataArray):
         source = source.to_dataset(name=source.name or "elevation")
     if isinstance(source, pd.DataFrame | dict):
-        source = _sites(pd.DataFrame(source), ["elevation"] if covariates is None else covariates, name)
+        source = sites_dataset(pd.DataFrame(source), ["elevation"] if covariates is None else covariates, name)
     if not isinstance(source, xr.Dataset):
         raise InputError(f"Places are a file, a DataFrame or a Dataset, not a {type(source).__name__}.")
     return _standard(source, covariates, "The grid" if "site" not in source.dims else name)
-
-
-def _sites(table: pd.DataFrame, covariates: Sequence[str], source: str) -> xr.Dataset:
-    table = table.reset_index() if table.index.name else table
-    own = {label: name for label in table for name in covariates if split_unit(label)[0] == split_unit(name)[0]}
-    names = own | {label: name for name, label in standard_names(table).items() if name in (*PLACE, *LABELS)}
-    numbers = to_numbers(table[[label for label, name in names.items() if name in ("lon", "lat", *covariates)]], source)
-    columns: dict[str, Any] = {}
-    for label, name in names.items():
-        if name in LABELS:
-            columns[name] = ("site", table[label].astype(object).fillna("").to_numpy(str))
-        elif label in numbers:
-            units = {"units": split_unit(label)[1]} if name == "elevation" else {}
-            columns[name] = ("site", numbers[label].to_numpy(), units)
-    return xr.Dataset(columns)
 
 
 def _standard(dataset: xr.Dataset, covariates: Sequence[str] | None, source: str) -> xr.Dataset:

@@ -15,7 +15,8 @@ from spatialgh.stations.conventions.roles import METHODS, candidates, roles, tim
 from spatialgh.stations.conventions.sites import station_places
 from spatialgh.stations.conventions.times import NO_DATE, NO_SUCH_DAY, SEVERAL_A_DAY, days_of, time_of
 from spatialgh.stations.conventions.values import attribute, valid_values
-from spatialgh.stations.names import TEMPERATURES, in_celsius
+from spatialgh.stations.names import TEMPERATURES
+from spatialgh.stations.units import in_celsius
 
 __all__ = ["FLAG_ENDINGS", "failed_checks", "read_dataset", "roles"]
 

@@ -1,5 +1,6 @@
-"""What readers find in files, and the one Dataset that is assembled from it."""
+"""What readers find in files, and the layout of the Dataset that it becomes."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -7,8 +8,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from spatialgh.errors import InputError, listed
-from spatialgh.stations.names import PLACE, TEMPERATURES, station_rows
+from spatialgh.errors import InputError
+from spatialgh.stations.names import PLACE, TEMPERATURES
 
 SIMULATED = "Simulated data: these are not real stations or a real climate."
 MOST_STATION_DAYS = 500_000_000
@@ -25,42 +26,94 @@ ATTRIBUTES = {
 
 
 class Series(NamedTuple):
-    """The values of one variable at one station. `days` count from 1970, and `flagged` ones failed a check."""
+    """The values of one variable at one station. `days` count from 1970, and `flagged` ones failed a check.
+
+    Some publishers say how far each value has been checked. Of two values for one day, that of higher `grade` wins.
+    """
 
     station: str
     variable: str
     days: np.ndarray
     values: np.ndarray
     flagged: np.ndarray
+    grade: np.ndarray | None = None
 
     def take(self, kept: np.ndarray) -> Series:
         """In half the memory: single precision holds a temperature's four decimals."""
         if kept.all() and self.values.dtype == np.float32:
             return self
-        values = self.values[kept].clip(-1e6, 1e6).astype(np.float32)
-        return Series(self.station, self.variable, self.days[kept].astype(np.int32), values, self.flagged[kept])
+        return self._replace(
+            days=self.days[kept].astype(np.int32),
+            values=self.values[kept].clip(-1e6, 1e6).astype(np.float32),
+            flagged=self.flagged[kept],
+            grade=None if self.grade is None else self.grade[kept],
+        )
 
 
-class Note(NamedTuple):
+@dataclass(frozen=True)
+class Note:
     """One entry in the account of a reading: `name` was left out or decided upon for `reason`.
 
-    The report prints each reason once, followed by a colon and its names. A note that is not `minor` is also a warning.
+    The report prints each reason once, followed by a colon and its names, each with its `count` of rows or values.
+    A note that is not `minor` is also a warning.
     """
 
     reason: str
     name: str
     minor: bool = False
+    count: int = 0
+
+
+class FileName(NamedTuple):
+    """What the path of a file says about the one station in it, which has no id.
+
+    Attributes
+    ----------
+    whole
+        The file's name, without any word that names its one variable. If only years are left, it is its folder's.
+    parts
+        Its folders and its name, also without the words that are the years of its data.
+    """
+
+    whole: str
+    parts: tuple[str, ...]
 
 
 @dataclass
 class Contents:
-    """Series, and tables of places that are indexed by station and have any of the columns in PLACE."""
+    """What one file holds.
+
+    Attributes
+    ----------
+    places
+        Tables that are indexed by station, with any of the columns in PLACE, and optionally the number of `days` that
+        were recorded at each site.
+    publisher
+        Whose numbering the ids follow, if the format tells.
+    approximate
+        Whether the places serve only for stations that have no other.
+    converted
+        Whether the file is one that this package wrote from other station files.
+    nameless
+        For a file of one station without an id, which is for now called by the file's path.
+    mapped
+        The pairs of the user's mapping of columns that were found here.
+    """
 
     series: list[Series] = field(default_factory=list)
     places: list[pd.DataFrame] = field(default_factory=list)
     simulated: bool = False
-    rough_places: list[pd.DataFrame] = field(default_factory=list)  # for the stations that `places` lack
     notes: list[Note] = field(default_factory=list)
+    source: str = ""
+    publisher: str = ""
+    approximate: bool = False
+    converted: bool = False
+    nameless: FileName | None = None
+    mapped: set[tuple[str, str]] = field(default_factory=set)
+
+    def rename(self, ids: Mapping[str, str]) -> None:
+        self.series = [series._replace(station=ids.get(series.station, series.station)) for series in self.series]
+        self.places = [table.rename(index=ids) for table in self.places]
 
 
 def day_numbers(dates: np.ndarray) -> np.ndarray:
@@ -91,46 +144,8 @@ def check_size(count: int, what: str, remedy: str) -> None:
         raise InputError(f"{what} pass the limit of {MOST_STATION_DAYS:,} station-days. {remedy} take fewer stations.")
 
 
-def assemble(contents: Contents) -> tuple[xr.Dataset, dict[str, np.ndarray]]:
-    """The Dataset, and how many values of each station were masked as flagged or as contradictory."""
-    stations = pd.Index(list(dict.fromkeys(series.station for series in contents.series)))
-    first = min(int(series.days.min()) for series in contents.series)
-    length = max(int(series.days.max()) for series in contents.series) - first + 1
-    check_size(
-        len(stations) * length, f"{len(stations):,} stations over {length / 365.25:.0f} years", "Give --years, or"
-    )
-    groups: dict[tuple[str, str], list[Series]] = {}
-    for series in contents.series:
-        groups.setdefault((series.variable, series.station), []).append(series)
-    values = {name: np.full((len(stations), length), np.nan) for name in {variable for variable, _ in groups}}
-    flagged, contradictory = np.zeros((2, len(stations)), int)
-    for (variable, station), parts in groups.items():
-        row = stations.get_loc(station)
-        days, readings, failed = (np.concatenate(column) for column in list(zip(*parts, strict=True))[2:])
-        line, days = values[variable][row], days - first
-        line[days] = readings = readings.astype(float).round(4)
-        differing = np.unique(days[np.abs(line[days] - readings) > 0.051])
-        line[differing] = line[days[failed]] = np.nan
-        flagged[row] += len(np.unique(days[failed]))
-        contradictory[row] += len(differing)
-    return station_dataset(values, first, _places(contents, stations)), {"flagged": flagged, "repeated": contradictory}
-
-
-def _places(contents: Contents, stations: pd.Index) -> pd.DataFrame:
-    def matched(table: pd.DataFrame) -> pd.DataFrame:
-        rows = station_rows(stations, table.index.to_series())
-        exact = table.index.isin(stations)
-        kept = exact | ((rows >= 0) & ~np.isin(rows, rows[exact]))
-        return table[kept].set_axis(stations[rows[kept]]).reindex(columns=list(PLACE))
-
-    tables = [matched(table) for table in contents.places]
-    placed = [name for table in tables for name in table.index[table["lon"].notna()]]
-    tables += [matched(table).drop(placed, errors="ignore") for table in contents.rough_places]
-    known = pd.concat([*tables, pd.DataFrame(np.nan, stations, list(PLACE))])
-    known["lon"] = known["lon"].mask(known["lon"].between(180, 360, "right"), known["lon"] - 360)
-    known.loc[(known["lon"].abs() > 180) | (known["lat"].abs() > 90), ["lon", "lat"]] = np.nan
-    groups = known.groupby(level=0)
-    spans = groups[["lon", "lat"]].max() - groups[["lon", "lat"]].min()
-    if len(moved := spans.index[(spans > 0.5).any(axis=1)]):
-        raise InputError(f"The files put these stations in more than one place: {listed(moved)}. Give each its own id.")
-    return groups.first().reindex(stations)
+def check_daily(days: np.ndarray, what: str) -> None:
+    """Refuse a series whose values lie a month or a year apart."""
+    gaps = np.diff(np.sort(days))
+    if len(gaps) >= 5 and gaps.min() >= 28 and (np.median(gaps) <= 31 or np.isin(gaps, [365, 366]).all()):
+        raise InputError(f"{what} has {'monthly' if gaps.min() < 365 else 'yearly'} data, and daily values are needed.")

@@ -5,10 +5,11 @@ import pandas as pd
 from spatialgh.errors import InputError, listed
 
 
-def parse_dates(column: pd.Series, source: str) -> pd.Series:
+def parse_dates(column: pd.Series, source: str, daily: bool = False) -> pd.Series:
     """Year first, a month's name, or day and month in the one order that the whole column allows.
 
-    A date without a day, or without a month, is the first. Points between numbers mean day first.
+    A date without a day, or without a month, is the first, unless `daily` values are
+    needed. Points between numbers mean day first.
     """
     if column.dtype.kind == "M":
         text = column.dt.strftime("%Y-%m-%d").fillna("")
@@ -21,6 +22,14 @@ def parse_dates(column: pd.Series, source: str) -> pd.Series:
     spelt = pd.Series(unique, dtype=str)
     first = spelt.str.extract(r"^(\d{4})(?:[-/. ](\d{1,2})(?:[-/. ](\d{1,2}))?|(\d\d)(\d\d)?)?$").astype(float)
     last = spelt.str.extract(r"^(\d{1,2})[-/. ]+(\d{1,2})[-/. ]+(\d{4})$").astype(float)
+    named = spelt.str.contains("[A-Za-z]{3}") & spelt.str.contains(r"\d{4}")
+    dayless = (first[0].notna() & first[2].isna() & first[4].isna()) | spelt.str.fullmatch(r"\D*(\d\d?\D)?\d{4}\D*")
+    dayless &= ~(named & (spelt.str.count(r"\d+") > 1))
+    if daily and dayless.any():
+        raise InputError(
+            f"In {source}, {spelt[dayless].iloc[0]!r} is a date without a day. "
+            "These look like monthly or yearly data, and daily values are needed."
+        )
     day_first = (last[0] > 12).any() or (
         not (last[1] > 12).any() and spelt[last[0].notna()].str.contains(".", regex=False).all()
     )
@@ -34,7 +43,6 @@ def parse_dates(column: pd.Series, source: str) -> pd.Series:
         "day": first[2].fillna(first[4]).fillna(last[int(not day_first)]).fillna(1),
     }
     dates = pd.to_datetime(pd.DataFrame(parts), errors="coerce").astype("datetime64[s]")
-    named = spelt.str.contains("[A-Za-z]{3}") & spelt.str.contains(r"\d{4}")
     dates[named] = pd.to_datetime(spelt[named], format="mixed", errors="coerce").astype("datetime64[s]")
     if (bad := dates.isna().to_numpy()[codes]).any():
         raise InputError(

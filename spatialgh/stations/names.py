@@ -1,16 +1,17 @@
-"""The names and units that people and publishers give to places and temperatures."""
+"""The names that people and publishers give to the columns of station data."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
-
-from spatialgh.errors import InputError
 
 TEMPERATURES = ("tmax", "tmin", "tmean")
 PLACE = ("station_name", "lon", "lat", "elevation")
 
+# Of two spellings in one header, the earlier wins. Other languages are served by the user's own mapping.
 SPELLINGS = {
     "tmax": "tmax tasmax tx maxtemp maximumtemperature tempmax maxtemperature temperaturemax",
     "tmin": "tmin tasmin tn mintemp minimumtemperature tempmin mintemperature temperaturemin",
@@ -25,48 +26,79 @@ SPELLINGS = {
     "lat": "lat latitude",
     "elevation": "elevation elev altitude alt orog height dem",
 }
-_STANDARD = {spelling: name for name, spellings in SPELLINGS.items() for spelling in spellings.split()}
-# The offset and factor that give degC.
-UNITS = {"degC": (0.0, 1.0), "degF": (-32.0, 5 / 9), "K": (-273.15, 1.0), "0.1degC": (0.0, 0.1)}
-_UNIT_NAMES = {"c": "degC", "celsius": "degC", "f": "degF", "fahrenheit": "degF", "k": "K", "kelvin": "K"}
+_ROLES = {word: (role, order) for role, words in SPELLINGS.items() for order, word in enumerate(words.split())}
+
+_DEGREES = r"(?:°|deg(?:rees?)?)"
+_UNITS = {
+    **dict.fromkeys(TEMPERATURES, rf"(?:0\.1|tenths)?[_ ]?{_DEGREES}?[_ ]?(?:[cfk]|celsius|fahrenheit|kelvin)|tenths"),
+    "lon": rf"{_DEGREES}?[_ ]?(?:[ew]|east|west)|{_DEGREES}|dd",
+    "lat": rf"{_DEGREES}?[_ ]?(?:[ns]|north|south)|{_DEGREES}|dd",
+    "elevation": r"k?m|ft|feet|met(?:er|re)s|m[_ ]?asl",
+}
+_BRACKETS = re.compile(r"[(\[]([^)\]]*)[)\]]")
+_TRAILING_UNIT = re.compile(rf"(.+?)(?:[_ ,./]+(?:in )?|(?=°))({'|'.join(dict.fromkeys(_UNITS.values()))})")
 
 
-def split_unit(label: Any) -> tuple[str, str]:
-    """A label such as "Elevation (ft)" or "elevation_m" as a bare lower-case name and its unit."""
-    found = re.fullmatch(
-        r"(.+?)(?:\s*[(\[](.*)[)\]]|[_ ](m|km|ft|deg|dd|c|f|k|deg_?[cfk]|celsius|fahrenheit))?",
-        str(label).strip().lower(),
-    )
-    return (re.sub(r"[\W_]", "", found[1]), (found[2] or found[3] or "").strip()) if found else ("", "")
+class Label(NamedTuple):
+    """What a column's label says. "Elevation (ft)" has the `name` "elevation" and the `remark` "ft"."""
+
+    name: str
+    remark: str
+    role: str | None  # the package's own name for such a column
+
+    @property
+    def has_other_words(self) -> bool:
+        """Whether the remark is more than a unit, as that of "tmax (raw)" is."""
+        return bool(self.remark) and not re.fullmatch(_UNITS.get(self.role or "", ""), self.remark)
+
+    @property
+    def rank(self) -> tuple[bool, int, bool]:
+        """Among the labels with one role, the lowest wins."""
+        return self.has_other_words, _ROLES[self.name][1], bool(self.remark)
+
+
+def folded(text: Any) -> str:
+    """Text without its letter case, its outer spaces, or Unicode's other forms of the same characters."""
+    return unicodedata.normalize("NFKC", str(text).replace("º", "°")).strip().casefold()
+
+
+@lru_cache(2**16)
+def parse_label(label: Any) -> Label:
+    """Split a label into its name and its remark, which is in brackets or is a unit at the end."""
+    remarks = [remark.strip() for remark in _BRACKETS.findall(folded(label))]
+    words = _BRACKETS.sub("", folded(label)).strip()
+    if found := _TRAILING_UNIT.fullmatch(words):
+        role = _role(found[1])
+        # In "tmax_n" the letter is no unit of a temperature, so that column is something else.
+        if role is None or re.fullmatch(_UNITS.get(role, ""), found[2]):
+            words, remarks = found[1], [found[2], *remarks]
+    return Label(_letters(words), " ".join(remarks), _role(words))
+
+
+def _letters(words: str) -> str:
+    return re.sub(r"[\W_]", "", words)
+
+
+def _role(words: str) -> str | None:
+    return _ROLES.get(_letters(words), (None,))[0]
 
 
 def standard_names(labels: Iterable[Any]) -> dict[str, Any]:
-    """The label that stands for each of the package's names. An earlier spelling wins."""
-    by_spelling = {split_unit(label)[0]: label for label in reversed(list(labels))}
-    return {name: by_spelling[spelling] for spelling, name in reversed(_STANDARD.items()) if spelling in by_spelling}
+    """The label that stands for each of the package's names."""
+    known = [label for label in labels if parse_label(label).role]
+    best_last = sorted(known, key=lambda label: parse_label(label).rank)[::-1]
+    return {str(parse_label(label).role): label for label in best_last}
+
+
+def loose_id(station: str) -> str:
+    """What is left of an id once a spreadsheet has dropped its leading zeros, or a typist has changed its case."""
+    return folded(station).lstrip("0")
 
 
 def station_rows(ids: Iterable[str], wanted: Any) -> np.ndarray:
-    """Where each of a column of ids is among `ids`; -1 if it is not. Spreadsheets drop leading zeros."""
-    rows, given = {name: row for row, name in enumerate(ids)}, wanted.astype(str)
-    loose = {name.lstrip("0").upper(): row for name, row in rows.items()}
-    return np.array(
-        [rows.get(n, loose.get(n.lstrip("0").upper(), -1)) if n else -1 for n in given.fillna("").tolist()], int
-    )
-
-
-def unit_name(spelling: str) -> str | None:
-    """A key of UNITS, or None if `spelling` is not a temperature unit."""
-    bare = re.sub(r"degrees?|deg|[°º\ufffd_\s]", "", spelling.lower())
-    return "0.1degC" if bare in ("0.1c", "0.1celsius", "tenths") else _UNIT_NAMES.get(bare)
-
-
-def in_celsius(values: np.ndarray, stated: str | None, given: str | None, source: str) -> np.ndarray:
-    """Convert from the units that a file states, or else from those that the user gave."""
-    unit = unit_name(stated or "")
-    if unit and given and unit != given:
-        raise InputError(f"{source} says that it is in {unit}, not {given}. Leave out --units (units= in Python).")
-    if not (unit := unit or given):
-        raise InputError(f"{source} does not say what units it is in. Give --units degC, degF, K or 0.1degC.")
-    offset, factor = UNITS[unit]
-    return np.round((np.asarray(values, dtype=float) + offset) * factor, 4)
+    """Where each of a column of ids is among `ids`; -1 if it is not, or if it loosely matches several."""
+    rows, loose = {name: row for row, name in enumerate(ids)}, dict[str, int]()
+    for name, row in rows.items():
+        loose[loose_id(name)] = -1 if loose_id(name) in loose else row
+    given = wanted.astype(str).fillna("").tolist()
+    return np.array([rows.get(name, loose.get(loose_id(name), -1)) if name else -1 for name in given], int)

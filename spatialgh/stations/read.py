@@ -2,7 +2,9 @@
 
 import os
 import re
+import warnings
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,10 +12,16 @@ import xarray as xr
 
 from spatialgh.errors import InputError, check_choice, listed
 from spatialgh.progress import working
-from spatialgh.stations.contents import SIMULATED, Contents, assemble, day_numbers
-from spatialgh.stations.names import UNITS, unit_name
+from spatialgh.stations.assemble import assemble
+from spatialgh.stations.columns import REMEDY, Columns, parse_columns
+from spatialgh.stations.containers import contents_of
+from spatialgh.stations.contents import SIMULATED, Contents, Note, check_daily, day_numbers
+from spatialgh.stations.file_names import name_after_files
+from spatialgh.stations.identity import identify
 from spatialgh.stations.quality import clean
-from spatialgh.stations.sources import contents_of
+from spatialgh.stations.report import MOST_NAMED, ReadingWarning, described
+from spatialgh.stations.source import OTHER_ENCODING, Options
+from spatialgh.stations.units import UNITS, unit_name
 
 type Years = str | int | tuple[int, int] | None
 
@@ -36,65 +44,120 @@ def day_range(years: tuple[int, int]) -> np.ndarray:
     return day_numbers(np.array([years[0] - 1970, years[1] - 1969], "datetime64[Y]"))
 
 
-def read_stations(*sources: Any, units: str | None = None, years: Years = None) -> xr.Dataset:
+def read_stations(
+    *sources: Any, units: str | None = None, years: Years = None, columns: Columns = None, encoding: str | None = None
+) -> xr.Dataset:
     """Read daily temperatures into a Dataset on (station, time), in degC, with doubtful values masked.
+
+    Every file, column, row and station is either used, or named with the reason in the attribute `notes`. The notes
+    that may change a result are also warnings.
 
     Parameters
     ----------
     *sources
-        Files, folders, archives, Zarr stores, DataFrames or Datasets: GHCN-Daily, NCEI, ECA&D, DWD, Meteostat, CF
-        NetCDF, and your own CSV or Excel tables. A table of stations gives their coordinates.
+        Files, folders, archives, Zarr stores, DataFrames or Datasets: GHCN-Daily, NCEI, GSOD, ECA&D, DWD, KNMI, BoM,
+        Meteostat, RClimDex, climatol, CF NetCDF, and your own CSV, Excel or Parquet tables. A table of stations gives
+        their coordinates.
     units
         "degC", "degF", "K" or "0.1degC", for files that do not state theirs.
     years
         Keeps only a period, such as "1981-2010".
+    columns
+        What your files call each of our names, such as {"date": "fecha", "tmax": "MAX"}. The names are `date` (or
+        `year`, `month` and `day`), `tmax`, `tmin`, `tmean`, `station_id`, `station_name`, `lon`, `lat`, `elevation`,
+        `element`, `value` and `units`. Give a list where the files differ.
+    encoding
+        That of the text files, such as "cp1252" or "utf-16". Default: UTF-8, or that of a publisher's format.
 
     Returns
     -------
     xarray.Dataset
         `tmax`, `tmin` and `tmean`, where there are any, with `station_id`, `station_name`, `lon`, `lat` and
         `elevation`. `masked` counts what was masked, by reason and station.
+
+    Examples
+    --------
+    >>> table = pd.DataFrame({"fecha": ["2001-01-30", "2001-01-31"], "MAX": [41, 50]})
+    >>> sg.read_stations(table, units="degF", columns={"date": "fecha", "tmax": "MAX"})["tmax"].values
+    array([[ 5., 10.]])
     """
-    return clean(*gather(sources, units, years))
+    return clean(*gather(sources, units, years, columns, encoding))
 
 
-def gather(sources: Iterable[Any], units: str | None, years: Years) -> tuple[xr.Dataset, dict[str, np.ndarray]]:
+def gather(
+    sources: Iterable[Any], units: str | None, years: Years, columns: Columns = None, encoding: str | None = None
+) -> tuple[xr.Dataset, dict[str, np.ndarray]]:
     """The stations before quality control, and by reason how many values of each the reading has masked."""
-    if units is not None:
-        check_choice("units", units := unit_name(units) or units, UNITS)
-    period, whole, unread, seen = parse_years(years), Contents(), list[str](), []
-    met = set[str]()
-    start, end = day_range(period) if period else (-np.inf, np.inf)
+    period = parse_years(years)
+    options = _options(units, period, columns, encoding)
     flat = [source for item in sources for source in (item if isinstance(item, list | tuple) else [item])]
+    files, ends = [], []
     with working("Reading"):
-        for contents in (found for source in flat for found in contents_of(source, units, unread)):
-            whole.places += contents.places
-            whole.rough_places += contents.rough_places
-            met |= {series.station for series in contents.series}
-            whole.simulated |= contents.simulated
-            for series in contents.series:
-                seen += [series.days.min(), series.days.max()] if len(series.days) else []
-                _check_daily(series.days, series.station)
-                if len((kept := series.take((series.days >= start) & (series.days < end))).days):
-                    whole.series.append(kept)
-    if seen and period and not whole.series:
-        first, last = np.array([min(seen), max(seen)], "datetime64[D]")
+        for contents in (found for source in flat for found in contents_of(source, options)):
+            ends += _keep_period(contents, options)
+            files.append(contents)
+    notes = [note for contents in files for note in contents.notes]
+    if not ends:
+        raise _nothing_found(flat, notes)
+    _check_mapping(options, files, notes)
+    if period and not any(len(series.days) for contents in files for series in contents.series):
+        first, last = np.array([min(ends), max(ends)], "datetime64[D]")
         raise InputError(f"There are no data in {period[0]}-{period[1]}. The records run from {first} to {last}.")
-    if not whole.series:
-        passed = f" These files are of no known format: {listed(unread)}." if unread else ""
-        named = listed(
-            source if isinstance(source, str | os.PathLike) else f"the {type(source).__name__}" for source in flat
-        )
-        raise InputError(f"No daily temperatures were found in {named or 'the empty list of files'}.{passed}")
-    empty = sorted(met - {series.station for series in whole.series})
-    attributes = {"comment": SIMULATED * whole.simulated, "stations_without_data": "\n".join(empty)}
-    stations, counts = assemble(whole)
+    notes += name_after_files(files)
+    notes += identify(files)
+    met = {series.station for contents in files for series in contents.series}
+    stations, counts, decided = assemble(files)
+    notes += decided
+    for line in described((note for note in notes if not note.minor), MOST_NAMED):
+        warnings.warn(line, ReadingWarning, skip_file_prefixes=(str(Path(__file__).parents[1]),))
+    attributes = {
+        "comment": SIMULATED * any(contents.simulated for contents in files),
+        "stations_without_data": "\n".join(sorted(met - set(stations["station_id"].to_numpy().tolist()))),
+        "notes": "\n".join(described(notes)),
+    }
     return stations.assign_attrs({name: text for name, text in attributes.items() if text}), counts
 
 
-def _check_daily(days: np.ndarray, station: str) -> None:
-    gaps = np.diff(np.sort(days))
-    if len(gaps) > 10 and gaps.min() >= 28 and (np.median(gaps) <= 31 or gaps.min() >= 365):
-        raise InputError(
-            f"Station {station} has {'monthly' if gaps.min() < 365 else 'yearly'} data, and daily values are needed."
-        )
+def _options(units: str | None, period: tuple[int, int] | None, columns: Columns, encoding: str | None) -> Options:
+    if units is not None:
+        check_choice("units", units := unit_name(units) or units, UNITS)
+    try:
+        "a".encode(encoding or "utf-8")
+    except LookupError as error:
+        raise InputError(f"There is no encoding called {encoding!r}. Excel's are utf-8, cp1252 and utf-16.") from error
+    days = tuple(day_range(period).tolist()) if period else Options.days
+    return Options(units, parse_columns(columns), encoding, days)
+
+
+def _keep_period(contents: Contents, options: Options) -> list[int]:
+    """Drop a file's days outside the period, and return the first and last day of each series that it had."""
+    (start, end), ends = options.days, []
+    for index, series in enumerate(contents.series):
+        check_daily(series.days, f"Station {series.station}")
+        ends += [series.days.min(), series.days.max()] if len(series.days) else []
+        kept = (series.days >= start) & (series.days < end)
+        contents.series[index] = series.take(kept)
+        if outside := int((~kept).sum()):
+            contents.notes.append(Note("Values outside the years were left out", series.variable, True, outside))
+    return ends
+
+
+def _nothing_found(sources: list[Any], notes: list[Note]) -> InputError:
+    named = listed(own if isinstance(own, str | os.PathLike) else f"the {type(own).__name__}" for own in sources)
+    lines = [
+        f"No daily temperatures were found in {named or 'the empty list of files'}.",
+        *described(notes, MOST_NAMED),
+    ]
+    if any("olumns" in line or "elements" in line for line in lines):
+        lines.append(REMEDY)
+    if any("the encoding" in line for line in lines):
+        lines.append(OTHER_ENCODING)
+    return InputError("\n".join(lines))
+
+
+def _check_mapping(options: Options, files: list[Contents], notes: list[Note]) -> None:
+    """A mistyped header must not leave another column to stand in for the one that was meant."""
+    found = {pair for contents in files for pair in contents.mapped}
+    if missing := [f"{label!r} for {name}" for name, label in options.columns if (name, label) not in found]:
+        lines = [f"No file that was read has the column {listed(missing)}.", *described(notes, MOST_NAMED)]
+        raise InputError("\n".join(lines))

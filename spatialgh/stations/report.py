@@ -1,10 +1,37 @@
 """What was read, what was left out and what was masked, in words."""
 
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
 import xarray as xr
 
-from spatialgh.errors import listed
+from spatialgh.errors import DataWarning, listed
+from spatialgh.stations.contents import Note
 from spatialgh.stations.names import TEMPERATURES
 from spatialgh.stations.quality import REASONS
+
+MOST_NAMED = 20  # for each reason in a printed report. The attribute `notes` names them all.
+
+
+class ReadingWarning(DataWarning):
+    """A line of the report on a reading that may change a result. The commands print the whole report instead."""
+
+
+def described(notes: Iterable[Note], most: int | None = None) -> list[str]:
+    """A line for each reason, with its names and their counts. The notes that are warnings come first."""
+    by_reason = defaultdict[str, Counter[str]](Counter)
+    for note in sorted(notes, key=lambda note: note.minor):
+        by_reason[note.reason][" ".join(note.name.splitlines())] += note.count
+    lines = []
+    for reason, counts in by_reason.items():
+        names = (f"{name} [{count:,}]" if count else name for name, count in counts.items())
+        lines.append(_shortened(f"{reason}: {'; '.join(names)}.", most))
+    return lines
+
+
+def _shortened(line: str, most: int | None) -> str:
+    names = line.split("; ")
+    return line if most is None or len(names) <= most else f"{'; '.join(names[:most])}; and {len(names) - most:,} more."
 
 
 def without_data(stations: xr.Dataset) -> list[str]:
@@ -27,4 +54,5 @@ def report(stations: xr.Dataset) -> str:
             lines.append(f"Masked {counts.sum():,} that {REASONS[reason]} (most at {worst}: {counts.max():,}).")
     if empty := without_data(stations):
         lines.append(f"Left out for having no value in the period: {listed(empty)}.")
+    lines += [_shortened(line, MOST_NAMED) for line in stations.attrs.get("notes", "").splitlines()]
     return "\n".join(lines)

@@ -1,156 +1,237 @@
-"""Users' own tables of daily values or of stations, and the exports that are like them.
+"""From a table of daily values or of stations, the user's own or a publisher's, to series and places."""
 
-Daily values have a date, or a year, month and day. Then come a column for each variable; or an element and a value; or
-a column for each station, with the variable in the table's name.
-"""
-
-import re
-from pathlib import PurePath
-from typing import Any
+from collections.abc import Iterable, Iterator
+from itertools import chain, pairwise
 
 import numpy as np
 import pandas as pd
 
-from spatialgh.errors import InputError
-from spatialgh.stations.cf import FLAG_ENDINGS, failed_checks
-from spatialgh.stations.contents import Contents, Series, day_numbers
+from spatialgh.errors import InputError, listed
+from spatialgh.stations.columns import REMEDY, Header, matching
+from spatialgh.stations.contents import Contents, Series, check_daily, day_numbers
 from spatialgh.stations.dates import parse_dates
-from spatialgh.stations.heights import in_metres
-from spatialgh.stations.names import PLACE, TEMPERATURES, in_celsius, split_unit, standard_names, unit_name
-from spatialgh.stations.spreadsheet import find_table, to_numbers
+from spatialgh.stations.delimited import Table, find_table
+from spatialgh.stations.file_names import file_name
+from spatialgh.stations.layout import FAILED, NOT_MEASURED, Dialect, Layout, Piece, suitability, words_of
+from spatialgh.stations.names import parse_label
+from spatialgh.stations.rows import Key, Rows
+from spatialgh.stations.source import Source, stem
+from spatialgh.stations.units import in_celsius
 
-HEADERS = (["date"], ["year", "month", "day"], ["station_id", "lon", "lat"], ["station_name", "lon", "lat"])
-MISSING_CODES = (-9999, -9999.9, -999, -999.9, 9999, 9999.9, 999.9)
-MISSING_DEGREES = (-99, -99.9, -99.99, 999)  # in tenths these may be real
-# Formats that have usual units without stating them: Meteostat's, and NCEI's padded values in tenths.
-USUAL_UNITS = {
-    rb"\A[^\n]*tavg[,;]tmin[,;]tmax[,;]prcp|\Ayear,month,day,temp,temp_source,tmin": "degC",
-    rb'\A"STATION","DATE","LATITUDE","LONGITUDE","ELEVATION","NAME"[\s\S]*"  [ \d-]{2}\d"': "0.1degC",
-}
-
-
-def read_text(data: bytes, source: str, units: str | None) -> Contents | None:
-    usual = next((own for pattern, own in USUAL_UNITS.items() if re.search(pattern, data[:20_000])), None)
-    table = None if b"\0" in data[:1000] else find_table(data, source, HEADERS)
-    return None if table is None else read_table(table, source, units or usual)
+OWN = Dialect()
+MISSING_CODES = np.array([-9999, -9999.9, -999, -999.9, -99.9, -99.99, 999, 999.9, 9999, 9999.9], np.float32)
+MISSING_DEGREES = -99  # in tenths, this is a real value
+PIECE_CELLS = 2_000_000
 
 
-def read_table(table: pd.DataFrame, source: str, units: str | None) -> Contents | None:
-    """None if it has neither daily temperatures nor stations."""
-    if isinstance(table.index, pd.DatetimeIndex) or any(table.index.names):
-        table = table.reset_index(names="date" if not any(table.index.names) else None, allow_duplicates=True)
-    if table.columns.has_duplicates:
-        raise InputError(f"{source} has more than one column called {table.columns[table.columns.duplicated()][0]}.")
-    labels = standard_names(table)
-    words = re.split(r"[\W_]+", stem := re.sub(r"(\.[a-z]{2,4})+$", "", PurePath(source).name, flags=re.IGNORECASE))
-    named = [name for name in standard_names(words) if name in TEMPERATURES]
-    fallback = (
-        "_".join(word for word in words if not set(standard_names([word])) & set(TEMPERATURES)) if named else stem
+def read_text(source: Source, dialect: Dialect = OWN) -> Contents:
+    table = find_table(source, suitability, source.options.columns + dialect.columns)
+    return read_table(table, source, dialect)
+
+
+def table_of(frames: Iterable[pd.DataFrame]) -> Table:
+    """DataFrames with the same columns as one table. An index with a name, or of dates, counts as columns."""
+    flat = map(_with_index_as_columns, frames)
+    first = next(flat)
+    step = max(PIECE_CELLS // max(first.shape[1], 1), 1)
+    pieces = (
+        frame.iloc[start : start + step].set_axis(range(frame.shape[1]), axis=1)
+        for frame in chain([first], flat)
+        for start in range(0, max(len(frame), 1), step)
     )
-    ids = _ids(table, labels, fallback or stem)
-    dated = "date" in labels or {"year", "month", "day"} <= set(labels)
-    columns = {name: labels[name] for name in TEMPERATURES if name in labels}
-    long = {"element", "value"} <= set(labels)
-    wide = [label for label in table if label not in labels.values()] if len(named) == 1 else []
-    wide = wide if not (columns or long or "station_id" in labels or "value" in labels) else []
-    if "value" in labels and not (columns or long) and len(named) == 1:
-        columns = {named[0]: labels["value"]}
-    if (
-        not (columns or long or wide)
-        if dated
-        else not ({"lon", "lat"} <= set(labels) and {"station_id", "station_name"} & set(labels))
-    ):
-        return None
-    wanted = (
-        [*columns.values(), *wide, *(labels[name] for name in PLACE[1:] if name in labels)]
-        if dated
-        else [labels[name] for name in PLACE[1:] if name in labels]
-    )
-    elements = table[labels["element"]].astype(str) if long and dated else pd.Series("", table.index)
-    variables = elements.map(
-        {label: name for label in elements.unique() for name in standard_names([label]) if name in TEMPERATURES}
-    )
-    if long and dated:
-        table = table.assign(**{labels["value"]: table[labels["value"]].where(variables.notna())})
-        wanted.append(labels["value"])
-    numbers = to_numbers(table[wanted], source).set_axis(table.index)
-    contents = Contents(places=[_places(table, numbers, labels, ids)])
-    if not dated:
-        return contents
-    readings = [(name, label, ids, True) for name, label in columns.items()]
-    readings += [(name, labels["value"], ids, variables == name) for name in variables.dropna().unique()]
-    readings += [
-        (named[0], label, pd.Series(re.sub(r"\s*[(\[].*", "", str(label)), table.index), True) for label in wide
-    ]
-    used = (
-        np.any([numbers[label].notna() for _, label, _, _ in readings], axis=0)
-        if readings
-        else np.zeros(len(table), bool)
-    )
-    dates, days = _date_texts(table, labels), np.zeros(len(table), int)
-    days[used] = day_numbers(parse_dates(dates[used], source).to_numpy())
-    if dates[used].nunique() > 1.5 * len(np.unique(days[used])) + 1:
-        raise InputError(f"{source} has several values a day. Reduce them to a daily maximum and minimum first.")
-    for name, label, own_ids, rows in readings:
-        kept = (numbers[label].notna() & rows).to_numpy()
-        stated = _stated_units(table[kept], labels, label, elements[kept], source)
-        values = numbers[label].to_numpy()
-        kept = kept & ~np.isin(values, MISSING_CODES + MISSING_DEGREES * ((unit_name(stated) or units) != "0.1degC"))
-        if kept.any():
-            values, flagged = in_celsius(values[kept], stated, units, source), _flagged(table, label)[kept]
-            for station, own in pd.Series(days[kept]).groupby(own_ids.to_numpy()[kept], sort=False):
-                contents.series.append(
-                    Series(str(station), name, own.to_numpy(), values[own.index], flagged[own.index])
-                )
+    return Table([str(label).strip() for label in first.columns], pieces)
+
+
+def _with_index_as_columns(frame: pd.DataFrame) -> pd.DataFrame:
+    if any(frame.index.names):
+        return frame.reset_index(allow_duplicates=True)
+    if isinstance(frame.index, pd.DatetimeIndex | pd.PeriodIndex):
+        return frame.reset_index(names="date", allow_duplicates=True)
+    return frame
+
+
+def read_table(table: Table, source: Source, dialect: Dialect = OWN) -> Contents:
+    columns, used = source.options.columns + dialect.columns, set[int]()
+    layout = Layout.of(Header.of(table.labels, columns), source)
+    first = next(table.pieces)
+    if _numbers_its_rows(first, layout):
+        layout = Layout.of(Header.of(table.labels, columns, [layout.places["station_id"]]), source)
+    rows, filled = Rows(source, layout, dialect), set[int]()
+    for cells in chain([first], table.pieces):
+        rows.add(Piece(table.labels, cells, used))
+        filled |= {k for k, label in enumerate(table.labels) if label or cells[k].fillna("").to_numpy(bool).any()}
+    if not dialect.publisher:  # the manual says what is read of a publisher's format
+        _note_labels(source, layout)
+    for position in sorted(filled - used):
+        source.note("Columns were not used", table.labels[position] or f"column {position + 1}", minor=True)
+    contents = _daily_values(rows) if layout.dates else Contents(places=[_listed_places(rows)])
+    in_name = [stem(source.name), *words_of(stem(source.name))]
+    contents.mapped = {*layout.header.mapped, *rows.mapped, *(pair for pair in columns if matching(pair[1], in_name))}
+    contents.publisher = dialect.publisher
     return contents
 
 
-def _ids(table: pd.DataFrame, labels: dict[str, Any], fallback: str) -> pd.Series:
-    """A blank id is that of the row above, as under merged cells."""
-    if label := labels.get("station_id", labels.get("station_name")):
-        text = table[label].astype(object).fillna("").astype(str)
-        distinct = text.drop_duplicates()
-        ids = text.map(distinct.str.strip().str.replace(r"^GHCND:|\.0$", "", regex=True).set_axis(distinct))
-        return ids.mask(ids == "").ffill().fillna(fallback)
-    if {"lon", "lat"} <= set(labels) and len(table[[labels["lon"], labels["lat"]]].drop_duplicates()) > 1:
-        return table[labels["lon"]].astype(str) + " " + table[labels["lat"]].astype(str)
-    return pd.Series(fallback, table.index)
+def _numbers_its_rows(first: pd.DataFrame, layout: Layout) -> bool:
+    """Whether a column called "id" is a database's key, which would make a station of each day."""
+    position = layout.places.get("station_id")
+    if position is None or not layout.dates or layout.header.is_mapped("station_id") or len(first) < 3:
+        return False
+    if parse_label(layout.header.labels[position]).name != "id" or not first[position].is_unique:
+        return False
+    return len(first[layout.dates].drop_duplicates()) > 1
 
 
-def _places(table: pd.DataFrame, numbers: pd.DataFrame, labels: dict[str, Any], ids: pd.Series) -> pd.DataFrame:
-    places = pd.DataFrame(
-        {name: numbers[labels[name]].to_numpy() for name in PLACE[1:] if name in labels}, ids.to_numpy()
-    )
-    if "elevation" in places:
-        places["elevation"] = in_metres(places["elevation"], split_unit(labels["elevation"])[1])
-    if "station_name" in labels:
-        places["station_name"] = table[labels["station_name"]].astype(object).replace("", None).to_numpy()
-    return places[~places.reset_index().duplicated().to_numpy()]
+def _note_labels(source: Source, layout: Layout) -> None:
+    """Tell which columns were taken for a variable on less than its exact name."""
+    for reading in layout.readings:
+        label = layout.header.labels[reading.position]
+        if reading.variable and reading.variable not in layout.header:
+            source.note(f"By their names, these files or sheets were taken for {reading.variable}", minor=True)
+        elif reading.variable and parse_label(label).has_other_words and not layout.header.is_mapped(reading.variable):
+            source.note(f"For lack of a plainer name, these columns were taken for {reading.variable}", label)
 
 
-def _date_texts(table: pd.DataFrame, labels: dict[str, Any]) -> pd.Series:
-    if not {"year", "month", "day"} <= set(labels):
-        return table[labels["date"]]
-    year, month, day = (table[labels[name]].astype(str).str.removesuffix(".0") for name in ("year", "month", "day"))
-    return (year + "-" + month + "-" + day).rename("the year, month and day")
+def _listed_places(rows: Rows) -> pd.DataFrame:
+    sites = rows.all_sites()
+    if (nameless := sites["station_id"] == "").any():
+        rows.source.note(
+            "Rows without a station were left out", f"{rows.source.name} (row {listed(sites.index[nameless])})"
+        )
+    return sites[~nameless].set_index("station_id")
 
 
-def _stated_units(table: pd.DataFrame, labels: dict[str, Any], label: Any, elements: pd.Series, source: str) -> str:
-    spellings = [label, *elements.unique()]
-    found = {split_unit(one)[1] for one in spellings} | set(
-        table[labels["units"]].astype(str) if "units" in labels else ()
-    )
-    if len(known := {own for one in found if (own := unit_name(one))}) > 1:
-        raise InputError(f"{source} mixes the units {' and '.join(sorted(known))} in {label}. Convert them to one.")
-    return next(iter(known), "")
+def _daily_values(rows: Rows) -> Contents:
+    source, sites = rows.source, rows.all_sites()
+    by_column = rows.layout.readings[0].station is not None
+    nameless = not by_column and _give_ids(sites, rows)
+    site_of, date_of = _joined(rows.site_of), _joined(rows.date_of)
+    values = {key: _joined(parts) for key, parts in rows.values.items()}
+    grades = {key: _joined(parts) for key, parts in rows.grades.items()}
+    used = _rows_with_values(values, grades, source, len(site_of))
+    days, spellings = _days(rows, date_of[used])
+    groups = {None: np.flatnonzero(used)} if by_column else _rows_of_stations(sites, site_of, used, source)
+    contents = Contents()
+    for key in values:
+        found = []
+        for station, own in groups.items():
+            own = own[~np.isnan(values[key][own])]
+            grade = grades[key][own]
+            series = Series(str(key[1] or station), key[0], days[date_of[own]], values[key][own], grade == FAILED)
+            _check_one_a_day(series, spellings[date_of[own]], rows)
+            found.append(series._replace(grade=grade) if rows.dialect.grades else series)
+        values[key] = grades[key] = np.zeros(0)  # frees their memory
+        contents.series += _in_celsius(found, key, rows)
+    if not by_column:
+        start, end = source.options.days
+        wanted = used & ((days >= start) & (days < end))[date_of]
+        sites["days"] = np.bincount(site_of[wanted], minlength=len(sites))
+        contents.places.append(sites[sites["station_id"] != ""].set_index("station_id"))
+    if nameless:
+        contents.nameless = file_name(source, contents.series)
+    return contents
 
 
-def _flagged(table: pd.DataFrame, label: Any) -> np.ndarray:
-    """By a column of flags beside the values, or the second of NCEI's attributes."""
-    flagged, own = np.zeros(len(table), bool), str(label).lower()
-    for name, column in table.items():
-        if str(name).lower() in (f"q_{own}", *(own + ending for ending in FLAG_ENDINGS), "qflag", "q_flag"):
-            flagged |= failed_checks(column.to_numpy(object))
-        elif str(name).lower() in ("attributes", f"{own}_attributes"):
-            flagged |= column.fillna("").astype(str).str.match(r"[^,]*,[A-Z]").to_numpy(bool)
-    return flagged
+def _joined(parts: list[np.ndarray]) -> np.ndarray:
+    """The parts as one array. The list is emptied, so that the two are not held for long."""
+    whole = np.concatenate(parts)
+    parts.clear()
+    return whole
+
+
+def _give_ids(sites: pd.DataFrame, rows: Rows) -> bool:
+    """Call the stations of a table without ids after their coordinates; or after the file, and then return True."""
+    if "station_id" in sites and (sites["station_id"] != "").any():
+        return False
+    located = sites.reindex(columns=["lon", "lat"])
+    if rows.dialect.station is None and len(located.dropna().drop_duplicates()) > 1:
+        sites["station_id"] = [f"{lon} {lat}" if np.isfinite(lon + lat) else "" for lon, lat in located.to_numpy()]
+        return False
+    sites["station_id"] = rows.dialect.station or rows.source.name
+    return rows.dialect.station is None
+
+
+def _rows_with_values(
+    values: dict[Key, np.ndarray], grades: dict[Key, np.ndarray], source: Source, length: int
+) -> np.ndarray:
+    """Blank the codes for a missing value, and what was not measured. Return the rows that still have a value."""
+    used = np.zeros(length, bool)
+    for key, own in values.items():
+        coded = np.isin(own, MISSING_CODES)
+        unmeasured = (grades[key] == NOT_MEASURED) & ~coded & ~np.isnan(own)
+        own[coded | unmeasured] = np.nan
+        used |= ~np.isnan(own)
+        if coded.any():
+            source.note(
+                "Codes for a missing value, such as -9999, were left out", key[0], minor=True, count=coded.sum()
+            )
+        if unmeasured.any():
+            source.note("Forecasts, and extremes over several days, were left out", key[0], count=unmeasured.sum())
+    if not length:
+        source.note("Files were passed over for having no rows under their header")
+    elif not used.all() and not any(note.reason.startswith("Rows of other") for note in source.notes):
+        source.note("Rows have no temperature", minor=True, count=length - used.sum())
+    return used
+
+
+def _days(rows: Rows, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The day number of each distinct date that is `wanted`, and a code that tells its spellings and hours apart."""
+    dates = pd.concat(rows.dates).rename(listed(rows.layout.header.labels[k] for k in rows.layout.dates))
+    kept, days = np.zeros(len(dates), bool), np.zeros(len(dates), np.int32)
+    kept[wanted] = True
+    days[kept] = day_numbers(parse_dates(dates[kept], rows.source.name, daily=True).to_numpy())
+    return days, pd.factorize(dates)[0]
+
+
+def _rows_of_stations(
+    sites: pd.DataFrame, site_of: np.ndarray, used: np.ndarray, source: Source
+) -> dict[str | None, np.ndarray]:
+    """The rows of each station that has a name, and of those the ones that are `used`."""
+    codes, ids = pd.factorize(sites["station_id"].mask(sites["station_id"] == ""))
+    station_of = codes.astype(np.int32)[site_of]
+    if (blank := station_of < 0).any() and (len(ids) == 1 or np.bincount(station_of[~blank]).max() == 1):
+        # Each id is written once, as in merged cells, so it holds for the rows below it.
+        station_of = station_of[np.maximum.accumulate(np.where(blank, 0, np.arange(len(blank))))]
+    if count := np.count_nonzero(used & (station_of < 0)):
+        source.note("Rows without a station were left out", count=count)
+    station_of[~used] = -1
+    order = np.argsort(station_of, kind="stable").astype(np.int32)
+    edges = np.searchsorted(station_of[order], np.arange(len(ids) + 1))
+    return {name: order[start:end] for name, (start, end) in zip(ids, pairwise(edges), strict=True)}
+
+
+def _check_one_a_day(series: Series, spellings: np.ndarray, rows: Rows) -> None:
+    name = rows.source.name
+    check_daily(series.days, name if series.station == name else f"Station {series.station} in {name}")
+    if (np.diff(series.days) > 0).all():
+        return
+    distinct = len(np.unique(spellings + 1j * series.values))
+    if distinct > 1.5 * len(np.unique(series.days)) + 1:
+        raise InputError(
+            f"{name} has several values a day. If they are hourly, reduce them to a daily maximum and minimum first. "
+            f"If they are of several stations, a column must be station_id. {rows.layout.header.found} {REMEDY}"
+        )
+
+
+def _in_celsius(found: list[Series], key: Key, rows: Rows) -> Iterator[Series]:
+    """A header's units come first, then the format's, then the user's, and last those that the format usually has."""
+    source, dialect, given = rows.source, rows.dialect, rows.source.options.units
+    if len(stated := sorted(rows.units[key])) > 1:
+        raise InputError(f"{source.name} mixes the units {' and '.join(stated)} in {key[0]}. Convert them to one.")
+    units = next(iter(stated), None) or dialect.units or given or dialect.usual_units
+    count, flagged = sum(len(series.days) for series in found), sum(series.flagged.sum() for series in found)
+    if count and given and units != given:
+        source.note(f"These files are in {units} by their own account, so --units {given} was not applied to them")
+    if count > 20 and flagged == count and not dialect.publisher:
+        raise InputError(
+            f"In {source.name}, every {key[0]} is flagged as having failed a check. A column of flags must be 0 or "
+            "empty where a value passed. Rename the column if it means something else."
+        )
+    while found:
+        series = found.pop(0)
+        kept = (series.values != MISSING_DEGREES) | (units or "").startswith("0.1")
+        if not kept.all():
+            source.note(
+                "Codes for a missing value, such as -9999, were left out", key[0], minor=True, count=(~kept).sum()
+            )
+        values = in_celsius(series.values, units, None, source.name) if kept.any() else series.values
+        yield series._replace(values=values).take(kept)

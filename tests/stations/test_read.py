@@ -9,7 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import spatialgh as sg
-from spatialgh.stations import contents, ghcn
+from spatialgh.stations import contents
+from spatialgh.stations.read import gather
 from spatialgh.stations.report import report
 
 LISTING = "XX000000001  40.1000 -105.2000 1600.5 CO FIRST\nXX000000002 -33.5000  151.0000 -999.9    SECOND PLACE\n"
@@ -88,10 +89,10 @@ def test_contradictory_repeats_are_masked(folder):
 
 
 @given(st.dictionaries(st.integers(1, 31), st.integers(-890, 560), min_size=1), st.integers(1763, 2100))
-def test_any_month_is_read_back(values, year):
-    (series,) = ghcn.read_records(line(1, year, 7, "TMIN", values).encode(), "").series
-    dates = series.days.astype("datetime64[D]").tolist()
-    assert {(d.year, d.month, d.day): v for d, v in zip(dates, series.values, strict=True)} == {
+def test_any_month_is_read_back(tmp_path_factory, values, year):
+    (path := tmp_path_factory.getbasetemp() / "month.dly").write_text(line(1, year, 7, "TMIN", values))
+    found = gather([path], None, None)[0]["tmin"][0].to_series().dropna()
+    assert {(d.year, d.month, d.day): v for d, v in found.items()} == {
         (year, 7, day): v / 10 for day, v in values.items()
     }
 

@@ -10,8 +10,8 @@ import pandas as pd
 
 from spatialgh.errors import DataWarning, InputError, listed
 from spatialgh.stations.dates import parse_dates
+from spatialgh.stations.delimited import read_spreadsheet
 from spatialgh.stations.names import standard_names, station_rows
-from spatialgh.stations.spreadsheet import read_spreadsheet
 
 
 def read_breaks(source: Any) -> pd.DataFrame:
@@ -23,7 +23,7 @@ def read_breaks(source: Any) -> pd.DataFrame:
             raise InputError(
                 f"Breaks are detect, none, or a table with station_id and date. There is no file {source}."
             )
-        name, source = path.name, read_spreadsheet(path.read_bytes(), path.name, ["station_id", "date"])
+        name, source = path.name, read_spreadsheet(path, ["station_id", "date"])
     labels = standard_names(source) if isinstance(source, pd.DataFrame | dict) else {}
     if not {"station_id", "date"} <= set(labels):
         raise InputError("A table of breaks has the columns station_id and date.")

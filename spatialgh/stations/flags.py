@@ -1,0 +1,35 @@
+"""The quality flags that stand beside the temperatures in a table."""
+
+import re
+
+import numpy as np
+
+from spatialgh.stations.layout import Piece, Reading
+from spatialgh.stations.names import folded, parse_label
+
+PASSED = ("", "0", "0.0", "nan", "na", "false")
+
+
+def flagged_rows(piece: Piece, reading: Reading) -> np.ndarray:
+    """Where a column of flags, or the second of NCEI's attributes, says that a value failed a check."""
+    labels, flagged = piece.labels, np.zeros(len(piece.rows), bool)
+    label = parse_label(labels[reading.position])
+    own = "|".join(map(re.escape, {label.name, label.name + label.remark, reading.variable or label.name}))
+    for position, other in enumerate(labels):
+        name = re.sub(r"[\W_]", "", folded(other))
+        if re.fullmatch(rf"q({own})|({own})(qflag|qc|flag)|qflag", name):
+            flagged |= piece.lookup(position, _fails)
+        elif re.fullmatch(rf"({own})?attributes", name):
+            flagged |= piece.lookup(position, lambda cell: bool(re.match(r"[^,]*,\s*[A-Za-z]", cell)))
+        elif name == "qualityflag" and _follows_element(labels, position, reading.position):
+            flagged |= piece.lookup(position, _fails)
+    return flagged
+
+
+def _fails(flag: str) -> bool:
+    return flag.lower() not in PASSED
+
+
+def _follows_element(labels: list[str], flag: int, element: int) -> bool:
+    """Climate Data Online's older export repeats Measurement Flag and Quality Flag after each element."""
+    return flag == element + 2 and parse_label(labels[element + 1]).name == "measurementflag"

@@ -1,0 +1,14 @@
+"""The publishers' formats of text, one file for each. A file that is in none of them is the user's own table."""
+
+from spatialgh.stations.contents import Contents
+from spatialgh.stations.formats import bom, climatol, dwd, ecad, ghcn, ghcn_csv, gsod, knmi, meteostat, ncei, rclimdex
+from spatialgh.stations.source import Source
+from spatialgh.stations.tabular import read_text
+
+PUBLISHERS = (climatol, ghcn, ghcn_csv, gsod, ncei, ecad, dwd, knmi, bom, meteostat, rclimdex)
+FORMATS = [own for publisher in PUBLISHERS for own in publisher.FORMATS]
+
+
+def read(source: Source) -> Contents:
+    reader = next((own.read for own in FORMATS if own.recognises(source)), read_text)
+    return reader(source)

@@ -1,0 +1,145 @@
+"""Which ids, across all the files, are one station.
+
+Ids that differ only in leading zeros or letter case are one station, unless their data or a table tell them apart.
+Two publishers' ids are never one station, since each numbers its own.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from spatialgh.errors import InputError, listed
+from spatialgh.stations.assemble import SAME_VALUE
+from spatialgh.stations.contents import Contents, Note, Series
+from spatialgh.stations.locations import lie_apart
+from spatialgh.stations.names import loose_id
+
+SAME_DEGREES = 1.0  # two copies of a record differ by less, even after rounding to whole degrees
+FEWEST_SHARED_DAYS = 20  # that show one id to be two stations
+
+
+@dataclass
+class _Spelling:
+    """One id as one publisher's files, or the user's own, spell it."""
+
+    publisher: str
+    id: str
+    files: list[tuple[Contents, list[Series]]] = field(default_factory=list)
+
+    @property
+    def series(self) -> list[Series]:
+        return [series for _, own in self.files for series in own]
+
+
+def identify(files: Sequence[Contents]) -> list[Note]:
+    """Rename the series and places of all files, so that each station has one id and no other has it."""
+    stations, notes = [], []
+    for spellings in _similar_ids(files):
+        groups: list[list[_Spelling]] = []
+        for spelling in spellings:
+            same = next((own for own in groups if all(_same(spelling, other, files) for other in own)), None)
+            groups.append([spelling]) if same is None else same.append(spelling)
+        names = [max((spelling.id for spelling in group), key=len) for group in groups]
+        for name, group in zip(names, groups, strict=True):
+            if names.count(name) > 1:
+                name = f"{next(own.publisher for own in group if own.publisher)}:{name}"
+                notes.append(Note("Two publishers use one id, so these stations have their publisher's name too", name))
+            if len(ids := dict.fromkeys(spelling.id for spelling in group)) > 1:
+                notes.append(Note("Ids that differ in zeros or case were taken for one station", " = ".join(ids)))
+            _check_one_station(name, group)
+            stations.append((name, group))
+    by_loose_id = defaultdict(list)
+    for name, group in stations:
+        by_loose_id[loose_id(group[0].id)].append((name, group))
+    for contents in files:
+        _rename(contents, by_loose_id, notes)
+    return notes
+
+
+def _similar_ids(files: Sequence[Contents]) -> list[list[_Spelling]]:
+    similar: dict[str, dict[tuple[str, str], _Spelling]] = defaultdict(dict)
+    for contents in files:
+        by_station = defaultdict(list)
+        for series in contents.series:
+            by_station[series.station].append(series)
+        for name, own in by_station.items():
+            key = contents.publisher, name
+            similar[loose_id(name)].setdefault(key, _Spelling(*key)).files.append((contents, own))
+    return [list(spellings.values()) for spellings in similar.values()]
+
+
+def _same(first: _Spelling, second: _Spelling, files: Sequence[Contents]) -> bool:
+    if first.publisher and second.publisher and first.publisher != second.publisher:
+        return False
+    if first.id == second.id:
+        return True
+    tables = [table for contents in files if not contents.series for table in contents.places]
+    if any(first.id in table.index and second.id in table.index for table in tables):
+        return False
+    sites = [_sites(spelling) for spelling in (first, second)]
+    if all(len(own) for own in sites) and lie_apart(sites[0].iloc[[0] * len(sites[1])], sites[1]).all():
+        return False
+    gaps = _gaps(first.series + second.series)
+    return not (len(gaps) and np.median(gaps) > SAME_VALUE)
+
+
+def _sites(spelling: _Spelling) -> pd.DataFrame:
+    tables = [table[table.index == spelling.id] for contents, _ in spelling.files for table in contents.places]
+    return pd.concat([pd.DataFrame(), *tables]).reindex(columns=["lon", "lat", "elevation"]).dropna(subset="lon")
+
+
+def _gaps(series: Sequence[Series]) -> np.ndarray:
+    """The differences between the values that stand for one variable on one day, and have passed their checks."""
+    found = [np.zeros(0)]
+    for variable in {own.variable for own in series}:
+        days = np.concatenate([own.days[~own.flagged] for own in series if own.variable == variable])
+        values = np.concatenate([own.values[~own.flagged] for own in series if own.variable == variable])
+        order = np.argsort(days, kind="stable")
+        found.append(np.abs(np.diff(values[order]))[np.diff(days[order]) == 0])
+    return np.concatenate(found)
+
+
+def _check_one_station(name: str, group: list[_Spelling]) -> None:
+    files = [pair for spelling in group for pair in spelling.files]
+    graded = all(series.grade is not None for _, own in files for series in own)
+    if len(files) == 1 or graded:
+        return
+    gaps = _gaps([series for _, own in files for series in own])
+    if len(gaps) >= FEWEST_SHARED_DAYS and np.median(gaps) > SAME_DEGREES:
+        raise InputError(
+            f"These files give station {name} quite other values on the same days: "
+            f"{listed(dict.fromkeys(contents.source for contents, _ in files))}. If they are of distinct stations, "
+            "give each its own id. If not, check their units, or leave one out."
+        )
+
+
+def _rename(contents: Contents, stations: dict[str, list[tuple[str, list[_Spelling]]]], notes: list[Note]) -> None:
+    """Give one file its stations' final ids. Its places that belong to no station are dropped and counted."""
+    ids = dict.fromkeys(
+        [*(series.station for series in contents.series), *(n for t in contents.places for n in t.index)]
+    )
+    exact, loose = {}, {}
+    for own in ids:
+        candidates = [
+            (name, group)
+            for name, group in stations.get(loose_id(own.partition(":")[2] or own), stations.get(loose_id(own), []))
+            if not contents.publisher or {spelling.publisher for spelling in group} <= {"", contents.publisher}
+        ]
+        spelt = [name for name, group in candidates if own == name or any(own == spelling.id for spelling in group)]
+        mine = [
+            name for name, group in candidates if any((s.publisher, s.id) == (contents.publisher, own) for s in group)
+        ]
+        if mine or len(spelt) == 1:
+            exact[own] = (mine or spelt)[0]
+        elif len(candidates) == 1 and ":" not in own:
+            loose[own] = candidates[0][0]
+    counts = Counter([*exact.values(), *loose.values()])
+    final = exact | {own: name for own, name in loose.items() if counts[name] == 1}
+    if unmatched := [own for own in ids if own not in final]:
+        where = f"{contents.source} ({listed(unmatched, 3)})"
+        notes.append(Note("Stations are listed, but no file has their temperatures", where, True, len(unmatched)))
+    contents.places = [table[table.index.isin(final.keys())] for table in contents.places]
+    contents.rename(final)
