@@ -1,28 +1,30 @@
 """Downloading GHCN-Daily from NOAA: cached, resumable, and with retries."""
 
 import re
-import shutil
-import time
+import warnings
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from http.client import HTTPException
+from functools import partial
 from pathlib import Path
-from urllib.error import HTTPError
-from urllib.request import Request, urlopen
 
 import numpy as np
 
-from spatialgh.errors import InputError, check_box, listed
-from spatialgh.files import PathLike
+from spatialgh.errors import DataWarning, InputError, check_box, listed
+from spatialgh.files import PathLike, make_folder
+from spatialgh.files.drafts import removing_drafts_on_signals
 from spatialgh.progress import working
 from spatialgh.stations.contents import in_box
 from spatialgh.stations.read import Years, parse_years
+from spatialgh.stations.transfer import Check, Session
 
 NOAA = "https://www.ncei.noaa.gov/pub/data/ghcn/daily"
 PAUSES = (1, 3, 10, 30)  # seconds before each new attempt
-TIMEOUT = 60
 MOST_STATIONS = 50_000
 _INVENTORY = re.compile(r"^([A-Z0-9_-]{11}) +(-?[\d.]+) +(-?[\d.]+) T(?:MAX|MIN|AVG) (\d{4}) (\d{4})", re.MULTILINE)
+# A whole line of each kind of file. A record's has an id, a month, an element and 31 days; end blanks may be gone.
+_INVENTORY_LINE = re.compile(rb"\S{11} +-?[\d.]+ +-?[\d.]+ +\S{4} +\d{4} +\d{4}\s*")
+_STATION_LINE = re.compile(rb"\S{11} +-?[\d.]+ +-?[\d.]+( .*)?")
+_RECORD_LINE = re.compile(rb"\S{11}\d{6}\S{4}(?:[ \d-]{4}\d...){30}[ \d-]{4}\d.{0,3}\s*")
 
 
 def download_ghcn(
@@ -35,6 +37,8 @@ def download_ghcn(
     source: str = NOAA,
 ) -> list[Path]:
     """Fetch the records that have temperatures, with the station list. `read_stations` reads the folder.
+
+    A file is kept only if it is what was asked for, and whole. One in the folder that is not is fetched again.
 
     Parameters
     ----------
@@ -55,12 +59,20 @@ def download_ghcn(
     if not re.match(r"https?://", source):
         raise InputError(f"The source is an address that starts with https://, not {source!r}.")
     root, period = Path(folder).expanduser(), parse_years(years) or (0, 9999)
-    root.mkdir(parents=True, exist_ok=True)
+    make_folder(root)
+    session, mended = Session(PAUSES), []
 
-    def fetch(name: str) -> Path:
-        return _fetched(f"{source.rstrip('/')}/{name}", root / name.removeprefix("all/"), refresh)
+    def fetch(name: str, check: Check) -> Path:
+        path = root / name.removeprefix("all/")
+        if path.is_file() and not refresh:
+            if not check(path.read_bytes(), False):
+                return path
+            mended.append(path.name)
+        session.fetch(f"{source.rstrip('/')}/{name}", path, check)
+        return path
 
-    rows = np.array(_INVENTORY.findall(fetch("ghcnd-inventory.txt").read_text("latin-1"))).reshape(-1, 5)
+    inventory = fetch("ghcnd-inventory.txt", _inventory_fault).read_text("latin-1")
+    rows = np.array(_INVENTORY.findall(inventory)).reshape(-1, 5)
     ids, (lat, lon, first, last) = rows[:, 0], rows[:, 1:].astype(float).T
     kept = (first <= period[1]) & (last >= period[0])
     if box is None:
@@ -72,40 +84,53 @@ def download_ghcn(
         kept &= in_box(box, lon, lat)
     if not 0 < len(names := np.unique(ids[kept])) <= MOST_STATIONS:
         raise InputError(f"{len(names):,} stations have temperatures there and then. The limit is {MOST_STATIONS:,}.")
-    fetch("ghcnd-stations.txt")
+    fetch("ghcnd-stations.txt", _station_list_fault)
+    last_years = dict(sorted(zip(ids[kept].tolist(), last[kept].tolist(), strict=True)))
+    checks = [partial(_record_fault, name, last_years[name]) for name in names]
     paths = []
-    with working("Downloading", len(names)) as advance, ThreadPoolExecutor(4) as pool:
-        for path in pool.map(fetch, (f"all/{name}.dly" for name in names)):
-            paths.append(path)
-            advance()
+    with removing_drafts_on_signals(), working("Downloading", len(names)) as advance, ThreadPoolExecutor(4) as pool:
+        try:
+            for path in pool.map(fetch, (f"all/{name}.dly" for name in names), checks):
+                paths.append(path)
+                advance()
+        finally:
+            session.stop()  # after an error or Ctrl-C, the other threads must not sit out their pauses
+    if mended:
+        message = f"These files in {folder} were damaged, and were fetched again: {listed(sorted(mended))}."
+        warnings.warn(message, DataWarning, stacklevel=2)
     return paths
 
 
-def _fetched(address: str, path: Path, refresh: bool) -> Path:
-    """A hidden part is continued if the server's file is still the one that it began."""
-    part, version = path.with_name(f".{path.name}.part"), path.with_name(f".{path.name}.version")
-    if path.exists() and not refresh:
-        return path
-    for pause in (0, *PAUSES):
-        time.sleep(pause)
-        begun = part.exists() and version.exists() and version.read_text("latin-1")
-        headers = {"Range": f"bytes={part.stat().st_size}-", "If-Range": begun} if begun else {}
-        try:
-            with urlopen(Request(address, headers=headers), timeout=TIMEOUT) as reply:
-                with part.open("ab" if reply.status == 206 else "wb") as file:
-                    version.write_text(reply.headers.get("ETag") or reply.headers.get("Last-Modified", ""), "latin-1")
-                    shutil.copyfileobj(reply, file)
-                if reply.length:
-                    raise HTTPException("the connection closed early")
-        except (OSError, HTTPException) as error:
-            failure, status = error, error.code if isinstance(error, HTTPError) else 500
-            if status == 416:
-                part.unlink()
-            elif status < 500 and status not in (408, 429):
-                raise ConnectionError(
-                    f"Could not download {address}: {error}. Check the id, and any source."
-                ) from error
-        else:
-            version.unlink()
-            return part.replace(path)
-    raise ConnectionError(f"Could not download {address}: {failure}. Run the same command again to go on.")
+def _lines_fault(pattern: re.Pattern[bytes], kind: str, data: bytes) -> str:
+    """What keeps `data` from being lines of this pattern, or ""."""
+    lines = [line for line in data.splitlines() if line.strip()]
+    if not lines:
+        return "is empty"
+    if lines[0].lstrip().startswith(b"<"):
+        return f"is a web page, not {kind}. The server may be down, or the network may want you to sign in"
+    if not pattern.fullmatch(lines[0]):
+        return f"is not {kind}"
+    return "" if all(map(pattern.fullmatch, lines)) else "is cut short or damaged"
+
+
+def _inventory_fault(data: bytes, length_in_doubt: bool) -> str:
+    return _lines_fault(_INVENTORY_LINE, "GHCN-Daily's inventory", data)
+
+
+def _station_list_fault(data: bytes, length_in_doubt: bool) -> str:
+    fault = _lines_fault(_STATION_LINE, "GHCN-Daily's list of stations", data)
+    if not fault and _INVENTORY_LINE.fullmatch(data.strip().splitlines()[0]):
+        return "is the inventory, not the list of stations"
+    return fault or ("is cut short" if length_in_doubt and not data.endswith(b"\n") else "")
+
+
+def _record_fault(station: str, last_year: float, data: bytes, length_in_doubt: bool) -> str:
+    """`last_year` is where the inventory says that the station's temperatures end."""
+    if fault := _lines_fault(_RECORD_LINE, "a GHCN-Daily record", data):
+        return fault
+    lines = [line for line in data.splitlines() if line.strip()]
+    if others := {line[:11].decode("latin-1") for line in lines} - {station}:
+        return f"is the record of {listed(sorted(others))}, not of {station}"
+    if length_in_doubt and max(int(line[11:15]) for line in lines) < last_year:
+        return f"ends before {last_year:.0f}, so it is cut short"
+    return ""
