@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import xarray as xr
 
 import spatialgh as sg
 
@@ -24,3 +25,13 @@ def results(fit):
 def test_a_stored_fit(path):
     for found, expected in zip(results(sg.load(path)), json.loads(path.with_suffix(".json").read_text()), strict=True):
         np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-5)
+
+
+def test_an_older_fit_opens_with_its_days_and_is_split_when_saved(tmp_path):
+    stored, fit = xr.load_dataset(FOLDER / "stations_3.nc"), sg.load(FOLDER / "stations_3.nc")
+    fit.save(tmp_path / "fit.nc")
+    assert "range_values" not in xr.load_dataset(tmp_path / "fit.nc")
+    for own in (fit, sg.load(tmp_path / "fit.nc")):
+        weather = own.simulate(start="2002-01-01", end="2002-12-31", conditional=True)["range"][0].to_numpy().T
+        observed = stored["range_values"].to_numpy()[:, 365:730]
+        np.testing.assert_allclose(weather[np.isfinite(observed)], observed[np.isfinite(observed)], atol=1e-5)

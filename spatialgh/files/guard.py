@@ -13,6 +13,7 @@ from spatialgh.files.netcdf import DAYS, KIND, attributes_of
 from spatialgh.files.paths import PathLike, expanded, identity, is_zarr, members, paths_of, resolved
 
 PICTURES = (".png", ".pdf", ".svg", ".jpg", ".jpeg")
+PICTURE_SIGNATURES = (b"\x89PNG", b"%PDF", b"<?xml", b"\xff\xd8")
 
 
 def check_writable(path: PathLike, *inputs: object) -> Path:
@@ -124,7 +125,11 @@ def _check_not_input(path: PathLike, target: Path, inputs: Sequence[Path]) -> No
 
 def _is_passed_over(target: Path) -> bool:
     """Whether it is a fit or a picture, neither of which is read from a folder of stations."""
-    is_picture = target.suffix.lower() in PICTURES and target.stat().st_nlink == 1
+    if not target.is_file():
+        return False
+    with target.open("rb") as file:
+        start = file.read(8)
+    is_picture = target.suffix.lower() in PICTURES and start.startswith(PICTURE_SIGNATURES)
     return is_picture or KIND in attributes_of(target)
 
 
