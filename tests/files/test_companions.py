@@ -61,7 +61,7 @@ def test_alone_it_does_what_needs_no_days_and_names_the_file_for_the_rest(fit):
     assert "not at hand" in Path("fit.html").read_text("utf-8")
     for work in (
         lambda: alone.simulate(start="2001-01-01", end="2001-01-02"),
-        lambda: alone.climatology(change=("2001", "2003")),
+        lambda: replace(alone, years=(2001, 2020)).climatology(trend=True),
         alone.cross_validate,
     ):
         with pytest.raises(sg.InputError, match=r"fit\.days\.nc is missing"):
