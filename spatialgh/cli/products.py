@@ -64,7 +64,9 @@ def climatology(
     ) as result:
         missing, marked = int((result["computed"] == 0).sum()), int(result["extrapolated"].sum())
         print(f"Of {result['computed'].size:,} places, {missing:,} lack a covariate or a station nearby.")
-        print(f"{marked:,} are marked as extrapolated.\nWrote {out}.")
+        print(f"{marked:,} are marked as extrapolated.")
+        _print_sea(result)
+    print(f"Wrote {out}.")
 
 
 def draw_map(
@@ -135,9 +137,27 @@ def simulate(
     """
     check_output(out, fit, *filter(None, [at, mask]), zarr=True)
     places = _places(at, box, spacing, mask)
-    _station_fit(fit).simulate(
+    with _station_fit(fit).simulate(
         places, start=start, end=end, members=members, conditional=conditional, seed=seed, out=out
-    ).close()
+    ) as result:
+        _print_sea(result)
+    print(f"Wrote {out}.")
+
+
+def export(
+    file: Annotated[Path, Argument(metavar="FILE", help="A climatology or weather, in NetCDF or Zarr.")],
+    out: Annotated[Path, Option(help="The NetCDF file to write.")],
+) -> None:
+    """Rewrite a climatology or weather with time as its first axis, for CDO and programs like it.
+
+    \b
+    Example:
+      spatialgh export climatology.nc --out for_cdo.nc
+    """
+    from spatialgh.climate import export
+
+    check_output(out, file)
+    export.export(file, out)
     print(f"Wrote {out}.")
 
 
@@ -161,6 +181,13 @@ def report(
 
 def _places(at: Path | None, box: Any, spacing: float | None, mask: Path | None) -> Any:
     return sg.grid(at, box=box, spacing=spacing, mask=mask) if box or mask or spacing is not None else at
+
+
+def _print_sea(result: Any) -> None:
+    from spatialgh.climate.sea import describe_sea
+
+    if sentence := describe_sea(result):
+        print(sentence)
 
 
 def _station_fit(path: Path) -> Any:

@@ -12,12 +12,14 @@ import pandas as pd
 import xarray as xr
 
 from spatialgh.climate import change, statistics
+from spatialgh.climate.axes import CLIMATOLOGICAL_MEAN, described_axes, period_axes, units_of
 from spatialgh.climate.daily import DESCRIPTIONS, lattice_cut
 from spatialgh.climate.product import Product
 from spatialgh.climate.seasons import Periods
 from spatialgh.climate.surfaces import Surfaces
 from spatialgh.cluster import spread
 from spatialgh.errors import DataWarning, InputError, listed
+from spatialgh.stations.conventions.writing import DIFFERENCE, NUMBER, ON_SCALE, TREND, as_difference, file_attributes
 
 SLAB = 300_000  # places, times days of the quadrature
 MOST_DRAWS = 2000
@@ -36,33 +38,35 @@ class Request:
     seed: int
     changes: list[tuple[change.Contrast, dict[str, Surfaces]]]  # with each variable's surfaces
 
-    def outputs(self, surfaces: Surfaces) -> dict[str, tuple[dict[str, Any], str, str]]:
-        """Each result's leading axes, description and units."""
+    def outputs(self, surfaces: Surfaces, units: dict[str, str]) -> dict[str, tuple[dict[str, Any], dict[str, str]]]:
+        """Each result's leading axes and its attributes. `units` are those of the daily variable."""
         quantiles: dict[str, Any] = {"probability": self.quantiles}
-        kinds = {"quantile": (quantiles, "quantile", "degC"), "mean": ({}, "mean", "degC")}
+        kinds = {"quantile": (quantiles, "quantile", units), "mean": ({}, "mean", units)}
         for side, thresholds in (("below", self.below), ("above", self.above)):
             if thresholds:
-                kinds[side] = ({side: thresholds}, f"share of days {side} the threshold", "1")
+                kinds[side] = ({side: thresholds}, f"share of days {side} the threshold", NUMBER)
         for contrast, _ in self.changes:
-            kinds[f"quantile_{contrast.name}"] = quantiles, f"quantile's {contrast.description}", contrast.units
-            kinds[f"mean_{contrast.name}"] = {}, f"mean's {contrast.description}", contrast.units
+            own = TREND if contrast.name == "trend" else DIFFERENCE
+            kinds[f"quantile_{contrast.name}"] = quantiles, f"quantile's {contrast.description}", own
+            kinds[f"mean_{contrast.name}"] = {}, f"mean's {contrast.description}", own
         if self.parameters:
-            kinds["parameter"] = (
-                {"parameter": surfaces.marginal.reported},
-                "parameter (median and scale in degC)",
-                "1",
+            names = {"parameter": surfaces.marginal.reported}
+            kinds["parameter"] = names, "parameter (median and scale in degC)", NUMBER
+        outputs = {}
+        for kind, (axes, what, own) in kinds.items():
+            estimate = {"long_name": f"posterior mean of the {what}", "ancillary_variables": f"{kind}_sd", **own}
+            if kind in ("mean", "below", "above"):  # CF has no method for a quantile
+                estimate["cell_methods"] = CLIMATOLOGICAL_MEAN
+            outputs[f"{kind}_mean"] = axes, estimate
+            outputs[f"{kind}_sd"] = (
+                axes,
+                {"long_name": f"posterior standard deviation of the {what}", **as_difference(own)},
             )
-        outputs = {
-            f"{kind}_{moment}": (axes, f"posterior {words} of the {what}", units)
-            for kind, (axes, what, units) in kinds.items()
-            for moment, words in (("mean", "mean"), ("sd", "standard deviation"))
-        }
+        if units == ON_SCALE:
+            outputs["mean_mean"][1]["standard_name"] = "air_temperature"
         if self.draws:
-            outputs["quantile_draws"] = (
-                {"draw": np.arange(self.draws), **quantiles},
-                "posterior draw of the quantile",
-                "degC",
-            )
+            axes = {"draw": np.arange(self.draws), **quantiles}
+            outputs["quantile_draws"] = axes, {"long_name": "posterior draw of the quantile", **units}
         return outputs
 
 
@@ -132,24 +136,28 @@ class Climatology(Product):
         if not 0 <= request.draws <= MOST_DRAWS:
             raise InputError(f"draws must lie between 0 and {MOST_DRAWS:,}, not {request.draws}.")
         super().__init__(parts, places, request.max_distance_km)
-        self.request, self.outputs = request, request.outputs(next(iter(parts.values())))
+        units = units_of(parts)
+        self.request, self.outputs = request, request.outputs(next(iter(parts.values())), units)
         self.leading = {"variable": list(parts)} if len(parts) > 1 else {}
-        axes = {name: labels for own, _, _ in self.outputs.values() for name, labels in own.items()}
-        self.skeleton = self.skeleton.assign_coords(
-            {**self.leading, **axes, request.periods.dimension: request.periods.labels}
-        )
-        descriptions = "; ".join(DESCRIPTIONS[part.quantity] for part in parts.values())
-        self.skeleton.attrs = {
-            "Conventions": "CF-1.11",
-            "quantity": descriptions,
+        axes = self.leading | {name: labels for own, _ in self.outputs.values() for name, labels in own.items()}
+        first, last = map(int, attributes["years"].split("-"))
+        self.skeleton = self.skeleton.assign_coords(described_axes(axes, units))
+        self.skeleton = self.skeleton.assign_coords(period_axes(request.periods, first, last))
+        descriptions = [DESCRIPTIONS[part.quantity] for part in parts.values()]
+        title = f"Climatology for {first}-{last} of the {' and of the '.join(descriptions)}"
+        self.skeleton.attrs |= {
+            **file_attributes(title, "climatology"),
+            "quantity": "; ".join(descriptions),
             "target": request.target,
+            "time_coverage_start": f"{first:04}-01-01",
+            "time_coverage_end": f"{last:04}-12-31",
             **attributes,
         }
 
     def layout(self, name: str) -> tuple[dict[str, int], dict[str, str]]:
-        axes, description, units = self.outputs[name]
+        axes, about = self.outputs[name]
         dims = [*self.leading, *axes, self.request.periods.dimension, *self.dims]
-        return {str(dim): self.skeleton.sizes[dim] for dim in dims}, {"long_name": description, "units": units}
+        return {str(dim): self.skeleton.sizes[dim] for dim in dims}, about
 
     def slabs(self) -> Iterator[tuple[str, tuple[Any, ...], np.ndarray]]:
         request = self.request

@@ -1,5 +1,6 @@
 """Making a grid from a box and a spacing, and masking places to a region."""
 
+import codecs
 import math
 import os
 from collections.abc import Sequence
@@ -7,15 +8,20 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyproj
 import shapely
 import xarray as xr
 from scipy.spatial import KDTree
 
-from spatialgh.climate.places import INSIDE, read_places
+from spatialgh import files
+from spatialgh.climate.georeferencing import name_grid_mapping, with_crs
+from spatialgh.climate.places import INSIDE, read_places, with_sea_count
 from spatialgh.climate.rasters import check_place_count
+from spatialgh.climate.sea import SEA, sea_coordinate
 from spatialgh.errors import InputError, check_box
 from spatialgh.mesh.geometry import Sphere, nearest_turn, unbroken
 from spatialgh.stations.contents import ATTRIBUTES, in_box
+from spatialgh.stations.conventions.mappings import in_degrees
 
 
 def grid(
@@ -32,8 +38,14 @@ def grid(
     spacing
         In degrees: a new grid over the box, or over the source, which takes the values of the source's nearest cells.
     mask
-        The region to keep: a shapely polygon, a GeoJSON file or a shapefile in degrees, or a grid that is 0 or
+        The region to keep: a shapely polygon, a GeoJSON file or a shapefile, or a grid that is 0 or
         missing outside.
+
+    Returns
+    -------
+    xarray.Dataset
+        The covariates, with `lon`, `lat` and a grid's `crs`. `inside_mask` is missing at the places to leave out. The
+        attribute `cells_taken_for_sea` counts the cells of 0 m whose elevation was set to missing.
     """
     check_box(box)
     if source is None and (box is None or spacing is None):
@@ -41,7 +53,7 @@ def grid(
     places = None if source is None else read_places(source)
     if spacing is not None:
         new = _regular(_extent(places) if box is None else box, spacing)
-        places = new if places is None else new.assign(_nearest(places, new))
+        places = with_crs(new, None) if places is None else _resampled(places, new)
     assert places is not None
     lat, lon = xr.broadcast(places["lat"], places["lon"])
     inside = places[INSIDE].notnull() if INSIDE in places else xr.ones_like(lat, bool)
@@ -52,9 +64,21 @@ def grid(
     if not inside.any():
         raise InputError("No place lies inside the box and the mask. Their coordinates must be longitude and latitude.")
     kept = {dim: np.flatnonzero(inside.any([other for other in inside.dims if other != dim])) for dim in inside.dims}
-    return places.assign({INSIDE: xr.where(inside, 1.0, np.nan)}).isel(
-        {dim: slice(i[0], i[-1] + 1) for dim, i in kept.items()}
-    )
+    about = {"long_name": "1 at the places to keep", "units": "1"}
+    places = places.assign({INSIDE: (inside.dims, np.where(inside, 1.0, np.nan), about)})
+    places = name_grid_mapping(places.isel({dim: slice(i[0], i[-1] + 1) for dim, i in kept.items()}))
+    places = with_sea_count(places)
+    # The guard reads these, so that a result on this grid never replaces the files that it came from.
+    places.encoding["source"] = [str(path) for path in files.paths_of(source, mask)]
+    return places
+
+
+def _resampled(source: xr.Dataset, target: xr.Dataset) -> xr.Dataset:
+    marked = source.reset_coords([SEA] if SEA in source.coords else [])
+    grid = target.assign(_nearest(marked, target))
+    if SEA in grid:
+        grid = grid.assign_coords({SEA: sea_coordinate(grid[SEA].dims, np.nan_to_num(grid[SEA]))})
+    return with_crs(grid, None)
 
 
 def _extent(places: Any) -> list[float]:
@@ -93,13 +117,13 @@ def _within(mask: Any, places: xr.Dataset, lon: np.ndarray, lat: np.ndarray) -> 
     ending = Path(mask).suffix.lower() if isinstance(mask, str | os.PathLike) else ""
     if ending in (".json", ".geojson"):
         try:
-            mask = shapely.from_geojson(Path(mask).expanduser().read_text("utf-8-sig", "replace"))
+            # Only the geometry is used, and that is ASCII whatever the encoding of the names beside it.
+            text = Path(mask).expanduser().read_bytes().removeprefix(codecs.BOM_UTF8).decode("latin-1")
+            mask = shapely.from_geojson(text)
         except shapely.errors.GEOSException as error:
             raise InputError(f"{mask} is not GeoJSON: {error}") from error
     elif ending == ".shp":
-        from cartopy.io.shapereader import Reader
-
-        mask = shapely.GeometryCollection(list(Reader(Path(mask).expanduser()).geometries()))
+        mask = _shapefile(Path(mask).expanduser())
     if isinstance(mask, shapely.Geometry):
         region = shapely.union_all(shapely.make_valid(shapely.get_parts(mask)))
         return shapely.intersects_xy(region, nearest_turn(lon, (region.bounds[0] + region.bounds[2]) / 2), lat)
@@ -107,3 +131,20 @@ def _within(mask: Any, places: xr.Dataset, lon: np.ndarray, lat: np.ndarray) -> 
     if len(layers) != 1:
         raise InputError(f"A mask grid has one variable on lon and lat, and this has {len(layers)}.")
     return np.nan_to_num(layers[0][1]) != 0
+
+
+def _shapefile(path: Path) -> shapely.Geometry:
+    """Its shapes in degrees, from whatever system the `.prj` file beside it gives."""
+    from cartopy.io.shapereader import Reader
+
+    shapes = shapely.GeometryCollection(list(Reader(path).geometries()))
+    projection = path.with_suffix(".prj")
+    if not projection.exists():
+        return shapes
+    try:
+        crs = pyproj.CRS(projection.read_text("latin-1"))
+    except pyproj.exceptions.CRSError as error:
+        raise InputError(f"{projection} is no coordinate system: {error}") from error
+    west, south, east, north = shapes.bounds
+    shapes = shapely.segmentize(shapes, max(east - west, north - south) / 100)  # straight edges bend
+    return shapely.transform(shapes, lambda xy: np.column_stack(in_degrees(crs, xy[:, 0], xy[:, 1], str(path))))

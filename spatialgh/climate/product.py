@@ -1,5 +1,6 @@
 """Results at sites or on a grid: which places can be computed, and storing the values a slab at a time."""
 
+import re
 import shutil
 import warnings
 from collections.abc import Iterator, Mapping
@@ -12,10 +13,14 @@ import psutil
 import xarray as xr
 
 from spatialgh import files
+from spatialgh.climate.georeferencing import grid_mapping, name_grid_mapping, unused_name
+from spatialgh.climate.places import COVARIATE, INSIDE, with_sea_count
+from spatialgh.climate.sea import SEA, with_stations_on_land
 from spatialgh.climate.surfaces import Surfaces
 from spatialgh.errors import DataWarning, InputError, listed
-from spatialgh.stations.contents import ATTRIBUTES
-from spatialgh.tables import Table
+from spatialgh.stations.conventions.writing import YES_OR_NO, with_cf_encoding
+
+STORABLE_NAME = re.compile(r"(?!__|zarr\.json$)\w[^/\\\x00-\x1f\x7f]*(?<!\s)")  # in both NetCDF and Zarr
 
 
 class Product:
@@ -27,30 +32,32 @@ class Product:
         if max_distance_km is not None and not max_distance_km > 0:
             raise InputError(f"The largest distance must be positive, not {max_distance_km}.")
         self.parts, self.max_distance_km = parts, max_distance_km
-        self.dims = list(dict.fromkeys([*places["lat"].dims, *places["lon"].dims]))
-        self.shape = tuple(places.sizes[dim] for dim in self.dims)
-        template = xr.DataArray(np.broadcast_to(0, self.shape), dims=self.dims)
-        self.table = Table.of(
-            places.assign(_=template)[["_", *places.data_vars]], ["lon", "lat", *places.data_vars], ["station_id"]
-        ).frame
-        self.usable, distance, extrapolated = self._masks()
         stations = pd.concat([part.network.stations for part in parts.values()]).drop_duplicates("station_id")
+        places = with_sea_count(with_stations_on_land(places, stations)).drop_vars(SEA, errors="ignore")
+        self.dims = list(dict.fromkeys([*places["lat"].dims, *places["lon"].dims]))
+        sizes = {dim: places.sizes[dim] for dim in self.dims}
+        self.shape = tuple(sizes.values())
+        covariates = next(iter(parts.values())).network.covariates
+        columns = [name for name in ("lon", "lat", *covariates, INSIDE, "station_id") if name in places.variables]
+        self.table = pd.DataFrame({name: places[name].variable.set_dims(sizes).to_numpy().ravel() for name in columns})
+        self.usable, distance, extrapolated = self._masks()
 
-        def flags(values: Any, meaning: str) -> tuple[Any, ...]:
-            about = {"long_name": meaning, "flag_values": np.array([0, 1], np.int8), "flag_meanings": "no yes"}
-            return self.dims, values.reshape(self.shape).astype(np.int8), about
-
-        self.skeleton = places.assign(
-            distance=(
-                self.dims,
-                distance.reshape(self.shape),
-                {"long_name": "distance to the nearest station", "units": "km"},
-            ),
-            computed=flags(self.usable.any(0), "the place has its covariates and a station nearby"),
-            extrapolated=flags(extrapolated, "a covariate lies beyond its values at the stations"),
-            station_lon=("station", stations["lon"].to_numpy(), {"units": ATTRIBUTES["lon"]["units"]}),
-            station_lat=("station", stations["lat"].to_numpy(), {"units": ATTRIBUTES["lat"]["units"]}),
+        # The covariates join the skeleton last, when it is known which names are free.
+        self.covariates = {name: places[name].variable for name in covariates if name not in ("lon", "lat")}
+        self.skeleton = places.drop_vars(name for name in self.covariates if name not in places.dims or name == "site")
+        about_distance = {"long_name": "distance to the nearest station", "units": "km"}
+        self.skeleton = self.skeleton.assign(
+            distance=(self.dims, distance.reshape(self.shape), about_distance),
+            computed=self._flags(self.usable.any(0), "the place has its covariates and a station nearby"),
+            extrapolated=self._flags(extrapolated, "a covariate lies beyond its values at the stations"),
         )
+        # Programs find the places' coordinates by the unit degrees_east, so nothing else may have it.
+        for name, axis in (("lon", "longitude east"), ("lat", "latitude north")):
+            about = {"long_name": f"{axis} of a fitted station", "units": "degrees"}
+            self.skeleton[f"station_{name}"] = "station", stations[name].to_numpy(), about
+
+    def _flags(self, values: np.ndarray, meaning: str) -> xr.Variable:
+        return xr.Variable(self.dims, values.reshape(self.shape).astype(np.int8), {"long_name": meaning, **YES_OR_NO})
 
     def _masks(self) -> tuple[np.ndarray, ...]:
         """Where each variable is computed; the distance to a station; and where covariates are extrapolated."""
@@ -105,12 +112,34 @@ class Product:
         raise NotImplementedError
 
     def result(self, out: files.PathLike | None) -> xr.Dataset:
+        self.skeleton = self._finished_skeleton()
         if out is None:
             return self._in_memory()
         if (needed := self._bytes) > shutil.disk_usage(files.check_writable(out).resolve().parent).free:
             raise InputError(f"This result takes {needed / 1e9:,.0f} GB, and the disk has less room. Ask for less.")
         (self._write_zarr if files.is_zarr(out) else self._write_netcdf)(out)
         return files.open_result(out)
+
+    def _finished_skeleton(self) -> xr.Dataset:
+        """With the covariates, each under its own name if that is free and a file can hold it."""
+        skeleton = self.skeleton.copy()
+        taken = {*skeleton.variables, *skeleton.dims, *self.outputs}
+        for name, variable in self.covariates.items():
+            if name in taken or not STORABLE_NAME.fullmatch(name):
+                other = unused_name("covariate_" + re.sub(r"\W", "_", name, flags=re.ASCII), {*taken, *self.covariates})
+                skeleton[other] = variable.dims, variable.values, variable.attrs | {COVARIATE: name}
+                taken.add(other)
+            else:
+                skeleton[name] = variable
+        skeleton.attrs = {name: value for name, value in skeleton.attrs.items() if value != ""}
+        return with_cf_encoding(name_grid_mapping(skeleton))
+
+    def _stored_attributes(self, name: str) -> dict[str, str]:
+        """An output's attributes, with those that xarray would add."""
+        sizes, about = self.layout(name)
+        coords = self.skeleton.coords.items()
+        names = [str(other) for other, own in coords if other not in sizes and set(own.dims) <= set(sizes)]
+        return about | grid_mapping(self.skeleton) | ({"coordinates": " ".join(names)} if names else {})
 
     def _in_memory(self) -> xr.Dataset:
         layouts = {name: self.layout(name) for name in self.outputs}
@@ -119,14 +148,10 @@ class Product:
         arrays = {name: np.full(list(sizes.values()), np.nan, np.float32) for name, (sizes, _) in layouts.items()}
         for name, index, values in self.slabs():
             arrays[name][index] = values
+        mapping = grid_mapping(self.skeleton)
         return self.skeleton.assign(
-            {name: (list(sizes), arrays[name], about) for name, (sizes, about) in layouts.items()}
+            {name: (list(sizes), arrays[name], about | mapping) for name, (sizes, about) in layouts.items()}
         )
-
-    @property
-    def _coordinates(self) -> dict[str, str]:
-        names = " ".join(str(name) for name in self.skeleton.coords if name not in self.skeleton.dims)
-        return {"coordinates": names} if names else {}
 
     def _write_zarr(self, path: files.PathLike) -> None:
         import zarr
@@ -135,13 +160,13 @@ class Product:
             files.replacing(path) as draft,
             warnings.catch_warnings(action="ignore", category=zarr.errors.UnstableSpecificationWarning),
         ):
-            self.skeleton.drop_encoding().to_zarr(draft, consolidated=False)
+            self.skeleton.to_zarr(draft, consolidated=False)
             store, arrays = zarr.open_group(draft), {}
             for name, index, values in self.slabs():
                 if name not in arrays:  # a chunk is as large as a slab
-                    sizes, about = self.layout(name)
+                    sizes, about = self.layout(name)[0], self._stored_attributes(name)
                     chunks = (*[1] * (len(sizes) - values.ndim), *values.shape)
-                    options: dict[str, Any] = {"dimension_names": list(sizes), "attributes": about | self._coordinates}
+                    options: dict[str, Any] = {"dimension_names": list(sizes), "attributes": about}
                     arrays[name] = store.create_array(
                         name, shape=tuple(sizes.values()), chunks=chunks, dtype="f4", fill_value=np.nan, **options
                     )
@@ -149,12 +174,12 @@ class Product:
 
     def _write_netcdf(self, path: files.PathLike) -> None:
         with files.replacing(path) as draft:
-            self.skeleton.drop_encoding().to_netcdf(draft, engine="netcdf4")
+            self.skeleton.to_netcdf(draft, engine="netcdf4")
             with netCDF4.Dataset(draft, "a") as file:
                 for name in self.outputs:
-                    sizes, attributes = self.layout(name)
-                    variable = file.createVariable(name, "f4", tuple(sizes), fill_value=np.float32("nan"))
-                    variable.setncatts(attributes | self._coordinates)
+                    dims = tuple(self.layout(name)[0])
+                    variable = file.createVariable(name, "f4", dims, fill_value=np.float32("nan"))
+                    variable.setncatts(self._stored_attributes(name))
                 for name, index, values in self.slabs():
                     file[name][index] = values
 

@@ -1,15 +1,16 @@
-"""Grids in a projection: GeoTIFF, and NetCDF with a CF grid mapping."""
+"""A GeoTIFF as a Dataset that follows the CF conventions."""
 
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyproj
 import xarray as xr
 
-from spatialgh.errors import InputError
+from spatialgh.errors import DataWarning, InputError, listed
 from spatialgh.files import PathLike
+from spatialgh.stations.names import standard_names
 
 MOST_PLACES = 50_000_000
 
@@ -24,50 +25,53 @@ def is_tiff(path: PathLike) -> bool:
         return file.read(4) in (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 
-def read_geotiff(path: PathLike) -> xr.Dataset:
-    """Its first band, as the elevation."""
+def read_geotiff(path: PathLike, covariates: Sequence[str] | None) -> xr.Dataset:
+    """Its bands, unpacked and masked, at the centres of their cells. GDAL allows for a file that gives points."""
     import rasterio
 
     try:
-        with warnings.catch_warnings(action="ignore"), rasterio.open(Path(path).expanduser(), driver="GTiff") as file:
+        with (
+            warnings.catch_warnings(action="ignore", category=rasterio.errors.NotGeoreferencedWarning),
+            rasterio.Env(GTIFF_REPORT_COMPD_CS=True),  # or else older files hide their vertical unit
+            rasterio.open(Path(path).expanduser(), driver="GTiff") as file,
+        ):
             check_place_count(file.width * file.height, str(path))
-            if file.crs is None or file.transform.b or file.transform.d:
+            if not file.crs or file.transform.is_identity or file.transform.b or file.transform.d:
                 raise InputError(f"{path} has no coordinate system, or is rotated. Export it as a north-up GeoTIFF.")
-            values = file.read(1, masked=True).astype(float).filled(np.nan) * file.scales[0] + file.offsets[0]
             x = file.transform.c + file.transform.a * (np.arange(file.width) + 0.5)
             y = file.transform.f + file.transform.e * (np.arange(file.height) + 0.5)
-            grid = xr.Dataset({"elevation": (("y", "x"), values, {"units": file.units[0] or "m"})}, {"x": x, "y": y})
-            return _located(grid, pyproj.CRS(file.crs.to_wkt()), "x", "y", 1.0)
+            layers = {name: _layer(file, band) for name, band in _bands(file, covariates, path).items()}
+            mapping = xr.Variable((), 0, {"crs_wkt": file.crs.to_wkt(version="WKT2_2019")})
     except rasterio.RasterioIOError as error:
         raise InputError(f"{path} is cut short or damaged: {error}") from error
+    axes = {name: (name, values, {"axis": name.upper()}) for name, values in (("x", x), ("y", y))}
+    return xr.Dataset(layers, {**axes, "spatial_ref": mapping})
 
 
-def unprojected(grid: xr.Dataset) -> xr.Dataset:
-    """With `lon` and `lat` from its grid mapping, if it has one."""
-    mappings = [
-        v.attrs for v in grid.variables.values() if {"grid_mapping_name", "crs_wkt", "spatial_ref"} & set(v.attrs)
-    ]
-    axes = {
-        axis: dim
-        for dim in grid.dims
-        for axis, names in (("x", ("x", "easting", "rlon")), ("y", ("y", "northing", "rlat")))
-        if dim in grid.coords and (str(dim).lower() in names or grid[dim].attrs.get("axis", "").lower() == axis)
-    }
-    if not mappings or len(axes) < 2:
-        return grid
-    check_place_count(grid.sizes[axes["x"]] * grid.sizes[axes["y"]], "The grid")
-    try:
-        crs = pyproj.CRS.from_cf(mappings[0])
-    except (pyproj.exceptions.CRSError, KeyError) as error:
-        raise InputError(f"The grid's projection cannot be read: {error}") from error
-    return _located(grid, crs, axes["x"], axes["y"], 1000.0 if grid[axes["x"]].attrs.get("units") == "km" else 1.0)
+def _bands(file: Any, covariates: Sequence[str] | None, path: PathLike) -> dict[str, int]:
+    """The band of each variable, from 0. Descriptions name them, and a lone or nameless first one is the elevation."""
+    colours = [colour.name for colour in file.colorinterp]
+    if {"red", "green", "blue"} <= set(colours) and file.dtypes[0] == "uint8":
+        raise InputError(f"{path} is a picture in red, green and blue. Give a GeoTIFF of the elevations themselves.")
+    bands = [band for band, colour in enumerate(colours) if colour != "alpha"]
+    descriptions = [file.descriptions[band] for band in bands]
+    if len(bands) == 1:
+        return {descriptions[0] if descriptions[0] in (covariates or ()) else "elevation": bands[0]}
+    named = {name: band for name, band in zip(descriptions, bands, strict=True) if name}
+    if len(named) < sum(map(bool, descriptions)):
+        raise InputError(f"{path} has several bands of one name: {listed(descriptions)}. Give each its own.")
+    unnamed = [band for band in bands if band not in named.values()]
+    others = [name for name in named if name == "elevation" or name not in (covariates or ())]
+    if bands[0] in unnamed and "elevation" not in standard_names(others):
+        named["elevation"] = unnamed.pop(0)
+    if unnamed:
+        numbers = listed(band + 1 for band in unnamed)
+        warnings.warn(f"These bands of {path} have no description, and were not used: {numbers}.", DataWarning, 5)
+    return named
 
 
-def _located(grid: xr.Dataset, crs: pyproj.CRS, x: Any, y: Any, unit: float) -> xr.Dataset:
-    if crs.is_geographic and not crs.is_derived:
-        return grid.rename({x: "lon", y: "lat"})
-    to_degrees = pyproj.Transformer.from_crs(crs, "EPSG:4326", always_xy=True)
-    lon, lat = np.nan_to_num(
-        to_degrees.transform(*np.meshgrid(unit * grid[x], unit * grid[y])), nan=np.nan, posinf=np.nan
-    )
-    return grid.assign_coords(lon=((y, x), lon), lat=((y, x), lat))
+def _layer(file: Any, band: int) -> xr.Variable:
+    stored = file.read(band + 1, masked=True).astype(float).filled(np.nan)
+    tags = {name.lower(): value for name, value in file.tags(band + 1).items()}
+    unit = file.units[band] or tags.get("units")
+    return xr.Variable(("y", "x"), stored * file.scales[band] + file.offsets[band], {"units": unit} if unit else {})

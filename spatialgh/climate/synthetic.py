@@ -9,11 +9,13 @@ import xarray as xr
 from scipy.signal import lfilter
 from scipy.spatial.distance import cdist
 
+from spatialgh.climate.georeferencing import with_crs
 from spatialgh.climate.network import on_sphere
 from spatialgh.climate.seasons import elapsed_years
 from spatialgh.compiled import in_float64
 from spatialgh.distributions import POQ
 from spatialgh.stations.contents import ATTRIBUTES, SIMULATED, station_dataset
+from spatialgh.stations.conventions.writing import file_attributes
 from spatialgh.stations.read import day_range
 
 # Each part of the weather: its share of the variance, its memory in days, and how much of it neighbours share.
@@ -40,7 +42,11 @@ class World:
         lon, lat = (np.arange(self.box[k], self.box[k + 1], step) + step / 2 for k in (0, 2))
         cells = pd.MultiIndex.from_product([lat, lon], names=["lat", "lon"]).to_frame(index=False)
         heights = self.elevation(cells).reshape(len(lat), len(lon))
-        return xr.Dataset({"elevation": (("lat", "lon"), heights, ATTRIBUTES["elevation"])}, {"lat": lat, "lon": lon})
+        axes = {name: (name, values, ATTRIBUTES[name]) for name, values in (("lat", lat), ("lon", lon))}
+        about = file_attributes("Simulated terrain", "demo") | {"comment": SIMULATED}
+        return with_crs(
+            xr.Dataset({"elevation": (("lat", "lon"), heights, ATTRIBUTES["elevation"])}, axes, about), None
+        )
 
     def places(self, count: int, seed: int = 0) -> pd.DataFrame:
         """Stations, each with its own `local` departures from the climate around it."""

@@ -14,7 +14,7 @@ from spatialgh.stations.conventions.mappings import is_mapping
 from spatialgh.stations.conventions.roles import METHODS, candidates, roles, time_method
 from spatialgh.stations.conventions.sites import station_places
 from spatialgh.stations.conventions.times import NO_DATE, NO_SUCH_DAY, SEVERAL_A_DAY, days_of, time_of
-from spatialgh.stations.conventions.values import attribute, valid_values
+from spatialgh.stations.conventions.values import attribute, unpacked, valid_values
 from spatialgh.stations.names import TEMPERATURES
 from spatialgh.stations.units import in_celsius
 
@@ -25,7 +25,7 @@ RAGGED = ("sample_dimension", "instance_dimension")
 
 def read_dataset(dataset: xr.Dataset, source: str, units: str | None) -> Contents:
     """The daily temperatures of a Dataset, with a note of each decision and of all that was not used."""
-    dataset = _unpacked(dataset)
+    dataset = unpacked(dataset)
     names = roles(dataset, source=source)
     temperatures = {role: names[role] for role in TEMPERATURES if role in names}
     if not temperatures:
@@ -55,14 +55,6 @@ def read_dataset(dataset: xr.Dataset, source: str, units: str | None) -> Content
     contents.places += places.values()
     contents.notes = list(dict.fromkeys([*notes, *_unused(dataset, names, used, source)]))
     return contents
-
-
-def _unpacked(dataset: xr.Dataset) -> xr.Dataset:
-    """With its packing and fill values applied, in case it was opened without."""
-    pending = {"scale_factor", "add_offset", "_FillValue", "missing_value"}
-    if any(pending & set(variable.attrs) for variable in dataset.variables.values()):
-        return xr.decode_cf(dataset, decode_times=False, decode_timedelta=False)
-    return dataset
 
 
 def _series_variable(dataset: xr.Dataset, name: str, names: dict[str, str], source: str) -> tuple[xr.DataArray, str]:

@@ -32,7 +32,7 @@ _ABOVE_SEA_LEVEL = re.compile(r"(above(mean)?sealevel|abovemsl|a?m?sl|abovegeoid
 
 
 def _spelling(unit: str) -> str:
-    bare = re.sub(r"[\s_.*^(),]", "", unit.lower().replace("²", "2").replace("⁻", "-"))
+    bare = re.sub(r"[\s_.*^(),]|-(?=\D)", "", unit.lower().replace("²", "2").replace("⁻", "-"))
     return re.sub(r"(meter|yard|mile)s", r"\1", bare.replace("metre", "meter").replace("feet", "foot"))
 
 

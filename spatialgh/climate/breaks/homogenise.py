@@ -16,6 +16,7 @@ from spatialgh.climate.network import on_sphere
 from spatialgh.climate.places import station_table
 from spatialgh.errors import InputError
 from spatialgh.stations.contents import day_numbers
+from spatialgh.stations.conventions.writing import DIFFERENCE, NUMBER, ON_SCALE, file_attributes, with_cf_encoding
 from spatialgh.stations.datasets import as_stations
 from spatialgh.stations.read import Years
 
@@ -131,8 +132,10 @@ def homogenise(stations: Any, breaks: Any = None, *, detect: bool = True, years:
     dims, rows, added = ("station", "time"), range(stations.sizes["station"]), dict[str, Any]()
     for name in history.breaks.sizes:
         added[name], sd = np.array([history.adjustment(name, row) for row in rows], np.float32).swapaxes(0, 1)
-        what, units = (f"log of the {DESCRIPTIONS[name]}", "1") if name == "range" else (DESCRIPTIONS[name], "K")
-        about = {"long_name": f"added to the {what}", "units": units}
+        what, units = (
+            (f"log of the {DESCRIPTIONS[name]}", NUMBER) if name == "range" else (DESCRIPTIONS[name], DIFFERENCE)
+        )
+        about = {"long_name": f"added to the {what}", **units}
         result[f"{LABELS[name]}_adjustment"] = dims, added[name], about
         result[f"{LABELS[name]}_adjustment_sd"] = dims, sd, about | {"long_name": "its standard deviation"}
     if "range" in added:
@@ -148,7 +151,7 @@ def homogenise(stations: Any, breaks: Any = None, *, detect: bool = True, years:
             result[f"{name}_original"] = (
                 dims,
                 stations[name].to_numpy().copy(),
-                {"long_name": f"{DESCRIPTIONS[name]}, as read", "units": "degC"},
+                {"long_name": f"{DESCRIPTIONS[name]}, as read", **ON_SCALE},
             )
             result[name] = stations[name].copy(data=(stations[name].to_numpy() + added.get(name, 0)).round(4))
     result["checked"] = (
@@ -156,12 +159,21 @@ def homogenise(stations: Any, breaks: Any = None, *, detect: bool = True, years:
         ~np.isin(rows, history.breaks.unchecked),
         {"long_name": "it has neighbours to compare with"},
     )
-    return result.assign(table_variables(history.table()))
+    result.attrs |= file_attributes("Homogenised daily station temperatures", "homogenise", result.attrs.get("history"))
+    return with_cf_encoding(result.assign(table_variables(history.table())))
 
 
 def table_variables(table: pd.DataFrame) -> xr.Dataset:
     columns = {name: own.to_numpy(None if own.dtype.kind in "fM" else str) for name, own in table.items()}
-    return xr.Dataset({f"break_{name}": ("break", values) for name, values in columns.items()})
+    return xr.Dataset({f"break_{name}": ("break", values, _about(str(name))) for name, values in columns.items()})
+
+
+def _about(column: str) -> dict[str, str]:
+    """The attributes of a column of the table of breaks."""
+    about = {"long_name": f"{column.replace('_', ' ')} of the break"}
+    if column == "probability" or column.startswith(LABELS["range"]):
+        return about | NUMBER
+    return about | DIFFERENCE if "step" in column.split("_") else about
 
 
 def break_table(homogenised: xr.Dataset) -> pd.DataFrame:

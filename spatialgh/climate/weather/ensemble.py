@@ -21,12 +21,14 @@ from spatialgh.cluster import spread
 from spatialgh.errors import DataWarning, InputError, check_count
 from spatialgh.progress import each
 from spatialgh.stations.contents import ATTRIBUTES
+from spatialgh.stations.conventions.writing import DIFFERENCE, ON_SCALE, TIME, file_attributes
 from spatialgh.stations.dates import parse_dates
 
 SLAB = 4_000_000  # places or vertices, times days
 TASK = 16_000_000  # values of one variable that a worker sends back
 MARGIN = 45  # days of observations on each side of a conditional run
 MOST_MEMBERS = 10_000
+MEMBER = {"standard_name": "realization", "long_name": "member of the ensemble", "units": "1"}
 NAMES = {"mean": "tmean", "range": "range", "tmax": "tmax", "tmin": "tmin"}
 
 
@@ -60,13 +62,16 @@ class Ensemble(Product):
         self.outputs = {NAMES[variable]: DESCRIPTIONS[part.quantity] for variable, part in self.parts.items()}
         self.outputs |= {name: DESCRIPTIONS[name] for name in ("tmax", "tmin") if generator.coupling}
         time = days.astype("datetime64[D]").astype("datetime64[s]")
-        self.skeleton = self.skeleton.assign_coords(member=np.arange(members), time=time)
+        self.skeleton = self.skeleton.assign_coords(
+            member=("member", np.arange(members), MEMBER), time=("time", time, TIME)
+        )
         kind = "conditioned on the observations" if conditional else "free-running"
-        self.skeleton.attrs = {"Conventions": "CF-1.11", "title": f"Simulated daily weather, {kind}"}
+        self.skeleton.attrs |= file_attributes(f"Simulated daily weather, {kind}", "simulate")
 
     def layout(self, name: str) -> tuple[dict[str, int], dict[str, str]]:
         sizes = {str(dim): self.skeleton.sizes[dim] for dim in ("member", "time", *self.dims)}
-        return sizes, {"long_name": self.outputs[name], "units": "degC", **ATTRIBUTES.get(name, {})}
+        units = DIFFERENCE if name == "range" else ON_SCALE
+        return sizes, {"long_name": self.outputs[name], **units, **ATTRIBUTES.get(name, {})}
 
     def slabs(self) -> Iterator[tuple[str, tuple[Any, ...], np.ndarray]]:
         size = len(self.table) * len(self.days)

@@ -81,7 +81,7 @@ def _mapping(dataset: xr.Dataset, names: list[str], x: str, source: str) -> str 
     return next(iter(found), None)
 
 
-def _crs(mapping: dict[Any, Any], units: tuple[str, str], in_degrees: bool, source: str) -> pyproj.CRS | None:
+def _crs(mapping: dict[Any, Any], units: tuple[str, str], angular: bool, source: str) -> pyproj.CRS | None:
     """The horizontal system of a grid mapping, in the units of its axes. It is None if it cannot be theirs."""
     lengths = {metres_in(unit) for unit in units if unit}
     length = next(iter(lengths), None)
@@ -92,7 +92,7 @@ def _crs(mapping: dict[Any, Any], units: tuple[str, str], in_degrees: bool, sour
         crs = crs.sub_crs_list[0]
     if not crs.is_projected:
         return None if length or not crs.is_geographic else crs
-    if in_degrees:
+    if angular:
         return None
     if len(lengths) > 1 or None in lengths:
         raise InputError(f"{source} has its axes in {listed(map(repr, units))}. Give both in one unit of length.")
@@ -107,7 +107,7 @@ def _crs(mapping: dict[Any, Any], units: tuple[str, str], in_degrees: bool, sour
     return pyproj.CRS.from_json_dict(description)
 
 
-def in_degrees(crs: pyproj.CRS, x: np.ndarray, y: np.ndarray, source: str) -> tuple[np.ndarray, np.ndarray]:
+def in_degrees(crs: pyproj.CRS, x: Any, y: Any, source: str) -> tuple[np.ndarray, np.ndarray]:
     """Longitudes and latitudes on WGS 84. A point that the projection does not reach is NaN."""
     try:
         transformer = pyproj.Transformer.from_crs(crs, WGS84, always_xy=True)
@@ -137,11 +137,8 @@ def axis_attributes(crs: pyproj.CRS, axis: str) -> dict[str, str]:
     size = crs.axis_info[0].unit_conversion_factor
     if crs.is_projected:
         units = next((name for metres, name in UNIT_NAMES.items() if np.isclose(size, metres, 1e-9)), f"{size!r} m")
-        return {
-            "standard_name": projected,
-            "long_name": f"{axis.lower()} of the projection",
-            "units": units,
-            "axis": axis,
-        }
+        about = {"standard_name": projected, "long_name": f"{axis.lower()} of the projection", "units": units}
+        # GDAL takes an axis X that is not in metres for a longitude, and moves 200 km to -160.
+        return about | {"axis": axis} if units == "m" else about
     units = "degrees" if np.isclose(np.degrees(size), 1) else f"{np.degrees(size):.12g} degrees"
     return {"standard_name": rotated, "long_name": f"{rotated[5:]} in the grid's system", "units": units, "axis": axis}

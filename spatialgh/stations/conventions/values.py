@@ -22,6 +22,14 @@ def attribute(variable: Array, name: str) -> str:
     return "" if value is None else str(value).strip()
 
 
+def unpacked(dataset: xr.Dataset) -> xr.Dataset:
+    """With its packing and fill values applied, in case it was opened without."""
+    pending = {"scale_factor", "add_offset", "_FillValue", "missing_value"}
+    if any(pending & set(variable.attrs) for variable in dataset.variables.values()):
+        return xr.decode_cf(dataset, decode_times=False, decode_timedelta=False)
+    return dataset
+
+
 def valid_values(variable: Array) -> tuple[np.ndarray, int]:
     """The numbers with NaN for missing ones, and how many of those lay outside the valid range.
 
