@@ -95,7 +95,7 @@ def _skeleton(dataset: xr.Dataset, along: str, places: list[Any]) -> xr.Dataset:
         axes = axes.sel({along: dataset[along].to_numpy()})
         time = xr.Variable("time", axes["time"].to_numpy(), axes["time"].attrs | TIME)
         bounds = {BOUNDS: (("time", "bounds"), axes[BOUNDS].to_numpy())}
-    skeleton = skeleton.assign_coords(time=time, **bounds)
+    skeleton = skeleton.assign_coords({"time": time, **bounds})
     # CDO warns of any coordinate that it has no use for.
     needed = {*skeleton.dims, *bounds, "lon", "lat"}
     skeleton = skeleton.reset_coords([name for name in skeleton.coords if name not in needed])

@@ -20,7 +20,7 @@ from spatialgh.stations.conventions.mappings import (
     is_mapping,
     mapping_attributes,
 )
-from spatialgh.stations.conventions.values import attribute, degrees, valid_values, without_repeats
+from spatialgh.stations.conventions.values import attribute, degrees, stated_units, valid_values, without_repeats
 
 # Another datum moves a point by some hundreds of metres, which no climate field resolves. A grid in its degrees
 # keeps them as its axes, unless another prime meridian or unit moves it farther than this.
@@ -41,7 +41,7 @@ def locate(dataset: xr.Dataset, names: dict[str, str], layers: list[str], source
     """From the variables that `names` gives as lon and lat, or else from the grid mapping of the `layers`."""
     if not {"lon", "lat"} <= set(names):
         frame = frame_of(dataset, layers, source)
-        return None if frame is None else _from_axes(*(_axis(dataset, name) for name in frame[:2]), frame.crs, source)
+        return frame and _from_axes(_axis(dataset, frame.x), _axis(dataset, frame.y), frame.crs, source)
     lon, lat = (_degrees(dataset[names[role]], source) for role in ("lon", "lat"))
     try:
         frame = frame_of(dataset, layers, source, (names["lon"], names["lat"]))
@@ -73,12 +73,12 @@ def _is_plain(crs: pyproj.CRS) -> bool:
     return horizontal.is_geographic and not horizontal.is_derived
 
 
-def _mesh(x: xr.Variable, y: xr.Variable, source: str, most: int | None = None) -> list[xr.Variable]:
+def _mesh(x: xr.Variable, y: xr.Variable, source: str, most: int | None = None) -> tuple[xr.Variable, xr.Variable]:
     """x and y at every place, or at about `most` places along each axis."""
     sizes = {**y.sizes, **x.sizes}
     check_place_count(math.prod(sizes.values()), source)
     thinned = {dim: slice(None, None, size // (most or size + 1) + 1) for dim, size in sizes.items()}
-    return [values.set_dims(sizes).isel(thinned) for values in (x, y)]
+    return x.set_dims(sizes).isel(thinned), y.set_dims(sizes).isel(thinned)
 
 
 def _gap(first: Any, second: Any) -> float:
@@ -121,7 +121,7 @@ def vertical_attributes(dataset: xr.Dataset, name: str, source: str) -> dict[str
         axes = pyproj.CRS(wkt).axis_info if wkt else []
     except pyproj.exceptions.CRSError:
         return {}  # `locate` tells of it
-    stated = attribute(dataset[name], "units")
+    stated = stated_units(dataset[name])
     for axis in (axis for axis in axes if axis.direction in ("up", "down")):
         direction = attribute(dataset[name], "positive") or axis.direction
         return {"units": stated or f"{axis.unit_conversion_factor!r} m", "positive": direction}

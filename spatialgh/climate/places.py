@@ -64,9 +64,9 @@ def _standard(dataset: xr.Dataset, covariates: Sequence[str] | None, source: str
     if covariates is None:
         layers = _layers(dataset, names, dims)
         names, wanted = names | layers, list(layers)
-    for needed in (name for name in wanted if name not in names):
+    if absent := [name for name in wanted if name not in names]:
         raise InputError(
-            f"{source} has no {needed}, which the fit uses as a covariate. It has: {listed(dataset.variables, 12)}."
+            f"{source} has no {absent[0]}, which the fit uses as a covariate. It has: {listed(dataset.variables, 12)}."
         )
 
     def renamed(variable: xr.Variable) -> xr.Variable:

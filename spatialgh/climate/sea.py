@@ -29,7 +29,7 @@ MASKS = {"land_binary_mask": 1, "land_area_fraction": 1, "sea_binary_mask": 0, "
 def sea_coordinate(dims: Any, kinds: np.ndarray) -> xr.Variable:
     about = {
         "long_name": "cell of 0 m that was taken for sea",
-        "flag_values": np.int8([LAND, INSHORE, OCEAN]),
+        "flag_values": np.array([LAND, INSHORE, OCEAN], np.int8),
         "flag_meanings": "land inshore_water ocean",
     }
     return xr.Variable(dims, kinds.astype(np.int8), about)

@@ -14,7 +14,7 @@ from spatialgh.stations.conventions.mappings import is_mapping
 from spatialgh.stations.conventions.roles import METHODS, candidates, roles, time_method
 from spatialgh.stations.conventions.sites import station_places
 from spatialgh.stations.conventions.times import NO_DATE, NO_SUCH_DAY, SEVERAL_A_DAY, days_of, time_of
-from spatialgh.stations.conventions.values import attribute, unpacked, valid_values
+from spatialgh.stations.conventions.values import attribute, stated_units, unpacked, valid_values
 from spatialgh.stations.names import TEMPERATURES
 from spatialgh.stations.units import in_celsius
 
@@ -138,7 +138,7 @@ def _series(
             raise InputError(f"{source} has values without a time, at station {station}.")
         if len(own) > 2 and np.mean((np.diff(own) == 0) & (np.diff(stamps.flat[piece]) != 0)) > 1 / 3:
             raise InputError(f"{source} {SEVERAL_A_DAY}")
-        values = in_celsius(readings[piece], attribute(variable, "units") or None, units, where)
+        values = in_celsius(readings[piece], stated_units(variable) or None, units, where)
         found.append(Series(station, role, own, values, failed[piece]).take(kept))
     return found
 
@@ -159,7 +159,7 @@ def _is_daily_statistic(variable: xr.DataArray, role: str, source: str, notes: l
 def _unused(dataset: xr.Dataset, names: dict[str, str], used: set[Any], source: str) -> list[Note]:
     notes = []
     for role, claims in candidates(dataset).items():
-        if names[role] != role:
+        if names[role] != role and (role in TEMPERATURES or len(claims) > 1):
             notes.append(Note(f"Read as {role}", f"{names[role]} in {source}", True))
         for name in (name for name in claims if name not in used):
             reason = f"Not used, since {names[role]} has the better claim to be {role}"

@@ -60,5 +60,5 @@ def in_metres(values: Any, unit: str) -> Any:
         raise InputError(f"Elevations are in {unit!r}. Give them in m, km, ft or US_survey_foot, or in m2 s-2.")
     given = np.asarray(values, dtype=float)
     metres = given * factor
-    coded = np.isin(given.astype(np.float32), np.float32(MISSING_CODES))
+    coded = np.isin(given.astype(np.float32), np.array(MISSING_CODES, np.float32))
     return np.where(~coded & (metres > -999) & (metres < 9000), metres, np.nan)

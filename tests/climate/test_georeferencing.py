@@ -131,6 +131,7 @@ def plain(heights, step=0.02, name="elevation", **about):
         ("z", 9.80665, {"units": "m**2 s**-2"}),
         ("phi", 9.80665, {"standard_name": "surface_geopotential"}),
         ("hgt", 1, {"standard_name": "geopotential_height", "units": "gpm"}),
+        ("elevation_ft", 1 / 0.3048, {}),
         ("z", -1, {"positive": "down", "units": "m"}),
     ],
 )

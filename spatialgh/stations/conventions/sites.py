@@ -41,6 +41,7 @@ def station_places(
     table = table.astype({role: float for role in ("lon", "lat") if role in table})
     if "station_id" in given and _is_counter(given["station_id"]) and {"station_name", "lon"} & set(table):
         table = table.drop(columns="station_id")
+        notes.append(Note("Not taken for ids, since it only counts the stations", f"{dimension} in {source}", True))
     ids = _distinct(_ids(table, source, notes), table, source, notes)
     return table.drop(columns="station_id", errors="ignore").set_axis(ids), used
 

@@ -10,6 +10,7 @@ import xarray as xr
 
 from spatialgh.errors import InputError
 from spatialgh.stations.heights import GRAVITY, in_metres
+from spatialgh.stations.names import parse_label
 
 type Array = xr.DataArray | xr.Variable
 
@@ -20,6 +21,12 @@ def attribute(variable: Array, name: str) -> str:
     """A text attribute, or "" if there is none. xarray moves some attributes into the encoding."""
     value = variable.attrs.get(name, variable.encoding.get(name))
     return "" if value is None else str(value).strip()
+
+
+def stated_units(variable: Array) -> str:
+    """Its `units`, or else those at the end of its name, as in `elevation_ft`."""
+    label = parse_label(getattr(variable, "name", ""))
+    return attribute(variable, "units") or ("" if label.has_other_words else label.remark)
 
 
 def unpacked(dataset: xr.Dataset) -> xr.Dataset:
@@ -86,12 +93,13 @@ def degrees(variable: Array) -> np.ndarray:
     values = valid_values(variable)[0]
     if attribute(variable, "units").lower() in ("rad", "radian", "radians"):
         return np.degrees(values)
-    return -values if compass_point(variable) in ("w", "s") else values
+    direction = compass_point(variable) or stated_units(variable).lower()
+    return -values if direction in ("w", "s", "west", "south") else values
 
 
 def elevations(variable: Array) -> np.ndarray:
     """Metres above sea level, from a height, a depth or a geopotential."""
-    values, unit = valid_values(variable)[0], attribute(variable, "units")
+    values, unit = valid_values(variable)[0], stated_units(variable)
     if not unit and attribute(variable, "standard_name") in GEOPOTENTIALS:
         values = values / GRAVITY
     if attribute(variable, "positive").lower() == "down":
