@@ -116,6 +116,8 @@ def explained(path: PathLike) -> Iterator[None]:
         if (failure := _failed_write(error)) is None:
             raise
         cause = getattr(failure, "strerror", None) or failure
+        if isinstance(failure, PermissionError):  # netCDF's word for any file that it cannot begin
+            cause = "the file could not be made"
         raise WriteError(
             f"Could not write {path} ({cause}). The disk may be full, or a quota or a limit on file size reached. "
             "Any earlier file is unchanged. Free some space, or write to another disk."

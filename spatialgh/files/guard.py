@@ -9,11 +9,11 @@ from pathlib import Path
 
 from spatialgh.errors import InputError
 from spatialgh.files import stores
-from spatialgh.files.netcdf import DAYS, KIND, attributes_of
+from spatialgh.files.netcdf import DAYS, KIND, attributes_of, open_netcdf
 from spatialgh.files.paths import PathLike, expanded, identity, is_zarr, members, paths_of, resolved
 
 PICTURES = (".png", ".pdf", ".svg", ".jpg", ".jpeg")
-PICTURE_SIGNATURES = (b"\x89PNG", b"%PDF", b"<?xml", b"\xff\xd8")
+SIGNATURES = (b"\x89PNG", b"%PDF", b"<?xml", b"\xff\xd8", b"<!doctype html>")
 
 
 def check_writable(path: PathLike, *inputs: object) -> Path:
@@ -124,13 +124,16 @@ def _check_not_input(path: PathLike, target: Path, inputs: Sequence[Path]) -> No
 
 
 def _is_passed_over(target: Path) -> bool:
-    """Whether it is a fit or a picture, neither of which is read from a folder of stations."""
-    if not target.is_file():
+    """Whether it is a fit, a result, a picture or a page, none of which is read from a folder of stations."""
+    if target.is_dir():
+        return all((target / name).is_dir() for name in stores.MASKS)
+    if target.suffix.lower() in (*PICTURES, ".html"):
+        with target.open("rb") as file:
+            return file.read(20).startswith(SIGNATURES)
+    if not (attributes := attributes_of(target)):
         return False
-    with target.open("rb") as file:
-        start = file.read(8)
-    is_picture = target.suffix.lower() in PICTURES and start.startswith(PICTURE_SIGNATURES)
-    return is_picture or KIND in attributes_of(target)
+    with open_netcdf(target) as dataset:
+        return KIND in attributes or set(dataset.variables) >= stores.MASKS
 
 
 def _names(target: Path) -> Iterator[object]:

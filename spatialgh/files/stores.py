@@ -7,9 +7,9 @@ from pathlib import Path
 
 SEAL = "spatialgh_seal"  # the attribute that holds a digest of the store as we left it
 METADATA = "zarr.json"
+MASKS = {"computed", "distance", "extrapolated", "station_lat", "station_lon"}  # in every climatology and weather
 
 # Release 0.4.0 sealed nothing. These are the attributes and the arrays of its climatologies and of its weather.
-_MASKS = {"computed", "distance", "extrapolated", "station_lat", "station_lon"}
 _PLACES = "lon|lat|x|y|elevation|inside_mask|station_id|station_name"
 _UNSEALED = {
     frozenset({"Conventions", "quantity", "target", "years", "marginal", "comment"}): (
@@ -60,8 +60,8 @@ def _digest(store: Path, attributes: dict[str, object]) -> str:
 def _is_from_before_seals(store: Path, attributes: set[str]) -> bool:
     """A covariate other than elevation could as well be a user's addition, so a store with one is not recognised."""
     results = _UNSEALED.get(frozenset(attributes - {"coordinates"}))
-    if results is None or not all((store / name / METADATA).is_file() for name in _MASKS):
+    if results is None or not all((store / name / METADATA).is_file() for name in MASKS):
         return False
-    arrays = "|".join([*_MASKS, _PLACES, results])
+    arrays = "|".join([*MASKS, _PLACES, results])
     expected = re.compile(rf"zarr\.json|({arrays})(/zarr\.json|/c(/\d+)*)?")
     return all(expected.fullmatch(path.relative_to(store).as_posix()) for path in store.rglob("*"))

@@ -59,10 +59,15 @@ def test_an_input_is_known_under_every_name(source):
     assert files.check_writable("~/in/new.nc", source) == Path("in/new.nc").resolve()
 
 
-def test_a_fit_or_a_picture_in_an_input_folder_is_no_input():
+def test_a_fit_a_result_or_a_picture_in_an_input_folder_is_no_input():
     shutil.copyfile(STORED / "stations_2.nc", "fit.nc")
     WRITERS["o.png"]("o.png")
-    files.check_outputs(["fit.nc", "o.png"], ".")
+    for out in ("c.nc", "c.zarr"):
+        sg.load(STORED / "stations_3.nc").climatology(out=out).close()
+    files.check_outputs(["fit.nc", "o.png", "c.nc", "c.zarr"], ".")
+    Path("table.png").write_text("date,tmax")
+    with pytest.raises(sg.InputError, match="overwrite an input"):
+        files.check_writable("table.png", ".")
 
 
 def test_a_dataset_stands_for_its_file():

@@ -1,5 +1,6 @@
 """Downloads from a server on loopback that fails as real ones do."""
 
+import errno
 import threading
 import time
 from email.message import Message
@@ -168,6 +169,16 @@ def test_no_reply_splices_or_shortens_a_record(server, replies):
 @given(st.integers(0, len(RECORD) - 5))
 def test_a_cut_anywhere_is_seen(length):
     assert download._record_fault(ONE, 2000, RECORD[:length], True)
+
+
+def test_a_full_disk_is_not_taken_for_the_network(server, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(transfer.Part, "begin", full)
+    with pytest.raises(sg.InputError, match="disk may be full"):
+        server.fetch()
+    assert len(server.requests) == 1
 
 
 def test_retry_after_is_obeyed(server):
