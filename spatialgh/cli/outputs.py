@@ -34,9 +34,8 @@ def plot_paths(folder: Path, station_ids: Iterable[str]) -> dict[str, Path]:
 
 def check_own_pictures(paths: Iterable[Path]) -> None:
     """The user named only their folder, so these may replace nothing but earlier pictures of ours."""
-    for path in paths:
-        if path.expanduser().exists():
-            from spatialgh.plot.saving import is_own_png
+    for path in filter(Path.exists, paths):
+        from spatialgh.plot.saving import is_own_png
 
-            if not is_own_png(path.expanduser()):
-                raise InputError(f"{path} is not marked as drawn by spatialgh. Move it, or give another folder.")
+        if not is_own_png(path):
+            raise InputError(f"{path} is not marked as drawn by spatialgh. Move it, or give another folder.")

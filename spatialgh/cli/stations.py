@@ -149,13 +149,11 @@ def homogenise(
     check_not_zarr(outputs[-1])
     check_outputs(outputs, paths, breaks, folder=plots)
     stations = _stations(paths, units, years)
-    pictures = plot_paths(plots, stations["station_id"].to_numpy().tolist()) if plots else {}
+    pictures = plot_paths(make_folder(plots), stations["station_id"].to_numpy().tolist()) if plots else {}
     check_outputs([*outputs, *pictures.values()], paths, breaks, folder=plots)
     check_own_pictures(pictures.values())
     result = sg.homogenise(stations, breaks, detect=detect)
     found = sg.break_table(result)
-    if plots:
-        make_folder(plots)
     write_netcdf(result, out)
     if table:
         write_csv(found, table)

@@ -137,8 +137,6 @@ def _failed_write(error: BaseException | None) -> BaseException | None:
 
 def _discard(path: Path) -> None:
     if path.is_file():
-        with suppress(OSError):
-            os.truncate(path, 0)  # HDF5 keeps a file open after a failure, and with it the room that it takes
         _remove(path)
     # Zarr's threads go on with the chunks in hand, and may make the folder again.
     for _ in range(40):
