@@ -29,6 +29,7 @@ COMMANDS: dict[str, Any] = {
     "station": products.station,
     "homogenise": stations.homogenise,
     "simulate": products.simulate,
+    "export": products.export,
     "report": products.report,
 }
 for name, command in COMMANDS.items():
