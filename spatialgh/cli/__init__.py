@@ -29,8 +29,8 @@ COMMANDS: dict[str, Any] = {
     "station": products.station,
     "homogenise": stations.homogenise,
     "simulate": products.simulate,
-    "export": products.export,
     "report": products.report,
+    "export": products.export,
 }
 for name, command in COMMANDS.items():
     app.command(name)(command)
