@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Callable, Iterator, Sequence
-from itertools import chain, pairwise, product
+from itertools import chain, compress, pairwise, product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,7 +22,7 @@ MOST_TITLE_LINES = 200
 SEPARATORS = "\t;,| "
 _WORD = re.compile(r'"[^"]*"|\S+(?: [(\[][^)\]]*[)\]])?')  # a cell between spaces, with any unit in brackets
 _RULER = re.compile(r"[-=]{2,}")
-_REMARK = re.compile(r'\s*(#(?!N/A)|```|"?(?i:totals?|sums?)"?\s*[\t;,|])')
+_REMARK = r'\s*(#(?!N/A)|```|"?(?i:totals?|sums?)"?\s*[\t;,|])'
 
 
 class Table(NamedTuple):
@@ -30,6 +30,7 @@ class Table(NamedTuple):
 
     labels: list[str]
     pieces: Iterator[pd.DataFrame]
+    titles: int = 0  # the number of lines above it
 
 
 def find_table(source: Source, suitability: Callable[[Header], int], columns: Pairs = ()) -> Table:
@@ -49,8 +50,8 @@ def find_table(source: Source, suitability: Callable[[Header], int], columns: Pa
     start, separator = best or _likely_header(source, lines)
     labels, ruler = split_line(lines[start].strip("# "), separator), None
     below = lines[start + 1] if start + 1 < len(lines) else ""
-    if _RULER.search(below) and not below.strip(f"-=+:{SEPARATORS}"):
-        ruler = below if separator == " " else None
+    if not below.strip(f"-=+:{SEPARATORS}"):
+        ruler = below if separator == " " and _RULER.search(below) else None
         skipped = 2
     elif with_units := _with_units(labels, split_line(below, separator)):
         labels, skipped = with_units, 2
@@ -58,9 +59,8 @@ def find_table(source: Source, suitability: Callable[[Header], int], columns: Pa
         skipped = 1
     if ruler:
         labels = _under_ruler(lines[start], ruler)
-    if titles := sum(bool(line.strip(SEPARATORS)) for line in lines[:start]):
-        source.note("Lines above a header were passed over", minor=True, count=titles)
-    return Table(labels, _pieces(source, start + skipped, separator, len(labels), lines[start], ruler))
+    pieces = _pieces(source, start + skipped, separator, len(labels), lines[start], ruler)
+    return Table(labels, pieces, sum(bool(line.strip(SEPARATORS)) for line in lines[:start]))
 
 
 def headless_table(source: Source, labels: Sequence[str], first_row: re.Pattern[str]) -> Table:
@@ -158,8 +158,8 @@ def _whole_rows(blocks: Iterator[list[str]]) -> Iterator[tuple[list[str], bool]]
 
 def _blank_remarks(source: Source, lines: list[str], first: int, header: str, last: bool) -> None:
     """Empty the lines that are not data: comments, totals, the header again, and closing words."""
-    header = header and header + "\n"
-    remarks = [row for row, line in enumerate(lines) if _REMARK.match(line) or line.lstrip("\ufeff") == header]
+    remark = re.compile(f"{_REMARK}|\ufeff?{re.escape(header)}$" if header else _REMARK)
+    remarks = list(compress(range(len(lines)), map(remark.match, lines)))
     for row in reversed(range(len(lines) if last else 0)):
         if re.search(r"\d", lines[row]) or lines[row].count('"') % 2:
             break

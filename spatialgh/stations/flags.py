@@ -4,13 +4,14 @@ import re
 
 import numpy as np
 
+from spatialgh.errors import InputError
 from spatialgh.stations.layout import Piece, Reading
 from spatialgh.stations.names import folded, parse_label
 
 PASSED = ("", "0", "0.0", "nan", "na", "false")
 
 
-def flagged_rows(piece: Piece, reading: Reading) -> np.ndarray:
+def flagged_rows(piece: Piece, reading: Reading, source: str) -> np.ndarray:
     """Where a column of flags, or the second of NCEI's attributes, says that a value failed a check."""
     labels, flagged = piece.labels, np.zeros(len(piece.rows), bool)
     label = parse_label(labels[reading.position])
@@ -21,7 +22,7 @@ def flagged_rows(piece: Piece, reading: Reading) -> np.ndarray:
             flagged |= piece.lookup(position, _fails)
         elif re.fullmatch(rf"({own})?attributes", name):
             flagged |= piece.lookup(position, lambda cell: bool(re.match(r"[^,]*,\s*[A-Za-z]", cell)))
-        elif name == "qualityflag" and _follows_element(labels, position, reading.position):
+        elif name == "qualityflag" and _element_of(labels, position, source) == reading.position:
             flagged |= piece.lookup(position, _fails)
     return flagged
 
@@ -30,6 +31,14 @@ def _fails(flag: str) -> bool:
     return flag.lower() not in PASSED
 
 
-def _follows_element(labels: list[str], flag: int, element: int) -> bool:
+def _element_of(labels: list[str], flag: int, source: str) -> int | None:
     """Climate Data Online's older export repeats Measurement Flag and Quality Flag after each element."""
-    return flag == element + 2 and parse_label(labels[element + 1]).name == "measurementflag"
+    names = [parse_label(label).name for label in labels]
+    if "measurementflag" not in names:
+        return None
+    if flag < 2 or names[flag - 1] != "measurementflag":
+        raise InputError(
+            f"In {source}, a Quality Flag does not follow an element and its Measurement Flag, so it is not clear "
+            "what it is of. Keep the columns in the order of the export."
+        )
+    return flag - 2

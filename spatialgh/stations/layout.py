@@ -38,7 +38,7 @@ class Piece:
         """A column as codes into its distinct texts, which have no outer spaces. An empty cell is ""."""
         self.used.add(position)
         codes, cells = pd.factorize(self.rows[position], use_na_sentinel=False)
-        return codes, [_text(cell) for cell in cells.tolist()]
+        return codes, [cell.strip() if isinstance(cell, str) else _text(cell) for cell in cells.tolist()]
 
     def lookup(self, position: int, meaning: Callable[[str], object]) -> np.ndarray:
         """The `meaning` of each cell in a column."""
@@ -54,8 +54,6 @@ class Piece:
 
 
 def _text(cell: object) -> str:
-    if isinstance(cell, str):
-        return cell.strip()
     if pd.isna(cell):
         return ""
     return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)

@@ -2,9 +2,9 @@
 
 import re
 import unicodedata
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import dataclass, field
-from functools import partial
+from functools import reduce
 
 import numpy as np
 import pandas as pd
@@ -118,8 +118,8 @@ class Rows:
     def _add_dates(self, piece: Piece) -> None:
         parts = [piece.distinct(position) for position in self.layout.dates]
         codes, first = _combined([own for own, _ in parts], len(piece.rows))
-        spelt = zip(*(np.array(texts, object)[own[first]] for own, texts in parts), strict=True)
-        joined = ["-".join(re.sub(r"^(\d+)\.0$", r"\1", part) for part in date) for date in spelt]
+        spelt = [np.array([text.removesuffix(".0") for text in texts], object)[own[first]] for own, texts in parts]
+        joined = reduce(lambda left, right: left + "-" + right, spelt)
         self.date_of.append(codes + sum(map(len, self.dates)))
         self.dates.append(pd.Series(joined, piece.rows.index[first], object))
 
@@ -128,8 +128,8 @@ class Rows:
         grades = np.zeros(len(values), np.int8)
         if self.dialect.grades:
             grades[:] = self.dialect.grades(piece, key[0])
-        elif reading.station is None:
-            grades[flagged_rows(piece, reading)] = FAILED
+        if reading.station is None:
+            grades[flagged_rows(piece, reading, self.source.name)] = FAILED
         self.values[key].append(values.clip(-1e6, 1e6).astype(np.float32))
         self.grades[key].append(grades)
         label = piece.labels[reading.position]
@@ -147,8 +147,8 @@ class Rows:
             label = self.layout.header.labels[self.layout.places[name]]
             sites[name] = in_our_units(sites[name].to_numpy(float), name, label, self.source.name)
         if (ids := sites.get("station_id", sites.get("station_name"))) is not None:
-            cleaned = partial(_clean_id, width=self.dialect.id_width, source=self.source.name)
-            sites["station_id"] = ids.map({text: cleaned(text) for text in Counter(ids)})
+            cleaned = {text: _clean_id(text, self.dialect.id_width, self.source.name) for text in ids.unique()}
+            sites["station_id"] = ids.map(cleaned)
         return sites
 
 

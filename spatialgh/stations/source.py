@@ -52,6 +52,8 @@ class Source:
     ----------
     usual_encoding
         That of the file's format, which holds unless the user names another.
+    has_names
+        Whether any of the text may end up in the result, where another encoding would garble it.
     notes
         What the reading has left out or decided so far.
     """
@@ -60,6 +62,7 @@ class Source:
     options: Options = field(default_factory=Options)
     stream: io.BufferedReader = field(default_factory=lambda: buffered(io.BytesIO(), ""))
     usual_encoding: str = "utf-8"
+    has_names: bool = True
     notes: list[Note] = field(default_factory=list)
 
     @property
@@ -91,7 +94,8 @@ class Source:
 
     def blocks(self) -> Iterator[list[str]]:
         """The lines, some megabytes at a time."""
-        self._refuse_utf8_under_another_name()
+        if self.has_names:
+            self._refuse_utf8_under_another_name()
         text = io.TextIOWrapper(self.stream, self.encoding)
         try:
             yield from iter(lambda: text.readlines(BLOCK_CHARACTERS), [])

@@ -62,6 +62,8 @@ def read_table(table: Table, source: Source, dialect: Dialect = OWN) -> Contents
         filled |= {k for k, label in enumerate(table.labels) if label or cells[k].fillna("").to_numpy(bool).any()}
     if not dialect.publisher:  # the manual says what is read of a publisher's format
         _note_labels(source, layout)
+        if table.titles:
+            source.note("Lines above a header were passed over", minor=True, count=table.titles)
     for position in sorted(filled - used):
         source.note("Columns were not used", table.labels[position] or f"column {position + 1}", minor=True)
     contents = _daily_values(rows) if layout.dates else Contents(places=[_listed_places(rows)])
@@ -220,7 +222,10 @@ def _in_celsius(found: list[Series], key: Key, rows: Rows) -> Iterator[Series]:
     units = next(iter(stated), None) or dialect.units or given or dialect.usual_units
     count, flagged = sum(len(series.days) for series in found), sum(series.flagged.sum() for series in found)
     if count and given and units != given:
-        source.note(f"These files are in {units} by their own account, so --units {given} was not applied to them")
+        reason = f"These files are in {units} by their own account, so --units {given} was not applied to them"
+        source.note(reason, minor=not stated)
+    if count and not (stated or dialect.units or given) and units:
+        source.note(f"These files were taken to be in {units}, as their format usually is", minor=True)
     if count > 20 and flagged == count and not dialect.publisher:
         raise InputError(
             f"In {source.name}, every {key[0]} is flagged as having failed a check. A column of flags must be 0 or "

@@ -40,7 +40,7 @@ def read_days(source: Source) -> Contents:
 
 
 def read_note(source: Source) -> Contents:
-    text = source.text()
+    text = source.text().replace("\N{NO-BREAK SPACE}", " ")
 
     def entry(label: str, pattern: str) -> str | None:
         return found[1].strip() if (found := re.search(rf"^{label}[^:\n]*: *({pattern})", text, re.MULTILINE)) else None

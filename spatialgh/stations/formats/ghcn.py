@@ -20,8 +20,8 @@ from spatialgh.stations.source import Source
 PUBLISHER = "GHCN"
 ELEMENTS = {"TMAX": "tmax", "TMIN": "tmin", "TAVG": "tmean"}
 WIDTH = 269
-RECORD = re.compile(r"^[A-Z0-9_-]{11}\d{6}[A-Z0-9*]{4}[ \d-]{4}\d", re.MULTILINE)
-LISTING = re.compile(r"^[A-Z0-9_-]{11} [ \d-]{2}\d\.\d{4} [ \d-]{3}\d\.\d{4} [ \d-]{3}\d\.\d", re.MULTILINE)
+RECORD = re.compile(r"^[\w-]{11}\d{6}[A-Z0-9*]{4}[ \d-]{4}\d", re.MULTILINE)
+LISTING = re.compile(r"^[\w-]{11} [ \d-]{3}\.[ \d]{4} [ \d-]{4}\.[ \d]{4} [ \d.-]{6}", re.MULTILINE)
 
 
 def read_records(source: Source) -> Contents:

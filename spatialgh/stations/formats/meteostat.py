@@ -6,6 +6,7 @@ minimum and maximum; and seven other elements.
 """
 
 import re
+from dataclasses import replace
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from spatialgh.stations.tabular import read_table, read_text
 
 PUBLISHER = "Meteostat"
 OLDER_LABELS = ("date", "tavg", "tmin", "tmax", "prcp", "snow", "wdir", "wspd", "wpgt", "pres", "tsun")
-OLDER_ROW = re.compile(r"\A\s*\d{4}-\d\d-\d\d(,-?[\d.]*){10}$", re.MULTILINE)
+OLDER_ROW = re.compile(r'\A\s*"?\d{4}-\d\d-\d\d"?([,;\t] ?"?-?[\d.]*"?){10}[,;\t]?$', re.MULTILINE)
 PROVIDERS = r"\b(ghcnd|isd_lite|metar|climat|metno_forecast|(dwd|eccc|gsa)_[a-z]+)\b"
 FORECASTS = re.compile("mosmix|forecast", re.IGNORECASE)
 
@@ -42,6 +43,11 @@ def read_headed(source: Source) -> Contents:
     return read_text(source, _dialect(source))
 
 
+def read_export(source: Source) -> Contents:
+    """What Meteostat's library or web page saves has no sources, and any ids in it are the user's own."""
+    return read_text(source, replace(_dialect(source), publisher="", grades=None))
+
+
 def read_older(source: Source) -> Contents:
     return read_table(headless_table(source, OLDER_LABELS, OLDER_ROW), source, _dialect(source))
 
@@ -49,7 +55,7 @@ def read_older(source: Source) -> Contents:
 _has_sources, _has_providers = has_header("(temp|tavg|tmin|tmax)_source"), has_text(PROVIDERS)
 FORMATS = (
     Format(lambda source: _has_sources(source) and _has_providers(source), read_headed),
-    Format(has_text(r"\A[^\n]*(tavg[,;]tmin[,;]tmax[,;]prcp|temp[,;]tmin[,;]tmax[,;]rhum)"), read_headed),
+    Format(has_text(r"\A[^\n]*(tavg[,;]tmin[,;]tmax[,;]prcp|temp[,;]tmin[,;]tmax[,;]rhum)"), read_export),
     # Eleven columns under any other name may be anything.
     Format(lambda source: _station(source) and OLDER_ROW.match(source.head), read_older),
 )
