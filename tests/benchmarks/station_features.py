@@ -60,6 +60,22 @@ def prepare_global(size, seed):
     xr.concat(parts, "station").astype(np.float32).to_netcdf("global.nc")
 
 
+def prepare_long_table(size, seed):
+    """1 GB of CSV, with a row for each day of about 2,000 stations."""
+    from spatialgh.climate.synthetic import World
+
+    with Path("long.csv").open("w") as file:
+        for k in range(1000):
+            world = World(seed + k, BOXES[k % len(BOXES)])
+            table = world.observe(world.places(100, k), YEARS, k)[["tmax", "tmin"]].to_dataframe().reset_index("time")
+            table = table.drop(columns="station_name").dropna().round({"tmax": 1, "tmin": 1, "lon": 3, "lat": 3})
+            table.assign(station_id=f"{k}-" + table.index.astype(str)).round({"elevation": 0}).to_csv(
+                file, header=k == 0, index=False
+            )
+            if file.tell() > 1e9:
+                break
+
+
 def read_fwf(_):
     for path in Path("ghcnd").glob("*.dly"):
         pd.read_fwf(path, widths=[11, 4, 2, 4, *[5, 1, 1, 1] * 31], header=None)
@@ -109,5 +125,6 @@ FEATURES = {
         "report fit.nc --at grid.nc --no-outlines --out out.html",
         lambda: sg.plot.report(sg.load("fit.nc"), "out.html", "grid.nc", outlines=False),
     ),
+    "long_table": Feature({}, "read long.csv --units degC --out out.nc", prepare=prepare_long_table, large=True),
     "global_network": Feature({}, "fit global.nc --out out.nc", prepare=prepare_global, large=True),
 }
