@@ -83,3 +83,15 @@ def test_compiled_code_is_the_same_in_every_process():
         subprocess.check_output([sys.executable, "-c", code], env=os.environ | {"PYTHONHASHSEED": s}) for s in "12"
     }
     assert len(texts) == 1
+
+
+def test_reading_takes_columns_and_an_encoding_and_tells_each_thing_once(run, tmp_path, recwarn):
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in" / "a.csv").write_bytes("sitio;día;MAX\nLeón;13.05.2003;20,5\n".encode("cp1252"))
+    (tmp_path / "in" / "b.csv").write_text("20030513,17.5\n20030514,18.5\n")
+    said = run("read in --columns date=día,tmax=max --columns station_id=sitio --encoding cp1252 --units C --out o.nc")
+    assert said.count("b.csv") == 1
+    assert "17.5" not in said
+    assert not [warning for warning in recwarn if "b.csv" in str(warning.message)]
+    stations = xr.load_dataset("o.nc")
+    assert (stations["station_id"].item(), stations["tmax"].item()) == ("León", 20.5)

@@ -9,12 +9,22 @@ Paths = Annotated[
     list[Path],
     Argument(
         metavar="PATH...",
-        help="Station files, folders or archives: GHCN-Daily, NCEI, ECA&D, DWD, Meteostat, CF NetCDF, Zarr, or "
-        "your own CSV or Excel tables. A table of stations, with their coordinates, is one more path.",
+        help="Station files, folders or archives: GHCN-Daily, NCEI, GSOD, ECA&D, DWD, KNMI, BoM, Meteostat, "
+        "RClimDex, climatol, CF NetCDF, Zarr, or your own CSV, Excel or Parquet tables. A table of stations, with "
+        "their coordinates, is one more path.",
     ),
 ]
 Units = Annotated[str | None, Option(help="degC, degF, K or 0.1degC, for files that do not state their units.")]
-type Years = Annotated[str | None, Option(help="The period, such as 1981-2010. Default: all the years of the data.")]
+Columns = Annotated[
+    list[str] | None,
+    Option(
+        metavar="NAME=HEADER,...",
+        help="What your files call date (or year, month and day), tmax, tmin, tmean, station_id, station_name, lon, "
+        "lat, elevation, element, value or units. For example: date=fecha,tmax=MAX.",
+    ),
+]
+Encoding = Annotated[str | None, Option(help="That of the text files, such as cp1252 or utf-16. Default: UTF-8.")]
+Years = Annotated[str | None, Option(help="The period, such as 1981-2010. Default: all the years of the data.")]
 FitFile = Annotated[Path, Argument(metavar="FIT.nc", help="A file that `spatialgh fit` wrote.")]
 Places = Annotated[
     Path | None,

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import spatialgh as sg
-from spatialgh.cli.options import Box, FitFile, Mask, Paths, Picture, Places, Spacing, Units
+from spatialgh.cli.options import Box, Columns, Encoding, FitFile, Mask, Paths, Picture, Places, Spacing, Units
 from spatialgh.cli.outputs import check_output, check_overwrite
 from spatialgh.errors import InputError
 
@@ -105,12 +105,19 @@ def draw_map(
 
 
 def station(
-    fit: FitFile, paths: Paths, id: Annotated[str, Option(help="The station's id.")], out: Picture, units: Units = None
+    fit: FitFile,
+    paths: Paths,
+    id: Annotated[str, Option(help="The station's id.")],
+    out: Picture,
+    units: Units = None,
+    columns: Columns = None,
+    encoding: Encoding = None,
 ) -> None:
     """Plot a station's seasonal quantile bands over its data, and its QQ plot."""
     check_output(out, fit, *paths)
     fitted = _station_fit(fit)
-    sg.plot.save(sg.plot.station(fitted, sg.read_stations(paths, units=units, years=fitted.years), id), out)
+    options = {"units": units, "columns": ",".join(columns or []), "encoding": encoding}
+    sg.plot.save(sg.plot.station(fitted, sg.read_stations(paths, years=fitted.years, **options), id), out)
     print(f"Wrote {out}.")
 
 

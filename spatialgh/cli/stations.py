@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Option
 
 import spatialgh as sg
-from spatialgh.cli.options import Box, Paths, Units, Years
+from spatialgh.cli.options import Box, Columns, Encoding, Paths, Units, Years
 from spatialgh.cli.outputs import check_output, check_own_pictures, plot_paths
 from spatialgh.errors import DataWarning
 
@@ -44,13 +44,15 @@ def read(
     paths: Paths,
     out: Annotated[Path, Option(help="The NetCDF file to write.")],
     units: Units = None,
+    columns: Columns = None,
+    encoding: Encoding = None,
     years: Years = None,
 ) -> None:
-    """Convert station files to one NetCDF file in degC, and report the values that were masked."""
+    """Convert station files to one NetCDF file in degC, and report what was left out or masked."""
     from spatialgh.files import write_netcdf
 
     check_output(out, *paths)
-    write_netcdf(_stations(paths, units, years), out)
+    write_netcdf(_stations(paths, columns, units=units, years=years, encoding=encoding), out)
     print(f"Wrote {out}.")
 
 
@@ -90,6 +92,8 @@ def fit(
     ] = None,
     keep_days: Annotated[bool, Option(help="Writes the days to a second file, for changes and weather.")] = True,
     units: Units = None,
+    columns: Columns = None,
+    encoding: Encoding = None,
 ) -> None:
     """Fit the seasonal distribution of a daily temperature, and how it varies in space.
 
@@ -115,7 +119,7 @@ def fit(
         "breaks": breaks,
         "keep_days": keep_days,
     }
-    stations = _stations(paths, units, years)
+    stations = _stations(paths, columns, units=units, years=years, encoding=encoding)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Not fitted", DataWarning)  # the fit's own text names them
         fitted = sg.fit_stations(stations, variable.lower(), daily_mean=daily_mean, checkpoint=checkpoint, **options)
@@ -133,6 +137,8 @@ def homogenise(
     table: Annotated[Path | None, Option(metavar="BREAKS.csv", help="Writes the breaks as a table too.")] = None,
     plots: Annotated[Path | None, Option(metavar="DIR", help="Draws each station against its neighbours.")] = None,
     units: Units = None,
+    columns: Columns = None,
+    encoding: Encoding = None,
     years: Years = None,
 ) -> None:
     """Find breaks by comparison with neighbours, and adjust each record to its latest segment.
@@ -148,7 +154,7 @@ def homogenise(
     check_output(out, *paths)
     check_not_zarr(outputs[-1])
     check_outputs(outputs, paths, breaks, folder=plots)
-    stations = _stations(paths, units, years)
+    stations = _stations(paths, columns, units=units, years=years, encoding=encoding)
     pictures = plot_paths(make_folder(plots), stations["station_id"].to_numpy().tolist()) if plots else {}
     check_outputs([*outputs, *pictures.values()], paths, breaks, folder=plots)
     check_own_pictures(pictures.values())
@@ -171,9 +177,10 @@ def _draw_breaks(homogenised: Any, pictures: dict[str, Path]) -> None:
         sg.plot.save(draw(name), pictures[name])
 
 
-def _stations(paths: list[Path], units: str | None, years: str | None) -> Any:
-    from spatialgh.stations.report import report
+def _stations(paths: list[Path], columns: list[str] | None, **options: Any) -> Any:
+    from spatialgh.stations.report import ReadingWarning, report
 
-    stations = sg.read_stations(paths, units=units, years=years)
+    with warnings.catch_warnings(action="ignore", category=ReadingWarning):  # the report has them all
+        stations = sg.read_stations(paths, columns=",".join(columns or []), **options)
     print(report(stations), flush=True)
     return stations

@@ -18,7 +18,7 @@ def parse_columns(columns: Columns) -> Pairs:
     """The pairs in "date=fecha,tmax=MAX" or in {"date": "fecha"}. A name may have a label for each kind of file."""
     pairs: list[tuple[str, str]] = []
     if isinstance(columns, str):
-        for item in re.split(r",(?=\s*\w+\s*=)", columns):  # a label may itself have a comma
+        for item in filter(None, re.split(r",(?=\s*\w+\s*=)", columns.strip(", "))):  # a label may itself have a comma
             name, _, label = item.partition("=")
             pairs.append((name, label))
     elif isinstance(columns, Mapping):
@@ -97,5 +97,7 @@ class Header:
 
     @property
     def found(self) -> str:
-        """A sentence for a refusal."""
+        """A sentence for a refusal. It never quotes a line of values, since a fit that is handed on may keep it."""
+        if not self.candidates and any(re.fullmatch(r"[-+]?\d[\d.,/:-]*", label) for label in self.labels[:2]):
+            return f"It has {len(self.labels)} columns, and no header."
         return f"Its columns are: {listed((label[:40] for label in self.labels if label), 30)}."

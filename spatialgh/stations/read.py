@@ -11,6 +11,7 @@ import numpy as np
 import xarray as xr
 
 from spatialgh.errors import InputError, check_choice, listed
+from spatialgh.files import paths_of
 from spatialgh.progress import working
 from spatialgh.stations.assemble import assemble
 from spatialgh.stations.columns import REMEDY, Columns, parse_columns
@@ -81,7 +82,9 @@ def read_stations(
     >>> sg.read_stations(table, units="degF", columns={"date": "fecha", "tmax": "MAX"})["tmax"].values
     array([[ 5., 10.]])
     """
-    return clean(*gather(sources, units, years, columns, encoding))
+    stations = clean(*gather(sources, units, years, columns, encoding))
+    stations.encoding["source"] = paths_of(sources)  # so that nothing made from them is written over them
+    return stations
 
 
 def gather(

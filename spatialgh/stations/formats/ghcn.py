@@ -89,4 +89,13 @@ def read_listing(source: Source) -> Contents:
     return Contents(places=[table], publisher=PUBLISHER)
 
 
-FORMATS = (Format(has_text(RECORD), read_records), Format(has_text(LISTING), read_listing))
+def pass_over_inventory(source: Source) -> Contents:
+    source.note("NOAA's inventory is not needed", minor=True)
+    return Contents()
+
+
+FORMATS = (
+    Format(has_text(RECORD), read_records),
+    Format(has_text(LISTING), read_listing),
+    Format(has_text(r"\A[\w-]{11} +[\d.-]+ +[\d.-]+ \w{4} \d{4} \d{4}$"), pass_over_inventory),
+)
