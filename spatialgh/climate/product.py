@@ -123,7 +123,7 @@ class Product:
     def _finished_skeleton(self) -> xr.Dataset:
         """With the covariates, each under its own name if that is free and a file can hold it."""
         skeleton = self.skeleton.copy()
-        taken = {*skeleton.variables, *skeleton.dims, *self.outputs}
+        taken = {*skeleton.variables, *skeleton.dims, *self.outputs, "bounds", "time_bounds"}  # an export adds these
         for name, variable in self.covariates.items():
             if name in taken or not STORABLE_NAME.fullmatch(name):
                 other = unused_name("covariate_" + re.sub(r"\W", "_", name, flags=re.ASCII), {*taken, *self.covariates})

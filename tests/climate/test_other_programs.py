@@ -1,6 +1,6 @@
 """Our outputs, as GDAL, CDO, xclim and a CF checker read them.
 
-The last three are looked for on PATH, or in the folder that SPATIALGH_TEST_TOOLS names.
+The last three are looked for on PATH, or in the folders that SPATIALGH_TEST_TOOLS lists.
 """
 
 import json
@@ -89,6 +89,7 @@ def test_gdal_finds_each_cell_where_it_is(kind, ending, range_fit, world, tmp_pa
         assert not isinstance(kind, int) or file.crs.to_epsg() == kind
 
 
+@pytest.mark.slow
 def test_a_result_in_memory_is_described_as_its_file_is(range_fit, outputs, tmp_path):
     range_fit.climatology(albers()).to_netcdf(tmp_path / "c.nc")
     with netCDF4.Dataset(tmp_path / "c.nc") as saved, netCDF4.Dataset(outputs / "range.nc") as written:
@@ -178,8 +179,8 @@ def test_cdo_reads_the_export(outputs, name, exported, variable, at):
     np.testing.assert_array_equal(np.array(report.stdout.split(), np.float32), expected)
 
 
-def test_an_export_of_a_part_and_of_the_earlier_layout(outputs, tmp_path):
-    with xr.open_dataset(outputs / "both.nc") as whole:
+def test_an_export_of_a_part_and_of_the_earlier_layout(station_fit, stations, world, tmp_path):
+    with station_fit.climatology(world.grid(1.0), parameters=True, out=tmp_path / "c.nc") as whole:
         earlier = whole.drop_vars(["time", "climatology_bounds", "crs"]).sel(month=[6, 7], variable="range")
         for variable in earlier.variables.values():
             variable.attrs = {key: variable.attrs[key] for key in ("long_name", "units") if key in variable.attrs}
@@ -189,9 +190,9 @@ def test_an_export_of_a_part_and_of_the_earlier_layout(outputs, tmp_path):
             assert result["time"].dt.month.values.tolist() == [6, 7]
             assert result["median_mean"].attrs["units_metadata"] == "temperature: difference"
             assert result[result["median_mean"].attrs["grid_mapping"]].attrs["semi_major_axis"] == 6378137
-    for source, message in (("homogenised", "not a whole climatology"), ("both", "overwrite an input")):
+    for source, message in ((stations, "not a whole climatology"), (tmp_path / "c.nc", "overwrite an input")):
         with pytest.raises(sg.InputError, match=message):
-            export(outputs / f"{source}.nc", outputs / "both.nc")
+            export(source, tmp_path / "c.nc")
 
 
 def test_the_command_counts_the_sea(range_fit, world, tmp_path, capsys, monkeypatch):

@@ -90,8 +90,10 @@ def _crs(mapping: dict[Any, Any], units: tuple[str, str], angular: bool, source:
     crs = pyproj.CRS.from_cf(mapping | origin)
     if crs.is_compound:
         crs = crs.sub_crs_list[0]
+    if crs.is_geographic:
+        return None if length else crs
     if not crs.is_projected:
-        return None if length or not crs.is_geographic else crs
+        raise InputError(f"{source} is in {crs.name!r}, which is no map of the Earth. Reproject it.")
     if angular:
         return None
     if len(lengths) > 1 or None in lengths:
