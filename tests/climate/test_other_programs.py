@@ -61,7 +61,7 @@ def rotated():
     return xr.Dataset({"orog": (("rlat", "rlon"), 1200 + np.arange(12.0).reshape(3, 4)), "pole": mapping}, axes)
 
 
-@pytest.mark.parametrize("ending", ["nc", "zarr"])
+@pytest.mark.parametrize("ending", ["nc", pytest.param("zarr", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("kind", ["degrees", "box", "km", "feet", "rotated", 26713, 4267, 4807, 3857, "ESRI:54009"])
 def test_gdal_finds_each_cell_where_it_is(kind, ending, range_fit, world, tmp_path):
     made = {
@@ -212,7 +212,7 @@ def with_covariate_called(fit, name):
     return replace(fit, parts=parts)
 
 
-@pytest.mark.parametrize("ending", ["nc", "zarr"])
+@pytest.mark.parametrize("ending", ["nc", pytest.param("zarr", marks=pytest.mark.slow)])
 @pytest.mark.parametrize(
     "name", ["distance", "month", "time", "crs", "station", "site", "mean_mean", "height", "id", "x", "_", "a b", "a/b"]
 )
