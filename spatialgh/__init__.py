@@ -19,6 +19,7 @@ _HOMES = {
     "climate.window": ["daily_model"],
     "stations.download": ["download_ghcn"],
     "climate.grids": ["grid"],
+    "climate.export": ["export"],
     "errors": ["ConvergenceError", "DataWarning", "InputError"],
     "loading": ["load"],
     "mesh": ["Mesh"],

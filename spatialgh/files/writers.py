@@ -1,6 +1,7 @@
 """Writing a Dataset or a table that is held in memory."""
 
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import xarray as xr
@@ -18,8 +19,13 @@ def write_netcdf(dataset: xr.Dataset, path: PathLike) -> None:
 
 def fill_netcdf(dataset: xr.Dataset, draft: Path) -> None:
     """Write a Dataset, compressed, into a draft."""
-    packed = {name: {"zlib": True, "complevel": 1} for name, v in dataset.data_vars.items() if v.dtype.kind in "fiu"}
-    dataset.drop_encoding().to_netcdf(draft, engine="netcdf4", encoding=packed)
+    packed: dict[Any, dict[str, Any]] = {
+        name: {"zlib": True, "complevel": 1} for name, v in dataset.data_vars.items() if v.dtype.kind in "fiu"
+    }
+    # CF allows no missing data in a coordinate, and xarray would give each a fill value.
+    whole = [name for name, v in dataset.coords.items() if v.dtype.kind == "f" and not v.isnull().any()]
+    encoding = packed | {name: {"_FillValue": None} for name in whole}
+    dataset.drop_encoding().to_netcdf(draft, engine="netcdf4", encoding=encoding)
 
 
 def write_csv(table: pd.DataFrame, path: PathLike) -> None:

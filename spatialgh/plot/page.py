@@ -10,6 +10,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from spatialgh.climate.fit import StationFit
+from spatialgh.climate.sea import describe_sea
 from spatialgh.climate.validation import station_scores
 from spatialgh.compiled import in_float64
 from spatialgh.files import PathLike, replacing
@@ -56,6 +57,8 @@ def report(fit: StationFit, path: PathLike, at: Any = None, *, outlines: bool = 
         "The data, and what was masked": [_text(fit.reading), _table(stations.drop(columns="step"))],
         "Breaks": [_breaks(fit)],
     }
+    if sea := describe_sea(climatology):
+        sections["Maps"].append(_text(sea))
     if not fit.has_days:
         sections["Station fits"] = [_text("These, and left-out scores, need the daily values, which are not at hand.")]
     else:

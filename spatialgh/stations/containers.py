@@ -135,7 +135,19 @@ def _renamed(dataset: xr.Dataset, options: Options) -> tuple[xr.Dataset, set[tup
     found = {pair: names[positions[0]] for pair in options.columns if (positions := matching(pair[1], names))}
     new = {name: role for (role, _), name in found.items() if name != role and role != "date"}
     displaced = {role: f"{role}_unused" for role in new.values() if role in names and role not in new}
-    return dataset.rename_vars(new | displaced), set(found)
+    # A flag that is named after its variable keeps to it.
+    flags = {
+        f"{old}{ending}": f"{name}{ending}"
+        for old, name in (new | displaced).items()
+        for ending in cf.FLAG_ENDINGS
+        if f"{old}{ending}" in names
+    }
+    renamed = dataset.rename_vars(flags | new | displaced).copy()
+    for variable in renamed.variables.values():
+        if "ancillary_variables" in variable.attrs:
+            ancillary = variable.attrs["ancillary_variables"].split()
+            variable.attrs["ancillary_variables"] = " ".join(flags.get(name, name) for name in ancillary)
+    return renamed, set(found)
 
 
 def _dataset(dataset: xr.Dataset, name: str, options: Options) -> Contents:

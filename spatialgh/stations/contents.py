@@ -9,15 +9,16 @@ import pandas as pd
 import xarray as xr
 
 from spatialgh.errors import InputError
+from spatialgh.stations.conventions.writing import ON_SCALE, TIME, file_attributes, with_cf_encoding
 from spatialgh.stations.names import PLACE, TEMPERATURES
 
 SIMULATED = "Simulated data: these are not real stations or a real climate."
 MOST_STATION_DAYS = 500_000_000
 ATTRIBUTES = {
-    "tmax": {"units": "degC", "standard_name": "air_temperature", "cell_methods": "time: maximum"},
-    "tmin": {"units": "degC", "standard_name": "air_temperature", "cell_methods": "time: minimum"},
-    "tmean": {"units": "degC", "standard_name": "air_temperature", "cell_methods": "time: mean"},
-    "station_id": {"cf_role": "timeseries_id"},
+    "tmax": {**ON_SCALE, "standard_name": "air_temperature", "cell_methods": "time: maximum"},
+    "tmin": {**ON_SCALE, "standard_name": "air_temperature", "cell_methods": "time: minimum"},
+    "tmean": {**ON_SCALE, "standard_name": "air_temperature", "cell_methods": "time: mean"},
+    "station_id": {"cf_role": "timeseries_id", "long_name": "station id"},
     "station_name": {"standard_name": "platform_name"},
     "lon": {"units": "degrees_east", "standard_name": "longitude"},
     "lat": {"units": "degrees_north", "standard_name": "latitude"},
@@ -136,7 +137,8 @@ def station_dataset(values: dict[str, np.ndarray], first_day: int, places: pd.Da
     coords = {name: ("station", column, ATTRIBUTES[name]) for name, column in columns.items()}
     variables = {name: (("station", "time"), values[name], ATTRIBUTES[name]) for name in TEMPERATURES if name in values}
     time = days.astype("datetime64[D]").astype("datetime64[s]")
-    return xr.Dataset(variables, {"time": time, **coords}, {"Conventions": "CF-1.11", "featureType": "timeSeries"})
+    about = file_attributes("Daily station temperatures", "read") | {"featureType": "timeSeries"}
+    return with_cf_encoding(xr.Dataset(variables, {"time": ("time", time, TIME), **coords}, about))
 
 
 def check_size(count: int, what: str, remedy: str) -> None:

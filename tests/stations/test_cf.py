@@ -268,3 +268,12 @@ def test_units_of_elevation(metres, units):
 def test_other_units_are_no_elevation(unit):
     with pytest.raises(sg.InputError, match="Elevations are in"):
         in_metres([1.0], unit)
+
+
+def test_flags_keep_to_a_variable_that_the_user_names():
+    temperatures = dict.fromkeys(("hoch", "tmax"), ("time", VALUES[0], MAXIMUM))
+    flags = {"hoch_qc": ("time", [0, 1, 0, 0]), "tmax_qc": ("time", [1, 0, 0, 0])}
+    data = xr.Dataset(temperatures | flags, {"time": pd.date_range("2001", periods=4)})
+    with pytest.warns(sg.DataWarning, match="tmax_unused"):
+        stations = sg.read_stations(data, columns={"tmax": "hoch"})
+    np.testing.assert_array_equal(stations["tmax"][0], [3, np.nan, 5, 6])
