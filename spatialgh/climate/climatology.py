@@ -98,9 +98,9 @@ def _results(
         found["parameter"] = np.stack(
             [posterior.statistic(statistics.parameter, k) for k in range(marginal.count + 1)], 1
         )
-    steps = surfaces.network.stations["step"].to_numpy()[surfaces.network.nearest(places)[1]]
+    steps = surfaces.network.steps[surfaces.network.nearest(places)[1]]
     own, stations = surfaces.network.matches(places)
-    steps[own] = surfaces.network.stations["step"].to_numpy()[stations]
+    steps[own] = surfaces.network.steps[stations]
     for side, thresholds in (("below", request.below), ("above", request.above)):
         shares = []
         for threshold in thresholds:

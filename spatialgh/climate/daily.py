@@ -107,6 +107,13 @@ def _year_index(days: np.ndarray) -> np.ndarray:
     return years - years[0]
 
 
+def years_with_data(days: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """(stations, years): whether a station has a month's worth of values, or else has its most, in each year."""
+    year = _year_index(days)
+    counts = np.array([np.bincount(year, np.isfinite(line)) for line in values])
+    return counts >= np.minimum(counts.max(1, keepdims=True), 30)
+
+
 def _steps(line: np.ndarray, starts: np.ndarray) -> np.ndarray:
     """For each year, the coarsest lattice that nine in ten of its values lie on."""
     off = np.abs(line - np.rint(line / STEPS[:, None]) * STEPS[:, None]) > SLACK[:, None]

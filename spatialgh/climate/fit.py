@@ -18,6 +18,7 @@ from spatialgh.climate.breaks.homogenise import break_table, table_variables
 from spatialgh.climate.change import Contrast, changes
 from spatialgh.climate.climatology import Climatology, Request
 from spatialgh.climate.daily import DESCRIPTIONS, Daily
+from spatialgh.climate.network import own_label
 from spatialgh.climate.places import read_places, station_table
 from spatialgh.climate.records import NO_TABLE, Records
 from spatialgh.climate.scoring import score_station
@@ -78,7 +79,8 @@ class StationFit:
         """The fitted stations, with the share of the period's days that each has. It serves as `at`."""
         tables = [part.network.stations for part in self.parts.values()]
         table = pd.concat(tables).drop_duplicates("station_id").reset_index(drop=True)
-        return table.assign(coverage=table["days"] / np.diff(day_range(self.years)).item())
+        coverage = table[own_label("days", self.covariates)] / np.diff(day_range(self.years)).item()
+        return table.assign(**{own_label("coverage", self.covariates): coverage})
 
     @property
     def _first(self) -> Surfaces:
@@ -259,18 +261,19 @@ class StationFit:
                 Finding("years", f"The data cover only {share:.0%} of the period.", "Fit the years that they cover.")
             )
         records = self.records if self.has_days else {}
-        found += [one for name, part in self.parts.items() for one in findings(name, part, records.get(name))]
+        for name, part in self.parts.items():
+            found += findings(name, part, records.get(name), self.years[0])
         return Check(tuple(found), {})
 
     def __repr__(self) -> str:
         length, lines = np.diff(day_range(self.years)).item(), [self.note] if self.note else []
         for part in self.parts.values():
-            days = part.network.stations["days"]
+            days = part.network.days
             lines.append(
                 f"{DESCRIPTIONS[part.quantity].capitalize()}, {self.years[0]}-{self.years[1]}: {part.marginal.family} "
                 f"marginals{' and neural surfaces' * bool(part.trend)} by the {self.method} method, "
                 f"on {len(days):,} stations and {days.sum():,} station-days. "
-                f"The median station covers {days.median() / length:.0%} of the period."
+                f"The median station covers {np.median(days) / length:.0%} of the period."
             )
         lines.append(f"Some station has a value on {self.days_with_data / length:.0%} of the period's days.")
         if len(self.breaks):

@@ -10,22 +10,24 @@ import xarray as xr
 
 from spatialgh.climate.breaks.homogenise import History
 from spatialgh.climate.breaks.known import read_breaks
-from spatialgh.climate.daily import SOURCES, Daily
+from spatialgh.climate.daily import SOURCES, Daily, years_with_data
 from spatialgh.climate.fit import StationFit, describe_skipped
 from spatialgh.climate.groups import fit_each
 from spatialgh.climate.joint import fit_jointly
 from spatialgh.climate.marginals import SHAPES, Marginal
-from spatialgh.climate.network import Network, on_sphere
+from spatialgh.climate.network import Network, on_sphere, own_label
 from spatialgh.climate.places import read_places, sampled, station_table
 from spatialgh.climate.records import NO_TABLE, Records
+from spatialgh.climate.siting import misplaced
 from spatialgh.climate.summaries import Local, summarise
 from spatialgh.climate.surfaces import Surfaces
 from spatialgh.compiled import in_float64
 from spatialgh.errors import DataWarning, InputError, check_choice
 from spatialgh.files import PathLike
-from spatialgh.stations.datasets import as_stations
+from spatialgh.stations.datasets import account, as_stations
+from spatialgh.stations.quality.marks import is_off
 from spatialgh.stations.read import Years, day_range, parse_years
-from spatialgh.stations.report import report, without_data
+from spatialgh.stations.report import without_data
 
 VARIABLES = ("range", "mean", "tmax", "tmin", "both")
 METHODS = ("two-step", "map", "laplace", "nuts")
@@ -85,9 +87,10 @@ def fit_stations(
     check_choice("surfaces", surfaces, ["matern", "neural"])
     check_choice("daily_mean", daily_mean, [None, "measured", "midrange"])
     given, stations = stations, as_stations(stations, years)
-    reading = report(given if isinstance(given, xr.Dataset) and "masked" in given else stations)
+    reading = account(given, stations)
     stations, period = _whole_years(stations, years)
     table, names = _with_covariates(stations, covariates)
+    doubts = np.full(len(table), "", object) if is_off(stations) else misplaced(stations, table, names)
     quantities = {
         name: _mean_quantity(stations, daily_mean) if name == "mean" else name
         for name in (("mean", "range") if variable == "both" else (variable,))
@@ -100,7 +103,7 @@ def fit_stations(
         if (detect or known is not None) and not history:
             history = History.of_stations(stations, known, detect, quantity)
             found = history.table()
-        family, reasons = Marginal(marginal, daily.positive), _faults(table, daily, period)
+        family, reasons = Marginal(marginal, daily.positive), _faults(table, daily, period, doubts)
         raw, daily = daily.values.astype(np.float32), history.applied(daily) if history else daily
         locals_ = _step_one(family, daily, reasons, history, checkpoint)
         skipped |= {station: why for station, why in zip(table["station_id"], reasons, strict=True) if why}
@@ -109,10 +112,11 @@ def fit_stations(
             raise InputError(" ".join(lines).strip())
         rows, each = np.array(list(locals_)), list(locals_.values())
         daily, raw = daily.take(rows), raw[rows]
-        fitted = table.iloc[rows].assign(days=np.isfinite(daily.values).sum(1), step=daily.usual_steps())
+        own = {"days": np.isfinite(daily.values).sum(1), "step": daily.usual_steps()}
+        fitted = table.iloc[rows].assign(**{own_label(label, names): column for label, column in own.items()})
         records[name] = Records(quantity, fitted["station_id"].to_numpy(str), daily.days, raw, found)
         summaries = summarise(family, daily, on_sphere(fitted), each, alone=True)
-        network = Network.of(fitted.reset_index(drop=True), names)
+        network = Network.of(fitted.reset_index(drop=True), names, years_with_data(daily.days, daily.values))
         parts[name] = Surfaces.fit(quantity, family, network, summaries, surfaces == "neural")
         if method != "two-step":
             parts[name] = fit_jointly(parts[name], daily, each, method)
@@ -175,23 +179,36 @@ def _with_covariates(stations: xr.Dataset, covariates: Any) -> tuple[pd.DataFram
         return station_table(stations, names), names
     table = station_table(stations, ["elevation"])
     layers = sampled(read_places(covariates), table)
-    if layers.columns.empty or (taken := layers.columns.intersection(["days", "step", "coverage"])).size:
-        fault = "has no variable on lon and lat" if layers.columns.empty else f"must not call a variable {taken[0]!r}"
-        raise InputError(f"The grid of covariates {fault}.")
+    if layers.columns.empty:
+        raise InputError("The grid of covariates has no variable on lon and lat.")
     return table.combine_first(layers), tuple(dict.fromkeys(["elevation", *layers]))
 
 
-def _faults(table: pd.DataFrame, daily: Daily, period: tuple[int, int]) -> np.ndarray:
-    """Why each station cannot be fitted; "" if it can."""
-    reasons = np.full(len(table), "", object)
+def _faults(table: pd.DataFrame, daily: Daily, period: tuple[int, int], doubts: np.ndarray) -> np.ndarray:
+    """Why each station cannot be fitted; "" if it can. `doubts` are the reasons against its elevation or place."""
+    reasons = doubts.copy()
     for name in reversed(table.columns.drop(["station_id", "station_name"])):
         reasons[table[name].isna()] = f"for lack of {'coordinates' if name in ('lon', 'lat') else name}"
+    years = years_with_data(daily.days, daily.values)
     for row, line in enumerate(daily.values):
         if len(values := line[np.isfinite(line)]) < FEWEST_DAYS:
             reasons[row] = f"with under {FEWEST_DAYS} days of data in {period[0]}-{period[1]}"
-        elif np.ptp(np.quantile(values, [0.25, 0.75])) < 1e-3:
+        elif _filled_in(values, daily.steps[row].max(where=years[row], initial=0)):
             reasons[row] = "since most of their values are the same"
     return reasons
+
+
+def _filled_in(values: np.ndarray, step: float) -> bool:
+    """Whether most values are the same, and not because a steady climate was rounded to `step`.
+
+    Rounding leaves the other values next to the common one.
+    """
+    lower, common, upper = np.quantile(values, [0.25, 0.5, 0.75])
+    if upper - lower > 1e-3:
+        return False
+    distances = np.abs(values - common)
+    others = distances[distances > 1e-3]
+    return len(others) < 0.01 * len(values) or np.median(others) > 1.5 * step
 
 
 def _remedy(reasons: np.ndarray) -> str:

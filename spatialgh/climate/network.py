@@ -21,6 +21,11 @@ def on_sphere(places: pd.DataFrame) -> np.ndarray:
     return SPHERE.embed(places[["lon", "lat"]].to_numpy(float))
 
 
+def own_label(name: str, covariates: tuple[str, ...]) -> str:
+    """The label of one of the package's columns in a table of stations: "days", or "station_days" if that is taken."""
+    return own_label(f"station_{name}", covariates) if name in covariates else name
+
+
 @dataclass(frozen=True, eq=False)
 class Network:
     """
@@ -28,9 +33,11 @@ class Network:
     ----------
     stations
         `station_id`, `station_name`, `lon`, `lat`, the covariates, the number of `days` with a value, and
-        the usual rounding `step`.
+        the usual rounding `step`. `own_label` gives the names of those two, which yield to a covariate's.
     reach_km
         Places farther than this from every station are masked by default.
+    years
+        (stations, years of the period): whether a station has data. Fits of formats 1 to 3 lack it.
     """
 
     stations: pd.DataFrame
@@ -38,9 +45,10 @@ class Network:
     mesh: Mesh
     reach_km: float
     shortest_range_km: float
+    years: np.ndarray | None = None
 
     @classmethod
-    def of(cls, stations: pd.DataFrame, covariates: tuple[str, ...]) -> Network:
+    def of(cls, stations: pd.DataFrame, covariates: tuple[str, ...], years: np.ndarray | None = None) -> Network:
         points = on_sphere(stations)
         gaps = SPHERE.length(KDTree(points).query(points, 2)[0][:, 1]) if len(points) > 1 else np.zeros(1)
         reach = float(np.clip(2 * np.quantile(gaps, 0.9), LEAST_REACH_KM, 1000))
@@ -48,8 +56,18 @@ class Network:
         area = Region.around(SPHERE, points, reach).area()
         # The station-level term hides detail finer than the stations' spacing.
         edge = float(np.sqrt(vertex_count(area, 1) / np.clip(4 * len(points), 800, 20_000)))
-        mesh = Mesh.around(stations, edge=edge, padding=reach, margin=span / 2)
-        return cls(stations, covariates, mesh, reach, max(2 * edge, min(span / 20, 200)))
+        mesh = Mesh.around(stations[["lon", "lat"]], edge=edge, padding=reach, margin=span / 2)
+        return cls(stations, covariates, mesh, reach, max(2 * edge, min(span / 20, 200)), years)
+
+    @property
+    def days(self) -> np.ndarray:
+        """Each station's number of days with a value."""
+        return self.stations[own_label("days", self.covariates)].to_numpy()
+
+    @property
+    def steps(self) -> np.ndarray:
+        """The step that most of each station's values are rounded to."""
+        return self.stations[own_label("step", self.covariates)].to_numpy()
 
     def standardised(self, places: pd.DataFrame) -> pd.DataFrame:
         """`lon`, `lat`, then the covariates in units of their spread over the stations."""

@@ -10,7 +10,7 @@ import xarray as xr
 
 from spatialgh.climate.components import Rotation
 from spatialgh.climate.marginals import Marginal
-from spatialgh.climate.network import Network
+from spatialgh.climate.network import Network, own_label
 from spatialgh.climate.smoothing import component_problem
 from spatialgh.climate.summaries import Summaries
 from spatialgh.climate.surfaces import Surfaces
@@ -32,6 +32,8 @@ def to_dataset(surfaces: Surfaces, prefix: str) -> xr.Dataset:
         "vertices": (("vertex", "xyz"), network.mesh.points),
         "triangles": (("triangle", "corner"), network.mesh.triangles),
     }
+    if network.years is not None:
+        arrays["years"] = ("station", "year"), network.years
     if trend := surfaces.trend:
         parts = jax.tree.leaves([trend.held_out, trend.ensemble])
         arrays |= {f"trend_{k}": (tuple(f"trend_{k}_axis_{a}" for a in range(v.ndim)), v) for k, v in enumerate(parts)}
@@ -60,7 +62,12 @@ def from_dataset(dataset: xr.Dataset, prefix: str) -> Surfaces:
     for name in about["covariates"]:  # formats 1 to 3 may hold a flag or a count as text
         stations[name] = stations[name].replace({"False": "0", "True": "1"}).astype(float)
     mesh = Mesh(array("vertices"), array("triangles"))
-    network = Network(stations, tuple(about["covariates"]), mesh, about["reach_km"], about["shortest_range_km"])
+    covariates = tuple(about["covariates"])
+    for name in ("days", "step"):  # formats 1 to 3 have one column for both this and a covariate of its name
+        if (label := own_label(name, covariates)) not in stations:
+            stations[label] = stations[name]
+    years = array("years").astype(bool) if f"{prefix}_years" in dataset else None
+    network = Network(stations, covariates, mesh, about["reach_km"], about["shortest_range_km"], years)
     trend = None
     if count := sum(str(name).startswith(f"{prefix}_trend_") for name in dataset):
         held_out, centre, gain, frequencies, *layers = (array(f"trend_{k}") for k in range(count))

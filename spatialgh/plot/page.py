@@ -10,6 +10,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from spatialgh.climate.fit import StationFit
+from spatialgh.climate.network import own_label
 from spatialgh.climate.sea import describe_sea
 from spatialgh.climate.validation import station_scores
 from spatialgh.compiled import in_float64
@@ -54,7 +55,10 @@ def report(fit: StationFit, path: PathLike, at: Any = None, *, outlines: bool = 
         "The fit": [_text(fit)],
         "Checks": [_text(fit.check())],
         "Maps": [_picture(climatology_map(climatology, month, outlines=outlines)) for month in known],
-        "The data, and what was masked": [_text(fit.reading), _table(stations.drop(columns="step"))],
+        "The data, and what was masked": [
+            _text(fit.reading),
+            _table(stations.drop(columns=own_label("step", fit.covariates))),
+        ],
         "Breaks": [_breaks(fit)],
     }
     if sea := describe_sea(climatology):
@@ -92,7 +96,8 @@ def _breaks(fit: StationFit) -> str:
 
 def _station_fits(fit: StationFit) -> list[str]:
     shared = set.intersection(*(set(records.ids) for records in fit.records.values()))
-    ordered, pictures = fit.stations.query("station_id in @shared").sort_values("days", ascending=False), []
+    days, pictures = own_label("days", fit.covariates), []
+    ordered = fit.stations.query("station_id in @shared").sort_values(days, ascending=False)
     for index in np.unique(np.linspace(0, len(ordered) - 1, SHOWN_STATIONS).astype(int)) if shared else ():
         place, frames = ordered.iloc[[index]], []
         for name, records in fit.records.items():

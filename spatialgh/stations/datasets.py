@@ -1,40 +1,74 @@
 """Stations as the fitting functions take them: paths, or a Dataset that the user may have changed."""
 
+import warnings
 from typing import Any
 
 import xarray as xr
 
+from spatialgh.errors import DataWarning
 from spatialgh.stations import cf
-from spatialgh.stations.names import TEMPERATURES, station_rows
-from spatialgh.stations.read import Years, read_stations
-from spatialgh.stations.report import without_data
+from spatialgh.stations.names import PLACE, TEMPERATURES, station_rows
+from spatialgh.stations.quality import REASONS, clean, marks
+from spatialgh.stations.read import Years, gather, read_stations
+from spatialgh.stations.report import report, without_data
 
 
 def as_stations(stations: Any, years: Years) -> xr.Dataset:
     """Paths or a user's Dataset, through the same checks. A Dataset without units is in degC.
 
-    A Dataset keeps its other numbers for each station, which may be covariates.
+    Only those of a Dataset's stations are screened that are new or were changed, and `masked` counts only what this
+    masks. A Dataset keeps its other numbers for each station, which may be covariates.
     """
     if not isinstance(stations, xr.Dataset):
         return read_stations(stations, years=years)
-    names = cf.roles(stations)
-    bare = {
-        names[n]: stations[names[n]] for n in TEMPERATURES if n in names and "units" not in stations[names[n]].attrs
-    }
-    read = read_stations(stations.assign({n: v.assign_attrs(units="degC") for n, v in bare.items()}), years=years)
+    extras = _station_numbers(stations)
+    # Where the place is complete, a covariate called "y" or "height" must not be taken for a part of it.
+    core = stations.drop_vars(extras) if {"lon", "lat", "elevation"} <= set(stations.variables) else stations
+    gathered, counts = gather([_with_units(core)], None, years)
+    gathered.attrs[marks.EARLIER] = {station: {state} for station, state in marks.states(core).items()}
+    read = clean(gathered, counts, screen=not marks.is_off(stations))
+    if text := _newly_masked(read):
+        warnings.warn(text, DataWarning, stacklevel=4)
+
     for own in (own for own in TEMPERATURES if own in read and own in stations):
         if read[own].variable.equals(stations[own].variable) and stations[own].dtype == float:
             read[own].data = stations[own].to_numpy()  # as a rule nothing changed, and one copy is enough
-    if "station_id" in stations.variables and stations["station_id"].ndim == 1:
-        ids = stations["station_id"]
-        rows = station_rows(ids.to_numpy().astype(str), read["station_id"].to_series())
-        for name, variable in stations.variables.items():
-            if (
-                variable.dims == ids.dims
-                and name not in read.variables
-                and name not in ids.dims
-                and variable.dtype.kind in "fiub"
-            ):
-                read.coords[name] = "station", variable.to_numpy()[rows]
+    for name in (name for name in extras if name not in read.variables):
+        rows = station_rows(stations["station_id"].to_numpy().astype(str), read["station_id"].to_series())
+        read.coords[name] = "station", stations[name].to_numpy()[rows]
     empty = "\n".join([*without_data(stations), *without_data(read)])
     return read.assign_attrs(stations_without_data=empty) if empty else read
+
+
+def account(given: Any, read: xr.Dataset) -> str:
+    """What was read and masked, when `given` was first read and when `as_stations` made `read` of it."""
+    if isinstance(given, xr.Dataset) and "masked" in given and given["masked"].dims == ("reason", "station"):
+        return f"{report(given)}\n{_newly_masked(read)}".strip()
+    return report(read)
+
+
+def _newly_masked(read: xr.Dataset) -> str:
+    totals = read["masked"].sum("station").to_series()
+    parts = [f"{count:,} that {REASONS[reason]}" for reason, count in totals.items() if count]
+    return f"Of the Dataset's new or changed values, quality control masked {'; '.join(parts)}." if parts else ""
+
+
+def _with_units(stations: xr.Dataset) -> xr.Dataset:
+    names = cf.roles(stations)
+    temperatures = [stations[names[role]] for role in TEMPERATURES if role in names]
+    return stations.assign({v.name: v.assign_attrs(units="degC") for v in temperatures if "units" not in v.attrs})
+
+
+def _station_numbers(stations: xr.Dataset) -> list[Any]:
+    """The names of the variables that give a number for each station, other than its id and place."""
+    if "station_id" not in stations.variables or stations["station_id"].ndim != 1:
+        return []
+    dims = stations["station_id"].dims
+    return [
+        name
+        for name, variable in stations.variables.items()
+        if variable.dims == dims
+        and variable.dtype.kind in "fiub"
+        and name not in (*dims, "station_id", *PLACE)
+        and "sample_dimension" not in variable.attrs
+    ]

@@ -1,0 +1,101 @@
+"""The checks that need judgement, in their order."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import xarray as xr
+
+from spatialgh.mesh.geometry import Sphere
+from spatialgh.progress import each
+from spatialgh.stations.contents import day_numbers
+from spatialgh.stations.quality.contradicted import contradicted, out_of_order
+from spatialgh.stations.quality.copies import Pair, copies, matching_stretches
+from spatialgh.stations.quality.expected import Comparison, compare
+from spatialgh.stations.quality.isolated import isolated, month_table
+from spatialgh.stations.quality.stuck import dead, stuck
+from spatialgh.stations.quality.zeros import false_zeros, is_zero, zero_pairs
+
+PARTNERS = {"tmax": "tmin", "tmin": "tmax"}
+
+type Lines = dict[str, np.ndarray]
+type Verdict = tuple[str, str, np.ndarray]
+"""A reason, a variable, and the days that are to be masked before the next check runs."""
+
+
+def screen(stations: xr.Dataset, values: Lines, rows: list[int], counts: dict[str, np.ndarray]) -> None:
+    """Mask the stations `rows` of the (stations, days) `values` in place, and count. All stations are witnesses."""
+
+    def lines_of(row: int) -> Lines:
+        return {name: array[row] for name, array in values.items()}
+
+    def mask(row: int, verdicts: Iterator[Verdict]) -> None:
+        for reason, name, days in verdicts:
+            counts[reason][row] += np.isfinite(values[name][row, days]).sum()
+            values[name][row, days] = np.nan
+
+    lifeless = {name: dead(array) for name, array in values.items()}
+    pairs = {}
+    for row in each(rows, "Checking each record"):
+        mask(row, _by_own_record(lines_of(row), [name for name in values if lifeless[name][row]]))
+        pairs[row] = matching_stretches(np.concatenate(list(lines_of(row).values())))
+
+    days = day_numbers(stations["time"].to_numpy())
+    points = Sphere().embed(np.column_stack([stations["lon"], stations["lat"]]))
+    comparisons = {name: compare(values[name], trusted, days, points) for name, trusted in _trusted(values, pairs)}
+    table = month_table(stations["time"].dt.month.to_numpy())
+    for row in each(rows, "Checking against neighbours"):
+        own = {name: comparison.at(row) for name, comparison in comparisons.items()}
+        mask(row, _copied(pairs[row], lines_of(row), own))
+        mask(row, _by_expectation(lines_of(row), own, table))
+
+
+def _by_own_record(lines: Lines, lifeless: list[str]) -> Iterator[Verdict]:
+    for name, days in stuck(lines).items():
+        days |= name in lifeless
+        yield "zero", name, days & is_zero(lines[name])
+        yield "stuck", name, days
+    if "tmax" in lines and "tmin" in lines:
+        days = zero_pairs(lines["tmax"], lines["tmin"])
+        yield from (("zero", name, days) for name in PARTNERS)
+
+
+def _trusted(values: Lines, pairs: dict[int, list[Pair]]) -> Iterator[tuple[str, np.ndarray]]:
+    """For each variable, the values that may shape an expectation: no zeros, crossed extremes or copies."""
+    for index, (name, array) in enumerate(values.items()):
+        trusted = np.isfinite(array) & ~is_zero(array)
+        if name in PARTNERS and PARTNERS[name] in values:
+            trusted &= ~(values["tmin"] > values["tmax"])
+        for row in (row for row in pairs if pairs[row]):
+            copied = np.zeros((len(values), array.shape[1]), bool)
+            copied.flat[np.concatenate([days for pair in pairs[row] for days in pair])] = True
+            # A record that is mostly copies has nothing else to go by.
+            if (rest := trusted[row] & ~copied[index]).sum() > trusted[row].sum() / 4:
+                trusted[row] = rest
+        yield name, trusted
+
+
+def _copied(pairs: list[Pair], lines: Lines, comparisons: dict[str, Comparison]) -> Iterator[Verdict]:
+    if not pairs:
+        return
+    misfits = [np.where(np.isnan(own.excess), np.nan, np.abs(own.departure)) for own in comparisons.values()]
+    found = copies(pairs, np.concatenate(misfits)).reshape(len(lines), -1)
+    yield from (("copied", name, days) for name, days in zip(lines, found, strict=True))
+
+
+def _by_expectation(lines: Lines, comparisons: dict[str, Comparison], table: np.ndarray) -> Iterator[Verdict]:
+    def remaining(name: str) -> tuple[Comparison, np.ndarray | None]:
+        """A variable's comparison, and the other extreme's departures, without the values masked so far."""
+        for variable, line in lines.items():
+            comparisons[variable].departure[np.isnan(line)] = np.nan
+        partner = comparisons.get(PARTNERS.get(name, ""))
+        return comparisons[name], partner.departure if partner else None
+
+    for name, line in lines.items():
+        yield "zero", name, false_zeros(line, *remaining(name))
+    if "tmax" in lines and "tmin" in lines:
+        crossed = lines["tmin"] > lines["tmax"]
+        yield from (("crossed", name, crossed) for name in PARTNERS)
+    overlaps = out_of_order(lines)
+    for name, line in lines.items():
+        yield "isolated", name, isolated(line, table, *remaining(name))
+        yield "contradicted", name, contradicted(line, *remaining(name), overlaps[name])
