@@ -3,9 +3,9 @@
 import numpy as np
 
 from spatialgh.errors import InputError
+from spatialgh.latent.axes import group_labels
 from spatialgh.mesh import Mesh
 from spatialgh.tables import Table
-from spatialgh.terms.axes import group_labels
 
 
 def assign_folds(

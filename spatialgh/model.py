@@ -8,25 +8,25 @@ import numpy as np
 import pandas as pd
 
 from spatialgh.compiled import in_float64
+from spatialgh.compiler.binding import bind
+from spatialgh.compiler.form import realise
+from spatialgh.compiler.likelihood import as_recorded, form_of
+from spatialgh.compiler.precision import PriorStructure
+from spatialgh.compiler.problem import Problem, check_covariates, training_table
 from spatialgh.errors import InputError, check_choice, check_count
 from spatialgh.folds import assign_folds
-from spatialgh.inference import nuts
 from spatialgh.inference.fitting import METHODS, Start, infer
-from spatialgh.inference.neural import trained
-from spatialgh.inference.schedule import Training
+from spatialgh.inference.mcmc import nuts
+from spatialgh.language.observed import Observed, PointProcess
+from spatialgh.latent.matern import Matern
+from spatialgh.neural.schedule import Training
+from spatialgh.neural.training import trained
 from spatialgh.progress import each, working
 from spatialgh.results.fit import Fit
 from spatialgh.results.scores import Scores
 from spatialgh.sparse import Cholesky
 from spatialgh.sparse.blas import one_thread
 from spatialgh.tables import Table
-from spatialgh.terms.binding import bind
-from spatialgh.terms.form import realise
-from spatialgh.terms.likelihood import as_recorded, form_of
-from spatialgh.terms.matern import Matern
-from spatialgh.terms.observed import Observed, PointProcess
-from spatialgh.terms.precision import PriorStructure
-from spatialgh.terms.problem import Problem, check_covariates, training_table
 
 
 class Model:

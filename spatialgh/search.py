@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from spatialgh.errors import ConvergenceError, InputError
-from spatialgh.inference.schedule import Training
 from spatialgh.model import Model
+from spatialgh.neural.schedule import Training
 from spatialgh.progress import each
 from spatialgh.results.fit import Fit
 

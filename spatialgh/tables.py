@@ -1,6 +1,7 @@
 """Users' DataFrames and Datasets as flat columns, and results put back in their shape."""
 
 import difflib
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -10,8 +11,26 @@ import pandas as pd
 import xarray as xr
 
 from spatialgh.errors import InputError, listed
+from spatialgh.storage.kinds import stored
+
+ISO_DATE = r"\d{4}-(0[1-9]|1[0-2])(-\d\d([T ]\d\d.*)?)?"
 
 
+def _state(table: Table) -> dict[str, Any]:
+    if table.grid is None:
+        return {"columns": table.frame, "sizes": None, "coords": None}
+    coords = {str(name): (own.dims, own.to_numpy()) for name, own in table.grid.coords.items()}
+    return {"columns": table.frame, "sizes": dict(table.grid.sizes), "coords": coords}
+
+
+def _restored(state: dict[str, Any]) -> Table:
+    if (sizes := state["sizes"]) is None:
+        return Table(state["columns"])
+    cells = np.broadcast_to(False, tuple(sizes.values()))
+    return Table(state["columns"], xr.DataArray(cells, state["coords"], list(sizes)))
+
+
+@stored("table", state=_state, restore=_restored)
 @dataclass(frozen=True, eq=False)
 class Table:
     """Named columns of one length. The frame's index holds the labels that messages call rows by."""
@@ -79,14 +98,20 @@ class Table:
     def holds_dates(self, name: str) -> bool:
         if name not in self:
             return False
-        first = self.frame[name].dropna().iloc[:1]
-        return first.dtype.kind == "M" or bool(first.astype(str).str.match(r"\d{4}-\d\d").any())
+        column = self.frame[name].dropna()
+        if column.dtype.kind != "O":
+            return column.dtype.kind == "M"
+        return len(column) > 0 and all(re.fullmatch(ISO_DATE, str(value).strip()) for value in column.unique())
+
+    def holds_words(self, name: str) -> bool:
+        """Whether a column is text that is not all numbers."""
+        column = self.frame[name].dropna()
+        return column.dtype.kind == "O" and bool(pd.to_numeric(column.drop_duplicates(), errors="coerce").isna().any())
 
     def labels(self, name: str) -> np.ndarray:
-        """A column as text, with "" where it is missing; 3 and 3.0 are one label."""
+        """A column as text, with "" where it is missing; 3 and 3.0 are one label, as are a date and its text."""
         codes, levels = pd.factorize(self.frame[name])
-        texts = [str(int(x) if isinstance(x, float) and x.is_integer() else x) for x in levels.tolist()]
-        return np.array([*texts, ""])[codes]
+        return np.array([*map(_label, levels.tolist()), ""])[codes]
 
     def unusable(self, name: str) -> np.ndarray:
         """Where a column is missing or infinite."""
@@ -120,6 +145,13 @@ class Table:
             return np.broadcast_to(np.asarray(values, dtype=float), shape).ravel()
         except ValueError as error:
             raise InputError(f"Give one number, or one for each row: the data's shape is {shape}.") from error
+
+
+def _label(level: Any) -> str:
+    text = str(int(level) if isinstance(level, float) and level.is_integer() else level)
+    if found := re.fullmatch(r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d)(:\d\d)?", text):
+        return f"{found[1]} {found[2]}{found[3] or ':00'}".removesuffix(" 00:00:00")
+    return text
 
 
 def _with_plain_dates(column: np.ndarray) -> np.ndarray:

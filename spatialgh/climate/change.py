@@ -18,7 +18,7 @@ from spatialgh.climate.seasons import Periods
 from spatialgh.climate.summaries import Summaries
 from spatialgh.climate.surfaces import Surfaces
 from spatialgh.errors import InputError
-from spatialgh.terms.waves import harmonics
+from spatialgh.language.waves import harmonics
 
 ORDERS = (2, 1, 0)  # of the harmonics in the change of the mean, of the log sd and of the skewness
 OWNER = np.repeat(np.arange(3), [2 * order + 1 for order in ORDERS])

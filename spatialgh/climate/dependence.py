@@ -14,7 +14,7 @@ from scipy.optimize import nnls
 from spatialgh.climate.marginals import PERSISTENCE
 from spatialgh.climate.seasons import PENTADS, elapsed_years, pentad_numbers
 from spatialgh.climate.station_modes import hermite
-from spatialgh.terms.waves import DAYS_PER_YEAR, harmonics
+from spatialgh.language.waves import DAYS_PER_YEAR, harmonics
 
 TIME_SCALES = np.array([1.0, 3.0, 10.0, 40.0, 250.0, 2500.0])  # days
 WEATHER = TIME_SCALES < 1000  # slower variation is mostly the station's own history

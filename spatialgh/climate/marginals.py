@@ -17,7 +17,7 @@ import numpy as np
 
 from spatialgh.distributions import POQ, QuantileDistribution, TukeyGH
 from spatialgh.distributions.special import exprel
-from spatialgh.terms.waves import harmonics
+from spatialgh.language.waves import harmonics
 
 CONTAMINATION = 5e-3  # the share of days that may be errors
 TAIL = 0.05

@@ -14,7 +14,7 @@ from spatialgh.climate.dependence import DEPENDENCE
 from spatialgh.climate.marginals import Marginal
 from spatialgh.climate.seasons import PENTAD_PHASES, PENTADS
 from spatialgh.climate.station_modes import INNER_SCORES, hermite
-from spatialgh.terms.waves import harmonics
+from spatialgh.language.waves import harmonics
 
 MOST_WEIGHT = 30.0  # beside that of as many independent days
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spatialgh.terms.waves import DAYS_PER_YEAR
+from spatialgh.language.waves import DAYS_PER_YEAR
 
 PENTADS = 73
 PENTAD_PHASES = (np.arange(PENTADS) + 0.5) / PENTADS

@@ -14,19 +14,19 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from spatialgh.climate.network import Network
 from spatialgh.cluster import spread
+from spatialgh.compiler.problem import Problem
 from spatialgh.errors import ConvergenceError
-from spatialgh.inference import nuts
 from spatialgh.inference.fitting import Start, infer
+from spatialgh.inference.mcmc import nuts
 from spatialgh.inference.optimise import Objective, find_mode
+from spatialgh.language.effects import Constant, Linear
+from spatialgh.language.expressions import Column, Expression
+from spatialgh.language.observed import Observed
+from spatialgh.language.priors import range_prior, sd_prior
+from spatialgh.latent.matern import Matern
 from spatialgh.sparse import Factor
 from spatialgh.sparse.design import full_rows
 from spatialgh.tables import Table
-from spatialgh.terms.effects import Constant, Linear
-from spatialgh.terms.expressions import Column, Expression
-from spatialgh.terms.matern import Matern
-from spatialgh.terms.observed import Observed
-from spatialgh.terms.priors import range_prior, sd_prior
-from spatialgh.terms.problem import Problem
 
 VAGUE = 0.01  # a precision that gives a component an estimate at a station that says nothing about it
 CHAINS, DRAWS, KEPT_DRAWS = 2, 50, 20

@@ -13,7 +13,7 @@ from spatialgh.climate.marginals import Marginal
 from spatialgh.climate.seasons import PENTAD_PHASES, PENTADS, pentad_numbers
 from spatialgh.compiled import in_batches
 from spatialgh.distributions.special import normal_log_pdf, trapezoid
-from spatialgh.terms.waves import harmonics
+from spatialgh.language.waves import harmonics
 
 BATCH = 32_768
 MOST_STEPS = 150

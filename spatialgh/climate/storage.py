@@ -15,8 +15,8 @@ from spatialgh.climate.smoothing import component_problem
 from spatialgh.climate.summaries import Summaries
 from spatialgh.climate.surfaces import Surfaces
 from spatialgh.climate.trend import Trend
+from spatialgh.language import networks
 from spatialgh.mesh import Mesh
-from spatialgh.terms import networks
 
 
 def to_dataset(surfaces: Surfaces, prefix: str) -> xr.Dataset:

@@ -16,13 +16,13 @@ from spatialgh.climate.seasons import PENTADS
 from spatialgh.climate.smoothing import Components, Fields, component_problem
 from spatialgh.climate.summaries import Summaries
 from spatialgh.climate.trend import Trend
+from spatialgh.compiler.predictors import Predictors
+from spatialgh.compiler.problem import Problem
 from spatialgh.inference.cubature import square_root
 from spatialgh.mesh.matern import uncovered
 from spatialgh.progress import each
 from spatialgh.sparse import Design
 from spatialgh.tables import Table
-from spatialgh.terms.predictors import Predictors
-from spatialgh.terms.problem import Problem
 
 
 @dataclass(frozen=True, eq=False)

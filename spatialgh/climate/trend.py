@@ -14,12 +14,12 @@ import pandas as pd
 from spatialgh.climate.network import Network
 from spatialgh.climate.smoothing import Components
 from spatialgh.errors import InputError
-from spatialgh.inference.descent import Part
-from spatialgh.inference.minibatch import Trainer
-from spatialgh.inference.schedule import Training
+from spatialgh.language import networks
+from spatialgh.language.neural import Neural, Spherical
+from spatialgh.neural.descent import Part
+from spatialgh.neural.minibatch import Trainer
+from spatialgh.neural.schedule import Training
 from spatialgh.tables import Table
-from spatialgh.terms import networks
-from spatialgh.terms.neural import Neural, Spherical
 
 FEWEST_STATIONS = 20
 TRAINING = Training(members=5, batch_size=64, weight_decay=1.0)

@@ -14,20 +14,20 @@ from spatialgh.climate.network import on_sphere
 from spatialgh.climate.places import station_table
 from spatialgh.distributions import POQ
 from spatialgh.errors import InputError, check_choice, listed
+from spatialgh.language.effects import Constant, Linear
+from spatialgh.language.expressions import Expression, exp
+from spatialgh.language.observed import Observed
+from spatialgh.language.priors import sd_prior
+from spatialgh.language.transformed import UnitField
+from spatialgh.latent.matern import Matern
+from spatialgh.latent.random import AR1, IID, Harmonics
+from spatialgh.latent.steps import Steps
 from spatialgh.mesh import Mesh, Sphere
 from spatialgh.mesh.build import diameter
 from spatialgh.model import Model
 from spatialgh.stations.contents import day_numbers
 from spatialgh.stations.datasets import as_stations
 from spatialgh.stations.read import Years
-from spatialgh.terms.effects import Constant, Linear
-from spatialgh.terms.expressions import Expression, exp
-from spatialgh.terms.matern import Matern
-from spatialgh.terms.observed import Observed
-from spatialgh.terms.priors import sd_prior
-from spatialgh.terms.random import AR1, IID, Harmonics
-from spatialgh.terms.steps import Steps
-from spatialgh.terms.transformed import UnitField
 
 VARIABLES = ("tmean", "range", "tmax", "tmin")
 

@@ -11,6 +11,7 @@ from numpyro.distributions import Distribution, constraints
 
 from spatialgh.distributions.tukey import TukeyGH
 from spatialgh.errors import InputError, check_choice, listed
+from spatialgh.storage.kinds import stored
 
 
 class TukeyMixture(Distribution):
@@ -67,7 +68,7 @@ def _family(count: int) -> type[TukeyMixture]:
     return type(f"TukeyMixture{count}", (TukeyMixture,), {"count": count, "arg_constraints": own})
 
 
-MIXTURES = {count: _family(count) for count in range(2, 7)}
+MIXTURES = {count: stored(f"family.tukey_mixture_{count}")(_family(count)) for count in range(2, 7)}
 
 
 def tukey_mixture(count: int) -> type[TukeyMixture]:

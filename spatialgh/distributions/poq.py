@@ -26,6 +26,7 @@ from spatialgh.distributions.special import (
     normal_to_logistic,
     side,
 )
+from spatialgh.storage.kinds import stored
 
 
 def _power(a: Array | float, power: Array) -> Array:
@@ -90,6 +91,7 @@ def _step(s: Array, x: Array, near_weight: Array, near: Array, far_weight: Array
     return jnp.where(flat, 0, residual), s + top * (1 + gone) / bottom
 
 
+@stored("family.poq")
 class POQ(QuantileDistribution):
     """A blend of the quantile functions of a left and a right generalised Pareto tail.
 

@@ -15,8 +15,10 @@ from numpyro.distributions import constraints
 from scipy import special
 
 from spatialgh.errors import InputError
+from spatialgh.storage.kinds import stored
 
 
+@stored("family.gamma")
 class Gamma(dist.Gamma):
     """The gamma distribution by its mean, with variance mean^2 / concentration."""
 
@@ -33,6 +35,7 @@ class Gamma(dist.Gamma):
         return dist.Gamma.gather_pytree_data_fields()
 
 
+@stored("family.point_intensity")
 class PointIntensity(dist.Distribution):
     """One row of a Poisson process's likelihood: an event (value 1), or a piece of the domain (value 0)."""
 

@@ -11,6 +11,7 @@ from numpyro.distributions import constraints
 from spatialgh.distributions.inverse import halley_fraction, halley_root
 from spatialgh.distributions.quantile import QuantileDistribution
 from spatialgh.distributions.special import exprel, inverse_power, normal_log_cdf, normal_log_pdf, side
+from spatialgh.storage.kinds import stored
 
 
 def _tau(z: Array, g: Array, h: Array) -> Array:
@@ -50,6 +51,7 @@ def _step(z: Array, x: Array, g: Array, h: Array) -> tuple[Array, Array]:
     return residual, z * (2 * bottom + top) / (2 * bottom - top)  # z exp(top / bottom), to third order
 
 
+@stored("family.tukey_gh")
 class TukeyGH(QuantileDistribution):
     """The distribution of loc + scale (exp(g z) - 1) / g exp(h z^2 / 2), with z standard normal.
 

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from spatialgh.compiler.problem import Problem
 from spatialgh.errors import ConvergenceError
 from spatialgh.inference import propagation
-from spatialgh.inference.laplace import around_mode, at_mode, at_point
-from spatialgh.inference.marginal import Point
+from spatialgh.inference.laplace.approximation import around_mode, at_mode, at_point
+from spatialgh.inference.laplace.marginal import Point
+from spatialgh.inference.laplace.posterior import Posterior
 from spatialgh.inference.optimise import ROUGH, Objective, find_mode
-from spatialgh.inference.posterior import Posterior
 from spatialgh.inference.refine import refined, retailed
 from spatialgh.sparse import NotPositiveDefiniteError
-from spatialgh.terms.problem import Problem
 
 METHODS = ("laplace", "map", "nuts")
 MOST_SKEW = 10.0

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from spatialgh.compiler.problem import Problem
 from spatialgh.errors import ConvergenceError
-from spatialgh.inference import reshaping
-from spatialgh.inference.information import average_information, averaged
-from spatialgh.inference.marginal import TOLERANCE, Conditional, Point
+from spatialgh.inference.laplace import reshaping
+from spatialgh.inference.laplace.information import average_information, averaged
+from spatialgh.inference.laplace.marginal import TOLERANCE, Conditional, Point
 from spatialgh.sparse import NotPositiveDefiniteError
-from spatialgh.terms.problem import Problem
 
 MOST_STEPS = 300
 LONGEST_STEP = 1.5  # in any raw parameter

@@ -5,9 +5,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from spatialgh.terms import quadrature
-from spatialgh.terms.form import Form
-from spatialgh.terms.problem import Problem
+from spatialgh.compiler import quadrature
+from spatialgh.compiler.form import Form
+from spatialgh.compiler.problem import Problem
 
 
 def private_places(problem: Problem) -> dict[str, np.ndarray]:

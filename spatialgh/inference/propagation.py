@@ -15,17 +15,17 @@ import numpy as np
 import numpyro.distributions as dist
 from jax.scipy.special import logsumexp
 
+from spatialgh.compiler import quadrature
+from spatialgh.compiler.form import Form
+from spatialgh.compiler.problem import Problem
 from spatialgh.distributions import TukeyGH
 from spatialgh.errors import ConvergenceError
-from spatialgh.inference.laplace import around_mode
-from spatialgh.inference.marginal import Conditional, Point
+from spatialgh.inference.laplace.approximation import around_mode
+from spatialgh.inference.laplace.marginal import Conditional, Point
+from spatialgh.inference.laplace.posterior import Posterior
 from spatialgh.inference.optimise import ROUGH, Objective, find_mode
-from spatialgh.inference.posterior import Posterior
+from spatialgh.language.priors import log_prior
 from spatialgh.sparse import NotPositiveDefiniteError
-from spatialgh.terms import quadrature
-from spatialgh.terms.form import Form
-from spatialgh.terms.priors import log_prior
-from spatialgh.terms.problem import Problem
 
 FAMILIES = (dist.StudentT, dist.Cauchy, TukeyGH)
 LEAST_LEVERAGE = 0.15  # the field's degrees of freedom for each row. The bias in the log scale is about half of it.

@@ -9,15 +9,15 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from spatialgh.inference.marginal import Point
+from spatialgh.compiler.layout import Layout
+from spatialgh.compiler.problem import Problem
+from spatialgh.inference.laplace.marginal import Point
+from spatialgh.latent.blocks import Block
+from spatialgh.latent.fields import ShapedField
+from spatialgh.latent.step_prior import student_variances
 from spatialgh.mesh import Mesh
 from spatialgh.mesh.build import Region, diameter, vertex_count
 from spatialgh.mesh.mesh import Recipe
-from spatialgh.terms.blocks import Block
-from spatialgh.terms.fields import ShapedField
-from spatialgh.terms.layout import Layout
-from spatialgh.terms.problem import Problem
-from spatialgh.terms.step_prior import student_variances
 
 MISSED_SHARE = 0.07  # of the posterior variance
 MOST_VALUES = 60_000  # inner vertices, times the copies that are solved together

@@ -17,6 +17,7 @@ from spatialgh.mesh.geometry import nearest_turn, subdivide
 from spatialgh.mesh.lattice import halved, lattice
 from spatialgh.mesh.locate import Locator
 from spatialgh.mesh.matern import Operator
+from spatialgh.storage.kinds import stored
 from spatialgh.tables import Table
 
 FIRST_VERTICES = 300
@@ -31,6 +32,11 @@ class Recipe:
     margin: float
 
 
+def _state(mesh: Mesh) -> dict[str, Any]:
+    return {"vertices": mesh.points, "triangles": mesh.triangles, "coords": mesh.coords, "radius": mesh.radius}
+
+
+@stored("mesh", state=_state, restore=lambda state: Mesh(**state))
 class Mesh:
     """Triangles on the plane or the sphere, carrying piecewise linear functions.
 

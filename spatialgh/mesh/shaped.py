@@ -36,8 +36,8 @@ class Shape(NamedTuple):
 class ShapedOperator:
     """What does not depend on the shape."""
 
-    def __init__(self, mesh: Mesh, smoothness: float) -> None:
-        self.mesh, self.smoothness, self.roots = mesh, smoothness, ROOTS[smoothness]
+    def __init__(self, mesh: Mesh, smoothness: float, roots: tuple[float, ...]) -> None:
+        self.mesh, self.smoothness, self.roots = mesh, smoothness, roots
         self.stencils = [first := Stencil.of(mesh.stiffness)]
         for _ in self.roots[1:]:
             self.stencils.append(Stencil.of(self.stencils[-1].matrix() @ first.matrix()))

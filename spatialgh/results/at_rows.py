@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
+from spatialgh.compiler.layout import Layout
+from spatialgh.compiler.predictors import Predictors
+from spatialgh.compiler.trees import Tree
 from spatialgh.errors import DataWarning, InputError
-from spatialgh.inference.posterior import Posterior
+from spatialgh.inference.laplace.posterior import Posterior
+from spatialgh.inference.mcmc.sample import Sample
 from spatialgh.inference.private import complete, private_places
-from spatialgh.inference.sample import Sample
+from spatialgh.language.expressions import Expression, columns_of
 from spatialgh.results.leaves import Leaves
 from spatialgh.sparse import PlacedDesign
 from spatialgh.tables import Table
-from spatialgh.terms.expressions import Expression, columns_of
-from spatialgh.terms.layout import Layout
-from spatialgh.terms.predictors import Predictors
-from spatialgh.terms.trees import Tree
 
 CHUNK = 100_000  # rows whose design matrices are built at once
 GAUSSIAN_ROWS, DRAWN_ROWS = 4000, 500  # whose distributions are computed at once
@@ -45,9 +45,7 @@ class PosteriorAtRows:
         """Each group of expressions is wanted at the rows that have its columns."""
         for expressions in groups:
             for column in columns_of(expressions):
-                kinds = ["dates" if own.holds_dates(column) else "no dates" for own in (posterior.problem.table, table)]
-                if column in posterior.problem.table and kinds[0] != kinds[1] and not table.unusable(column).all():
-                    raise InputError(f"Column {column!r} held {kinds[0]} in the fit, and holds {kinds[1]} now.")
+                _check_dates(column, posterior.problem.table, table)
             at_rows, old = cls(posterior, table, seed), posterior.problem.layout
             terms = [term for expression in expressions for term in expression.terms()]
             layout, places = old.extended(terms, table.take(at_rows.rows(expressions)))
@@ -143,3 +141,12 @@ class PosteriorAtRows:
 
 def _chunks(rows: np.ndarray, size: int) -> list[np.ndarray]:
     return np.array_split(rows, max(1, -(-len(rows) // size)))
+
+
+def _check_dates(column: str, fitted: Table, new: Table) -> None:
+    """Refuse dates for a column that had none, and the reverse. Text on both sides may be ids that look like dates."""
+    if column not in fitted or new.unusable(column).all() or (fitted.holds_words(column) and new.holds_words(column)):
+        return
+    kinds = ["dates" if table.holds_dates(column) else "no dates" for table in (fitted, new)]
+    if kinds[0] != kinds[1]:
+        raise InputError(f"Column {column!r} held {kinds[0]} in the fit, and holds {kinds[1]} now.")

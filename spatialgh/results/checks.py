@@ -8,16 +8,16 @@ import numpy as np
 from scipy import stats
 
 from spatialgh.errors import InputError, listed
-from spatialgh.inference.importance import reweighted
-from spatialgh.inference.posterior import Posterior
+from spatialgh.inference.laplace.importance import reweighted
+from spatialgh.inference.laplace.posterior import Posterior
+from spatialgh.inference.mcmc.sample import Sample
 from spatialgh.inference.refine import MISSED_SHARE, resolutions
-from spatialgh.inference.sample import Sample
+from spatialgh.language.observed import PointProcess
+from spatialgh.language.priors import Outer
+from spatialgh.latent.blocks import Block
 from spatialgh.mesh.build import diameter
 from spatialgh.results.leaves import Leaves
 from spatialgh.results.outcomes import Outcomes
-from spatialgh.terms.blocks import Block
-from spatialgh.terms.observed import PointProcess
-from spatialgh.terms.priors import Outer
 
 
 @dataclass(frozen=True)

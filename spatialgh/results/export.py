@@ -3,14 +3,14 @@
 import numpy as np
 import xarray as xr
 
-from spatialgh.inference.hamiltonian import Step
-from spatialgh.inference.posterior import Posterior
-from spatialgh.inference.sample import Sample
+from spatialgh.compiler.form import realise
+from spatialgh.compiler.likelihood import as_recorded
+from spatialgh.inference.laplace.posterior import Posterior
+from spatialgh.inference.mcmc.hamiltonian import Step
+from spatialgh.inference.mcmc.sample import Sample
+from spatialgh.language.observed import PointProcess
 from spatialgh.results.at_rows import MOST_DRAWN
 from spatialgh.results.summary import parameters
-from spatialgh.terms.form import realise
-from spatialgh.terms.likelihood import as_recorded
-from spatialgh.terms.observed import PointProcess
 
 CHAINS = 4
 

@@ -10,24 +10,45 @@ import xarray as xr
 
 from spatialgh import files
 from spatialgh.compiled import in_float64
+from spatialgh.compiler.problem import check_covariates
 from spatialgh.errors import InputError, check_count, check_probabilities, listed
-from spatialgh.inference.posterior import Posterior
-from spatialgh.inference.sample import Sample
+from spatialgh.inference.laplace.posterior import Posterior
+from spatialgh.inference.mcmc.sample import Sample
+from spatialgh.language.expressions import Expression, columns_of
+from spatialgh.language.observed import Observed, PointProcess
+from spatialgh.language.transformed import transforms
+from spatialgh.latent.blocks import Block
+from spatialgh.latent.matern import Matern
 from spatialgh.mesh import Mesh
 from spatialgh.mesh.matern import uncovered
 from spatialgh.results import checks, export, storage, summary
 from spatialgh.results.at_rows import PosteriorAtRows
 from spatialgh.results.predictive import Predictions, Predictive
 from spatialgh.results.scores import Scores, score_rows
+from spatialgh.storage import serialiser
+from spatialgh.storage.kinds import stored
+from spatialgh.storage.verification import verify
 from spatialgh.tables import Table
-from spatialgh.terms.blocks import Block
-from spatialgh.terms.expressions import Expression, columns_of
-from spatialgh.terms.matern import Matern
-from spatialgh.terms.observed import Observed, PointProcess
-from spatialgh.terms.problem import check_covariates
-from spatialgh.terms.transformed import transforms
 
 
+def _state(fit: Fit) -> dict[str, Any]:
+    return {
+        "resolved": fit.posterior.problem,
+        "posterior": storage.posterior_state(fit.posterior),
+        "draws": fit.sample and storage.sample_state(fit.sample),
+        "predictions": storage.own_predictions(fit.posterior),
+        **{name: getattr(fit, name) for name in ("method", "seed", "rounds")},
+    }
+
+
+def _restored(state: dict[str, Any]) -> Fit:
+    posterior = storage.restored_posterior(state["resolved"], state["posterior"])
+    verify(state["predictions"], storage.own_predictions(posterior))
+    sample = state["draws"] and storage.restored_sample(state["resolved"], state["draws"])
+    return Fit(posterior, state["method"], state["seed"], sample, state["rounds"])
+
+
+@stored("fit.model", state=_state, restore=_restored)
 @dataclass(frozen=True, eq=False)
 class Fit:
     """What `Model.fit` returns. Wherever `new` rows are left out, the training rows are used."""
@@ -189,12 +210,16 @@ class Fit:
         table = self.summary().rename_axis(None)
         return "\n".join(lines + ([table.to_string(float_format="{:.4g}".format)] if len(table) else []))
 
-    def save(self, path: files.PathLike) -> None:
-        """Write the fit, with the columns of data that it used, as NetCDF. `spatialgh.load` reads it."""
-        dataset = storage.to_dataset(self.posterior, self.method, self.seed, self.sample, self.rounds)
-        files.save_fit(dataset, "model", path)
-
-    @classmethod
     @in_float64
-    def from_dataset(cls, dataset: xr.Dataset) -> Fit:
-        return cls(*storage.from_dataset(dataset))
+    def save(self, path: files.PathLike) -> None:
+        """Write the fit, with the columns of data that it used, as NetCDF. `spatialgh.load` reads it.
+
+        The fit is loaded again first, and refused if it does not give the same predictions.
+        """
+        files.check_writable(path)
+        dataset = serialiser.to_dataset(self)
+        try:
+            serialiser.from_dataset(dataset)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"This fit is not saved, since it could not be loaded. {error}") from error
+        files.save_fit(dataset, "model", path)

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from spatialgh.compiler.predictors import Predictors
 from spatialgh.inference.cubature import cubature
-from spatialgh.inference.posterior import Posterior
+from spatialgh.inference.laplace.posterior import Posterior
 from spatialgh.sparse import PlacedDesign
-from spatialgh.terms.predictors import Predictors
 
 MIXED_DRAWS = 256
 BANDWIDTH = 0.35  # of the normal kernel on a draw, in sds

@@ -7,10 +7,10 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 from scipy.special import expit, ndtr, ndtri
 
+from spatialgh.compiler.trees import Tree, evaluate
 from spatialgh.distributions.special import normal_log_pdf, trapezoid
 from spatialgh.inference.cubature import cubature
 from spatialgh.results.leaves import Leaves
-from spatialgh.terms.trees import Tree, evaluate
 
 type Record = dict[str, np.ndarray]
 GAUSS_LEGENDRE = np.polynomial.legendre.leggauss(20)

@@ -12,12 +12,12 @@ from scipy.optimize import elementwise
 from scipy.special import logsumexp, ndtri
 
 from spatialgh.compiled import in_batches
+from spatialgh.compiler.form import Form, log_density
+from spatialgh.compiler.trees import evaluate, leaves_of
 from spatialgh.distributions.special import trapezoid
 from spatialgh.distributions.standard import SCIPY_CDFS, cdf
 from spatialgh.results.leaves import Leaves
 from spatialgh.results.marginals import Marginals, Record, expectation
-from spatialgh.terms.form import Form, log_density
-from spatialgh.terms.trees import evaluate, leaves_of
 
 BATCH = 8192
 MOST_HALVINGS = 6

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from spatialgh.compiled import in_float64
+from spatialgh.compiler.form import Form, realise
+from spatialgh.compiler.likelihood import coarsening, recorded
 from spatialgh.errors import InputError, check_count, check_probabilities
+from spatialgh.language.expressions import Expression, columns_of
+from spatialgh.language.observed import Observed
 from spatialgh.progress import each
 from spatialgh.results.at_rows import PosteriorAtRows
 from spatialgh.results.marginals import Marginals, Record, Values
 from spatialgh.results.outcomes import Outcomes
-from spatialgh.terms.expressions import Expression, columns_of
-from spatialgh.terms.form import Form, realise
-from spatialgh.terms.likelihood import coarsening, recorded
-from spatialgh.terms.observed import Observed
 
 
 class Predictive:

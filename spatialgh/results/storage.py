@@ -1,78 +1,121 @@
-"""A model's fit as a Dataset, and back. The model is bound to its data again on loading."""
+"""A model's fit as a stored value: the resolved model, its posterior in natural units, and a few predictions.
 
-import json
-from dataclasses import replace
+Inference works on raw numbers, which the resolved model's links, shifts and scales turn into natural ones. Only the
+covariance of the outer parameters is stored on their links, since it has no exact counterpart.
+"""
+
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import pandas as pd
-import xarray as xr
 
-from spatialgh.inference.posterior import Posterior
-from spatialgh.inference.sample import Sample
-from spatialgh.results.serialise import Reader, Writer
-from spatialgh.tables import Table
-from spatialgh.terms.networks import Network
-from spatialgh.terms.problem import Problem
+from spatialgh.compiler.layout import Layout
+from spatialgh.compiler.likelihood import Likelihood
+from spatialgh.compiler.precision import times_precision
+from spatialgh.compiler.problem import Problem
+from spatialgh.inference.laplace.posterior import Posterior
+from spatialgh.inference.mcmc.sample import Sample
+from spatialgh.language.priors import log_prior
+from spatialgh.latent.blocks import Effects
+from spatialgh.storage.verification import Predictions
 
-POSTERIOR = ("outer_mode", "outer_mean", "outer_covariance", "points", "modes", "means", "log_density", "widened")
-SAMPLE = ("outer", "latent", "statistics")
-# What files of earlier releases may lack.
-ABSENT: dict[str, Any] = {"curvatures": (), "sample": None, "networks": {}, "rounds": None, "steps": {}, "labels": {}}
+CHECKED_ROWS = 5
 
 
-def to_dataset(
-    posterior: Posterior, method: str, seed: int, sample: Sample | None, rounds: np.ndarray | None
-) -> xr.Dataset:
-    problem, writer = posterior.problem, Writer()
-    responses = {name: problem.table.numbers(name) for name in problem.model if name in problem.table}
-    contents = {
-        "model": dict(problem.model),
-        "data": problem.table.frame.assign(**responses),
-        "labels": _row_labels(problem.table),
-        "meshes": {key: block.field.mesh for key, block in problem.layout.blocks.items() if block.field},
-        "posterior": {name: getattr(posterior, name) for name in POSTERIOR},
-        "method": method,
-        "seed": seed,
-        "networks": {key: network._asdict() for key, network in problem.layout.networks.items()},
-        "steps": {key: axis.variances for key, axis in problem.layout.steps.items()},
-        "rounds": rounds,
-        "curvatures": problem.curvatures,
-        "sample": sample and {name: getattr(sample, name) for name in SAMPLE},
+def posterior_state(posterior: Posterior) -> dict[str, Any]:
+    layout = posterior.problem.layout
+    return {
+        "parameters": [parameter.name for parameter in layout.outer],
+        "mode": _natural_outer(layout, posterior.outer_mode),
+        "centre": _natural_outer(layout, posterior.outer_mean),
+        "points": _natural_outer(layout, posterior.points),
+        "covariance_on_links": posterior.outer_covariance,
+        "widened_on_links": posterior.widened,
+        "modes": _natural_latent(layout, posterior.modes),
+        "means": _natural_latent(layout, posterior.means),
+        "log_density": posterior.log_density,
     }
-    description = json.dumps(writer.encode(contents))
-    return xr.Dataset(writer.variables, attrs={"contents": description})
 
 
-def from_dataset(dataset: xr.Dataset) -> tuple[Any, ...]:
-    """The arguments of `to_dataset`."""
-    contents = ABSENT | Reader(dataset).decode(json.loads(dataset.attrs["contents"]))
-    problem = Problem.of(contents["model"], _labelled(contents["data"], **contents["labels"]))
-    layout = problem.layout.on_meshes(contents["meshes"]).with_step_variances(contents["steps"])
-    if contents["networks"]:
-        layout = replace(layout, networks={key: Network(**arrays) for key, arrays in contents["networks"].items()})
-    if layout.reshaping and not contents["curvatures"]:  # fits of format 1 integrated all terms out together
-        layout = replace(layout, reshaping=frozenset())
-    problem = replace(problem.with_layout(layout), curvatures=contents["curvatures"])
-    sample = contents["sample"] and Sample(problem, **contents["sample"])
-    return Posterior(problem, **contents["posterior"]), contents["method"], contents["seed"], sample, contents["rounds"]
+def restored_posterior(problem: Problem, state: dict[str, Any]) -> Posterior:
+    layout = problem.layout
+    return Posterior(
+        problem,
+        outer_mode=_raw_outer(layout, state["mode"]),
+        outer_mean=_raw_outer(layout, state["centre"]),
+        outer_covariance=state["covariance_on_links"],
+        points=_raw_outer(layout, state["points"]),
+        modes=_raw_latent(layout, state["modes"]),
+        means=_raw_latent(layout, state["means"]),
+        log_density=state["log_density"],
+        widened=state["widened_on_links"],
+    )
 
 
-def _row_labels(table: Table) -> dict[str, Any]:
-    """A Dataset's axes and coordinates, or a DataFrame's index."""
-    if table.grid is not None:
-        coords = [(str(name), own.dims, _column(own.to_numpy().ravel())) for name, own in table.grid.coords.items()]
-        return {"sizes": dict(table.grid.sizes), "coords": coords}
-    index = table.frame.index
-    return {"levels": [(name and str(name), _column(index.get_level_values(k))) for k, name in enumerate(index.names)]}
+def sample_state(sample: Sample) -> dict[str, Any]:
+    layout = sample.problem.layout
+    return {
+        "parameters": _natural_outer(layout, sample.outer),
+        "terms": _natural_latent(layout, sample.latent),
+        "statistics": sample.statistics,
+    }
 
 
-def _column(values: Any) -> pd.DataFrame:
-    return Table.of({"values": np.asarray(values)}, ["values"]).frame
+def restored_sample(problem: Problem, state: dict[str, Any]) -> Sample:
+    latent = _raw_latent(problem.layout, state["terms"], np.float32)
+    return Sample(problem, _raw_outer(problem.layout, state["parameters"]), latent, state["statistics"])
 
 
-def _labelled(frame: pd.DataFrame, sizes: Any = None, coords: Any = (), levels: Any = ()) -> Table:
-    if sizes is not None:
-        own = {name: (dims, v["values"].to_numpy().reshape([sizes[dim] for dim in dims])) for name, dims, v in coords}
-        return Table(frame, xr.DataArray(np.broadcast_to(False, tuple(sizes.values())), own, list(sizes)))
-    return Table(frame.set_index([pd.Index(v["values"]).rename(name) for name, v in levels]) if levels else frame)
+def _natural_outer(layout: Layout, raw: np.ndarray) -> np.ndarray:
+    """The parameters are on the last axis."""
+    values = np.empty(raw.shape)
+    for index, parameter in enumerate(layout.outer):
+        values[..., index] = parameter.link.value(np.asarray(raw[..., index], float))
+    return values
+
+
+def _raw_outer(layout: Layout, values: np.ndarray) -> np.ndarray:
+    raw = np.empty(values.shape)
+    for index, parameter in enumerate(layout.outer):
+        raw[..., index] = parameter.link.inverse(values[..., index])
+    return raw
+
+
+def _latent_terms(layout: Layout) -> Iterator[tuple[str, slice, Effects | None]]:
+    """Each part of the latent vector with its name, and its shift and scale if it has them."""
+    for key, part in layout.slices.items():
+        term = layout.bound.get(key)
+        yield term.name if term else f"({key})", part, term if isinstance(term, Effects) else None
+
+
+def _natural_latent(layout: Layout, raw: np.ndarray) -> dict[str, np.ndarray]:
+    """By term. An intercept's value is that at its covariates' means."""
+    return {
+        name: raw[..., part] if effects is None else effects.shift + effects.scale * raw[..., part]
+        for name, part, effects in _latent_terms(layout)
+    }
+
+
+def _raw_latent(layout: Layout, values: dict[str, np.ndarray], dtype: type = float) -> np.ndarray:
+    parts = [
+        values[name] if effects is None else (values[name] - effects.shift) / effects.scale
+        for name, _, effects in _latent_terms(layout)
+    ]
+    return np.concatenate(parts, axis=-1, dtype=dtype)
+
+
+def own_predictions(posterior: Posterior) -> Predictions:
+    """What a fit says of a few of its rows at its first point, and what its priors say of that point."""
+    problem, latent, outer = posterior.problem, posterior.modes[0], posterior.points[0]
+    layout, found = problem.layout, dict[str, Any]()
+    for whole in problem.likelihoods:
+        rows = whole.table.take(np.linspace(0, len(whole.table) - 1, CHECKED_ROWS).astype(int))
+        part = Likelihood.of(whole.name, problem.model[whole.name], layout, rows)
+        leaves = part.predictors.leaves(latent, outer)
+        found[f"linear predictors of {whole.name}"] = leaves
+        found[f"log density of {whole.name}"] = np.append(part.by_row(leaves), 1.0)  # 1 sets the least scale
+    for key, (name, own, _) in zip(layout.blocks, _latent_terms(layout), strict=True):
+        pulled = times_precision(layout, layout.blocks[key], outer, latent[own])
+        found[f"prior precision of {name}"] = np.array([latent[own] @ pulled, 1.0])
+    found["log prior of the parameters"] = np.array([log_prior(layout.outer, outer)[0], 1.0])
+    return found

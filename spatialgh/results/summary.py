@@ -9,19 +9,19 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import ndtri
 
+from spatialgh.compiler.problem import Problem
 from spatialgh.distributions.special import trapezoid
 from spatialgh.inference.cubature import cubature
-from spatialgh.inference.posterior import Posterior
-from spatialgh.inference.sample import Sample, mixing
+from spatialgh.inference.laplace.posterior import Posterior
+from spatialgh.inference.mcmc.sample import Sample, mixing
+from spatialgh.language.effects import Constant
+from spatialgh.language.links import Link
+from spatialgh.language.parameters import Parametrised
+from spatialgh.language.priors import Outer
+from spatialgh.language.transformed import transforms
+from spatialgh.latent.blocks import Effects
+from spatialgh.latent.fields import ShapedField
 from spatialgh.sparse import Design
-from spatialgh.terms.blocks import Effects
-from spatialgh.terms.effects import Constant
-from spatialgh.terms.fields import ShapedField
-from spatialgh.terms.links import Link
-from spatialgh.terms.parameters import Parametrised
-from spatialgh.terms.priors import Outer
-from spatialgh.terms.problem import Problem
-from spatialgh.terms.transformed import transforms
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,8 +9,8 @@ import pandas as pd
 from scipy import sparse
 
 import spatialgh as sg
+from spatialgh.latent.fields import Field
 from spatialgh.sparse import Cholesky, Pattern
-from spatialgh.terms.fields import Field
 from tests.benchmarks.timing import best_times
 
 

@@ -11,7 +11,7 @@ import numpyro.distributions as dist
 import pandas as pd
 
 import spatialgh as sg
-from spatialgh.inference import descent
+from spatialgh.neural import descent
 from tests.benchmarks.timing import best_times
 
 EXAMPLE = runpy.run_path(Path(__file__).parents[2] / "examples" / "neural_simulations.py")

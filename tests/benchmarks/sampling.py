@@ -18,7 +18,7 @@ import numpyro.distributions as dist
 from numpyro.infer import MCMC, NUTS, init_to_median
 
 import spatialgh as sg
-from spatialgh.inference.sample import mixing
+from spatialgh.inference.mcmc.sample import mixing
 from tests.reference_cases import given_mesh, inla_model, read
 
 RANGE, NOISE = sg.range_prior(0.05), sg.sd_prior(1)

@@ -10,7 +10,7 @@ from spatialgh.climate import dependence
 from spatialgh.climate.daily import Daily, lattice_cut
 from spatialgh.climate.marginals import TAIL_SCORE, Marginal
 from spatialgh.climate.seasons import PENTADS, pentad_numbers
-from spatialgh.terms.waves import harmonics
+from spatialgh.language.waves import harmonics
 
 
 @pytest.mark.parametrize("family", ["poq", "gh", "normal"])

@@ -8,8 +8,8 @@ import pytest
 import shapely
 
 import spatialgh as sg
-from spatialgh.inference import marginal
-from spatialgh.terms.problem import Problem
+from spatialgh.compiler.problem import Problem
+from spatialgh.inference.laplace import marginal
 
 
 def field(mesh, **options):

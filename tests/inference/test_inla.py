@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import spatialgh as sg
-from spatialgh.inference.marginal import evaluate
+from spatialgh.inference.laplace.marginal import evaluate
 from tests.reference_cases import COORDS, given_mesh, inla_model, read
 
 

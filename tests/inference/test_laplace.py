@@ -9,7 +9,8 @@ from scipy import optimize, stats
 from scipy.special import logsumexp
 
 import spatialgh as sg
-from spatialgh.inference import marginal, optimise
+from spatialgh.inference import optimise
+from spatialgh.inference.laplace import marginal
 
 
 def normal(**parameters):

@@ -12,7 +12,7 @@ from numpyro.infer import MCMC, NUTS
 from scipy import special, stats
 
 import spatialgh as sg
-from spatialgh.inference import chains, nuts
+from spatialgh.inference.mcmc import chains, nuts
 
 LOG_SDS = np.linspace(-7, 2, 400)
 

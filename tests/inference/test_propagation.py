@@ -7,10 +7,10 @@ import pytest
 from scipy import special, stats
 
 import spatialgh as sg
-from spatialgh.inference import marginal
+from spatialgh.compiler.problem import Problem
+from spatialgh.inference.laplace import marginal
 from spatialgh.inference.propagation import Propagation
-from spatialgh.terms.priors import log_prior
-from spatialgh.terms.problem import Problem
+from spatialgh.language.priors import log_prior
 
 
 @pytest.fixture(scope="module")

@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
+from spatialgh.latent.fields import Field
 from spatialgh.mesh import Mesh, Sphere
 from spatialgh.sparse import Cholesky, Pattern
-from spatialgh.terms.fields import Field
 
 
 @pytest.mark.parametrize("surface", ["plane", "sphere"])

@@ -8,8 +8,8 @@ from scipy.sparse.linalg import SuperLU, splu
 
 from spatialgh.climate.breaks.levels import smoothed_level
 from spatialgh.climate.breaks.references import references
-from spatialgh.terms.step_prior import student_variances
-from spatialgh.terms.waves import harmonics
+from spatialgh.language.waves import harmonics
+from spatialgh.latent.step_prior import student_variances
 
 FEWEST_MONTHS = 24
 MARGIN = 1.3  # on the noise's variance, for memory that is longer than two months

@@ -3,7 +3,7 @@
 import numpy as np
 
 from spatialgh.caches import kernel
-from spatialgh.terms.step_prior import FREEDOM
+from spatialgh.latent.step_prior import FREEDOM
 
 LEVELS = 80
 OUTLIER = 3e-4  # the least density of a value, beside the peak's

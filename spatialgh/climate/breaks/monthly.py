@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from spatialgh.climate.seasons import elapsed_years
-from spatialgh.terms.waves import harmonics
+from spatialgh.language.waves import harmonics
 
 FEWEST_DAYS = 20
 ORDER = 6

@@ -22,8 +22,8 @@ from spatialgh.climate.summaries import Summaries
 from spatialgh.climate.surfaces import Surfaces
 from spatialgh.climate.weather.process import Process
 from spatialgh.compiled import in_batches
+from spatialgh.language.waves import harmonics
 from spatialgh.stations.names import station_rows
-from spatialgh.terms.waves import harmonics
 
 BATCH = 65_536
 WILDEST = 3.8  # normal score of an observation

@@ -1,0 +1,109 @@
+"""The shape of a likelihood, and each row's log density and draws under it, in JAX."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+from jax.scipy.special import logsumexp
+
+from spatialgh.compiler import quadrature
+from spatialgh.compiler.trees import PRIVATE, Tree, contains, degree, evaluate
+from spatialgh.distributions.interval import log_prob_between
+from spatialgh.distributions.warped import Warped
+
+
+@dataclass(frozen=True)
+class Form:
+    """A likelihood without its numbers. Models of one form share their compiled code.
+
+    There is a tree for each of the family's parameters, and with a copula two more: "copula" and "nugget".
+    """
+
+    family: type[dist.Distribution]
+    names: tuple[str, ...]
+    trees: tuple[Tree, ...]
+
+    @property
+    def copula(self) -> bool:
+        return "copula" in self.names
+
+    @property
+    def private(self) -> bool:
+        """Whether the trees take one more known value, a standard normal one of the row's own."""
+        return any(contains(tree, PRIVATE) for tree in self.trees)
+
+    @property
+    def centre(self) -> Tree:
+        """The tree that moves a row's distribution: its copula field, or else its location."""
+        return self.trees[self.names.index("copula") if self.copula else 0]
+
+    def is_normal_in(self, leaves: Collection[int]) -> bool:
+        """Whether these leaves only shift the mean of a normal variable, and do so linearly."""
+        others = list(self.trees)
+        others.remove(self.centre)
+        normal = (self.copula or self.family is dist.Normal) and not self.private
+        return normal and degree(self.centre, leaves) <= 1 and not any(degree(tree, leaves) for tree in others)
+
+    def distribution(self, leaves: Any, known: Any, blur: Any = None) -> dist.Distribution:
+        """`blur` is the sd of a normal `centre`, which is then integrated out."""
+        parameters = {name: evaluate(tree, leaves, known) for name, tree in zip(self.names, self.trees, strict=True)}
+        field, nugget = parameters.pop("copula", None), parameters.pop("nugget", None)
+        for name, value in parameters.items():
+            if self.family.arg_constraints[name].is_discrete:
+                parameters[name] = jnp.asarray(value).astype(int)
+        if blur is not None and not self.copula:
+            parameters["scale"] = jnp.hypot(parameters["scale"], blur)
+        marginal = self.family(**parameters, validate_args=False)
+        if not self.copula:
+            return marginal
+        variance = nugget if blur is None else nugget + (1 - nugget) * blur**2
+        return Warped(marginal, jnp.sqrt(1 - nugget) * field, jnp.sqrt(variance))
+
+    def log_densities(self, leaves: Any, known: Any, record: dict[str, Any]) -> jax.Array:
+        """Of each row, with its private value integrated out."""
+        if self.private:
+            return logsumexp(self.private_masses(leaves, known, record)[1], axis=0)
+        values = log_density(self.distribution(leaves, known), record)
+        return jnp.logaddexp(values, record["floor"]) if "floor" in record else values
+
+    def private_masses(self, leaves: Any, known: Any, record: dict[str, Any]) -> tuple[jax.Array, jax.Array]:
+        """(nodes, rows) private values, and the log of each one's part in its row's density."""
+
+        def given(leaves: Any, values: Any) -> jax.Array:
+            values = jnp.broadcast_to(values, (len(values), len(record["y"])))
+            return log_density(self.distribution(leaves, [*known, values]), record)
+
+        held = jax.lax.stop_gradient(leaves)
+        nodes, log_weights = quadrature.rule(lambda values: given(held, values))
+        return nodes, log_weights + given(leaves, nodes)
+
+
+def log_density(distribution: dist.Distribution, record: dict[str, Any]) -> jax.Array:
+    """The log density of an exact value, or the log probability of an interval."""
+    if "low" not in record:
+        return distribution.log_prob(record["y"])
+    exact = record["low"] == record["high"]
+    # Each branch is given a harmless argument where the other counts, which keeps NaN out of derivatives.
+    point = distribution.log_prob(jnp.where(exact, record["y"], jax.lax.stop_gradient(distribution.icdf(0.5))))
+    low, high = jnp.where(exact, -jnp.inf, record["low"]), jnp.where(exact, jnp.inf, record["high"])
+    return jnp.where(exact, point, log_prob_between(distribution, low, high))
+
+
+def realise(target: Form | Tree, leaves: np.ndarray, known: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """(rows, m) values of a tree, or draws from a family, at (L, rows, m) leaves. Private values are new."""
+    if not isinstance(target, Form):
+        return np.broadcast_to(evaluate(target, leaves, known[..., None], plain=True), leaves.shape[1:])
+    width = 2 ** int(np.ceil(np.log2(leaves.shape[2])))  # few shapes, so few compilations
+    padded = np.nan_to_num(leaves[..., np.arange(width) % leaves.shape[2]])
+    values = [*np.nan_to_num(known)[..., None], *([rng.standard_normal(padded.shape[1:])] if target.private else [])]
+    return np.asarray(_sample(target, padded, values, rng.integers(2**31)))[:, : leaves.shape[2]]
+
+
+@jax.jit(static_argnums=0)
+def _sample(form: Form, leaves: Any, known: Any, seed: Any) -> jax.Array:
+    known = [jnp.broadcast_to(values, leaves.shape[1:]) for values in known]
+    return form.distribution(leaves, known).expand(leaves.shape[1:]).sample(jax.random.key(seed))

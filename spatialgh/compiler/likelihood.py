@@ -1,0 +1,176 @@
+"""The log density of each row, and its derivatives in the row's linear predictors."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from spatialgh.compiler.form import Form
+from spatialgh.compiler.layout import Layout
+from spatialgh.compiler.predictors import Predictors
+from spatialgh.distributions import POQ
+from spatialgh.errors import InputError
+from spatialgh.language.expressions import Number, known_values
+from spatialgh.language.observed import Observed
+from spatialgh.tables import Table
+
+LARGEST_LOSS = 100.0  # of one row, beyond which a network's training counts it for less
+
+
+def form_of(observed: Observed, layout: Layout, table: Table, name: str | None = None) -> tuple[Form, Predictors]:
+    predictors = Predictors.of(layout, observed.values(), table, name)
+    return Form(observed.family, observed.names, predictors.trees), predictors
+
+
+def coarsening(observed: Observed, table: Table) -> tuple[np.ndarray, ...]:
+    """Each row's rounding step, and its lower and upper censoring limits."""
+    defaults = {"rounding": 0.0, "lower": -np.inf, "upper": np.inf}
+    step, lower, upper = (known_values(observed.settings.get(n, Number(v)), table) for n, v in defaults.items())
+    if np.any(step < 0) or np.any(lower >= upper):
+        raise InputError("rounding cannot be negative, and lower must lie below upper.")
+    return step, lower, upper
+
+
+def recorded(observed: Observed, table: Table, y: np.ndarray) -> dict[str, np.ndarray]:
+    """The values `y`, and for rounded or censored data the interval from `low` to `high` that each stands for."""
+    if not observed.coarse:
+        return {"y": y}
+    step, lower, upper = coarsening(observed, table)
+    middle = np.clip(y, lower, upper)
+    low, high = (np.where(y <= lower, -np.inf, middle - step / 2), np.where(y >= upper, np.inf, middle + step / 2))
+    return {"y": y, "low": low, "high": high}
+
+
+def as_recorded(observed: Observed, table: Table, y: np.ndarray) -> np.ndarray:
+    """True values, rounded and censored."""
+    step, lower, upper = coarsening(observed, table)
+    return np.clip(np.where(step > 0, np.round(y / np.where(step > 0, step, 1)) * step, y), lower, upper)
+
+
+@dataclass(frozen=True, eq=False)
+class Likelihood:
+    """One observed column."""
+
+    name: str
+    table: Table
+    form: Form
+    predictors: Predictors
+    record: dict[str, np.ndarray]
+    weights: np.ndarray
+
+    @classmethod
+    def of(cls, name: str, observed: Observed, layout: Layout, table: Table) -> Likelihood:
+        form, predictors = form_of(observed, layout, table, name)
+        if predictors.outside.any():
+            raise InputError(
+                f"{name}: the mesh does not cover {table.name_rows(predictors.outside)}. "
+                "Build it with sg.Mesh.around(data), and check its coords."
+            )
+        if (broken := predictors.broken).any():
+            raise InputError(
+                f"{name}: an expression in the columns {observed.columns()} is not finite in "
+                f"{table.name_rows(broken)}. Look for the log of 0, a zero exposure or a division by 0."
+            )
+        weights = np.ones(len(table))
+        if "weights" in observed.settings:
+            weights = known_values(observed.settings["weights"], table)
+            if (weights < 0).any():
+                raise InputError(
+                    f"{name}: {observed.settings['weights']!r} is negative in {table.name_rows(weights < 0)}."
+                )
+        record = recorded(observed, table, table.numbers(name))
+        if predictors.outputs and form.family is POQ:  # a network may leave a few values beyond a bounded tail
+            record["floor"] = np.full(len(table), -LARGEST_LOSS)
+        return cls(name, table, form, predictors, record, weights)
+
+    @property
+    def quadratic(self) -> bool:
+        """Whether the log density is quadratic in the latent vector, which makes Laplace's method exact."""
+        latent = self.predictors.latent
+        return not latent or (len(self.record) == 1 and self.form.is_normal_in(latent))
+
+    def by_row(self, leaves: np.ndarray) -> np.ndarray:
+        """Each row's weighted log density."""
+        return self.weights * np.asarray(_by_row(self.form, leaves, self.predictors.known, self.record))
+
+    def expansion(self, leaves: np.ndarray) -> Derivatives:
+        inner = self.predictors.inner
+        if not self.predictors.latent:
+            value, gradient = _value_and_gradient(self.form, leaves, *self.data)
+            return Derivatives(float(value), np.asarray(gradient), np.zeros((1, *leaves.shape)), [0])
+        # With one inner leaf and few rows, the third derivatives cost less than a second compilation.
+        cheap = len(inner) == 1 and (leaves.size < 20_000 or len(leaves) <= 2)
+        covariances = np.zeros((1, 1, leaves.shape[1])) if cheap else None
+        value, gradient, hessian, _ = _derivatives(self.form, inner, leaves, covariances, *self.data)
+        return Derivatives(float(value), np.asarray(gradient), np.asarray(hessian), list(inner))
+
+    def skewness(self, leaves: np.ndarray, covariances: np.ndarray) -> np.ndarray:
+        """The gradient, (leaves, rows), of -tr(covariances curvature) / 2."""
+        if not self.predictors.latent:
+            return np.zeros(leaves.shape)
+        inner, by_leaf = self.predictors.inner, np.ascontiguousarray(covariances.transpose(1, 2, 0))
+        return np.asarray(_derivatives(self.form, inner, leaves, by_leaf, *self.data)[3]).sum(0) / 2
+
+    @property
+    def data(self) -> tuple[Any, ...]:
+        return self.predictors.known, self.record, self.weights
+
+
+class Derivatives(NamedTuple):
+    """The log likelihood, its (leaves, rows) gradient, and the gradient's (K, leaves, rows) inner slopes."""
+
+    value: float
+    gradient: np.ndarray
+    hessian: np.ndarray
+    inner: list[int]
+
+    @property
+    def curvature(self) -> np.ndarray:
+        """(rows, K, K): minus the Hessian in the inner leaves."""
+        return np.negative(self.hessian[:, self.inner].transpose(2, 0, 1), order="C")
+
+
+def log_likelihood(form: Form, leaves: Any, known: Any, record: Any, weights: Any) -> jax.Array:
+    return jnp.where(weights > 0, weights * form.log_densities(leaves, known, record), 0).sum()
+
+
+_by_row = jax.jit(Form.log_densities, static_argnums=0)
+_value_and_gradient = jax.jit(jax.value_and_grad(log_likelihood, 1), static_argnums=0)
+
+
+def row_derivatives(
+    form: Form, inner: tuple[int, ...], leaves: Any, covariances: Any, known: Any, record: Any, weights: Any
+) -> tuple[Any, ...]:
+    """Rows are independent, so a tangent of ones in one leaf gives that leaf's column of every row's Hessian.
+
+    The leaves are taken in a loop: mapped side by side, XLA repeats shared work and is six times slower.
+    """
+
+    @jax.value_and_grad
+    def total(leaves: jax.Array) -> jax.Array:
+        return log_likelihood(form, leaves, known, record, weights)
+
+    def column(arguments: tuple[Any, Any]) -> tuple[Any, ...]:
+        unit, covariance = arguments
+
+        def along(leaves: jax.Array) -> tuple[Any, Any]:
+            first, (_, hessian) = jax.jvp(total, (leaves,), (jnp.broadcast_to(unit[:, None], leaves.shape),))
+            return hessian, first
+
+        if covariance is None:
+            hessian, first = along(leaves)
+            return *first, hessian, None
+        rows = [covariance[inner.index(k)] if k in inner else jnp.zeros_like(row) for k, row in enumerate(leaves)]
+        hessian, third, first = jax.jvp(along, (leaves,), (jnp.stack(rows),), has_aux=True)
+        return *first, hessian, third
+
+    columns = np.eye(len(leaves))[list(inner)], covariances
+    values, gradients, hessian, third = jax.lax.scan(
+        lambda _, x: (None, column(x)), None, columns, unroll=len(inner) == 1
+    )[1]
+    return values[0], gradients[0], hessian, third
+
+
+_derivatives = jax.jit(row_derivatives, static_argnums=(0, 1))

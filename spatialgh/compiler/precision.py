@@ -1,0 +1,110 @@
+"""The prior precision of the whole latent vector, and its derivatives in the outer parameters."""
+
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+from scipy import sparse
+
+from spatialgh.compiler.layout import Layout
+from spatialgh.language.priors import Outer
+from spatialgh.latent.axes import Precision
+from spatialgh.latent.blocks import Block
+from spatialgh.sparse import Pattern
+
+STEP = 1e-6  # in a raw parameter
+
+
+class PriorStructure:
+    """Where each block's entries fall on a pattern that also holds the entries of `links`."""
+
+    def __init__(self, layout: Layout, *links: sparse.sparray) -> None:
+        self.layout, self.lower = layout, []
+        entries = []
+        for key, block in layout.blocks.items():
+            rows = columns = np.zeros(1, np.int64)
+            for axis in block.axes:
+                rows = np.add.outer(rows * axis.size, axis.entries[0]).ravel()
+                columns = np.add.outer(columns * axis.size, axis.entries[1]).ravel()
+            self.lower.append(lower := rows >= columns)
+            entries.append(np.stack([rows[lower], columns[lower]]) + layout.slices[key].start)
+        stacked = np.concatenate(entries, axis=1)
+        own = sparse.coo_array((np.ones(stacked.shape[1], bool), tuple(stacked)), shape=(layout.size,) * 2)
+        self.pattern = Pattern.of(own, *links)
+        self.positions = [self.pattern.find(*pair) for pair in entries]
+
+    def at(self, raw: np.ndarray) -> Prior:
+        layout, values, log_determinant = self.layout, np.zeros(len(self.pattern.keys)), 0.0
+        parts = []
+        for block, lower, positions in zip(layout.blocks.values(), self.lower, self.positions, strict=True):
+            axes = [axis.precision(layout.values(axis, raw)) for axis in block.axes]
+            sd = layout.value(block.sd, raw)
+            values[positions] = _outer_product([axis.values for axis in axes])[lower] / sd**2
+            log_determinant += block.size * (
+                sum(p.log_determinant / axis.size for p, axis in zip(axes, block.axes, strict=True)) - 2 * np.log(sd)
+            )
+            parts.append(axes)
+        return Prior(self, raw, values, log_determinant, parts)
+
+    def changes(self, raw: np.ndarray, latent: np.ndarray) -> dict[int, np.ndarray]:
+        """The slope of Q x in each raw outer parameter that Q depends on, by its number."""
+        layout, found = self.layout, {}
+        for key, block in layout.blocks.items():
+            x = latent[layout.slices[key]]
+            here = times_precision(layout, block, raw, x) if block.outer else 0
+            for index in map(layout.outer.index, block.outer):
+                found[index], moved = np.zeros(len(latent)), raw + STEP * (np.arange(len(raw)) == index)
+                found[index][layout.slices[key]] = (times_precision(layout, block, moved, x) - here) / STEP
+        return found
+
+
+def times_precision(layout: Layout, block: Block, raw: np.ndarray, x: np.ndarray) -> np.ndarray:
+    """One block's prior precision times its latent values."""
+    for axis in block.axes:  # each turn brings the next axis to the front
+        x = axis.multiply(layout.values(axis, raw), x.reshape(axis.size, -1)).T
+    return x.ravel() / layout.value(block.sd, raw) ** 2
+
+
+@dataclass(frozen=True, eq=False)
+class Prior:
+    """Q at one value of the outer parameters."""
+
+    structure: PriorStructure
+    raw: np.ndarray
+    values: np.ndarray
+    log_determinant: float
+    parts: list[list[Precision]]
+
+    def expected_gradient(
+        self, covariance: np.ndarray, mean: np.ndarray, shift: np.ndarray | None = None
+    ) -> np.ndarray:
+        """The expected gradient of the latent vector's log prior density. The square of `shift` is left out."""
+        pattern = self.structure.pattern
+        i, j = pattern.rows, pattern.columns
+        moment = covariance + mean[i] * mean[j] - (shift[i] * shift[j] if shift is not None and shift.any() else 0)
+        return self.gradient(-pattern.multiplicity * moment / 2)
+
+    def gradient(self, cotangent: np.ndarray) -> np.ndarray:
+        """The gradient of cotangent . values + log|Q| / 2 in the raw outer parameters."""
+        structure, layout = self.structure, self.structure.layout
+        by_value: dict[Outer | float, float] = {}
+        rows = zip(layout.blocks.values(), structure.lower, structure.positions, self.parts, strict=True)
+        for block, lower, positions, parts in rows:
+            sd, weights = layout.value(block.sd, self.raw), cotangent[positions]
+            if isinstance(block.sd, Outer):
+                by_value[block.sd] = -(2 * weights @ self.values[positions] + block.size) / sd
+            whole = np.zeros(len(lower))
+            whole[lower] = weights / sd**2
+            for index, (axis, part) in enumerate(zip(block.axes, parts, strict=True)):
+                if any(isinstance(parameter, Outer) for parameter in axis.parameters):
+                    before, after = (
+                        _outer_product([p.values for p in ps]) for ps in (parts[:index], parts[index + 1 :])
+                    )
+                    own = (before @ whole.reshape(len(before), -1)).reshape(-1, len(after)) @ after
+                    by_value |= zip(axis.parameters, part.pull_back(own, block.size / axis.size / 2), strict=True)
+        pairs = zip(layout.outer, self.raw.tolist(), strict=True)
+        return np.array([by_value.get(parameter, 0.0) * parameter.link.slope(raw) for parameter, raw in pairs])
+
+
+def _outer_product(factors: list) -> np.ndarray:
+    return reduce(np.multiply.outer, factors).ravel() if factors else np.ones(1)

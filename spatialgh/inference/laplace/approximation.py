@@ -1,0 +1,118 @@
+"""MAP and Laplace fits: the posterior at the outer parameters' mode, or averaged around it."""
+
+import numpy as np
+
+from spatialgh.compiler.problem import Problem
+from spatialgh.errors import ConvergenceError
+from spatialgh.inference.laplace.information import FEWEST_VALUES, averaged
+from spatialgh.inference.laplace.marginal import Point
+from spatialgh.inference.laplace.posterior import Posterior
+from spatialgh.inference.optimise import Objective, find_mode, inverse_curvature
+
+MOST_ROUNDS = 6
+WIDEST_SD = 3.0  # of a raw parameter; their priors are all narrower unless a user says otherwise
+
+
+def at_mode(objective: Objective, mode: Point, guess: np.ndarray) -> Posterior:
+    """The posterior given the mode, with the outer parameters' covariance from the curvature there."""
+    if objective.problem.layout.size >= FEWEST_VALUES and averaged(objective.problem):
+        return at_point(objective.problem, mode, inverse_curvature(objective, mode), mode.value)
+    covariance = guess
+    for _ in range(MOST_ROUNDS if len(guess) else 0):
+        root = np.linalg.cholesky(covariance)
+        _, curvature, slopes = _probe(objective, mode.outer, root, 0.02)
+        slope = slopes.mean(0)
+        covariance = _inverse(root, curvature, floor=0.01)
+        if mode.gradient @ covariance @ mode.gradient < 1e-4 or abs(slope @ slope) < 1e-4:
+            break
+        mode, covariance = find_mode(objective, mode.outer, covariance)
+    return at_point(objective.problem, mode, covariance, mode.value)
+
+
+def at_point(problem: Problem, point: Point, covariance: np.ndarray, log_density: float) -> Posterior:
+    rows = (point.outer[None], point.centre[None], point.mean[None])
+    return Posterior(problem, point.outer, point.outer, covariance, *rows, log_density, point.covariance)
+
+
+def around_mode(objective: Objective, mode: Point, guess: np.ndarray) -> Posterior:
+    """The posterior averaged over the outer parameters.
+
+    Their Gaussian is fitted to gradients at points that are spread as it is itself: its mean is where
+    the average gradient vanishes, and its precision the average curvature. So it follows a skewed
+    posterior better than the curvature at the mode does.
+    """
+    if not len(guess):
+        return at_mode(objective, mode, guess)
+    mean, covariance = mode.outer, guess
+    for attempt in range(MOST_ROUNDS):
+        root = np.linalg.cholesky(covariance)
+        points, curvature, slopes = _probe(objective, mean, root, 1.0)
+        values = np.linalg.eigvalsh(curvature)
+        covariance = _inverse(root, curvature, floor=0.2)
+        shift = covariance @ np.linalg.solve(root.T, slopes.mean(0))
+        distance = np.abs(np.linalg.solve(root, shift)).max()
+        mean = mean + shift / max(1, distance)
+        if distance < 0.8 and 1 / 3 < values[0] <= values[-1] < 3:
+            break
+        if attempt:  # a second miss suggests overshooting, so meet halfway
+            covariance = _inverse(root, _power(curvature, 0.5), floor=0.2)
+    outer, modes, means = (np.array([getattr(p, name) for p in points]) for name in ("outer", "centre", "mean"))
+    latent_covariance = np.mean([point.covariance for point in points], axis=0)
+    rows, widened = (outer, modes, means), _widened(objective, mode, covariance, slopes @ np.linalg.inv(root))
+    return Posterior(objective.problem, mode.outer, mean, covariance, *rows, mode.value, latent_covariance, widened)
+
+
+def _widened(objective: Objective, mode: Point, covariance: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+    """The outer parameters' own covariance, which a Gaussian inside a bent ridge understates.
+
+    To second order, what it lacks is the covariance of the pairs' mean gradients. Where that is too large to
+    trust, the curvature at the mode, which does not feel the bend, is a lower bound.
+    """
+    root = np.linalg.cholesky(covariance)
+    bends = (slopes - slopes.mean(0)) @ root
+    values, vectors = np.linalg.eigh(bends.T @ bends / max(len(bends) - 1, 1))
+    widened = root @ vectors * np.sqrt(1 + values.clip(0, 1))
+    if values[-1] > 1:
+        values, vectors = np.linalg.eigh(_probe(objective, mode.outer, widened, 0.02)[1])
+        widened = widened @ vectors / np.sqrt(values.clip(0.01, 1))
+    return _bounded(widened @ widened.T)
+
+
+def _probe(
+    objective: Objective, centre: np.ndarray, root: np.ndarray, radius: float
+) -> tuple[list[Point], np.ndarray, np.ndarray]:
+    """Points with mean `centre` and covariance radius^2 root root', and the whitened curvature and pairs' slopes.
+
+    The 2d points are plus and minus the rows of a Hartley matrix, whose entries are at most sqrt(2):
+    no single parameter is pushed far. A pair that leaves the approximation's domain is drawn inwards.
+    """
+    angles = 2 * np.pi * np.outer(*[np.arange(len(centre))] * 2) / len(centre)
+    points, steps, changes, slopes = [], [], [], []
+    for direction in np.cos(angles) + np.sin(angles):
+        for step in np.outer(radius * 0.5 ** np.arange(6), direction):
+            plus = objective.attempt(centre + root @ step)
+            minus = plus and objective.attempt(centre - root @ step)
+            if plus and minus:
+                break
+        else:
+            raise ConvergenceError("The marginal posterior breaks down right beside its mode.")
+        points += [plus, minus]
+        steps.append(step)
+        changes.append((minus.gradient - plus.gradient) @ root / 2)
+        slopes.append((minus.gradient + plus.gradient) @ root / 2)
+    curvature = np.linalg.solve(steps, changes)
+    return points, (curvature + curvature.T) / 2, np.array(slopes)
+
+
+def _power(curvature: np.ndarray, power: float, floor: float = 0.01) -> np.ndarray:
+    values, vectors = np.linalg.eigh(curvature)
+    return vectors * np.maximum(values, floor) ** power @ vectors.T
+
+
+def _inverse(root: np.ndarray, curvature: np.ndarray, floor: float) -> np.ndarray:
+    return _bounded(root @ _power(curvature, -1, floor) @ root.T)
+
+
+def _bounded(covariance: np.ndarray) -> np.ndarray:
+    values, vectors = np.linalg.eigh(covariance)
+    return vectors * np.minimum(values, WIDEST_SD**2) @ vectors.T

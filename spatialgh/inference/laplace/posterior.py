@@ -1,0 +1,118 @@
+"""The Gaussian approximation to the joint posterior of the latent vector and the outer parameters."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
+
+import numpy as np
+from scipy import sparse
+
+from spatialgh.compiler.layout import Layout
+from spatialgh.compiler.problem import Problem
+from spatialgh.inference.laplace.marginal import Conditional
+from spatialgh.sparse import Factor
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """psi = outer_mean + outer_root e, and x = mean + loadings e + z, with e standard normal.
+
+    The latent vector is solved for at a few values of psi. Its mean is regressed on them, and z is an
+    equal mixture of the Gaussians N(0, H^-1) there. A MAP fit has one such point and no spread in psi.
+
+    Attributes
+    ----------
+    outer_mode, outer_covariance
+        The raw outer parameters' mode, and their covariance, which a MAP fit reports but does not use.
+    points, modes, means
+        (m, outer) values of psi, and (m, latent) conditional modes and means.
+    log_density
+        log p(y, psi) at the mode.
+    widened
+        A better covariance of psi on its own. The joint Gaussian cannot use it: it would leave a bent ridge.
+    """
+
+    problem: Problem
+    outer_mode: np.ndarray
+    outer_mean: np.ndarray
+    outer_covariance: np.ndarray
+    points: np.ndarray
+    modes: np.ndarray
+    means: np.ndarray
+    log_density: float
+    known_covariance: np.ndarray | None = field(default=None, repr=False)
+    widened: np.ndarray | None = None
+
+    @cached_property
+    def outer_root(self) -> np.ndarray:
+        if len(self.points) == 1:
+            return np.zeros((len(self.outer_mean), 0))
+        return np.linalg.cholesky(self.outer_covariance)
+
+    @property
+    def own_covariance(self) -> np.ndarray:
+        """Of psi, for what does not depend on the latent vector."""
+        return self.outer_covariance if self.widened is None else self.widened
+
+    @cached_property
+    def slopes(self) -> np.ndarray:
+        """Of the latent mean in psi."""
+        return (np.linalg.pinv(self.points - self.points.mean(0)) @ (self.means - self.means.mean(0))).T
+
+    @cached_property
+    def mean(self) -> np.ndarray:
+        return self.means.mean(0) + self.slopes @ (self.outer_mean - self.points.mean(0))
+
+    @cached_property
+    def loadings(self) -> np.ndarray:
+        return self.slopes @ self.outer_root
+
+    @cached_property
+    def covariance(self) -> np.ndarray:
+        """The covariance of z on the problem's pattern."""
+        if self.known_covariance is not None:
+            return self.known_covariance
+        return reduce(np.add, (factor.selected_inverse() for factor in self.factors())) / len(self.points)
+
+    @property
+    def log_marginal_likelihood(self) -> float:
+        return self.log_density + np.linalg.slogdet(2 * np.pi * self.outer_covariance)[1] / 2
+
+    def factors(self) -> Iterator[Factor]:
+        """The factor of H at each point, one at a time."""
+        return map(self.factor, range(len(self.points)))
+
+    def factor(self, point: int) -> Factor:
+        conditional = Conditional(self.problem, self.points[point])
+        return conditional.factor(conditional.curvatures_at(self.modes[point]))
+
+    def draws(self, count: int, rng: np.random.Generator, most: int) -> Iterator[tuple[np.ndarray, ...]]:
+        """Batches of at most `most` joint draws: their numbers, latent values (size, k) and outer (outer, k)."""
+        choice = rng.integers(len(self.points), size=count)
+        for point in np.unique(choice):
+            factor, numbers = self.factor(point), np.flatnonzero(choice == point)
+            for batch in np.array_split(numbers, -(-len(numbers) // most)):
+                shared = rng.standard_normal((self.outer_root.shape[1], len(batch)))
+                own = factor.colour(rng.standard_normal((len(self.mean), len(batch))))
+                latent = self.mean[:, None] + self.loadings @ shared + own
+                yield batch, latent, self.outer_mean[:, None] + self.outer_root @ shared
+
+    def extended(self, layout: Layout, places: np.ndarray, links: tuple[sparse.sparray, ...]) -> Posterior:
+        """The same posterior with new levels, which hold the old at `places`, or with more covariances.
+
+        No data touch the new values, so they follow the prior given the old: x_new solves
+        H_new x_new = H x, padded with zeros.
+        """
+        problem = self.problem.with_layout(layout, links)
+        modes, means = np.zeros((2, len(self.points), layout.size))
+        covariance = np.zeros(len(problem.pattern.keys))
+        for index, outer in enumerate(self.points):
+            old = Conditional(self.problem, outer)
+            curvatures = old.curvatures_at(self.modes[index])
+            factor = Conditional(problem, outer).factor(curvatures)
+            times_hessian = self.problem.pattern.multiplier(old.hessian(curvatures))
+            padded = np.zeros((layout.size, 2))
+            padded[places] = times_hessian(np.column_stack([self.modes[index], self.means[index]]))
+            modes[index], means[index] = factor.solve(padded).T
+            covariance += factor.selected_inverse() / len(self.points)
+        return replace(self, problem=problem, modes=modes, means=means, known_covariance=covariance)

@@ -1,0 +1,1 @@
+"""What users write: expressions, effects, networks, observations, priors and links."""

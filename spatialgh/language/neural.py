@@ -1,0 +1,168 @@
+"""Neural networks as terms, and the features of their inputs."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from spatialgh.errors import InputError, check_count
+from spatialgh.language.effects import as_names
+from spatialgh.language.expressions import Expression, Operation, Term
+from spatialgh.language.families import family_class, parameter_names
+from spatialgh.language.networks import Network
+from spatialgh.language.waves import harmonics
+from spatialgh.latent.blocks import Output, Usage
+from spatialgh.mesh import Sphere
+from spatialgh.storage.kinds import stored
+from spatialgh.tables import Table
+
+MOST_WEIGHTS = 50_000_000
+
+
+@stored("input.fourier")
+@dataclass(frozen=True)
+class Fourier:
+    """Inputs of a network that let it follow fine detail: some columns, with random plane waves along them.
+
+    Parameters
+    ----------
+    shortest
+        The shortest wavelength, in the columns' common unit. The default is a twentieth of the data's extent.
+        The others are spread evenly on a log scale up to that extent.
+    count
+        The number of waves. The default is 64.
+    period
+        For a cyclic column: its first `count` harmonics (3 by default) stand in for it.
+    """
+
+    column: str | Sequence[str]
+    _: KW_ONLY
+    shortest: float | None = None
+    count: int | None = None
+    period: float | None = None
+
+    def __post_init__(self) -> None:
+        if any(value is not None and not 0 < value < np.inf for value in (self.shortest, self.count, self.period)):
+            raise InputError(f"The shortest wavelength, the count and the period of {self!r} must be positive.")
+        check_count("The count of waves", self.count or 1)
+
+    def values(self, table: Table) -> np.ndarray:
+        values = np.column_stack([table.numbers(name) for name in as_names(self.column)])
+        if self.period:
+            return np.hstack([harmonics(column / self.period, self.count or 3)[:, 1:] for column in values.T])
+        return values
+
+    def waves(self, values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """(columns, waves) frequencies, in radians for one unit."""
+        extent, count = float(np.linalg.norm(np.ptp(values, axis=0))), self.count or 64
+        if self.period or not extent:
+            return np.zeros((values.shape[1], 0))
+        directions = rng.standard_normal((values.shape[1], count))
+        lengths = np.geomspace(self.shortest or extent / 20, extent, count)
+        return 2 * np.pi * directions / np.linalg.norm(directions, axis=0) / lengths
+
+
+@stored("input.spherical")
+@dataclass(frozen=True)
+class Spherical(Fourier):
+    """The same for longitude and latitude, with lengths in km. There is no seam at the dateline or the poles."""
+
+    column: str | Sequence[str] = ("lon", "lat")
+
+    def values(self, table: Table) -> np.ndarray:
+        names = as_names(self.column)
+        if len(names) != 2 or self.period:
+            raise InputError("sg.Spherical takes the columns of longitude and latitude, and no period.")
+        table.refuse(np.abs(table.numbers(names[1])) > 90, names[1], "is not a latitude")
+        return Sphere().embed(super().values(table))
+
+
+@stored("term.neural")
+@dataclass(frozen=True, eq=False, repr=False)
+class Neural(Term):
+    """A neural network's output, as a function of some columns.
+
+    `network["name"]` is another output of the same network. A network that stands in several parameters of one
+    family gives each its own output, which has the parameter's name.
+
+    Parameters
+    ----------
+    inputs
+        Names of numeric columns, `sg.Fourier` and `sg.Spherical`. They are standardised by the training data.
+    hidden
+        The widths of the hidden layers.
+    batch_norm
+        Whether hidden layers are normalised over each minibatch.
+    """
+
+    inputs: Any
+    _: KW_ONLY
+    hidden: Sequence[int] = (64, 64)
+    batch_norm: bool = False
+
+    def __post_init__(self) -> None:
+        widths = list(self.hidden) if isinstance(self.hidden, Sequence) else [0]
+        if not all(isinstance(width, int | np.integer) and width > 0 for width in widths):
+            raise InputError(f"hidden is a list of the layers' widths, such as (64, 64), not {self.hidden!r}.")
+        if sum(a * b for a, b in zip([100, *widths], widths, strict=False)) > MOST_WEIGHTS:
+            raise InputError(f"A network may have {MOST_WEIGHTS:,} weights, and hidden={self.hidden} needs more.")
+        self.columns()
+
+    @property
+    def network(self) -> str:
+        """The key that all of a network's outputs share."""
+        return self.key.partition("/")[0]
+
+    def __getitem__(self, output: str) -> Neural:
+        if not isinstance(output, str):
+            raise InputError(f"A network's outputs have names, such as network['loc'], not {output!r}.")
+        return replace(self, key=f"{self.network}/{output}", name=self.name and f"{self.name}[{output}]")
+
+    def outputs(self, family: Any) -> dict[str, Neural]:
+        """An output for each of a family's parameters: `sg.Observed(family, **network.outputs(family))`."""
+        return {name: self[name] for name in parameter_names(family_class(family, ()))}
+
+    @property
+    def _inputs(self) -> list[Any]:
+        return list(self.inputs) if isinstance(self.inputs, list | tuple) and self.inputs else [self.inputs]
+
+    def columns(self) -> list[str]:
+        names = (as_names(part.column if isinstance(part, Fourier) else part) for part in self._inputs)
+        return list(dict.fromkeys(name for own in names for name in own))
+
+    def _parts(self, table: Table) -> list[np.ndarray]:
+        return [(part if isinstance(part, Fourier) else Fourier(part)).values(table) for part in self._inputs]
+
+    def values(self, table: Table) -> np.ndarray:
+        """(rows, inputs), before they are standardised."""
+        return np.hstack(self._parts(table))
+
+    def untrained(self, table: Table) -> Network:
+        """An input that never varies is ignored."""
+        parts, rng = self._parts(table), np.random.default_rng(0)
+        values = np.hstack(parts)
+        sds = np.where(np.ptp(values, axis=0) > 1e-12 * np.abs(values).max(0), values.std(0), 0)
+        pairs = zip(self._inputs, parts, strict=True)
+        waves = block_diag(*(own.waves(v, rng) if isinstance(own, Fourier) else v[:0].T for own, v in pairs))
+        return Network(values.mean(0), (sds > 0) / np.where(sds > 0, sds, 1), (sds[:, None] * waves).astype(np.float32))
+
+    def bind(self, table: Table, usage: Usage) -> Output:
+        shift, telling = (0.0, (-np.inf, np.inf)) if usage.has_level else (usage.centre, usage.telling)
+        return Output(usage.name, self.network, shift, usage.spread, telling)
+
+
+def with_own_outputs(parameters: dict[str, Expression]) -> dict[str, Expression]:
+    """Give each parameter its own output of a network that stands in several."""
+    uses = [term for value in parameters.values() for term in value.terms() if isinstance(term, Neural)]
+    keys = [term.key for term in uses if term.key == term.network]
+
+    def own(part: Expression, name: str) -> Expression:
+        if isinstance(part, Neural) and keys.count(part.key) > 1:
+            return part[name]
+        if type(part) is Operation:
+            return Operation(part.name, tuple(own(argument, name) for argument in part.arguments))
+        return part
+
+    return {name: own(value, name) for name, value in parameters.items()} if keys else parameters

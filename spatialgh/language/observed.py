@@ -1,0 +1,210 @@
+"""Observations: a family whose parameters are expressions."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import numpyro.distributions as dist
+import pandas as pd
+import shapely
+
+from spatialgh.distributions.interval import INTERVAL_FAMILIES, has_intervals
+from spatialgh.distributions.standard import PointIntensity
+from spatialgh.errors import InputError, listed
+from spatialgh.language.effects import Constant
+from spatialgh.language.expressions import Column, Expression, columns_of, expression, log
+from spatialgh.language.families import usual_link
+from spatialgh.language.links import Link
+from spatialgh.language.parameters import FIELDS, Parametrised
+from spatialgh.language.transformed import UnitField
+from spatialgh.latent.matern import Matern
+from spatialgh.storage.kinds import stored
+from spatialgh.tables import Table
+
+type Known = float | str | Expression | None
+AREA = "area of the domain"  # a column name that no user's table has
+OWN_FIELDS = (*FIELDS, "copula", "nugget", "settings")
+
+
+@stored("observed", fields=OWN_FIELDS)
+class Observed(Parametrised):
+    """How one column of data arises.
+
+    Parameters
+    ----------
+    family
+        A NumPyro distribution class with a differentiable density.
+    **parameters
+        The family's parameters. Each is one of:
+
+        - an expression with terms, which stands on the link scale: log for a positive parameter, logit
+          for a bounded one, softplus for the h of `TukeyGH`;
+        - a number or an expression of `sg.Column`, which is the known value itself;
+        - a NumPyro distribution, which is the prior of an estimated constant value.
+
+        One that is left out is an estimated constant.
+    links
+        Other links, by parameter: "identity", "log", "softplus", "logit", "probit" or "cloglog".
+    exposure
+        A column, or a number, that multiplies a location with a log link.
+    weights
+        A column of factors on the rows' log densities.
+    rounding
+        The width of the interval that each value stands for.
+    lower, upper
+        Censoring limits: a value at or beyond one only says that the truth is beyond it.
+    copula
+        `sg.Matern`, `sg.AR1`, `sg.IID` or a sum of them, scaled to variance 1. The family is then each value's
+        marginal distribution, and the values' normal scores are this field plus a nugget.
+    nugget
+        The share of the scores' variance that is independent between rows: a number above 0, a prior, or an
+        expression on the logit scale. The default prior is uniform.
+    """
+
+    def __init__(
+        self,
+        family: Any,
+        *,
+        links: Mapping[str, str] | None = None,
+        exposure: Known = None,
+        weights: Known = None,
+        rounding: Known = None,
+        lower: Known = None,
+        upper: Known = None,
+        copula: Any = None,
+        nugget: Any = None,
+        **parameters: Any,
+    ) -> None:
+        super().__init__(family, links, parameters)
+        if copula is None and nugget is not None:
+            raise InputError("A nugget belongs to a copula. Without one, the family's scale is the noise.")
+        self.copula = None if copula is None else UnitField(copula)
+        self.nugget = None if copula is None else _nugget(nugget)
+        settings = {"exposure": exposure, "weights": weights, "rounding": rounding, "lower": lower, "upper": upper}
+        self.settings = {name: _known(name, value) for name, value in settings.items() if value is not None}
+        if (self.coarse or self.copula) and not has_intervals(self.family):
+            raise InputError(f"Rounding, censoring and copulas work with {listed(INTERVAL_FAMILIES, 9)} only.")
+        if "exposure" in self.settings and self.link(self.location) != Link("log"):
+            raise InputError(f"Exposure multiplies a location with a log link, which {self.location} has not.")
+
+    @property
+    def coarse(self) -> bool:
+        """Whether values stand for intervals."""
+        return any(name in self.settings for name in ("rounding", "lower", "upper"))
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Those that `value` takes."""
+        return (*self.parameters, *(("copula", "nugget") if self.copula else ()))
+
+    def value(self, name: str) -> Expression:
+        """A parameter on its own scale, the copula's field, or its nugget."""
+        if self.copula and name == "copula":
+            return self.copula.value
+        if self.nugget and name == "nugget":
+            return self.nugget if is_share(self.nugget) else Link("logit").expression(self.nugget)
+        if name == self.location and "exposure" in self.settings:
+            return self.link(name).expression(self.parameters[name] + log(self.settings["exposure"]))
+        return super().value(name)
+
+    def values(self) -> list[Expression]:
+        return [self.value(name) for name in self.names]
+
+    @property
+    def _dependence(self) -> dict[str, Expression]:
+        return {"copula": self.copula.given, "nugget": self.nugget} if self.copula and self.nugget else {}
+
+    def columns(self) -> list[str]:
+        return columns_of([*self.parameters.values(), *self.settings.values(), *self._dependence.values()])
+
+    def rows(self, name: str, table: Table) -> Table:
+        """The rows at which `name` was observed."""
+        table.require([name])
+        return table.take(np.flatnonzero(~np.isnan(table.numbers(name))))
+
+    def __repr__(self) -> str:
+        parts = [f"{name}={value!r}" for name, value in (self.parameters | self.settings | self._dependence).items()]
+        return f"{self.family.__name__}({', '.join(parts)})"
+
+
+@stored("point_process", fields=(*OWN_FIELDS, "over"))
+class PointProcess(Observed):
+    """Events of a Poisson process. They are the data's rows, or those marked true in a column of its name.
+
+    Parameters
+    ----------
+    intensity
+        An expression for the log of the expected events per unit area (per km^2 on the sphere).
+    over
+        Where events were looked for: a shapely polygon, which is integrated over the mesh of the
+        intensity's field, or a table of integration points with an `area` column and every covariate.
+        `Mesh.integration_points` starts such a table.
+    """
+
+    def __init__(self, intensity: Any, *, over: Any) -> None:
+        super().__init__(PointIntensity, intensity=intensity, area=Column(AREA))
+        if isinstance(over, shapely.Geometry):
+            fields = [term for term in self.parameters["intensity"].terms() if isinstance(term, Matern)]
+            if not fields:
+                raise InputError("Without a field there is no mesh. Give over=mesh.integration_points(polygon).")
+            over = max((field.mesh for field in fields), key=len).integration_points(over)
+        try:
+            domain = Table.of(over, [*self.columns(), "area"])
+        except InputError as error:
+            raise InputError(f"The integration points need every covariate. {error}") from error
+        domain.refuse(~(domain.numbers("area") >= 0), "area", "is not a non-negative number")
+        self.over = domain.frame.reset_index(drop=True)
+
+    def columns(self) -> list[str]:
+        return self.parameters["intensity"].columns()
+
+    def rows(self, name: str, table: Table) -> Table:
+        events = table.frame[table.numbers(name) > 0] if name in table else table.frame
+        pieces = self.over.rename(index="integration point {}".format).assign(
+            **{name: 0.0, AREA: self.over.area.to_numpy()}
+        )
+        return Table(pd.concat([events.assign(**{name: 1.0, AREA: 0.0}), pieces]))
+
+
+def _nugget(given: Any) -> Expression:
+    if given is None or isinstance(given, dist.Distribution):
+        prior = dist.Uniform(0.0, 1.0, validate_args=False) if given is None else given
+        link = Link.onto(prior.support)
+        if link.name != "logit" or link.shift < 0 or link.shift + link.scale > 1:
+            raise InputError("A nugget is a share of the variance, so its prior lies between 0 and 1: use dist.Beta.")
+        return Constant(prior=prior)
+    return expression(given)
+
+
+def is_share(nugget: Expression) -> bool:
+    """A known nugget, or a constant with a bounded prior, is the share itself. Any other is its logit."""
+    bounded = isinstance(nugget, Constant) and nugget.prior is not None and Link.onto(nugget.prior.support) != Link()
+    return bounded or not nugget.terms()
+
+
+def _known(name: str, value: Known) -> Expression:
+    known = Column(value) if isinstance(value, str) else expression(value)
+    if known.terms():
+        raise InputError(f"{name} must be known: give a number or the name of a column.")
+    return known
+
+
+def check_support(observed: Parametrised, name: str, table: Table, parameters: dict[str, np.ndarray]) -> None:
+    """Refuse known parameters and responses that the family does not allow."""
+    family = observed.family
+    for parameter, values in parameters.items():
+        if (bad := ~np.asarray(family.arg_constraints[parameter](values))).any():
+            raise InputError(
+                f"{name}: {parameter}={observed.parameters[parameter]!r} is not a value that "
+                f"{family.__name__} allows, in {table.name_rows(bad)}."
+            )
+    if name not in table or not isinstance(observed, Observed):
+        return
+    y = table.numbers(name)
+    support = family.support
+    if isinstance(support, property):
+        placeholders = {p: parameters.get(p, usual_link(family, p).value(0.0)) for p in observed.parameters}
+        support = family(**placeholders, validate_args=False).support
+    inside = (y > 0) & (y < 1) if family is dist.Beta else np.asarray(support(y))  # NumPyro's has both ends
+    allowed = inside | (observed.coarse & (y == 0))
+    table.refuse(np.isinf(y) | ~(allowed | np.isnan(y)), name, f"is outside the support of {family.__name__}")

@@ -1,0 +1,135 @@
+"""Priors, and the outer parameters that carry them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+
+from spatialgh.errors import InputError
+from spatialgh.language.links import Link
+from spatialgh.storage.kinds import stored
+
+
+def range_prior(below: float, probability: float = 0.05) -> dist.Distribution:
+    """The penalised-complexity prior of a Matern range, with P(range < below) = probability.
+
+    `below` is in km on the sphere, and in the coordinates' units on the plane.
+    """
+    return dist.InverseGamma(1.0, _surprise(below, probability) * below, validate_args=False)
+
+
+def sd_prior(above: float, probability: float = 0.05) -> dist.Distribution:
+    """The penalised-complexity prior of a standard deviation, with P(sd > above) = probability."""
+    return dist.Exponential(_surprise(above, probability) / above, validate_args=False)
+
+
+def _surprise(limit: float, probability: float) -> float:
+    if not (0 < limit < math.inf and 0 < probability < 1):
+        raise InputError(f"A prior needs a positive limit and a probability in (0, 1), not {limit}, {probability}.")
+    return -math.log(probability)
+
+
+@stored("on_link")
+@dataclass(frozen=True, eq=False)
+class OnLink:
+    """A prior for a parameter's link scale: log sd, log range, or log((1 + rho) / (1 - rho))."""
+
+    prior: dist.Distribution
+
+
+type Setting = float | dist.Distribution | OnLink | None
+"""A fixed value, a prior, or None for the default prior."""
+
+
+@stored("parameter")
+@dataclass(frozen=True, eq=False)
+class Outer:
+    """One outer parameter: a raw number on the real line, whose value is link.value(raw)."""
+
+    name: str
+    link: Link
+    prior: dist.Distribution
+    start: float  # raw
+    on_link: bool = False  # the prior is that of the raw number
+    shown: bool = True  # whether it means something on its own, and so has a row in summaries
+
+    @classmethod
+    def of(cls, name: str, prior: dist.Distribution | OnLink, link: Link, start: float) -> Outer:
+        """A parameter that starts at the value `start`, or as near as its prior allows."""
+        on_link = isinstance(prior, OnLink)
+        density = prior.prior if isinstance(prior, OnLink) else prior
+        if not isinstance(density, dist.Distribution) or density.shape() or density.support.is_discrete:
+            raise InputError(f"The prior of {name} must be a continuous NumPyro distribution of one number.")
+        narrowed = Link.onto(density.support)
+        if not on_link and narrowed.name != "identity" and link.name in ("identity", "log", narrowed.name):
+            link = narrowed
+        raw = link.raw(start)
+        return cls(name, link, density, raw if np.isfinite(raw) else 0.0, on_link)
+
+    @property
+    def prior_link(self) -> Link:
+        """From the raw number to the one that has the prior."""
+        return Link() if self.on_link else self.link
+
+    def draws(self, key: Any, count: int) -> np.ndarray:
+        """Raw values from the prior, cut to the values that the parameter may take."""
+        values = np.asarray(self.prior.sample(key, (20 * count + 200,)))
+        raw = values if self.on_link else np.array([self.link.raw(value) for value in values])
+        if np.isfinite(raw).sum() < count:
+            raise InputError(f"The prior of {self.name} has almost no weight on the values that it may take.")
+        return raw[np.isfinite(raw)][:count]
+
+
+def outer_or_fixed(
+    name: str, setting: Setting, default: dist.Distribution | OnLink, link: Link, start: float
+) -> Outer | float:
+    if setting is None or isinstance(setting, dist.Distribution | OnLink):
+        return Outer.of(name, default if setting is None else setting, link, start)
+    if not isinstance(setting, int | float | np.number) or not np.isfinite(link.raw(float(setting))):
+        hint = f" such as sg.{name.rpartition('.')[2]}_prior" if name.endswith((".range", ".sd")) else ""
+        hint += f". In sg.Matern it may vary, as sg.Linear({setting!r})" * isinstance(setting, str)
+        raise InputError(f"{name} cannot be fixed at {setting!r}: give a value that it may take, or a prior{hint}.")
+    return float(setting)
+
+
+def log_prior(outer: Sequence[Outer], raw: np.ndarray) -> tuple[float, np.ndarray]:
+    """The log prior density of the raw parameters, and its gradient."""
+    total, gradient = 0.0, np.zeros(len(raw))
+    for index, (parameter, at) in enumerate(zip(outer, raw.tolist(), strict=True)):
+        link = parameter.prior_link
+        density, slope = _log_density(parameter.prior, np.float64(link.value(at)))
+        total += density + np.log(abs(link.slope(at)))
+        gradient[index] = slope * link.slope(at) + link.bend(at)
+    return total, gradient
+
+
+def traced_log_prior(priors: Sequence[dist.Distribution], links: Sequence[Link], raw: jax.Array) -> Any:
+    """The same density inside compiled code."""
+    pairs = (jax.value_and_grad(link.value)(at) for link, at in zip(links, raw, strict=True))
+    return sum(prior.log_prob(x) + jnp.log(jnp.abs(slope)) for prior, (x, slope) in zip(priors, pairs, strict=True))
+
+
+def _log_density(prior: Any, x: np.float64) -> tuple[Any, Any]:
+    """With its slope. The default priors are written out, since compiling them takes as long as a small fit."""
+    if type(prior) is dist.Normal:
+        z = (x - float(prior.loc)) / float(prior.scale)
+        return -z * z / 2 - math.log(float(prior.scale) * math.sqrt(2 * math.pi)), -z / float(prior.scale)
+    if type(prior) is dist.Exponential:
+        return math.log(rate := float(prior.rate)) - rate * x, -rate
+    if type(prior) is dist.InverseGamma:
+        shape, rate = float(prior.concentration), float(prior.rate)
+        density = shape * math.log(rate) - math.lgamma(shape) - (shape + 1) * np.log(x) - rate / x
+        return density, (rate / x - shape - 1) / x
+    value, slope = _any_log_density(x, prior)
+    return float(value), float(slope)
+
+
+@jax.jit
+@jax.value_and_grad
+def _any_log_density(x: jax.Array, prior: dist.Distribution) -> jax.Array:
+    return prior.log_prob(x)

@@ -1,0 +1,1 @@
+"""Latent terms: Gaussian vectors with a sparse precision, and their designs for rows of data."""

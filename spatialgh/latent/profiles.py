@@ -1,0 +1,102 @@
+"""A field's range or sd as an expression, turned into columns on its mesh with outer coefficients."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import numpyro.distributions as dist
+from scipy import linalg
+from scipy.spatial import KDTree
+
+from spatialgh.compiler.defaults import Defaults
+from spatialgh.errors import InputError
+from spatialgh.language.bases import Functions, KnownBasis
+from spatialgh.language.effects import Categorical, Constant, Linear
+from spatialgh.language.expressions import Expression, known_values, log, summands
+from spatialgh.language.links import Link
+from spatialgh.language.priors import OnLink, Outer, Setting
+from spatialgh.latent.blocks import Usage
+from spatialgh.latent.random import Cosines, Spline
+from spatialgh.latent.vertex_values import Profile, ProfilePart, WhitenedBasis, by_place
+from spatialgh.mesh import Mesh
+from spatialgh.mesh.geometry import unbroken
+from spatialgh.tables import Table
+
+WIDEST_OFFSET = 15.0  # in logs
+
+
+def level_and_profile(
+    name: str, setting: Setting | Expression, mesh: Mesh, table: Table, defaults: Defaults
+) -> tuple[Setting, Profile]:
+    """The typical value's setting, and the departures from it. Those average to 0 over `table`, in logs."""
+    if not isinstance(setting, Expression):
+        return setting, Profile()
+    if mesh.radius is not None:
+        table = Table(table.frame.assign(**{mesh.coords[0]: unbroken(table.numbers(mesh.coords[0]))}))
+    parts = summands(setting) if setting.terms() else [log(setting)]  # a known value is on its own scale
+    level: Setting = None
+    known, varying, coefficients = [], [], list[Outer]()
+    for part in parts:
+        if isinstance(part, Constant):
+            level = part.prior and OnLink(part.prior)
+        elif not part.terms():
+            mean = _checked_offset(name, part, table)
+            known.append(ProfilePart.of(part.columns(), KnownBasis(part), table))
+            level = level if setting.terms() else float(np.exp(mean))
+        else:
+            functions, outer = _bound(f"{name}.{part!r}", part, table, defaults)
+            varying.append(ProfilePart.of(part.columns(), functions, table))
+            values = varying[-1].at(table)
+            if not np.ptp(by_place(mesh, table, values)[1], axis=0).max() > 1e-9 * np.ptp(values):
+                raise InputError(
+                    f"{name}: {part!r} does not vary from place to place. Multiply the field by sg.exp of it."
+                )
+            coefficients += outer
+    return level, Profile(tuple(coefficients), tuple(known), tuple(varying), table)
+
+
+def _checked_offset(name: str, part: Expression, table: Table) -> Any:
+    """Its mean."""
+    if not part.columns():
+        raise InputError(
+            f"{name}: its level is estimated, so leave out {part!r}. sg.Constant(prior=) gives its log a prior."
+        )
+    if not np.isfinite(values := known_values(part, table)).all():
+        raise InputError(f"{name}: {part!r} is not finite. A known range or sd must be positive.")
+    if np.ptp(values) > WIDEST_OFFSET:
+        raise InputError(f"{name} is a sum of logs, and {part!r} spans {np.ptp(values):.3g}. Use sg.Linear or sg.log.")
+    return values.mean()
+
+
+def _bound(name: str, term: Any, table: Table, defaults: Defaults) -> tuple[Functions, list[Outer]]:
+    """A smooth term's sd is not estimated: its coefficients are maximised, and their joint mode would be wrong."""
+    spread, width = defaults.profile_spread, defaults.profile_width
+    usage = Usage(defaults, name, spread=width, width=width, outer=True, has_level=True)
+    if isinstance(term, Linear | Categorical):
+        effects = replace(term, outer=True).bind(table, usage)
+        return effects.functions, effects.outer
+    if not isinstance(term, Spline | Cosines):
+        raise InputError(
+            f"{name}: a range or sd is a sum of sg.Constant, sg.Linear, sg.Categorical, sg.Spline and sg.Cosines. "
+            "For a smooth surface, use sg.Cosines of the coordinates."
+        )
+    if not isinstance(term.sd, int | float | None) or term.replicate:
+        raise InputError(f"{name}: here it has no replicates, and its sd is a number. The default is {spread}.")
+    block = replace(term, sd=spread if term.sd is None else term.sd).bind(table, usage)
+    root = linalg.inv(linalg.cholesky(block.axes[0].multiply([0.0], np.eye(block.size)))) * block.sd
+    sizes = (block.design(table) @ root).std(0) + 1e-6
+    priors = (dist.Normal(0.0, size, validate_args=False) for size in sizes.tolist())
+    outer = [Outer(f"{name}[{index}]", Link(), prior, 0.0, shown=False) for index, prior in enumerate(priors)]
+    return WhitenedBasis(block.axes[0], root / sizes), outer
+
+
+def check_cover(name: str, mesh: Mesh, covariates: Table, rows: Table, span: float) -> None:
+    """Refuse covariates that are far from more than a few of the rows."""
+    tree = KDTree(np.unique(mesh.embed(covariates), axis=0))
+    spacing = np.quantile(tree.query(tree.data, 2)[0][:, 1], 0.9) if tree.n > 1 else 0.0
+    distances = tree.query(mesh.embed(rows))[0]
+    if (far := distances > max(min(2 * spacing, span / 4), span / 10)).mean() > 0.05:
+        raise InputError(
+            f"The covariates of {name} do not cover the data: {far.mean():.0%} of the rows are far from all of theirs. "
+            "Check that their coordinates are in the same units."
+        )

@@ -1,0 +1,1 @@
+"""Training a model's networks, alone or together with its other unknowns."""

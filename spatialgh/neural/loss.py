@@ -1,0 +1,47 @@
+"""The loss of a network that gives a family's parameters, made safe for minibatch training."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from spatialgh.compiler.likelihood import LARGEST_LOSS
+from spatialgh.errors import InputError
+from spatialgh.language.families import family_class, parameter_names, usual_link
+
+LARGEST_SLOPE = 1e6
+
+
+def network_loss(family: Any, outputs: Any, y: Any) -> jax.Array:
+    """The mean of minus the log density of `y`, with its constants: a plain JAX function for your own networks.
+
+    The last axis of `outputs` holds the family's parameters on their link scales, the location first: for
+    `sg.TukeyGH` loc, log scale, g, and h before a softplus. Beyond 100 a row's loss grows by its logarithm, and
+    neither the loss nor its gradient is ever NaN.
+    """
+    family, outputs = family_class(family, ()), jnp.asarray(outputs, float)
+    names = parameter_names(family)
+    if outputs.shape != (*jnp.shape(y), len(names)):
+        raise InputError(f"For y of shape {jnp.shape(y)}, outputs need one more axis for {names}, not {outputs.shape}.")
+    columns = zip(names, jnp.moveaxis(guarded(outputs), -1, 0), strict=True)
+    parameters = {name: usual_link(family, name).value(raw) for name, raw in columns}
+    return tempered(-family(**parameters, validate_args=False).log_prob(y)).mean()
+
+
+def tempered(losses: Any) -> jax.Array:
+    """So that one wild value, or one that has no density, cannot take over a batch."""
+    losses = jnp.where(jnp.isfinite(losses), losses, 100 * LARGEST_LOSS)
+    return jnp.minimum(losses, LARGEST_LOSS) + LARGEST_LOSS * jnp.log(jnp.maximum(losses, LARGEST_LOSS) / LARGEST_LOSS)
+
+
+@jax.custom_vjp
+def guarded(values: Any) -> Any:
+    """The values themselves. Their gradient is bounded, and 0 where it does not exist."""
+    return values
+
+
+def _bounded(_: None, slopes: Any) -> tuple[Any]:
+    return (jax.tree.map(lambda slope: jnp.clip(jnp.nan_to_num(slope), -LARGEST_SLOPE, LARGEST_SLOPE), slopes),)
+
+
+guarded.defvjp(lambda values: (values, None), _bounded)

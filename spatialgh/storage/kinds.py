@@ -1,0 +1,85 @@
+"""The registry of the kinds of value that a stored fit may hold.
+
+A value is stored as its kind's tag and version, and its state. So a class may be renamed or moved, and loading builds
+only what is registered here. It sets the state as it was, and runs no constructor, which could consult a default.
+"""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from spatialgh.errors import InputError
+
+type State = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Kind:
+    """One registered class. `stored` describes the attributes."""
+
+    tag: str
+    version: int
+    cls: type
+    state: Callable[[Any], State]
+    restore: Callable[[State], Any]
+    upgrade: Callable[[State, int], State] | None
+
+    def load(self, state: State, version: int) -> Any:
+        if version > self.version:
+            raise InputError(f"The fit has a {self.tag} that a newer release wrote. Upgrade to open it.")
+        if version < self.version:
+            assert self.upgrade
+            state = self.upgrade(state, version)
+        return self.restore(state)
+
+
+BY_TAG: dict[str, Kind] = {}
+BY_CLASS: dict[type, Kind] = {}
+
+
+def stored[Class: type](
+    tag: str,
+    version: int = 1,
+    *,
+    fields: Sequence[str] | None = None,
+    state: Callable[[Any], State] | None = None,
+    restore: Callable[[State], Any] | None = None,
+    upgrade: Callable[[State, int], State] | None = None,
+) -> Callable[[Class], Class]:
+    """Register a class, so that its instances can be part of a stored fit.
+
+    Parameters
+    ----------
+    tag
+        The name that files know it by. It never changes.
+    version
+        Raise it whenever the state, or what the state means, changes after a release.
+    fields
+        The attributes that are its state. Default: the fields of a dataclass.
+    state, restore
+        In place of `fields`: a function from an instance to its state, and one back.
+    upgrade
+        A function from the state of an earlier version, and that version's number, to the present state.
+    """
+    if version > 1 and upgrade is None:
+        raise TypeError(f"Version {version} of {tag!r} needs an upgrade from the earlier ones.")
+
+    def register(cls: Class) -> Class:
+        if tag in BY_TAG:
+            raise TypeError(f"The tag {tag!r} is taken by {BY_TAG[tag].cls.__qualname__}.")
+        declared = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
+        names = fields or [field.name for field in declared]
+
+        def attributes(value: Any) -> State:
+            return {name: getattr(value, name) for name in names}
+
+        def with_attributes(found: State) -> Any:
+            value: Any = object.__new__(cls)
+            vars(value).update({name: found[name] for name in names})
+            return value
+
+        BY_TAG[tag] = BY_CLASS[cls] = Kind(tag, version, cls, state or attributes, restore or with_attributes, upgrade)
+        return cls
+
+    return register

@@ -1,1 +1,0 @@
-"""The model language, and the arrays that a model and its data turn into."""
