@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from spatialgh.compiled import in_float64
-from spatialgh.compiler.binding import bind
 from spatialgh.compiler.form import realise
 from spatialgh.compiler.likelihood import as_recorded, form_of
 from spatialgh.compiler.precision import PriorStructure
-from spatialgh.compiler.problem import Problem, check_covariates, training_table
+from spatialgh.compiler.resolution import resolve
+from spatialgh.compiler.resolved import ResolvedModel, check_covariates, training_table
 from spatialgh.errors import InputError, check_choice, check_count
 from spatialgh.folds import assign_folds
 from spatialgh.inference.fitting import METHODS, Start, infer
@@ -78,11 +78,11 @@ class Model:
         nuts.check_lengths(chains, draws)
         training, history = training or Training(), None
         with one_thread():  # idle BLAS threads spin, and take a core from JAX and the factor
-            problem = Problem.of(self.observed, training_table(self.observed, data, training.columns), engine)
-            if problem.layout.networks:
-                problem, history = trained(problem, training, seed)
+            resolved = ResolvedModel.of(self.observed, training_table(self.observed, data, training.columns), engine)
+            if resolved.layout.networks:
+                resolved, history = trained(resolved, training, seed)
             with working("Fitting"):
-                posterior = infer(problem, method, Start.like(start.posterior, problem) if start else None)
+                posterior = infer(resolved, method, Start.like(start.posterior, resolved) if start else None)
             sample = nuts.sample(posterior, chains, draws, seed) if method == "nuts" else None
         return Fit(posterior, method, seed, sample, history)
 
@@ -99,7 +99,7 @@ class Model:
         table = Table.of(data, [c for observed in self.observed.values() for c in observed.columns()], self.observed)
         for observed in self.observed.values():
             check_covariates(observed, table)
-        layout = bind(self.observed, dict.fromkeys(self.observed, table))
+        layout = resolve(self.observed, dict.fromkeys(self.observed, table))
         if layout.networks:
             raise InputError("A network has no prior to draw from. Fit the model, and use the fit's simulate.")
         structure, rng = PriorStructure(layout), np.random.default_rng(seed)
@@ -112,10 +112,10 @@ class Model:
         results: dict[str, np.ndarray] = {}
         for name, observed in self.observed.items():
             form, predictors = form_of(observed, layout, table)
-            leaves = predictors.leaves(latent, outer)
-            drawn = {name: as_recorded(observed, table, realise(form, leaves, predictors.known, rng).T)}
+            eta = predictors.linear_predictors(latent, outer)
+            drawn = {name: as_recorded(observed, table, realise(form, eta, predictors.known, rng).T)}
             for part, tree in zip(form.names, form.trees, strict=True):
-                drawn[f"{name}.{part}"] = realise(tree, leaves, predictors.known, rng).T
+                drawn[f"{name}.{part}"] = realise(tree, eta, predictors.known, rng).T
             results |= {key: np.where(predictors.outside, np.nan, values) for key, values in drawn.items()}
         return {name: table.shaped(values, draw=np.arange(count)) for name, values in results.items()}
 

@@ -14,7 +14,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from spatialgh.climate.network import Network
 from spatialgh.cluster import spread
-from spatialgh.compiler.problem import Problem
+from spatialgh.compiler.resolved import ResolvedModel
 from spatialgh.errors import ConvergenceError
 from spatialgh.inference.fitting import Start, infer
 from spatialgh.inference.mcmc import nuts
@@ -32,7 +32,7 @@ VAGUE = 0.01  # a precision that gives a component an estimate at a station that
 CHAINS, DRAWS, KEPT_DRAWS = 2, 50, 20
 
 
-def component_problem(network: Network) -> Problem:
+def component_model(network: Network) -> ResolvedModel:
     """The model of one component, whose data are put in later."""
     table = network.standardised(network.stations)
     location: Expression = Constant(prior=dist.Normal(0.0, 10.0))
@@ -41,40 +41,40 @@ def component_problem(network: Network) -> Problem:
     location += Matern(network.mesh, range=range_prior(network.shortest_range_km), sd=sd_prior(3))
     scale = (Column("error") ** 2 + Constant(prior=sd_prior(2)) ** 2) ** 0.5
     model = {"y": Observed(dist.Normal, loc=location, scale=scale, links={"scale": "identity"})}
-    problem = Problem.of(model, table.assign(y=np.arange(len(table)), error=1.0))
+    resolved = ResolvedModel.of(model, table.assign(y=np.arange(len(table)), error=1.0))
     # A covariate that is at its mean at every station still needs its covariances with the field.
-    effects = full_rows(np.arange(1 + len(network.covariates)), problem.layout.size)
-    return problem.with_layout(problem.layout, (effects,))
+    effects = full_rows(np.arange(1 + len(network.covariates)), resolved.layout.size)
+    return resolved.with_layout(resolved.layout, (effects,))
 
 
-type Solver = Callable[[Problem, Start, int], np.ndarray]
+type Solver = Callable[[ResolvedModel, Start, int], np.ndarray]
 """Of one component's problem, a start and a seed; gives logs of hyperparameters."""
 
 
-def _mode(problem: Problem, start: Start, _: int) -> np.ndarray:
-    return find_mode(Objective(problem, start.latent), start.outer, tolerance=0.01)[0].outer
+def _mode(resolved: ResolvedModel, start: Start, _: int) -> np.ndarray:
+    return find_mode(Objective(resolved, start.latent), start.outer, tolerance=0.01)[0].outer
 
 
-def _laplace_points(problem: Problem, start: Start, _: int) -> np.ndarray:
-    return infer(problem, "laplace", start, refine=False).points
+def _laplace_points(resolved: ResolvedModel, start: Start, _: int) -> np.ndarray:
+    return infer(resolved, "laplace", start, refine=False).points
 
 
-def _nuts_draws(problem: Problem, start: Start, seed: int) -> np.ndarray:
-    draws = np.concatenate(nuts.sample(infer(problem, "nuts", start, refine=False), CHAINS, DRAWS, seed).outer)
+def _nuts_draws(resolved: ResolvedModel, start: Start, seed: int) -> np.ndarray:
+    draws = np.concatenate(nuts.sample(infer(resolved, "nuts", start, refine=False), CHAINS, DRAWS, seed).outer)
     return draws[:: len(draws) // KEPT_DRAWS]
 
 
-def _solved(problem: Problem, solve: Solver, task: Any) -> Iterator[np.ndarray]:
+def _solved(resolved: ResolvedModel, solve: Solver, task: Any) -> Iterator[np.ndarray]:
     number, (estimates, sds, start) = task
-    own = problem.with_values(Table(problem.table.frame.assign(y=estimates, error=sds)))
-    yield solve(own, Start(problem.layout.start()[0], start), number)
+    own = resolved.with_values(Table(resolved.table.frame.assign(y=estimates, error=sds)))
+    yield solve(own, Start(resolved.layout.start()[0], start), number)
 
 
 @dataclass(frozen=True, eq=False)
 class Components:
     """The stations' (stations, components, components) precisions and their pulls, on the model `problem`."""
 
-    problem: Problem
+    resolved: ResolvedModel
     precision: np.ndarray
     pull: np.ndarray
 
@@ -91,7 +91,7 @@ class Components:
         errors = np.linalg.inv(self.precision + VAGUE * np.eye(self.pull.shape[1]))
         estimates, sds = np.matvec(errors, self.pull).T, np.sqrt(np.einsum("skk->ks", errors))
         tasks = list(enumerate(zip(estimates, sds, np.log(starts), strict=True)))
-        return np.exp(list(spread(partial(_solved, self.problem.analysed(), solve), tasks, description, threads=2)))
+        return np.exp(list(spread(partial(_solved, self.resolved.analysed(), solve), tasks, description, threads=2)))
 
     def discounted(self, station_variances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The precisions and pulls for the smooth part, with the stations' own terms integrated out."""
@@ -108,7 +108,7 @@ class Fields:
 
     @cached_property
     def _priors(self) -> list[np.ndarray]:
-        return [self.components.problem.structure.at(np.log(values)).values for values in self.hyperparameters]
+        return [self.components.resolved.structure.at(np.log(values)).values for values in self.hyperparameters]
 
     @cached_property
     def _likelihood(self) -> tuple[np.ndarray, np.ndarray]:
@@ -117,15 +117,15 @@ class Fields:
     @cached_property
     def factors(self) -> list[Factor]:
         """Each component's posterior precision, with the others taken as known only to within 1."""
-        problem, precision = self.components.problem, self._likelihood[0]
+        resolved, precision = self.components.resolved, self._likelihood[0]
         weights = 1 / np.einsum("skk->ks", np.linalg.inv(precision + np.eye(precision.shape[1]))) - 1
-        grams = (problem.designs[0].gram(np.maximum(row, 0)[:, None, None]) for row in weights)
-        return [problem.cholesky.factor(prior + gram) for prior, gram in zip(self._priors, grams, strict=True)]
+        grams = (resolved.designs[0].gram(np.maximum(row, 0)[:, None, None]) for row in weights)
+        return [resolved.cholesky.factor(prior + gram) for prior, gram in zip(self._priors, grams, strict=True)]
 
     def mean(self) -> np.ndarray:
         """(latent, components): the mean of all components together, by preconditioned conjugate gradients."""
-        (precision, pull), problem = self._likelihood, self.components.problem
-        design, priors = problem.designs[0].design.stacked, list(map(problem.pattern.multiplier, self._priors))
+        (precision, pull), resolved = self._likelihood, self.components.resolved
+        design, priors = resolved.designs[0].design.stacked, list(map(resolved.pattern.multiplier, self._priors))
         shape = pull.shape[1], design.shape[1]
 
         def times(x: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ import xarray as xr
 from spatialgh.climate.components import Rotation
 from spatialgh.climate.marginals import Marginal
 from spatialgh.climate.network import Network, own_label
-from spatialgh.climate.smoothing import component_problem
+from spatialgh.climate.smoothing import component_model
 from spatialgh.climate.summaries import Summaries
 from spatialgh.climate.surfaces import Surfaces
 from spatialgh.climate.trend import Trend
@@ -71,7 +71,7 @@ def from_dataset(dataset: xr.Dataset, prefix: str) -> Surfaces:
     trend = None
     if count := sum(str(name).startswith(f"{prefix}_trend_") for name in dataset):
         held_out, centre, gain, frequencies, *layers = (array(f"trend_{k}") for k in range(count))
-        ensemble = networks.Network(centre, gain, frequencies, list(zip(layers[::2], layers[1::2], strict=True)))
+        ensemble = networks.NeuralNetwork(centre, gain, frequencies, list(zip(layers[::2], layers[1::2], strict=True)))
         trend = Trend(ensemble, held_out)
     return Surfaces(
         about["quantity"],
@@ -80,6 +80,6 @@ def from_dataset(dataset: xr.Dataset, prefix: str) -> Surfaces:
         Summaries(array("precision"), array("pull"), array("shared"), array("days")),
         Rotation(array("centre"), array("rotation")),
         np.array(array("hyperparameters"), ndmin=3),  # format 1 has one member, without an axis
-        component_problem(network),
+        component_model(network),
         trend,
     )

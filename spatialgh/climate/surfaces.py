@@ -13,11 +13,11 @@ from spatialgh.climate.components import Rotation
 from spatialgh.climate.marginals import Marginal
 from spatialgh.climate.network import Network
 from spatialgh.climate.seasons import PENTADS
-from spatialgh.climate.smoothing import Components, Fields, component_problem
+from spatialgh.climate.smoothing import Components, Fields, component_model
 from spatialgh.climate.summaries import Summaries
 from spatialgh.climate.trend import Trend
 from spatialgh.compiler.predictors import Predictors
-from spatialgh.compiler.problem import Problem
+from spatialgh.compiler.resolved import ResolvedModel
 from spatialgh.inference.cubature import square_root
 from spatialgh.mesh.matern import uncovered
 from spatialgh.progress import each
@@ -35,14 +35,14 @@ class Surfaces:
     summaries: Summaries
     rotation: Rotation
     hyperparameters: np.ndarray
-    problem: Problem
+    resolved: ResolvedModel
     trend: Trend | None = None
 
     @classmethod
     def fit(cls, quantity: str, marginal: Marginal, network: Network, summaries: Summaries, neural: bool) -> Surfaces:
         rotation = Rotation.of(marginal, summaries, network)
         plain = cls(
-            quantity, marginal, network, summaries, rotation, _starts(network, rotation), component_problem(network)
+            quantity, marginal, network, summaries, rotation, _starts(network, rotation), component_model(network)
         )
         return replace(plain, trend=Trend.fit(network, plain.components) if neural else None).at_modes()
 
@@ -59,7 +59,7 @@ class Surfaces:
         """What the trend leaves."""
         precision, pull = self.rotation.applied(self.summaries)
         return Components(
-            self.problem, precision, pull - (np.matvec(precision, self.trend.held_out) if self.trend else 0)
+            self.resolved, precision, pull - (np.matvec(precision, self.trend.held_out) if self.trend else 0)
         )
 
     def _trend_at(self, places: pd.DataFrame, station_term: bool) -> Any:
@@ -80,7 +80,7 @@ class Surfaces:
     @cached_property
     def _moments(self) -> tuple[np.ndarray, np.ndarray]:
         """Each member's (latent, components) mean, and the mixture's (components, pattern) covariances."""
-        pattern, means = self.problem.pattern, []
+        pattern, means = self.resolved.pattern, []
         covariances = np.zeros((self.hyperparameters.shape[1], len(pattern.keys)))
         for values in each(list(self.hyperparameters), "Solving the fields"):
             fields = Fields(self.components, values)
@@ -92,7 +92,7 @@ class Surfaces:
 
     def at_stations(self) -> np.ndarray:
         """The (stations, coefficients) mean given the first member's hyperparameters."""
-        smooth = self.problem.designs[0].design.stacked @ Fields(self.components, self.hyperparameters[0]).mean()
+        smooth = self.resolved.designs[0].design.stacked @ Fields(self.components, self.hyperparameters[0]).mean()
         precision, pull = self._likelihood
         own = self._station_variances * (pull - np.matvec(precision, smooth))
         return (
@@ -104,8 +104,8 @@ class Surfaces:
         return square_root(self.summaries.shared)
 
     def _predictors(self, places: pd.DataFrame) -> Predictors:
-        location = self.problem.model["y"].parameters["loc"]
-        return Predictors.of(self.problem.layout, [location], Table(self.network.standardised(places)))
+        location = self.resolved.model["y"].parameters["loc"]
+        return Predictors.of(self.resolved.layout, [location], Table(self.network.standardised(places)))
 
     def knows(self, phases: np.ndarray) -> np.ndarray:
         """Whether some station has data within about a week of these times of year."""
@@ -124,7 +124,7 @@ class Surfaces:
 
     def _smooth_part(self, design: Design) -> tuple[np.ndarray, np.ndarray]:
         """(places, components) means and variances."""
-        placed = design.on(self.problem.pattern)
+        placed = design.on(self.resolved.pattern)
         variances = [placed.covariances(values).ravel() for values in self._moments[1]]
         return design.stacked @ self._moments[0].mean(0), np.column_stack(variances)
 
@@ -134,7 +134,7 @@ class Surfaces:
 
         The rotation leaves some, above all between harmonics. It is that of the stations' own terms.
         """
-        mean, variances = self._smooth_part(self.problem.designs[0].design)
+        mean, variances = self._smooth_part(self.resolved.designs[0].design)
         gain, offset, root = self._own_terms(np.arange(len(mean)))
         pulled = gain - np.eye(mean.shape[1])
         own = np.matvec(pulled, mean) + offset

@@ -31,7 +31,7 @@ RESIDUAL_VARIANCE = 0.5  # of a component. It keeps a long record from counting 
 class Trend:
     """`held_out` has the (stations, components) values by the members that did not see each station."""
 
-    ensemble: networks.Network
+    ensemble: networks.NeuralNetwork
     held_out: np.ndarray
 
     @classmethod
@@ -49,10 +49,10 @@ class Trend:
         estimates = np.linalg.solve(data[0] + np.eye(size) / 10, data[1][..., None])[..., 0]
         drift = table.frame.drop(columns=["lon", "lat"]).assign(level=1.0).to_numpy()
 
-        def held_out(ensemble: networks.Network) -> np.ndarray:
+        def held_out(ensemble: networks.NeuralNetwork) -> np.ndarray:
             return ensemble.outputs(inputs)[fold_of, :, np.arange(count)]
 
-        def judge(trained: list[networks.Network], _: Any) -> tuple[float, None]:
+        def judge(trained: list[networks.NeuralNetwork], _: Any) -> tuple[float, None]:
             return -_usefulness(held_out(trained[0]), estimates, drift)[0].mean(), None
 
         rows = np.array([np.resize(np.flatnonzero(fold_of != fold), count - count // folds) for fold in range(folds)])

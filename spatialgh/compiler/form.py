@@ -17,7 +17,7 @@ from spatialgh.distributions.warped import Warped
 
 
 @dataclass(frozen=True)
-class Form:
+class LikelihoodForm:
     """A likelihood without its numbers. Models of one form share their compiled code.
 
     There is a tree for each of the family's parameters, and with a copula two more: "copula" and "nugget".
@@ -41,16 +41,16 @@ class Form:
         """The tree that moves a row's distribution: its copula field, or else its location."""
         return self.trees[self.names.index("copula") if self.copula else 0]
 
-    def is_normal_in(self, leaves: Collection[int]) -> bool:
-        """Whether these leaves only shift the mean of a normal variable, and do so linearly."""
+    def is_normal_in(self, eta: Collection[int]) -> bool:
+        """Whether these predictors only shift the mean of a normal variable, and do so linearly."""
         others = list(self.trees)
         others.remove(self.centre)
         normal = (self.copula or self.family is dist.Normal) and not self.private
-        return normal and degree(self.centre, leaves) <= 1 and not any(degree(tree, leaves) for tree in others)
+        return normal and degree(self.centre, eta) <= 1 and not any(degree(tree, eta) for tree in others)
 
-    def distribution(self, leaves: Any, known: Any, blur: Any = None) -> dist.Distribution:
+    def distribution(self, eta: Any, known: Any, blur: Any = None) -> dist.Distribution:
         """`blur` is the sd of a normal `centre`, which is then integrated out."""
-        parameters = {name: evaluate(tree, leaves, known) for name, tree in zip(self.names, self.trees, strict=True)}
+        parameters = {name: evaluate(tree, eta, known) for name, tree in zip(self.names, self.trees, strict=True)}
         field, nugget = parameters.pop("copula", None), parameters.pop("nugget", None)
         for name, value in parameters.items():
             if self.family.arg_constraints[name].is_discrete:
@@ -63,23 +63,23 @@ class Form:
         variance = nugget if blur is None else nugget + (1 - nugget) * blur**2
         return Warped(marginal, jnp.sqrt(1 - nugget) * field, jnp.sqrt(variance))
 
-    def log_densities(self, leaves: Any, known: Any, record: dict[str, Any]) -> jax.Array:
+    def log_densities(self, eta: Any, known: Any, record: dict[str, Any]) -> jax.Array:
         """Of each row, with its private value integrated out."""
         if self.private:
-            return logsumexp(self.private_masses(leaves, known, record)[1], axis=0)
-        values = log_density(self.distribution(leaves, known), record)
+            return logsumexp(self.private_masses(eta, known, record)[1], axis=0)
+        values = log_density(self.distribution(eta, known), record)
         return jnp.logaddexp(values, record["floor"]) if "floor" in record else values
 
-    def private_masses(self, leaves: Any, known: Any, record: dict[str, Any]) -> tuple[jax.Array, jax.Array]:
+    def private_masses(self, eta: Any, known: Any, record: dict[str, Any]) -> tuple[jax.Array, jax.Array]:
         """(nodes, rows) private values, and the log of each one's part in its row's density."""
 
-        def given(leaves: Any, values: Any) -> jax.Array:
+        def given(eta: Any, values: Any) -> jax.Array:
             values = jnp.broadcast_to(values, (len(values), len(record["y"])))
-            return log_density(self.distribution(leaves, [*known, values]), record)
+            return log_density(self.distribution(eta, [*known, values]), record)
 
-        held = jax.lax.stop_gradient(leaves)
+        held = jax.lax.stop_gradient(eta)
         nodes, log_weights = quadrature.rule(lambda values: given(held, values))
-        return nodes, log_weights + given(leaves, nodes)
+        return nodes, log_weights + given(eta, nodes)
 
 
 def log_density(distribution: dist.Distribution, record: dict[str, Any]) -> jax.Array:
@@ -93,17 +93,17 @@ def log_density(distribution: dist.Distribution, record: dict[str, Any]) -> jax.
     return jnp.where(exact, point, log_prob_between(distribution, low, high))
 
 
-def realise(target: Form | Tree, leaves: np.ndarray, known: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """(rows, m) values of a tree, or draws from a family, at (L, rows, m) leaves. Private values are new."""
-    if not isinstance(target, Form):
-        return np.broadcast_to(evaluate(target, leaves, known[..., None], plain=True), leaves.shape[1:])
-    width = 2 ** int(np.ceil(np.log2(leaves.shape[2])))  # few shapes, so few compilations
-    padded = np.nan_to_num(leaves[..., np.arange(width) % leaves.shape[2]])
+def realise(target: LikelihoodForm | Tree, eta: np.ndarray, known: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """(rows, m) values of a tree, or draws from a family, at (L, rows, m) predictors. Private values are new."""
+    if not isinstance(target, LikelihoodForm):
+        return np.broadcast_to(evaluate(target, eta, known[..., None], plain=True), eta.shape[1:])
+    width = 2 ** int(np.ceil(np.log2(eta.shape[2])))  # few shapes, so few compilations
+    padded = np.nan_to_num(eta[..., np.arange(width) % eta.shape[2]])
     values = [*np.nan_to_num(known)[..., None], *([rng.standard_normal(padded.shape[1:])] if target.private else [])]
-    return np.asarray(_sample(target, padded, values, rng.integers(2**31)))[:, : leaves.shape[2]]
+    return np.asarray(_sample(target, padded, values, rng.integers(2**31)))[:, : eta.shape[2]]
 
 
 @jax.jit(static_argnums=0)
-def _sample(form: Form, leaves: Any, known: Any, seed: Any) -> jax.Array:
-    known = [jnp.broadcast_to(values, leaves.shape[1:]) for values in known]
-    return form.distribution(leaves, known).expand(leaves.shape[1:]).sample(jax.random.key(seed))
+def _sample(form: LikelihoodForm, eta: Any, known: Any, seed: Any) -> jax.Array:
+    known = [jnp.broadcast_to(values, eta.shape[1:]) for values in known]
+    return form.distribution(eta, known).expand(eta.shape[1:]).sample(jax.random.key(seed))

@@ -11,12 +11,12 @@ from scipy import sparse
 from spatialgh.errors import InputError
 from spatialgh.language.bases import ConstantBasis
 from spatialgh.language.expressions import Term
-from spatialgh.language.networks import Network
+from spatialgh.language.networks import NeuralNetwork
 from spatialgh.language.neural import Neural
-from spatialgh.language.priors import Outer
-from spatialgh.latent.axes import Axis, Basis
+from spatialgh.language.priors import OuterParameter
+from spatialgh.latent.axes import Basis, KroneckerFactor
 from spatialgh.latent.blocks import Block, Effects, Output
-from spatialgh.latent.steps import Jumps
+from spatialgh.latent.steps import StepSizes
 from spatialgh.mesh import Mesh
 from spatialgh.storage.kinds import stored
 from spatialgh.tables import Table
@@ -33,17 +33,17 @@ class Layout:
     """
 
     terms: dict[str, Term]
-    bound: dict[str, Block | Effects | Output]
+    resolved_terms: dict[str, Block | Effects | Output]
     private: dict[str, str] = field(default_factory=dict)  # by observed column; see `roles`
     reshaping: frozenset[str] = frozenset()
-    networks: dict[str, Network] = field(default_factory=dict)
+    networks: dict[str, NeuralNetwork] = field(default_factory=dict)
 
     @cached_property
     def blocks(self) -> dict[str, Block]:
         """The parts of the latent vector. A model without any gets one idle value."""
         blocks: dict[str, Any] = {
             key: Block(term.name, (Basis(term.functions, len(term.labels)),)) if isinstance(term, Effects) else term
-            for key, term in self.bound.items()
+            for key, term in self.resolved_terms.items()
             if isinstance(term, Block) or (isinstance(term, Effects) and not term.outer)
         }
         members = max((network.members for network in self.networks.values()), default=1)
@@ -54,7 +54,9 @@ class Layout:
 
     def outputs(self, network: str) -> list[str]:
         """The keys of a network's outputs, in its own order."""
-        return [key for key, term in self.bound.items() if isinstance(term, Output) and term.network == network]
+        return [
+            key for key, term in self.resolved_terms.items() if isinstance(term, Output) and term.network == network
+        ]
 
     def inputs(self, network: str, table: Table) -> np.ndarray:
         """A network's standardised inputs."""
@@ -84,8 +86,8 @@ class Layout:
         return "quadrature" if key in self.private.values() else "reshaping" if key in self.reshaping else "inner"
 
     @cached_property
-    def outer(self) -> list[Outer]:
-        return [parameter for term in self.bound.values() for parameter in term.outer]
+    def outer(self) -> list[OuterParameter]:
+        return [parameter for term in self.resolved_terms.values() for parameter in term.outer]
 
     @property
     def width(self) -> int:
@@ -95,17 +97,17 @@ class Layout:
     def start(self) -> tuple[np.ndarray, np.ndarray]:
         """The latent values and raw outer parameters that a fit starts from."""
         latent = np.zeros(self.size)
-        for key, term in self.bound.items():
+        for key, term in self.resolved_terms.items():
             if isinstance(term, Effects) and not term.outer:
                 latent[self.slices[key]] = term.start
         return latent, np.array([parameter.start for parameter in self.outer])
 
-    def value(self, parameter: Outer | float, raw: np.ndarray) -> float:
-        if isinstance(parameter, Outer):
+    def value(self, parameter: OuterParameter | float, raw: np.ndarray) -> float:
+        if isinstance(parameter, OuterParameter):
             return float(parameter.link.value(float(raw[self.outer.index(parameter)])))
         return parameter
 
-    def values(self, axis: Axis, raw: np.ndarray) -> list[float]:
+    def values(self, axis: KroneckerFactor, raw: np.ndarray) -> list[float]:
         """Of an axis's parameters."""
         return [self.value(parameter, raw) for parameter in axis.parameters]
 
@@ -114,7 +116,10 @@ class Layout:
         if key in self.blocks:
             count, first = self.blocks[key].size, self.slices[key].start
         else:
-            count, first = len(self.bound[key].outer), self.size + self.outer.index(self.bound[key].outer[0])
+            count, first = (
+                len(self.resolved_terms[key].outer),
+                self.size + self.outer.index(self.resolved_terms[key].outer[0]),
+            )
         return sparse.eye_array(count, self.width, k=first, format="csr")
 
     def coefficients(self, key: str) -> sparse.csr_array:
@@ -123,10 +128,10 @@ class Layout:
         An intercept's raw value stands for its sum with the slopes at the covariates' means, which
         keeps its prior sound and the fit well conditioned.
         """
-        term = self.bound[key]
+        term = self.resolved_terms[key]
         assert isinstance(term, Effects)
         matrix = sparse.diags_array(term.scale) @ self.raw_values(key) + self.constants(term.shift)
-        for other, slopes in self.bound.items():
+        for other, slopes in self.resolved_terms.items():
             if isinstance(slopes, Effects) and slopes.centred_by == key and slopes.means is not None:
                 matrix = matrix - sparse.csr_array(slopes.means[None]) @ self.coefficients(other)
         return sparse.csr_array(matrix)
@@ -136,37 +141,37 @@ class Layout:
         return sparse.csr_array(parts, shape=(len(values), self.width))
 
     def lookup(self, term: Term) -> Block | Effects | Output:
-        if isinstance(term, Neural) and term.key not in self.bound and self.outputs(term.network):
+        if isinstance(term, Neural) and term.key not in self.resolved_terms and self.outputs(term.network):
             names = ", ".join(repr(key.partition("/")[2]) for key in self.outputs(term.network))
             raise InputError(f"The model uses other outputs of {term!r}. Index it with one of {names}.")
-        if term.key not in self.bound:
+        if term.key not in self.resolved_terms:
             raise InputError(f"{term!r} is not a term of this model. Use the object that the model was built with.")
-        return self.bound[term.key]
+        return self.resolved_terms[term.key]
 
     def on_meshes(self, meshes: dict[str, Mesh]) -> Layout:
         """The layout with the fields of these keys on other meshes."""
-        bound = dict(self.bound)
+        bound = dict(self.resolved_terms)
         for key, mesh in meshes.items():
             block = self.blocks[key]
             if block.field and block.field.mesh is not mesh:
                 bound[key] = replace(block, axes=(*block.axes[:-1], replace(block.field, mesh=mesh)))
-        return self if bound == self.bound else replace(self, bound=bound)
+        return self if bound == self.resolved_terms else replace(self, resolved_terms=bound)
 
     @property
-    def steps(self) -> dict[str, Jumps]:
-        return {key: block.axes[0] for key, block in self.blocks.items() if isinstance(block.axes[0], Jumps)}
+    def steps(self) -> dict[str, StepSizes]:
+        return {key: block.axes[0] for key, block in self.blocks.items() if isinstance(block.axes[0], StepSizes)}
 
     def with_step_variances(self, variances: dict[str, np.ndarray]) -> Layout:
         changed = {
             k: replace(self.blocks[k], axes=(replace(self.steps[k], variances=v),)) for k, v in variances.items()
         }
-        return replace(self, bound=self.bound | changed) if changed else self
+        return replace(self, resolved_terms=self.resolved_terms | changed) if changed else self
 
     def extended(self, terms: list[Term], table: Table) -> tuple[Layout, np.ndarray]:
         """The layout with the new groups and times at which `terms` are wanted, and where this one's are."""
-        bound, places = dict(self.bound), {key: np.arange(block.size) for key, block in self.blocks.items()}
+        bound, places = dict(self.resolved_terms), {key: np.arange(block.size) for key, block in self.blocks.items()}
         for term in terms:
             if isinstance(block := self.lookup(term), Block):
                 bound[term.key], places[term.key] = block.extended(table)
-        layout = self if bound == self.bound else replace(self, bound=bound)
+        layout = self if bound == self.resolved_terms else replace(self, resolved_terms=bound)
         return layout, np.concatenate([layout.slices[key].start + index for key, index in places.items()])

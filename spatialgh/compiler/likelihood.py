@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from spatialgh.compiler.form import Form
+from spatialgh.compiler.form import LikelihoodForm
 from spatialgh.compiler.layout import Layout
 from spatialgh.compiler.predictors import Predictors
 from spatialgh.distributions import POQ
@@ -19,9 +19,11 @@ from spatialgh.tables import Table
 LARGEST_LOSS = 100.0  # of one row, beyond which a network's training counts it for less
 
 
-def form_of(observed: Observed, layout: Layout, table: Table, name: str | None = None) -> tuple[Form, Predictors]:
+def form_of(
+    observed: Observed, layout: Layout, table: Table, name: str | None = None
+) -> tuple[LikelihoodForm, Predictors]:
     predictors = Predictors.of(layout, observed.values(), table, name)
-    return Form(observed.family, observed.names, predictors.trees), predictors
+    return LikelihoodForm(observed.family, observed.names, predictors.trees), predictors
 
 
 def coarsening(observed: Observed, table: Table) -> tuple[np.ndarray, ...]:
@@ -55,7 +57,7 @@ class Likelihood:
 
     name: str
     table: Table
-    form: Form
+    form: LikelihoodForm
     predictors: Predictors
     record: dict[str, np.ndarray]
     weights: np.ndarray
@@ -91,27 +93,27 @@ class Likelihood:
         latent = self.predictors.latent
         return not latent or (len(self.record) == 1 and self.form.is_normal_in(latent))
 
-    def by_row(self, leaves: np.ndarray) -> np.ndarray:
+    def by_row(self, eta: np.ndarray) -> np.ndarray:
         """Each row's weighted log density."""
-        return self.weights * np.asarray(_by_row(self.form, leaves, self.predictors.known, self.record))
+        return self.weights * np.asarray(_by_row(self.form, eta, self.predictors.known, self.record))
 
-    def expansion(self, leaves: np.ndarray) -> Derivatives:
+    def expansion(self, eta: np.ndarray) -> Derivatives:
         inner = self.predictors.inner
         if not self.predictors.latent:
-            value, gradient = _value_and_gradient(self.form, leaves, *self.data)
-            return Derivatives(float(value), np.asarray(gradient), np.zeros((1, *leaves.shape)), [0])
-        # With one inner leaf and few rows, the third derivatives cost less than a second compilation.
-        cheap = len(inner) == 1 and (leaves.size < 20_000 or len(leaves) <= 2)
-        covariances = np.zeros((1, 1, leaves.shape[1])) if cheap else None
-        value, gradient, hessian, _ = _derivatives(self.form, inner, leaves, covariances, *self.data)
+            value, gradient = _value_and_gradient(self.form, eta, *self.data)
+            return Derivatives(float(value), np.asarray(gradient), np.zeros((1, *eta.shape)), [0])
+        # With one inner predictor and few rows, the third derivatives cost less than a second compilation.
+        cheap = len(inner) == 1 and (eta.size < 20_000 or len(eta) <= 2)
+        covariances = np.zeros((1, 1, eta.shape[1])) if cheap else None
+        value, gradient, hessian, _ = _derivatives(self.form, inner, eta, covariances, *self.data)
         return Derivatives(float(value), np.asarray(gradient), np.asarray(hessian), list(inner))
 
-    def skewness(self, leaves: np.ndarray, covariances: np.ndarray) -> np.ndarray:
-        """The gradient, (leaves, rows), of -tr(covariances curvature) / 2."""
+    def skewness(self, eta: np.ndarray, covariances: np.ndarray) -> np.ndarray:
+        """The gradient, (predictors, rows), of -tr(covariances curvature) / 2."""
         if not self.predictors.latent:
-            return np.zeros(leaves.shape)
-        inner, by_leaf = self.predictors.inner, np.ascontiguousarray(covariances.transpose(1, 2, 0))
-        return np.asarray(_derivatives(self.form, inner, leaves, by_leaf, *self.data)[3]).sum(0) / 2
+            return np.zeros(eta.shape)
+        inner, by_predictor = self.predictors.inner, np.ascontiguousarray(covariances.transpose(1, 2, 0))
+        return np.asarray(_derivatives(self.form, inner, eta, by_predictor, *self.data)[3]).sum(0) / 2
 
     @property
     def data(self) -> tuple[Any, ...]:
@@ -119,7 +121,7 @@ class Likelihood:
 
 
 class Derivatives(NamedTuple):
-    """The log likelihood, its (leaves, rows) gradient, and the gradient's (K, leaves, rows) inner slopes."""
+    """The log likelihood, its (predictors, rows) gradient, and the gradient's (K, predictors, rows) inner slopes."""
 
     value: float
     gradient: np.ndarray
@@ -128,45 +130,45 @@ class Derivatives(NamedTuple):
 
     @property
     def curvature(self) -> np.ndarray:
-        """(rows, K, K): minus the Hessian in the inner leaves."""
+        """(rows, K, K): minus the Hessian in the inner predictors."""
         return np.negative(self.hessian[:, self.inner].transpose(2, 0, 1), order="C")
 
 
-def log_likelihood(form: Form, leaves: Any, known: Any, record: Any, weights: Any) -> jax.Array:
-    return jnp.where(weights > 0, weights * form.log_densities(leaves, known, record), 0).sum()
+def log_likelihood(form: LikelihoodForm, eta: Any, known: Any, record: Any, weights: Any) -> jax.Array:
+    return jnp.where(weights > 0, weights * form.log_densities(eta, known, record), 0).sum()
 
 
-_by_row = jax.jit(Form.log_densities, static_argnums=0)
+_by_row = jax.jit(LikelihoodForm.log_densities, static_argnums=0)
 _value_and_gradient = jax.jit(jax.value_and_grad(log_likelihood, 1), static_argnums=0)
 
 
 def row_derivatives(
-    form: Form, inner: tuple[int, ...], leaves: Any, covariances: Any, known: Any, record: Any, weights: Any
+    form: LikelihoodForm, inner: tuple[int, ...], eta: Any, covariances: Any, known: Any, record: Any, weights: Any
 ) -> tuple[Any, ...]:
-    """Rows are independent, so a tangent of ones in one leaf gives that leaf's column of every row's Hessian.
+    """Rows are independent, so a tangent of ones in one predictor gives that predictor's column of every row's Hessian.
 
-    The leaves are taken in a loop: mapped side by side, XLA repeats shared work and is six times slower.
+    The predictors are taken in a loop: mapped side by side, XLA repeats shared work and is six times slower.
     """
 
     @jax.value_and_grad
-    def total(leaves: jax.Array) -> jax.Array:
-        return log_likelihood(form, leaves, known, record, weights)
+    def total(eta: jax.Array) -> jax.Array:
+        return log_likelihood(form, eta, known, record, weights)
 
     def column(arguments: tuple[Any, Any]) -> tuple[Any, ...]:
         unit, covariance = arguments
 
-        def along(leaves: jax.Array) -> tuple[Any, Any]:
-            first, (_, hessian) = jax.jvp(total, (leaves,), (jnp.broadcast_to(unit[:, None], leaves.shape),))
+        def along(eta: jax.Array) -> tuple[Any, Any]:
+            first, (_, hessian) = jax.jvp(total, (eta,), (jnp.broadcast_to(unit[:, None], eta.shape),))
             return hessian, first
 
         if covariance is None:
-            hessian, first = along(leaves)
+            hessian, first = along(eta)
             return *first, hessian, None
-        rows = [covariance[inner.index(k)] if k in inner else jnp.zeros_like(row) for k, row in enumerate(leaves)]
-        hessian, third, first = jax.jvp(along, (leaves,), (jnp.stack(rows),), has_aux=True)
+        rows = [covariance[inner.index(k)] if k in inner else jnp.zeros_like(row) for k, row in enumerate(eta)]
+        hessian, third, first = jax.jvp(along, (eta,), (jnp.stack(rows),), has_aux=True)
         return *first, hessian, third
 
-    columns = np.eye(len(leaves))[list(inner)], covariances
+    columns = np.eye(len(eta))[list(inner)], covariances
     values, gradients, hessian, third = jax.lax.scan(
         lambda _, x: (None, column(x)), None, columns, unroll=len(inner) == 1
     )[1]

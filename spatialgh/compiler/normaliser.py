@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from spatialgh.compiler.layout import Layout
-from spatialgh.language.priors import Outer
+from spatialgh.language.priors import OuterParameter
 from spatialgh.latent.fields import Field, ShapedField
 from spatialgh.mesh.matern import uncovered
 
@@ -19,7 +19,9 @@ class Normaliser:
 
     def __init__(self, layout: Layout, field: Field, projector: sparse.csr_array) -> None:
         self.layout, self.field, self.outside = layout, field, uncovered(projector)
-        self.indices = [layout.outer.index(parameter) for parameter in field.parameters if isinstance(parameter, Outer)]
+        self.indices = [
+            layout.outer.index(parameter) for parameter in field.parameters if isinstance(parameter, OuterParameter)
+        ]
         if isinstance(field, ShapedField):
             self.pairs = field.mesh.operator.pairs(projector)
         else:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from spatialgh.compiler.layout import Layout
-from spatialgh.language.priors import Outer
+from spatialgh.language.priors import OuterParameter
 from spatialgh.latent.axes import Precision
 from spatialgh.latent.blocks import Block
 from spatialgh.sparse import Pattern
@@ -87,16 +87,16 @@ class Prior:
     def gradient(self, cotangent: np.ndarray) -> np.ndarray:
         """The gradient of cotangent . values + log|Q| / 2 in the raw outer parameters."""
         structure, layout = self.structure, self.structure.layout
-        by_value: dict[Outer | float, float] = {}
+        by_value: dict[OuterParameter | float, float] = {}
         rows = zip(layout.blocks.values(), structure.lower, structure.positions, self.parts, strict=True)
         for block, lower, positions, parts in rows:
             sd, weights = layout.value(block.sd, self.raw), cotangent[positions]
-            if isinstance(block.sd, Outer):
+            if isinstance(block.sd, OuterParameter):
                 by_value[block.sd] = -(2 * weights @ self.values[positions] + block.size) / sd
             whole = np.zeros(len(lower))
             whole[lower] = weights / sd**2
             for index, (axis, part) in enumerate(zip(block.axes, parts, strict=True)):
-                if any(isinstance(parameter, Outer) for parameter in axis.parameters):
+                if any(isinstance(parameter, OuterParameter) for parameter in axis.parameters):
                     before, after = (
                         _outer_product([p.values for p in ps]) for ps in (parts[:index], parts[index + 1 :])
                     )

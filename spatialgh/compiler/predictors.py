@@ -27,7 +27,7 @@ def member_outputs(layout: Layout, table: Table, network: str) -> dict[str, np.n
     raw = np.zeros((1, len(keys), len(table)))
     if own.layers and len(table):
         raw = own.outputs(layout.inputs(network, table))
-    bound: list[Any] = [layout.bound[key] for key in keys]
+    bound: list[Any] = [layout.resolved_terms[key] for key in keys]
     return {key: b.shift + b.scale * values for key, b, values in zip(keys, bound, raw.swapaxes(0, 1), strict=True)}
 
 
@@ -40,13 +40,13 @@ class Predictors:
     trees
         One for each expression.
     matrices
-        One for each leaf, (rows, layout.width): the leaf is this matrix times the joint vector.
+        One for each predictor, (rows, layout.width): the predictor is this matrix times the joint vector.
     known
         (J, rows) values of the parts without unknowns.
     outside
         The rows that lie outside a field's mesh.
     normalisers
-        The leaves that are not linear. Their matrices are empty.
+        The predictors that are not linear. Their matrices are empty.
     outputs
         In a likelihood, networks' outputs are known values, the mean over the members. These are their rows in
         `known`, by their keys. Elsewhere the members' departures from that mean make them linear predictors.
@@ -82,13 +82,13 @@ class Predictors:
         return ~np.isfinite([*(matrix.sum(1) for matrix in self.matrices), *self.known]).all(0)
 
     def touching(self, mask: np.ndarray) -> tuple[int, ...]:
-        """The leaves that depend on these latent values."""
+        """The predictors that depend on these latent values."""
         whole = np.pad(mask, (0, self.layout.width - len(mask)))
         return tuple(k for k, matrix in enumerate(self.matrices) if whole[matrix.indices].any())
 
     @cached_property
     def latent(self) -> tuple[int, ...]:
-        """The leaves that depend on the latent vector."""
+        """The predictors that depend on the latent vector."""
         return self.touching(np.ones(self.layout.size, bool))
 
     @property
@@ -103,25 +103,25 @@ class Predictors:
 
     @cached_property
     def outer_design(self) -> sparse.csr_array:
-        """(leaves * rows, outer + 1): every leaf's dependence on the outer parameters, and its offset."""
+        """(predictors * rows, outer + 1): every predictor's dependence on the outer parameters, and its offset."""
         return sparse.csr_array(sparse.vstack([matrix[:, self.layout.size :] for matrix in self.matrices]))
 
     @cached_property
     def _outer_transpose(self) -> sparse.csr_array:
         return sparse.csr_array(self.outer_design.T)[:-1]
 
-    def leaves(self, latent: np.ndarray, outer: np.ndarray) -> np.ndarray:
-        """(leaves, rows) values; or (leaves, rows, m), for m columns of latent and outer values."""
+    def linear_predictors(self, latent: np.ndarray, outer: np.ndarray) -> np.ndarray:
+        """(predictors, rows) values; or (predictors, rows, m), for m columns of latent and outer values."""
         values = self._linear(latent, outer, 1.0)
-        for leaf, normaliser in self.normalisers.items():
-            values[leaf] = normaliser.values(outer)
+        for predictor, normaliser in self.normalisers.items():
+            values[predictor] = normaliser.values(outer)
         return values
 
     def changes(self, outer: np.ndarray, latent_steps: np.ndarray, outer_steps: np.ndarray) -> np.ndarray:
-        """(leaves, rows, m): the first-order changes for m steps from `outer`."""
+        """(predictors, rows, m): the first-order changes for m steps from `outer`."""
         values = self._linear(latent_steps, outer_steps, 0.0)
-        for leaf, normaliser in self.normalisers.items():
-            values[leaf] = normaliser.slopes(outer).T @ outer_steps[normaliser.indices]
+        for predictor, normaliser in self.normalisers.items():
+            values[predictor] = normaliser.slopes(outer).T @ outer_steps[normaliser.indices]
         return values
 
     def _linear(self, latent: np.ndarray, outer: np.ndarray, one: float) -> np.ndarray:
@@ -131,10 +131,10 @@ class Predictors:
         return values
 
     def outer_gradient(self, outer: np.ndarray, cotangent: np.ndarray) -> np.ndarray:
-        """Carry a (leaves, rows) gradient back to the outer parameters."""
+        """Carry a (predictors, rows) gradient back to the outer parameters."""
         gradient = self._outer_transpose @ cotangent.ravel()
-        for leaf, normaliser in self.normalisers.items():
-            gradient[normaliser.indices] += normaliser.slopes(outer) @ cotangent[leaf]
+        for predictor, normaliser in self.normalisers.items():
+            gradient[normaliser.indices] += normaliser.slopes(outer) @ cotangent[predictor]
         return gradient
 
 
@@ -155,7 +155,7 @@ class _Builder:
     def tree(self, part: Any) -> Tree:
         if isinstance(part, tuple):
             return part
-        kind, store = ("known", self.known) if isinstance(part, np.ndarray) else ("leaf", self.matrices)
+        kind, store = ("known", self.known) if isinstance(part, np.ndarray) else ("predictor", self.matrices)
         if not any(part is stored for stored in store):
             store.append(part)
         return kind, [part is stored for stored in store].index(True)
@@ -168,7 +168,7 @@ class _Builder:
                 self.terms[expression.key] = self.term(expression)
             return self.terms[expression.key]
         assert isinstance(expression, Operation)
-        if expression.name == "add":  # the linear parts first, so that they share one leaf
+        if expression.name == "add":  # the linear parts first, so that they share one predictor
             parts = sorted(map(self.reduce, summands(expression)), key=lambda part: isinstance(part, tuple))
             return reduce(partial(self.combine, "add"), parts)
         return self.combine(expression.name, *map(self.reduce, expression.arguments))
@@ -228,6 +228,6 @@ class _Builder:
         normaliser = Normaliser(self.layout, field, field.design(self.table))
         if not normaliser.indices:
             return normaliser.values(np.zeros(0))
-        leaf = self.tree(sparse.csr_array((len(self.table), self.layout.width)))
-        self.normalisers[leaf[1]] = normaliser
-        return leaf
+        predictor = self.tree(sparse.csr_array((len(self.table), self.layout.width)))
+        self.normalisers[predictor[1]] = normaliser
+        return predictor

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spatialgh.compiler.problem import Problem
+from spatialgh.compiler.resolved import ResolvedModel
 from spatialgh.errors import ConvergenceError
 from spatialgh.inference import propagation
 from spatialgh.inference.laplace.approximation import around_mode, at_mode, at_point
@@ -30,9 +30,9 @@ class Start:
     covariance: np.ndarray | None = None
 
     @classmethod
-    def like(cls, earlier: Posterior, problem: Problem) -> Start:
+    def like(cls, earlier: Posterior, resolved: ResolvedModel) -> Start:
         """The default start, with whatever an earlier fit has under the same names and sizes."""
-        old, new = earlier.problem.layout, problem.layout
+        old, new = earlier.resolved.layout, resolved.layout
         latent, outer = new.start()
         values = {parameter.name: old.value(parameter, earlier.outer_mode) for parameter in old.outer}
         for index, parameter in enumerate(new.outer):
@@ -60,27 +60,27 @@ def explained() -> Iterator[None]:
 
 
 @explained()
-def infer(problem: Problem, method: str, start: Start | None = None, refine: bool = True) -> Posterior:
+def infer(resolved: ResolvedModel, method: str, start: Start | None = None, refine: bool = True) -> Posterior:
     """Find the outer parameters' mode, refine default meshes, and approximate the posterior.
 
     For "nuts" the result only guides the sampler, so a rough one will do.
     """
     # Squared distances from the latent and the outer mode, in posterior sds. Laplace recentres, so it needs less.
     inner_tolerance, outer_tolerance = (1e-7, 1e-5) if method == "map" else (1e-3, 0.02)
-    start, objective = start or Start(*problem.layout.start()), None
-    search = propagation.rough_mode if method != "map" and propagation.applies(problem) else _rough_mode
+    start, objective = start or Start(*resolved.layout.start()), None
+    search = propagation.rough_mode if method != "map" and propagation.applies(resolved) else _rough_mode
     try:
-        objective, outer = begun(problem, start.latent, start.outer, inner_tolerance)
+        objective, outer = begun(resolved, start.latent, start.outer, inner_tolerance)
         covariance = start.covariance
-        adaptive = refine and any(block.field and block.field.adapts for block in problem.layout.blocks.values())
-        for _ in range(MOST_ROUNDS if adaptive or problem.layout.reshaping or problem.layout.steps else 0):
+        adaptive = refine and any(block.field and block.field.adapts for block in resolved.layout.blocks.values())
+        for _ in range(MOST_ROUNDS if adaptive or resolved.layout.reshaping or resolved.layout.steps else 0):
             objective, rough, covariance = search(objective, outer, covariance)
             moved, outer = rough.outer - outer, rough.outer
-            if finer := (adaptive and refined(objective.problem, rough)) or retailed(objective.problem, rough):
-                objective, outer = begun(objective.problem.with_layout(finer[0]), finer[1], outer, inner_tolerance)
+            if finer := (adaptive and refined(objective.resolved, rough)) or retailed(objective.resolved, rough):
+                objective, outer = begun(objective.resolved.with_layout(finer[0]), finer[1], outer, inner_tolerance)
                 continue
             objective.renew(outer, rough.mode)
-            if not problem.layout.reshaping or moved @ np.linalg.solve(covariance, moved) < 4:
+            if not resolved.layout.reshaping or moved @ np.linalg.solve(covariance, moved) < 4:
                 break
         if search is propagation.rough_mode:
             objective, rough, covariance = search(objective, outer, covariance)
@@ -93,7 +93,7 @@ def infer(problem: Problem, method: str, start: Start | None = None, refine: boo
         return (at_mode if method == "map" else around_mode)(objective, mode, covariance)
     except ConvergenceError, NotPositiveDefiniteError:
         if method == "nuts" and objective and objective.best:
-            return at_point(objective.problem, objective.best, 0.02 * np.eye(len(start.outer)), np.nan)
+            return at_point(objective.resolved, objective.best, 0.02 * np.eye(len(start.outer)), np.nan)
         raise
 
 
@@ -103,12 +103,14 @@ def _rough_mode(
     return objective, *find_mode(objective, outer, covariance, ROUGH)
 
 
-def begun(problem: Problem, latent: np.ndarray, outer: np.ndarray, tolerance: float) -> tuple[Objective, np.ndarray]:
+def begun(
+    resolved: ResolvedModel, latent: np.ndarray, outer: np.ndarray, tolerance: float
+) -> tuple[Objective, np.ndarray]:
     """A search from these values; or from the default ones, if a bounded family loses observations there."""
-    objective = Objective(problem, latent, tolerance)
+    objective = Objective(resolved, latent, tolerance)
     if not objective.reaches(outer):
-        objective.latent, outer = problem.layout.start()
-    if problem.layout.reshaping and not problem.curvatures:
+        objective.latent, outer = resolved.layout.start()
+    if resolved.layout.reshaping and not resolved.curvatures:
         rough = find_mode(objective, outer, tolerance=5.0)[0]
         objective.latent, outer = rough.mode, rough.outer
     objective.renew(outer, objective.latent)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from spatialgh.compiler.problem import Problem
+from spatialgh.compiler.resolved import ResolvedModel
 from spatialgh.errors import ConvergenceError
 from spatialgh.inference.laplace import reshaping
 from spatialgh.inference.laplace.information import average_information, averaged
@@ -19,29 +19,29 @@ STALE = 0.4  # a move after which a curvature that is cheap to take is taken aga
 class Objective:
     """The marginal posterior. It remembers latent modes, to start each search close to its answer."""
 
-    def __init__(self, problem: Problem, latent: np.ndarray, tolerance: float = TOLERANCE) -> None:
-        self.problem, self.latent, self.tolerance = problem, latent, tolerance
+    def __init__(self, resolved: ResolvedModel, latent: np.ndarray, tolerance: float = TOLERANCE) -> None:
+        self.resolved, self.latent, self.tolerance = resolved, latent, tolerance
         self.visited: list[tuple[np.ndarray, np.ndarray]] = []
         self.best: Point | None = None
 
     def __call__(self, outer: np.ndarray) -> Point:
-        evaluate = reshaping.evaluate if self.problem.layout.reshaping and self.problem.curvatures else reshaping.held
+        evaluate = reshaping.evaluate if self.resolved.layout.reshaping and self.resolved.curvatures else reshaping.held
         with np.errstate(all="ignore"):
-            point = evaluate(self.problem, outer, *self._starts(outer), self.latent, tolerance=self.tolerance)
+            point = evaluate(self.resolved, outer, *self._starts(outer), self.latent, tolerance=self.tolerance)
         self.remember(point, point.mode)
         return point
 
     def remember(self, point: Point, state: np.ndarray) -> None:
         # One Newton step is exact for a quadratic, but a short step loses fewer digits.
-        earlier = [] if self.problem.quadratic else self.visited[-min(2 * len(point.outer), 40) - 2 :]
+        earlier = [] if self.resolved.quadratic else self.visited[-min(2 * len(point.outer), 40) - 2 :]
         self.visited = [*earlier, (point.outer, state)]
         self.best = point if self.best is None or point.value > self.best.value else self.best
 
     def renew(self, outer: np.ndarray, latent: np.ndarray) -> None:
         """Take the expected curvatures, which reshaping terms need, at this state."""
-        if self.problem.layout.reshaping:
+        if self.resolved.layout.reshaping:
             with np.errstate(all="ignore"):
-                self.problem, self.best = reshaping.with_information(self.problem, outer, latent), None
+                self.resolved, self.best = reshaping.with_information(self.resolved, outer, latent), None
 
     def attempt(self, outer: np.ndarray) -> Point | None:
         """None where the approximation does not exist."""
@@ -53,7 +53,7 @@ class Objective:
     def reaches(self, outer: np.ndarray) -> bool:
         """Whether every observation has a density at the starting latent values."""
         with np.errstate(all="ignore"):
-            return self.problem.quadratic or np.isfinite(Conditional(self.problem, outer).expand(self.latent).value)
+            return self.resolved.quadratic or np.isfinite(Conditional(self.resolved, outer).expand(self.latent).value)
 
     def _starts(self, outer: np.ndarray) -> list[np.ndarray]:
         """A linear prediction from nearby modes, weighted by their nearness, and then the nearest itself."""
@@ -82,7 +82,7 @@ def find_mode(
     inverse = inverse_curvature(objective, here) if covariance is None else covariance
     taken_at = start
     for _ in range(MOST_STEPS):
-        if averaged(objective.problem) and np.abs(here.outer - taken_at).max() > STALE:
+        if averaged(objective.resolved) and np.abs(here.outer - taken_at).max() > STALE:
             inverse, fresh, taken_at = inverse_curvature(objective, here), True, here.outer
         decrement = here.gradient @ inverse @ here.gradient
         if decrement < tolerance:
@@ -97,7 +97,7 @@ def find_mode(
             continue
         inverse, fresh = _updated(inverse, there.outer - here.outer, here.gradient - there.gradient), False
         here = there
-    layout = objective.problem.layout
+    layout = objective.resolved.layout
     worst = layout.outer[np.abs(here.gradient * np.sqrt(np.diag(inverse))).argmax()]
     raise ConvergenceError(
         f"The search stopped with {worst.name} at {layout.value(worst, here.outer):.3g}, still moving."
@@ -140,8 +140,8 @@ def _updated(inverse: np.ndarray, move: np.ndarray, change: np.ndarray) -> np.nd
 def inverse_curvature(objective: Objective, here: Point) -> np.ndarray:
     """From the average information and forward differences of the gradient, made positive definite."""
     curvature, size = np.diag(np.abs(here.gradient) + 1), len(here.outer)
-    if known := averaged(objective.problem):
-        curvature[np.ix_(known, known)] = average_information(objective.problem, here)
+    if known := averaged(objective.resolved):
+        curvature[np.ix_(known, known)] = average_information(objective.resolved, here)
     # The average is too small for a term that the data hardly see.
     probed = np.flatnonzero(~np.isin(np.arange(size), known) | (np.diag(curvature) < WEAK))
     for index in probed:

@@ -6,29 +6,29 @@ import jax
 import numpy as np
 
 from spatialgh.compiler import quadrature
-from spatialgh.compiler.form import Form
-from spatialgh.compiler.problem import Problem
+from spatialgh.compiler.form import LikelihoodForm
+from spatialgh.compiler.resolved import ResolvedModel
 
 
-def private_places(problem: Problem) -> dict[str, np.ndarray]:
+def private_places(resolved: ResolvedModel) -> dict[str, np.ndarray]:
     """For each observed column with a private term, where its rows' values are in the latent vector."""
-    layout = problem.layout
+    layout = resolved.layout
     return {
         part.name: layout.slices[key].start + layout.blocks[key].design(part.table).indices
-        for part in problem.likelihoods
+        for part in resolved.likelihoods
         if (key := layout.private.get(part.name))
     }
 
 
-def complete(problem: Problem, latent: np.ndarray, outer: np.ndarray, rng: np.random.Generator) -> None:
+def complete(resolved: ResolvedModel, latent: np.ndarray, outer: np.ndarray, rng: np.random.Generator) -> None:
     """Replace the prior's draws of those values in (size, m) `latent`."""
-    places = private_places(problem)
-    for part in (part for part in problem.likelihoods if part.name in places):
-        for draw, leaves in enumerate(np.moveaxis(part.predictors.leaves(latent, outer), 2, 0)):
+    places = private_places(resolved)
+    for part in (part for part in resolved.likelihoods if part.name in places):
+        for draw, leaves in enumerate(np.moveaxis(part.predictors.linear_predictors(latent, outer), 2, 0)):
             shares = rng.random(len(part.table))
             latent[places[part.name], draw] = _drawn(part.form, leaves, part.predictors.known, part.record, shares)
 
 
 @jax.jit(static_argnums=0)
-def _drawn(form: Form, leaves: Any, known: Any, record: Any, shares: Any) -> jax.Array:
+def _drawn(form: LikelihoodForm, leaves: Any, known: Any, record: Any, shares: Any) -> jax.Array:
     return quadrature.quantiles(*form.private_masses(leaves, known, record), shares)

@@ -16,8 +16,8 @@ import numpyro.distributions as dist
 from jax.scipy.special import logsumexp
 
 from spatialgh.compiler import quadrature
-from spatialgh.compiler.form import Form
-from spatialgh.compiler.problem import Problem
+from spatialgh.compiler.form import LikelihoodForm
+from spatialgh.compiler.resolved import ResolvedModel
 from spatialgh.distributions import TukeyGH
 from spatialgh.errors import ConvergenceError
 from spatialgh.inference.laplace.approximation import around_mode
@@ -34,11 +34,11 @@ DAMPING = 0.8
 WIDEST = 1.5  # an outlier may widen its cavity's variance by this factor. More would unsettle its neighbours.
 
 
-def applies(problem: Problem) -> bool:
+def applies(resolved: ResolvedModel) -> bool:
     """Whether some noise has heavy tails, and each row's location alone is latent."""
-    forms = [(part.form, part.predictors.latent) for part in problem.likelihoods]
-    simple = all(form.centre == ("leaf", *latent) and not (form.copula or form.private) for form, latent in forms)
-    return simple and not problem.layout.reshaping and any(form.family in FAMILIES for form, _ in forms)
+    forms = [(part.form, part.predictors.latent) for part in resolved.likelihoods]
+    simple = all(form.centre == ("predictor", *latent) and not (form.copula or form.private) for form, latent in forms)
+    return simple and not resolved.layout.reshaping and any(form.family in FAMILIES for form, _ in forms)
 
 
 def rough_mode(
@@ -48,39 +48,39 @@ def rough_mode(
     plain = not isinstance(objective, Propagation)
     try:
         point, covariance = find_mode(objective, outer, covariance, ROUGH)
-        if not (plain and _leverage(objective.problem, point) > LEAST_LEVERAGE):
+        if not (plain and _leverage(objective.resolved, point) > LEAST_LEVERAGE):
             return objective, point, covariance
     except ConvergenceError:  # the latent vector may have many modes there
-        if not (plain and objective.best and _leverage(objective.problem, objective.best) > LEAST_LEVERAGE):
+        if not (plain and objective.best and _leverage(objective.resolved, objective.best) > LEAST_LEVERAGE):
             raise
         point, covariance = objective.best, None
-    return rough_mode(Propagation(objective.problem, point.outer, point.centre), point.outer, covariance)
+    return rough_mode(Propagation(objective.resolved, point.outer, point.centre), point.outer, covariance)
 
 
-def _leverage(problem: Problem, point: Point) -> float:
-    rows = zip(problem.designs, Conditional(problem, point.outer).expand(point.centre).curvatures, strict=True)
+def _leverage(resolved: ResolvedModel, point: Point) -> float:
+    rows = zip(resolved.designs, Conditional(resolved, point.outer).expand(point.centre).curvatures, strict=True)
     return np.concatenate([design.covariances(point.covariance) * curvature for design, curvature in rows]).mean()
 
 
-def was_used(problem: Problem) -> bool:
-    return bool(problem.curvatures) and not problem.layout.reshaping
+def was_used(resolved: ResolvedModel) -> bool:
+    return bool(resolved.curvatures) and not resolved.layout.reshaping
 
 
 def objective_around(posterior: Posterior, tolerance: float) -> Objective:
     """The marginal posterior that a fit approximated."""
-    problem, latent = posterior.problem, posterior.modes.mean(0)
-    if was_used(problem):
-        return Propagation(problem, posterior.outer_mean, latent)
-    return Objective(problem, latent, tolerance)
+    resolved, latent = posterior.resolved, posterior.modes.mean(0)
+    if was_used(resolved):
+        return Propagation(resolved, posterior.outer_mean, latent)
+    return Objective(resolved, latent, tolerance)
 
 
 class Propagation(Objective):
     """The marginal posterior. It remembers the (2, rows) precisions and pulls of the rows' factors."""
 
-    def __init__(self, problem: Problem, outer: np.ndarray, latent: np.ndarray) -> None:
-        super().__init__(problem, latent)
-        self.ends = np.cumsum([len(part.table) for part in problem.likelihoods])[:-1]
-        parts = Conditional(problem, outer).expand(latent).derivatives
+    def __init__(self, resolved: ResolvedModel, outer: np.ndarray, latent: np.ndarray) -> None:
+        super().__init__(resolved, latent)
+        self.ends = np.cumsum([len(part.table) for part in resolved.likelihoods])[:-1]
+        parts = Conditional(resolved, outer).expand(latent).derivatives
         precision = np.concatenate([np.maximum(part.curvature.ravel(), 0) for part in parts])
         slope = np.concatenate([part.gradient[part.inner[0]] for part in parts])
         self.visited = [(outer, np.concatenate([precision, slope + precision * self._predictors(latent)]))]
@@ -89,14 +89,14 @@ class Propagation(Objective):
         """It keeps the rows' precisions at the mode as the problem's curvatures."""
         precisions = np.split(self._safe_start(mode.outer)[0, :, None, None], self.ends)
         posterior = around_mode(self, mode, covariance)
-        return replace(posterior, problem=self.problem.with_curvatures(precisions), known_covariance=None)
+        return replace(posterior, resolved=self.resolved.with_curvatures(precisions), known_covariance=None)
 
     def _safe_start(self, outer: np.ndarray) -> np.ndarray:
         """The nearest factors so far, without negative precisions."""
         return self._starts(outer)[-1].reshape(2, -1).clip(np.array([[0], [-np.inf]]))
 
     def __call__(self, outer: np.ndarray) -> Point:
-        conditional, factors = Conditional(self.problem, outer), self._starts(outer)[0].reshape(2, -1)
+        conditional, factors = Conditional(self.resolved, outer), self._starts(outer)[0].reshape(2, -1)
         sound, damping, last = self._safe_start(outer), DAMPING, np.inf
         tolerance = 0.1 / np.sqrt(factors.shape[1] + 400)  # the rows' errors add up in the gradient
         for _ in range(MOST_SWEEPS):
@@ -114,17 +114,17 @@ class Propagation(Objective):
         raise ConvergenceError("Expectation propagation did not settle.")
 
     def _predictors(self, latent: np.ndarray) -> np.ndarray:
-        return np.concatenate([design.design.apply(latent).ravel() for design in self.problem.designs])
+        return np.concatenate([design.design.apply(latent).ravel() for design in self.resolved.designs])
 
     def _sweep(self, conditional: Conditional, factors: np.ndarray) -> tuple[Point, np.ndarray, float]:
         """The approximation with these factors, those that the rows ask for, and how far apart the two are."""
-        problem, outer, (precision, pull) = self.problem, conditional.outer, factors
+        resolved, outer, (precision, pull) = self.resolved, conditional.outer, factors
         factor = conditional.factor(np.split(precision[:, None, None], self.ends))
-        pulls = zip(problem.designs, np.split(pull, self.ends), strict=True)
+        pulls = zip(resolved.designs, np.split(pull, self.ends), strict=True)
         total: Any = sum(design.design.transpose(own) for design, own in pulls)
         latent, covariance = factor.solve(total), factor.selected_inverse()
         mean = self._predictors(latent)
-        variance = np.concatenate([design.covariances(covariance).ravel() for design in problem.designs])
+        variance = np.concatenate([design.covariances(covariance).ravel() for design in resolved.designs])
         variance += 1e-12 * variance.mean()
 
         # The cavity is a row's predictor without its own factor.
@@ -132,7 +132,7 @@ class Propagation(Objective):
         sd = np.sqrt(variance / kept)
         centre = mean - sd**2 * (pull - precision * mean)
         value, gradient, (shift, share) = self._given_cavities(latent, outer, np.array([centre - mean, sd]))
-        gradient += log_prior(problem.layout.outer, outer)[1] + conditional.prior.expected_gradient(covariance, latent)
+        gradient += log_prior(resolved.layout.outer, outer)[1] + conditional.prior.expected_gradient(covariance, latent)
         slope = pull - precision * centre
         value += (total @ latent - (pull + slope) @ centre - slope**2 @ variance - np.log(kept).sum()) / 2
         if not np.isfinite(value + gradient.sum()):
@@ -148,8 +148,10 @@ class Propagation(Objective):
     def _given_cavities(self, latent: np.ndarray, outer: np.ndarray, cavities: np.ndarray) -> tuple[Any, ...]:
         """`_tilted` over all columns, with the gradient in the outer parameters."""
         value, gradient, moments = 0.0, np.zeros(len(outer)), []
-        for part, cavity in zip(self.problem.likelihoods, np.split(cavities, self.ends, 1), strict=True):
-            (log_mass, own), slopes = _tilted(part.form, part.predictors.leaves(latent, outer), cavity, *part.data)
+        for part, cavity in zip(self.resolved.likelihoods, np.split(cavities, self.ends, 1), strict=True):
+            (log_mass, own), slopes = _tilted(
+                part.form, part.predictors.linear_predictors(latent, outer), cavity, *part.data
+            )
             value += float(log_mass)
             gradient += part.predictors.outer_gradient(outer, np.asarray(slopes))
             moments.append(own)
@@ -157,7 +159,7 @@ class Propagation(Objective):
 
 
 @jax.jit(static_argnums=0)
-def _tilted(form: Form, leaves: Any, cavity: Any, known: Any, record: Any, weights: Any) -> Any:
+def _tilted(form: LikelihoodForm, leaves: Any, cavity: Any, known: Any, record: Any, weights: Any) -> Any:
     """The log of each row's likelihood averaged over its cavity, summed, with its gradient in the leaves; and the
     mean and variance of the cavity's normal score, given the row. `cavity` is a shift of the location, and an sd."""
 

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from spatialgh.compiler.layout import Layout
-from spatialgh.compiler.problem import Problem
+from spatialgh.compiler.resolved import ResolvedModel
 from spatialgh.inference.laplace.marginal import Point
 from spatialgh.latent.blocks import Block
 from spatialgh.latent.fields import ShapedField
@@ -37,14 +37,14 @@ class Resolution:
     missed_share: float
 
 
-def resolutions(problem: Problem, outer: np.ndarray, covariance: np.ndarray) -> list[Resolution]:
-    layout, found = problem.layout, []
-    variances = [np.einsum("ikk->ki", design.covariances(covariance)) for design in problem.designs]
+def resolutions(resolved: ResolvedModel, outer: np.ndarray, covariance: np.ndarray) -> list[Resolution]:
+    layout, found = resolved.layout, []
+    variances = [np.einsum("ikk->ki", design.covariances(covariance)) for design in resolved.designs]
     for key, block in layout.blocks.items():
         if block.field is None:
             continue
         mesh, ratios, areas, between = block.field.mesh, [], [], False
-        for likelihood, by_leaf in zip(problem.likelihoods, variances, strict=True):
+        for likelihood, by_leaf in zip(resolved.likelihoods, variances, strict=True):
             for leaf, variance in zip(likelihood.predictors.inner, by_leaf, strict=True):
                 part = likelihood.predictors.matrices[leaf][:, layout.slices[key]]
                 factors = _row_factors(part, len(mesh))
@@ -80,11 +80,11 @@ def _row_factors(design: sparse.csr_array, vertices: int) -> sparse.csr_array:
     return merged
 
 
-def refined(problem: Problem, point: Point) -> tuple[Layout, np.ndarray] | None:
+def refined(resolved: ResolvedModel, point: Point) -> tuple[Layout, np.ndarray] | None:
     """The layout on finer meshes, or on grids cut the other way, and the latent mode there; None if none is needed."""
-    layout = problem.layout
+    layout = resolved.layout
     meshes, moved = {}, {key: point.mode[part] for key, part in layout.slices.items()}
-    for found in resolutions(problem, point.outer, point.covariance):
+    for found in resolutions(resolved, point.outer, point.covariance):
         block = layout.blocks[found.key]
         if (mesh := _finer(block, found)) is not None and block.field is not None:
             meshes[found.key], old = mesh, block.field.mesh
@@ -132,9 +132,9 @@ def _clusters(region: Region, edge: float, gap: float, vertices: float) -> Regio
     return clusters if split or (crowded and clusters.area() < region.area() / 4) else None
 
 
-def retailed(problem: Problem, point: Point) -> tuple[Layout, np.ndarray] | None:
+def retailed(resolved: ResolvedModel, point: Point) -> tuple[Layout, np.ndarray] | None:
     """The layout with the steps' Student priors brought up to date, and the mode; None if they hardly change."""
-    layout, pattern = problem.layout, problem.pattern
+    layout, pattern = resolved.layout, resolved.pattern
     squares = point.mean**2 + point.covariance[pattern.rows == pattern.columns]
     scales = {key: layout.value(layout.blocks[key].sd, point.outer) for key in layout.steps}
     variances = {key: student_variances(squares[layout.slices[key]] / scale**2) for key, scale in scales.items()}

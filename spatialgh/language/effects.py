@@ -12,8 +12,8 @@ from spatialgh.errors import InputError
 from spatialgh.language.bases import ColumnBasis, ConstantBasis, Functions, LevelBasis
 from spatialgh.language.expressions import Term
 from spatialgh.language.links import Link
-from spatialgh.language.priors import Outer
-from spatialgh.latent.blocks import Effects, Usage
+from spatialgh.language.priors import OuterParameter
+from spatialgh.latent.blocks import Effects, TermContext
 from spatialgh.storage.kinds import stored
 from spatialgh.tables import Table
 
@@ -48,32 +48,34 @@ class Effect(Term):
     prior: dist.Distribution | None = None
     outer: bool | None = None
 
-    def bind(self, table: Table, usage: Usage) -> Effects:
+    def resolve(self, table: Table, context: TermContext) -> Effects:
         raise NotImplementedError
 
-    def _effects(self, usage: Usage, labels: Sequence[str], functions: Functions, sizes: Any, level: bool) -> Effects:
+    def _effects(
+        self, context: TermContext, labels: Sequence[str], functions: Functions, sizes: Any, level: bool
+    ) -> Effects:
         """Coefficients of columns whose typical `sizes` are given; `level` if they set the sum's level."""
         ones = np.ones(len(labels))
-        start = usage.centre * level * ones
-        prior_mean = usage.centre if usage.level_prior_mean is None else usage.level_prior_mean
-        mean, sd = prior_mean * level * ones, usage.width / sizes * ones
+        start = context.centre * level * ones
+        prior_mean = context.centre if context.level_prior_mean is None else context.level_prior_mean
+        mean, sd = prior_mean * level * ones, context.width / sizes * ones
         normal = self.prior is None or type(self.prior) is dist.Normal
         if normal and self.prior is not None:
             if self.prior.shape() not in ((), ones.shape):
-                raise InputError(f"The prior of {usage.name} is not for its {len(labels)} coefficient(s).")
+                raise InputError(f"The prior of {context.name} is not for its {len(labels)} coefficient(s).")
             mean, sd = (np.asarray(value, dtype=float) * ones for value in (self.prior.loc, self.prior.scale))
             start = np.clip(start, mean - 3 * sd, mean + 3 * sd)
         if not normal and self.outer is False:
-            raise InputError(f"{usage.name} can be integrated out only with a normal prior. Leave out outer=False.")
-        if normal and not (usage.outer or len(labels) <= usage.few if self.outer is None else self.outer):
-            return Effects(usage.name, tuple(labels), functions, mean, sd, (start - mean) / sd)
-        scale = np.minimum(usage.spread / sizes, sd)
+            raise InputError(f"{context.name} can be integrated out only with a normal prior. Leave out outer=False.")
+        if normal and not (context.outer or len(labels) <= context.few if self.outer is None else self.outer):
+            return Effects(context.name, tuple(labels), functions, mean, sd, (start - mean) / sd)
+        scale = np.minimum(context.spread / sizes, sd)
         priors = [
             dist.Normal(m, s, validate_args=False) if normal else self.prior for m, s in zip(mean, sd, strict=True)
         ]
         rows = zip(labels, priors, start.tolist(), scale.tolist(), strict=True)
-        outer = [Outer.of(label, prior, Link("identity", at, unit), at) for label, prior, at, unit in rows]
-        return Effects(usage.name, tuple(labels), functions, start, scale, 0 * ones, outer)
+        outer = [OuterParameter.of(label, prior, Link("identity", at, unit), at) for label, prior, at, unit in rows]
+        return Effects(context.name, tuple(labels), functions, start, scale, 0 * ones, outer)
 
 
 @stored("term.constant")
@@ -81,11 +83,13 @@ class Effect(Term):
 class Constant(Effect):
     """One unknown number: an intercept, or a factor on another term."""
 
-    def bind(self, table: Table, usage: Usage) -> Effects:
-        if self.prior is None and self.outer is not False and usage.lowest is not None:
-            prior = dist.TruncatedNormal(usage.level_prior_mean, usage.width, low=usage.lowest, validate_args=False)
-            return replace(self, prior=prior).bind(table, usage)
-        return self._effects(usage, [usage.name], ConstantBasis(1.0, 1), 1.0, not usage.has_level)
+    def resolve(self, table: Table, context: TermContext) -> Effects:
+        if self.prior is None and self.outer is not False and context.lowest is not None:
+            prior = dist.TruncatedNormal(
+                context.level_prior_mean, context.width, low=context.lowest, validate_args=False
+            )
+            return replace(self, prior=prior).resolve(table, context)
+        return self._effects(context, [context.name], ConstantBasis(1.0, 1), 1.0, not context.has_level)
 
 
 @stored("term.linear")
@@ -98,22 +102,22 @@ class Linear(Effect):
     def columns(self) -> list[str]:
         return list(as_names(self.column))
 
-    def bind(self, table: Table, usage: Usage) -> Effects:
+    def resolve(self, table: Table, context: TermContext) -> Effects:
         names = self.columns()
         functions = ColumnBasis(tuple(names))
         try:
             x = functions(table)
         except InputError as error:
             raise InputError(f"{error} For categories, use sg.Categorical or sg.IID.") from error
-        sizes = x.std(0) if usage.has_level else np.sqrt((x * x).mean(0))
+        sizes = x.std(0) if context.has_level else np.sqrt((x * x).mean(0))
         flat = sizes <= 1e-12 * np.abs(x).max(0)
         if flat.any() and self.prior is None:
             raise InputError(f"Column {names[flat.argmax()]!r} never varies, so it has no slope. Leave it out.")
-        labels = [usage.name] if len(names) == 1 else [f"{usage.name}[{name}]" for name in names]
-        effects = self._effects(usage, labels, functions, np.where(flat, 1, sizes), level=False)
-        if usage.centred_by is None or effects.constrained:
+        labels = [context.name] if len(names) == 1 else [f"{context.name}[{name}]" for name in names]
+        effects = self._effects(context, labels, functions, np.where(flat, 1, sizes), level=False)
+        if context.centred_by is None or effects.constrained:
             return effects
-        return replace(effects, means=x.mean(0), centred_by=usage.centred_by)
+        return replace(effects, means=x.mean(0), centred_by=context.centred_by)
 
 
 @stored("term.categorical")
@@ -126,13 +130,13 @@ class Categorical(Effect):
     def columns(self) -> list[str]:
         return [one_name(self.column)]
 
-    def bind(self, table: Table, usage: Usage) -> Effects:
+    def resolve(self, table: Table, context: TermContext) -> Effects:
         levels = pd.Index(np.unique(table.labels(self.column)))
         levels = levels[np.argsort(pd.to_numeric(levels, errors="coerce"), kind="stable")]
-        first = int(usage.has_level)
+        first = int(context.has_level)
         if len(levels) == first:
             raise InputError(f"Column {self.column!r} has one level only, so it has no effect. Leave it out.")
 
         functions = LevelBasis(self.column, levels, first)
-        labels = [f"{usage.name}[{level}]" for level in levels[first:]]
-        return self._effects(usage, labels, functions, 1.0, level=not usage.has_level)
+        labels = [f"{context.name}[{level}]" for level in levels[first:]]
+        return self._effects(context, labels, functions, 1.0, level=not context.has_level)

@@ -13,20 +13,20 @@ from spatialgh.storage.kinds import stored
 BATCH = 4096
 
 
-def _state(network: Network) -> dict[str, Any]:
+def _state(network: NeuralNetwork) -> dict[str, Any]:
     layers = {
         f"layer_{k}": {"weights": weights, "biases": biases} for k, (weights, biases) in enumerate(network.layers)
     }
     return network._asdict() | {"layers": layers}
 
 
-def _restored(state: dict[str, Any]) -> Network:
+def _restored(state: dict[str, Any]) -> NeuralNetwork:
     layers = [(layer["weights"], layer["biases"]) for layer in state["layers"].values()]
-    return Network(state["centre"], state["gain"], state["frequencies"], layers)
+    return NeuralNetwork(state["centre"], state["gain"], state["frequencies"], layers)
 
 
 @stored("network", state=_state, restore=_restored)
-class Network(NamedTuple):
+class NeuralNetwork(NamedTuple):
     """Multilayer perceptrons on the same features, in single precision.
 
     Attributes
@@ -56,7 +56,7 @@ class Network(NamedTuple):
         function, size = partial(_outputs, self.layers, self.frequencies), BATCH if len(inputs) > 512 else 512
         return in_batches(function, len(inputs), size, lambda rows: (inputs[rows],)).astype(float)
 
-    def member(self, index: int) -> Network:
+    def member(self, index: int) -> NeuralNetwork:
         return self._replace(layers=jax.tree.map(lambda array: array[index : index + 1], self.layers))
 
 

@@ -11,9 +11,9 @@ from spatialgh.errors import InputError, check_count
 from spatialgh.language.effects import as_names
 from spatialgh.language.expressions import Expression, Operation, Term
 from spatialgh.language.families import family_class, parameter_names
-from spatialgh.language.networks import Network
+from spatialgh.language.networks import NeuralNetwork
 from spatialgh.language.waves import harmonics
-from spatialgh.latent.blocks import Output, Usage
+from spatialgh.latent.blocks import Output, TermContext
 from spatialgh.mesh import Sphere
 from spatialgh.storage.kinds import stored
 from spatialgh.tables import Table
@@ -139,18 +139,20 @@ class Neural(Term):
         """(rows, inputs), before they are standardised."""
         return np.hstack(self._parts(table))
 
-    def untrained(self, table: Table) -> Network:
+    def untrained(self, table: Table) -> NeuralNetwork:
         """An input that never varies is ignored."""
         parts, rng = self._parts(table), np.random.default_rng(0)
         values = np.hstack(parts)
         sds = np.where(np.ptp(values, axis=0) > 1e-12 * np.abs(values).max(0), values.std(0), 0)
         pairs = zip(self._inputs, parts, strict=True)
         waves = block_diag(*(own.waves(v, rng) if isinstance(own, Fourier) else v[:0].T for own, v in pairs))
-        return Network(values.mean(0), (sds > 0) / np.where(sds > 0, sds, 1), (sds[:, None] * waves).astype(np.float32))
+        return NeuralNetwork(
+            values.mean(0), (sds > 0) / np.where(sds > 0, sds, 1), (sds[:, None] * waves).astype(np.float32)
+        )
 
-    def bind(self, table: Table, usage: Usage) -> Output:
-        shift, telling = (0.0, (-np.inf, np.inf)) if usage.has_level else (usage.centre, usage.telling)
-        return Output(usage.name, self.network, shift, usage.spread, telling)
+    def resolve(self, table: Table, context: TermContext) -> Output:
+        shift, telling = (0.0, (-np.inf, np.inf)) if context.has_level else (context.centre, context.telling)
+        return Output(context.name, self.network, shift, context.spread, telling)
 
 
 def with_own_outputs(parameters: dict[str, Expression]) -> dict[str, Expression]:

@@ -48,7 +48,7 @@ type Setting = float | dist.Distribution | OnLink | None
 
 @stored("parameter")
 @dataclass(frozen=True, eq=False)
-class Outer:
+class OuterParameter:
     """One outer parameter: a raw number on the real line, whose value is link.value(raw)."""
 
     name: str
@@ -59,7 +59,7 @@ class Outer:
     shown: bool = True  # whether it means something on its own, and so has a row in summaries
 
     @classmethod
-    def of(cls, name: str, prior: dist.Distribution | OnLink, link: Link, start: float) -> Outer:
+    def of(cls, name: str, prior: dist.Distribution | OnLink, link: Link, start: float) -> OuterParameter:
         """A parameter that starts at the value `start`, or as near as its prior allows."""
         on_link = isinstance(prior, OnLink)
         density = prior.prior if isinstance(prior, OnLink) else prior
@@ -87,9 +87,9 @@ class Outer:
 
 def outer_or_fixed(
     name: str, setting: Setting, default: dist.Distribution | OnLink, link: Link, start: float
-) -> Outer | float:
+) -> OuterParameter | float:
     if setting is None or isinstance(setting, dist.Distribution | OnLink):
-        return Outer.of(name, default if setting is None else setting, link, start)
+        return OuterParameter.of(name, default if setting is None else setting, link, start)
     if not isinstance(setting, int | float | np.number) or not np.isfinite(link.raw(float(setting))):
         hint = f" such as sg.{name.rpartition('.')[2]}_prior" if name.endswith((".range", ".sd")) else ""
         hint += f". In sg.Matern it may vary, as sg.Linear({setting!r})" * isinstance(setting, str)
@@ -97,7 +97,7 @@ def outer_or_fixed(
     return float(setting)
 
 
-def log_prior(outer: Sequence[Outer], raw: np.ndarray) -> tuple[float, np.ndarray]:
+def log_prior(outer: Sequence[OuterParameter], raw: np.ndarray) -> tuple[float, np.ndarray]:
     """The log prior density of the raw parameters, and its gradient."""
     total, gradient = 0.0, np.zeros(len(raw))
     for index, (parameter, at) in enumerate(zip(outer, raw.tolist(), strict=True)):

@@ -14,7 +14,7 @@ from scipy.interpolate import BSpline
 
 from spatialgh.errors import InputError
 from spatialgh.language.bases import Functions, indicators
-from spatialgh.language.priors import Outer
+from spatialgh.language.priors import OuterParameter
 from spatialgh.storage.kinds import stored
 from spatialgh.tables import Table
 
@@ -35,8 +35,8 @@ class Precision(NamedTuple):
         return cls(values, log_determinant, lambda cotangent, weight: [cotangent @ slopes + weight * slope])
 
 
-class Axis:
-    parameter: Outer | float = 0.0
+class KroneckerFactor:
+    parameter: OuterParameter | float = 0.0
     couples = True  # whether the data or the prior tie its values together
 
     @property
@@ -49,7 +49,7 @@ class Axis:
         return np.arange(self.size), np.arange(self.size)
 
     @property
-    def parameters(self) -> tuple[Outer | float, ...]:
+    def parameters(self) -> tuple[OuterParameter | float, ...]:
         return (self.parameter,)
 
     def precision(self, values: Sequence[float]) -> Precision:
@@ -77,7 +77,7 @@ def group_labels(table: Table, columns: tuple[str, ...]) -> np.ndarray:
 
 @stored("axis.groups")
 @dataclass(frozen=True, eq=False)
-class Groups(Axis):
+class Groups(KroneckerFactor):
     """Independent values, one for each level."""
 
     columns: tuple[str, ...]
@@ -102,7 +102,7 @@ class Groups(Axis):
 
 @stored("axis.basis")
 @dataclass(frozen=True, eq=False)
-class Basis(Axis):
+class Basis(KroneckerFactor):
     """Independent coefficients of a few functions of the data."""
 
     functions: Functions
@@ -118,7 +118,7 @@ class Basis(Axis):
 
 @stored("axis.spline")
 @dataclass(frozen=True, eq=False)
-class Smooth(Axis):
+class Smooth(KroneckerFactor):
     """Cubic B-splines on even knots, with a penalty on second differences of their coefficients.
 
     The curve averages to zero over the training rows, which leaves the level to the intercept. Its
@@ -176,14 +176,14 @@ class Smooth(Axis):
 
 @stored("axis.ar1")
 @dataclass(frozen=True, eq=False)
-class Autoregression(Axis):
+class Autoregression(KroneckerFactor):
     """A stationary AR(1) process, kept only at the times that occur: rho^gap spans each gap."""
 
     column: str
     origin: float
     step: float
     times: np.ndarray  # sorted, in steps from the origin
-    parameter: Outer | float = 0.0
+    parameter: OuterParameter | float = 0.0
 
     @classmethod
     def of(cls, table: Table, column: str, step: float | None) -> Autoregression:

@@ -9,15 +9,15 @@ from scipy import sparse
 
 from spatialgh.compiler.defaults import Defaults
 from spatialgh.language.bases import Functions
-from spatialgh.language.priors import Outer
-from spatialgh.latent.axes import Axis
+from spatialgh.language.priors import OuterParameter
+from spatialgh.latent.axes import KroneckerFactor
 from spatialgh.latent.fields import Field
 from spatialgh.storage.kinds import stored
 from spatialgh.tables import Table
 
 
 @dataclass(frozen=True)
-class Usage:
+class TermContext:
     """Where a term first stands, which sets its default prior. All values are on the link scale."""
 
     defaults: Defaults
@@ -46,8 +46,8 @@ class Block:
     """
 
     name: str
-    axes: tuple[Axis, ...]
-    sd: Outer | float = 1.0
+    axes: tuple[KroneckerFactor, ...]
+    sd: OuterParameter | float = 1.0
     unit: bool = False
 
     @property
@@ -59,8 +59,10 @@ class Block:
         return " x ".join(f"{axis.size:,}" for axis in self.axes)
 
     @property
-    def outer(self) -> list[Outer]:
-        return [p for p in (*(p for axis in self.axes for p in axis.parameters), self.sd) if isinstance(p, Outer)]
+    def outer(self) -> list[OuterParameter]:
+        return [
+            p for p in (*(p for axis in self.axes for p in axis.parameters), self.sd) if isinstance(p, OuterParameter)
+        ]
 
     @property
     def field(self) -> Field | None:
@@ -92,7 +94,7 @@ class Effects:
     shift: np.ndarray
     scale: np.ndarray
     start: np.ndarray  # raw
-    outer: list[Outer] = field(default_factory=list)
+    outer: list[OuterParameter] = field(default_factory=list)
     means: np.ndarray | None = None  # of the columns, if the intercept `centred_by` takes them up
     centred_by: str | None = None
 
@@ -112,7 +114,7 @@ class Output:
     shift: float
     scale: float
     telling: tuple[float, float]  # members that differ only beyond these ends agree
-    outer: tuple[Outer, ...] = ()
+    outer: tuple[OuterParameter, ...] = ()
 
 
 def _rowwise_kronecker(left: sparse.csr_array, right: sparse.csr_array) -> sparse.csr_array:

@@ -7,11 +7,11 @@ from functools import cached_property, lru_cache
 import numpy as np
 from scipy import sparse
 
-from spatialgh.language.priors import Outer
-from spatialgh.latent.axes import Axis, Precision
+from spatialgh.language.priors import OuterParameter
+from spatialgh.latent.axes import KroneckerFactor, Precision
 from spatialgh.latent.vertex_values import Profile
 from spatialgh.mesh import Mesh
-from spatialgh.mesh.shaped import Shape, ShapedOperator, ShapedPrecision
+from spatialgh.mesh.shaped import LocalScales, ShapedOperator, ShapedPrecision
 from spatialgh.sparse import Pattern
 from spatialgh.storage.kinds import stored
 from spatialgh.tables import Table
@@ -21,11 +21,11 @@ CACHED_COVARIANCES = 30_000_000  # values, over all of a field's shapes
 
 @stored("axis.matern")
 @dataclass(frozen=True, eq=False)
-class Field(Axis):
+class Field(KroneckerFactor):
     """A Matern field of smoothness 1: Q = K C^-1 K / (4 pi kappa^2), K = kappa^2 C + G, kappa = sqrt(8) / range."""
 
     mesh: Mesh
-    parameter: Outer | float = 1.0
+    parameter: OuterParameter | float = 1.0
 
     @property
     def size(self) -> int:
@@ -64,8 +64,8 @@ class Field(Axis):
         """Whether a fit may change its mesh."""
         return self.mesh.recipe is not None
 
-    def shape(self, values: Sequence[float]) -> Shape:
-        return Shape(np.full(self.size, np.log(values[0])), np.zeros(self.size), np.zeros(2))
+    def shape(self, values: Sequence[float]) -> LocalScales:
+        return LocalScales(np.full(self.size, np.log(values[0])), np.zeros(self.size), np.zeros(2))
 
     def ranges(self, values: Sequence[float]) -> tuple[float, float]:
         """The typical range in its shortest and its longest direction."""
@@ -82,16 +82,16 @@ class ShapedField(Field):
 
     smoothness: float = 1.0
     roots: tuple[float, ...] = (1.0, 1.0)
-    stretch: tuple[Outer | float, Outer | float] = (0.0, 0.0)
+    stretch: tuple[OuterParameter | float, OuterParameter | float] = (0.0, 0.0)
     profiles: tuple[Profile, Profile] = field(default=(Profile(), Profile()))
 
     @property
-    def parameters(self) -> tuple[Outer | float, ...]:
+    def parameters(self) -> tuple[OuterParameter | float, ...]:
         return self.parameter, *self.stretch, *self.profiles[0].coefficients, *self.profiles[1].coefficients
 
     @property
     def adapts(self) -> bool:
-        return super().adapts or (self.mesh.cells is not None and isinstance(self.stretch[1], Outer))
+        return super().adapts or (self.mesh.cells is not None and isinstance(self.stretch[1], OuterParameter))
 
     @cached_property
     def _operator(self) -> ShapedOperator:
@@ -101,10 +101,10 @@ class ShapedField(Field):
     def _columns(self) -> list[np.ndarray]:
         return [profile.columns(self.mesh) for profile in self.profiles]
 
-    def shape(self, values: Sequence[float]) -> Shape:
+    def shape(self, values: Sequence[float]) -> LocalScales:
         parts = np.split(np.asarray(values[3:], float), [len(self.profiles[0].coefficients)])
         log_range, log_sd = (np.append(1, part) @ columns for part, columns in zip(parts, self._columns, strict=True))
-        return Shape(log_range + np.log(values[0]), log_sd, np.asarray(values[1:3], float))
+        return LocalScales(log_range + np.log(values[0]), log_sd, np.asarray(values[1:3], float))
 
     def _at(self, values: Sequence[float]) -> ShapedPrecision:
         return ShapedPrecision(self._operator, self.shape(values))

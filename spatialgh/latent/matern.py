@@ -11,9 +11,9 @@ import numpyro.distributions as dist
 from spatialgh.errors import InputError, check_choice
 from spatialgh.language.expressions import Expression, columns_of
 from spatialgh.language.links import Link
-from spatialgh.language.priors import Outer, Setting, outer_or_fixed, range_prior
-from spatialgh.latent.axes import Axis
-from spatialgh.latent.blocks import Block, Usage
+from spatialgh.language.priors import OuterParameter, Setting, outer_or_fixed, range_prior
+from spatialgh.latent.axes import KroneckerFactor
+from spatialgh.latent.blocks import Block, TermContext
 from spatialgh.latent.fields import Field, ShapedField
 from spatialgh.latent.profiles import check_cover, level_and_profile
 from spatialgh.latent.random import AR1, Harmonics, Random
@@ -96,10 +96,10 @@ class Matern(Random):
     def own_columns(self) -> list[str]:
         return [*self.mesh.coords, *(self.time.columns() if self.time else ())]
 
-    def bind(self, table: Table, usage: Usage) -> Block:
-        name, mesh, covariates = usage.name, self.mesh, table if self.covariates is None else Table(self.covariates)
-        reach, by_range = level_and_profile(f"{name}.range", self.range, mesh, covariates, usage.defaults)
-        sd, by_sd = level_and_profile(f"{name}.sd", self.sd, mesh, covariates, usage.defaults)
+    def resolve(self, table: Table, context: TermContext) -> Block:
+        name, mesh, covariates = context.name, self.mesh, table if self.covariates is None else Table(self.covariates)
+        reach, by_range = level_and_profile(f"{name}.range", self.range, mesh, covariates, context.defaults)
+        sd, by_sd = level_and_profile(f"{name}.sd", self.sd, mesh, covariates, context.defaults)
         points = mesh.embed(table)
         whole = diameter(mesh.surface, points)
         span = max(whole, diameter(mesh.surface, mesh.points) / 20)
@@ -107,28 +107,30 @@ class Matern(Random):
         if self.covariates is not None:
             check_cover(name, mesh, covariates, table, span)
         # Fields that start alike would stay alike.
-        start = min(span / 5, 30 * mesh.edge) / 4**usage.rank
-        default = range_prior(usage.defaults.range_limit * local, usage.defaults.surprise)
+        start = min(span / 5, 30 * mesh.edge) / 4**context.rank
+        default = range_prior(context.defaults.range_limit * local, context.defaults.surprise)
         field = Field(mesh, outer_or_fixed(f"{name}.range", reach, default, Link("log"), start))
         if self.varying or self.anisotropy or self.smoothness != 1:
-            stretch = self._stretch(usage)
+            stretch = self._stretch(context)
             mesh = mesh if self.anisotropy is True else mesh.cut_along(stretch[1])
             smoothness = float(self.smoothness)
             field = ShapedField(
-                mesh, field.parameter, smoothness, usage.defaults.roots[smoothness], stretch, (by_range, by_sd)
+                mesh, field.parameter, smoothness, context.defaults.roots[smoothness], stretch, (by_range, by_sd)
             )
-        return self._block(table, usage, (*self._times(table, usage), field), sd)
+        return self._block(table, context, (*self._times(table, context), field), sd)
 
-    def _times(self, table: Table, usage: Usage) -> tuple[Axis, ...]:
+    def _times(self, table: Table, context: TermContext) -> tuple[KroneckerFactor, ...]:
         if isinstance(self.time, Harmonics):
-            return self.time.axes(table, usage, with_level=True)
-        return self.time.axes(table, usage) if self.time else ()
+            return self.time.axes(table, context, with_level=True)
+        return self.time.axes(table, context) if self.time else ()
 
-    def _stretch(self, usage: Usage) -> Any:
+    def _stretch(self, context: TermContext) -> Any:
         """The log of the ratio, times the cosine and the sine of twice the angle."""
         if self.anisotropy is True:
-            prior = dist.Normal(0.0, usage.defaults.stretch_width, validate_args=False)
-            return tuple(Outer(f"{usage.name}.{part}", Link(), prior, 0.0, shown=False) for part in STRETCHES)
+            prior = dist.Normal(0.0, context.defaults.stretch_width, validate_args=False)
+            return tuple(
+                OuterParameter(f"{context.name}.{part}", Link(), prior, 0.0, shown=False) for part in STRETCHES
+            )
         ratio, angle = self.anisotropy or (1.0, 0.0)
         return tuple(np.log(ratio) * np.array([np.cos(np.radians(2 * angle)), np.sin(np.radians(2 * angle))]))
 

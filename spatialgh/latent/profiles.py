@@ -14,8 +14,8 @@ from spatialgh.language.bases import Functions, KnownBasis
 from spatialgh.language.effects import Categorical, Constant, Linear
 from spatialgh.language.expressions import Expression, known_values, log, summands
 from spatialgh.language.links import Link
-from spatialgh.language.priors import OnLink, Outer, Setting
-from spatialgh.latent.blocks import Usage
+from spatialgh.language.priors import OnLink, OuterParameter, Setting
+from spatialgh.latent.blocks import TermContext
 from spatialgh.latent.random import Cosines, Spline
 from spatialgh.latent.vertex_values import Profile, ProfilePart, WhitenedBasis, by_place
 from spatialgh.mesh import Mesh
@@ -35,7 +35,7 @@ def level_and_profile(
         table = Table(table.frame.assign(**{mesh.coords[0]: unbroken(table.numbers(mesh.coords[0]))}))
     parts = summands(setting) if setting.terms() else [log(setting)]  # a known value is on its own scale
     level: Setting = None
-    known, varying, coefficients = [], [], list[Outer]()
+    known, varying, coefficients = [], [], list[OuterParameter]()
     for part in parts:
         if isinstance(part, Constant):
             level = part.prior and OnLink(part.prior)
@@ -68,12 +68,12 @@ def _checked_offset(name: str, part: Expression, table: Table) -> Any:
     return values.mean()
 
 
-def _bound(name: str, term: Any, table: Table, defaults: Defaults) -> tuple[Functions, list[Outer]]:
+def _bound(name: str, term: Any, table: Table, defaults: Defaults) -> tuple[Functions, list[OuterParameter]]:
     """A smooth term's sd is not estimated: its coefficients are maximised, and their joint mode would be wrong."""
     spread, width = defaults.profile_spread, defaults.profile_width
-    usage = Usage(defaults, name, spread=width, width=width, outer=True, has_level=True)
+    context = TermContext(defaults, name, spread=width, width=width, outer=True, has_level=True)
     if isinstance(term, Linear | Categorical):
-        effects = replace(term, outer=True).bind(table, usage)
+        effects = replace(term, outer=True).resolve(table, context)
         return effects.functions, effects.outer
     if not isinstance(term, Spline | Cosines):
         raise InputError(
@@ -82,11 +82,11 @@ def _bound(name: str, term: Any, table: Table, defaults: Defaults) -> tuple[Func
         )
     if not isinstance(term.sd, int | float | None) or term.replicate:
         raise InputError(f"{name}: here it has no replicates, and its sd is a number. The default is {spread}.")
-    block = replace(term, sd=spread if term.sd is None else term.sd).bind(table, usage)
+    block = replace(term, sd=spread if term.sd is None else term.sd).resolve(table, context)
     root = linalg.inv(linalg.cholesky(block.axes[0].multiply([0.0], np.eye(block.size)))) * block.sd
     sizes = (block.design(table) @ root).std(0) + 1e-6
     priors = (dist.Normal(0.0, size, validate_args=False) for size in sizes.tolist())
-    outer = [Outer(f"{name}[{index}]", Link(), prior, 0.0, shown=False) for index, prior in enumerate(priors)]
+    outer = [OuterParameter(f"{name}[{index}]", Link(), prior, 0.0, shown=False) for index, prior in enumerate(priors)]
     return WhitenedBasis(block.axes[0], root / sizes), outer
 
 

@@ -13,8 +13,8 @@ from spatialgh.language.expressions import Term
 from spatialgh.language.links import Link
 from spatialgh.language.priors import OnLink, Setting, outer_or_fixed, sd_prior
 from spatialgh.language.waves import DAYS_PER_YEAR
-from spatialgh.latent.axes import Autoregression, Axis, Basis, Groups, Smooth
-from spatialgh.latent.blocks import Block, Usage
+from spatialgh.latent.axes import Autoregression, Basis, Groups, KroneckerFactor, Smooth
+from spatialgh.latent.blocks import Block, TermContext
 from spatialgh.mesh.geometry import unbroken
 from spatialgh.mesh.inputs import GEOGRAPHIC
 from spatialgh.storage.kinds import stored
@@ -42,21 +42,21 @@ class Random(Term):
     def own_columns(self) -> list[str]:
         return [one_name(self.column)]  # type: ignore[attr-defined]
 
-    def axes(self, table: Table, usage: Usage) -> tuple[Axis, ...]:
+    def axes(self, table: Table, context: TermContext) -> tuple[KroneckerFactor, ...]:
         raise NotImplementedError
 
     def columns(self) -> list[str]:
         return [*self.own_columns(), *(as_names(self.replicate) if self.replicate else ())]
 
-    def bind(self, table: Table, usage: Usage) -> Block:
-        return self._block(table, usage, self.axes(table, usage), self.sd)
+    def resolve(self, table: Table, context: TermContext) -> Block:
+        return self._block(table, context, self.axes(table, context), self.sd)
 
-    def _block(self, table: Table, usage: Usage, axes: tuple[Axis, ...], setting: Setting) -> Block:
+    def _block(self, table: Table, context: TermContext, axes: tuple[KroneckerFactor, ...], setting: Setting) -> Block:
         copies = (Groups.of(table, as_names(self.replicate)),) if self.replicate else ()
-        spread = min(usage.spread, 2 * usage.unexplained)
-        default, start = sd_prior(usage.defaults.sd_limit * spread, usage.defaults.surprise), spread / 2
-        sd = 1.0 if usage.unit else outer_or_fixed(f"{usage.name}.sd", setting, default, Link("log"), start)
-        return Block(usage.name, (*copies, *axes), sd, usage.unit)
+        spread = min(context.spread, 2 * context.unexplained)
+        default, start = sd_prior(context.defaults.sd_limit * spread, context.defaults.surprise), spread / 2
+        sd = 1.0 if context.unit else outer_or_fixed(f"{context.name}.sd", setting, default, Link("log"), start)
+        return Block(context.name, (*copies, *axes), sd, context.unit)
 
 
 @stored("term.iid")
@@ -69,7 +69,7 @@ class IID(Random):
     def own_columns(self) -> list[str]:
         return list(as_names(self.column))
 
-    def axes(self, table: Table, usage: Usage) -> tuple[Axis, ...]:
+    def axes(self, table: Table, context: TermContext) -> tuple[KroneckerFactor, ...]:
         return (Groups.of(table, as_names(self.column)),)
 
 
@@ -87,13 +87,13 @@ class AR1(Random):
     rho: Setting = None
     step: float | None = None
 
-    def axes(self, table: Table, usage: Usage) -> tuple[Axis, ...]:
+    def axes(self, table: Table, context: TermContext) -> tuple[KroneckerFactor, ...]:
         if self.step is not None and not self.step > 0:
-            raise InputError(f"The step of {usage.name} must be positive, not {self.step}.")
+            raise InputError(f"The step of {context.name} must be positive, not {self.step}.")
         axis = Autoregression.of(table, self.column, self.step)
         link = Link("logit", -1.0, 2.0) if axis.regular else Link("logit")
-        default = OnLink(dist.Normal(0.0, usage.defaults.rho_width, validate_args=False))
-        return (replace(axis, parameter=outer_or_fixed(f"{usage.name}.rho", self.rho, default, link, 0.5)),)
+        default = OnLink(dist.Normal(0.0, context.defaults.rho_width, validate_args=False))
+        return (replace(axis, parameter=outer_or_fixed(f"{context.name}.rho", self.rho, default, link, 0.5)),)
 
 
 @stored("term.spline")
@@ -109,10 +109,10 @@ class Spline(Random):
     size: int = 20
     period: float | None = None
 
-    def axes(self, table: Table, usage: Usage) -> tuple[Axis, ...]:
-        check_count(f"The size of {usage.name}", self.size, 5, 500)
+    def axes(self, table: Table, context: TermContext) -> tuple[KroneckerFactor, ...]:
+        check_count(f"The size of {context.name}", self.size, 5, 500)
         if not (self.period is None or self.period > 0):
-            raise InputError(f"{usage.name} needs a positive period, or none.")
+            raise InputError(f"{context.name} needs a positive period, or none.")
         return (Smooth.of(table, self.column, self.size, self.period),)
 
 
@@ -129,10 +129,10 @@ class Harmonics(Random):
     order: int = 3
     period: float = DAYS_PER_YEAR
 
-    def axes(self, table: Table, usage: Usage, with_level: bool = False) -> tuple[Axis, ...]:
-        check_count(f"The order of {usage.name}", self.order, most=50)
+    def axes(self, table: Table, context: TermContext, with_level: bool = False) -> tuple[KroneckerFactor, ...]:
+        check_count(f"The order of {context.name}", self.order, most=50)
         if not self.period > 0:
-            raise InputError(f"{usage.name} needs a positive period.")
+            raise InputError(f"{context.name} needs a positive period.")
         if self.period == DAYS_PER_YEAR and np.ptp(table.numbers(self.column)) < 13:
             raise InputError(f"Column {self.column!r} does not look like days. Give its period, such as period=12.")
         first = 0 if with_level else 1
@@ -156,11 +156,11 @@ class Cosines(Random):
     def own_columns(self) -> list[str]:
         return list(as_names(self.column))
 
-    def axes(self, table: Table, usage: Usage) -> tuple[Axis, ...]:
+    def axes(self, table: Table, context: TermContext) -> tuple[KroneckerFactor, ...]:
         names = as_names(self.column)
-        check_count(f"The size of {usage.name}, its number of waves,", self.size, most=500)
+        check_count(f"The size of {context.name}, its number of waves,", self.size, most=500)
         if len(names) > 3:
-            raise InputError(f"{usage.name} needs one to three columns.")
+            raise InputError(f"{context.name} needs one to three columns.")
         turns = [column.lower() in {pair[0] for pair in GEOGRAPHIC} for column in names]
         seen = (unbroken(x) if turn else x for x, turn in zip(map(table.numbers, names), turns, strict=True))
         low, span = np.transpose([(x.min(), np.ptp(x)) for x in seen])

@@ -10,8 +10,8 @@ import pandas as pd
 from scipy import sparse
 
 from spatialgh.errors import DataWarning, InputError, listed
-from spatialgh.latent.axes import Axis, Precision
-from spatialgh.latent.blocks import Usage
+from spatialgh.latent.axes import KroneckerFactor, Precision
+from spatialgh.latent.blocks import TermContext
 from spatialgh.latent.random import Random
 from spatialgh.storage.kinds import stored
 from spatialgh.tables import Table
@@ -19,7 +19,7 @@ from spatialgh.tables import Table
 
 @stored("axis.steps")
 @dataclass(frozen=True, eq=False)
-class Jumps(Axis):
+class StepSizes(KroneckerFactor):
     """One value for each break: the record after it less the record before."""
 
     columns: tuple[str, str]  # of the station and the time
@@ -72,7 +72,7 @@ class Steps(Random):
     def own_columns(self) -> list[str]:
         return [self.station, self.time]
 
-    def axes(self, table: Table, usage: Usage) -> tuple[Axis, ...]:
+    def axes(self, table: Table, context: TermContext) -> tuple[KroneckerFactor, ...]:
         given = Table(self.breaks)
         if given.holds_dates(self.time) != table.holds_dates(self.time):
             raise InputError(f"Column {self.time!r} must hold dates in both the data and the breaks, or in neither.")
@@ -84,7 +84,7 @@ class Steps(Random):
             warnings.warn(f"The breaks name stations that the data do not have: {names}.", DataWarning, 2)
         breaks = breaks.query("min < at <= max").drop_duplicates(["station", "at"])
         if breaks.empty:
-            raise InputError(f"No break of {usage.name} lies inside its station's record. Leave the term out.")
+            raise InputError(f"No break of {context.name} lies inside its station's record. Leave the term out.")
         labels = (breaks["station"] + ", " + breaks["text"]).tolist()
         arrays = breaks["station"].to_numpy(str), breaks["at"].to_numpy()
-        return (Jumps((self.station, self.time), *arrays, labels, np.ones(len(breaks))),)
+        return (StepSizes((self.station, self.time), *arrays, labels, np.ones(len(breaks))),)

@@ -8,8 +8,8 @@ from scipy import sparse
 from scipy.spatial import KDTree
 
 from spatialgh.language.bases import Functions
-from spatialgh.language.priors import Outer
-from spatialgh.latent.axes import Axis
+from spatialgh.language.priors import OuterParameter
+from spatialgh.latent.axes import KroneckerFactor
 from spatialgh.mesh import Mesh
 from spatialgh.mesh.geometry import nearest_turn
 from spatialgh.storage.kinds import stored
@@ -21,7 +21,7 @@ from spatialgh.tables import Table
 class WhitenedBasis:
     """An axis's own functions, combined by a `root` of its covariance so that their coefficients are independent."""
 
-    axis: Axis
+    axis: KroneckerFactor
     root: np.ndarray
 
     def __call__(self, table: Table) -> np.ndarray:
@@ -63,7 +63,7 @@ class ProfilePart:
 class Profile:
     """The log of a factor at each vertex: the sum of the `offsets`, plus the `varying` parts times `coefficients`."""
 
-    coefficients: tuple[Outer, ...] = ()
+    coefficients: tuple[OuterParameter, ...] = ()
     offsets: tuple[ProfilePart, ...] = ()
     varying: tuple[ProfilePart, ...] = ()
     covariates: Table | None = None

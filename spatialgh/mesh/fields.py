@@ -15,19 +15,19 @@ from scipy import sparse
 from spatialgh.compiled import on_host
 from spatialgh.distributions.interval import INTERVAL_FAMILIES, from_normal, has_intervals, normal_score
 from spatialgh.errors import InputError, listed
-from spatialgh.mesh.matern import Series, uncovered
+from spatialgh.mesh.matern import ChebyshevSeries, uncovered
 from spatialgh.mesh.mesh import Mesh
 from spatialgh.sparse import Cholesky, Pattern, rules
 from spatialgh.tables import Table
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0, 1, 2))
-def _series(series: Series, shape: tuple[int, ...], derivative: int, log_range: Array) -> Array:
+def _series(series: ChebyshevSeries, shape: tuple[int, ...], derivative: int, log_range: Array) -> Array:
     return on_host(lambda at: [series(at, derivative)], [shape], log_range)[0]
 
 
 @_series.defjvp
-def _series_jvp(series: Series, shape: tuple[int, ...], derivative: int, primals: Any, tangents: Any) -> Any:
+def _series_jvp(series: ChebyshevSeries, shape: tuple[int, ...], derivative: int, primals: Any, tangents: Any) -> Any:
     value, slope = (_series(series, shape, derivative + more, *primals) for more in (0, 1))
     return value, slope * tangents[0]
 
@@ -106,7 +106,7 @@ class MaternField(Distribution):
         return places.interpolate(jnp.asarray(value)) / (self.sd * places.sds(self.range))
 
 
-class Collapsed(Places):
+class ObservedField(Places):
     """The posterior precision of a field that is seen at some places, as the pieces of its values."""
 
     def __init__(self, mesh: Mesh, data: Any) -> None:
@@ -155,7 +155,7 @@ class TransformedField(Distribution):
     ) -> None:
         if not has_intervals(type(marginal)):
             raise InputError(f"A transformed field's marginal is one of {listed(INTERVAL_FAMILIES, 9)}.")
-        self.marginal, self.places = marginal, Collapsed(mesh, data)
+        self.marginal, self.places = marginal, ObservedField(mesh, data)
         self.range, self.nugget = jnp.asarray(range, float), jnp.asarray(nugget, float)
         super().__init__(event_shape=(len(self.places.weights),), validate_args=validate_args)
 

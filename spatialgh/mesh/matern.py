@@ -26,7 +26,7 @@ def uncovered(projector: sparse.csr_array) -> np.ndarray:
     return np.diff(projector.indptr) == 0
 
 
-class Series:
+class ChebyshevSeries:
     """A function of log(range). The series on the panel from 2k - 1 to 2k + 1 is built on first use."""
 
     def __init__(self, coefficients: Callable[[int], np.ndarray]) -> None:
@@ -38,7 +38,7 @@ class Series:
         return self._built[panel]
 
     @classmethod
-    def through(cls, function: Callable[[float], Any]) -> Series:
+    def through(cls, function: Callable[[float], Any]) -> ChebyshevSeries:
         return cls(lambda panel: _FIT @ np.array([function(np.exp(2 * panel + node)) for node in _NODES]))
 
     def __call__(self, log_range: Any, derivative: int = 0) -> np.ndarray:
@@ -60,10 +60,10 @@ class Operator:
         self.cholesky = Cholesky(self.pattern)
         self.mass, self.stiffness = self.pattern.values(sparse.diags_array(mass)), self.pattern.values(stiffness)
         self._unit_sds = np.sqrt(32 * np.pi * mass)
-        self.log_determinant = Series.through(  # of Q
+        self.log_determinant = ChebyshevSeries.through(  # of Q
             lambda range_: 2 * (self.factor(range_).log_determinant - np.log(self.noise_sds(range_)).sum())
         )
-        self._inverse = Series.through(lambda range_: self.factor(range_).selected_inverse())
+        self._inverse = ChebyshevSeries.through(lambda range_: self.factor(range_).selected_inverse())
 
     def noise_sds(self, range_: Any) -> Any:
         """Of K x, whose entries are independent, for a field x with an sd of 1."""
@@ -79,7 +79,7 @@ class Operator:
         products = (weights[:, :, None] * weights[:, None]).ravel()
         return sparse.csr_array((products, places, 3 * projector.indptr), (projector.shape[0], len(self.pattern.keys)))
 
-    def variances(self, projector: sparse.csr_array) -> Series:
+    def variances(self, projector: sparse.csr_array) -> ChebyshevSeries:
         """a' Q^-1 a for each row a of a projector; 1 for an empty row."""
         pairs, ones = 2 * np.pi * self.pairs(projector), np.outer(np.arange(DEGREE + 1) == 0, uncovered(projector))
-        return Series(lambda panel: _DERIVATIVE @ (pairs @ self._inverse.coefficients(panel).T).T + ones)
+        return ChebyshevSeries(lambda panel: _DERIVATIVE @ (pairs @ self._inverse.coefficients(panel).T).T + ones)

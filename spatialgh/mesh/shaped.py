@@ -25,7 +25,7 @@ from spatialgh.sparse.products import Stencil
 ROOTS = {0.5: (0.4, 25.0), 1.0: (1.0, 1.0), 1.5: (0.77, 0.77, 9.3), 2.0: (1.0, 1.0, 1.0)}
 
 
-class Shape(NamedTuple):
+class LocalScales(NamedTuple):
     """Logs of the range and the sd at each vertex, and the stretch (u, v): the metric is exp([[u, v], [v, -u]])."""
 
     log_range: np.ndarray
@@ -57,7 +57,7 @@ class ShapedPrecision:
     """Q at one shape. Its `values` lie on the operator's last stencil."""
 
     operator: ShapedOperator
-    shape: Shape
+    shape: LocalScales
 
     @cached_property
     def _mass(self) -> np.ndarray:
@@ -118,7 +118,7 @@ class ShapedPrecision:
         inverse = cholesky.factor(self.values[last.rows <= last.columns]).selected_inverse()
         return inverse[cholesky.pattern.find(near.rows, near.columns)]
 
-    def pull_back(self, cotangent: np.ndarray, weight: float) -> Shape:
+    def pull_back(self, cotangent: np.ndarray, weight: float) -> LocalScales:
         """The gradient of cotangent . values + weight log|Q| in the shape."""
         own, mass = self.operator, self._mass
         first, last = own.stencils[0], own.stencils[-1]
@@ -138,7 +138,7 @@ class ShapedPrecision:
         by_metric = own.stiffnesses @ sum(part for _, part in by_shifted)
         # A complex step differentiates the metric exactly, at the isotropic point too.
         slopes = np.array([_metric(self.shape.stretch + 1e-20j * unit).imag / 1e-20 for unit in np.eye(2)])
-        return Shape(-2 * by_log_mass, by_log_sd, slopes @ by_metric)
+        return LocalScales(-2 * by_log_mass, by_log_sd, slopes @ by_metric)
 
 
 def _metric(stretch: np.ndarray) -> np.ndarray:

@@ -11,13 +11,13 @@ import pandas as pd
 import xarray as xr
 
 from spatialgh.compiler.defaults import Defaults, ShapePrior
-from spatialgh.compiler.problem import Problem
+from spatialgh.compiler.resolved import ResolvedModel
 from spatialgh.distributions import POQ, Gamma, TukeyGH
 from spatialgh.distributions.mixture import MIXTURES
 from spatialgh.inference.laplace.posterior import Posterior
 from spatialgh.inference.mcmc.sample import Sample
 from spatialgh.language import effects, expressions, neural, observed, priors, transformed
-from spatialgh.language.networks import Network
+from spatialgh.language.networks import NeuralNetwork
 from spatialgh.latent import matern, random, steps
 from spatialgh.mesh import Mesh
 from spatialgh.results.fit import Fit
@@ -69,15 +69,17 @@ ABSENT_ARGUMENTS = {"Matern": {"smoothness": 1, "anisotropy": False}}
 def model_fit(dataset: xr.Dataset) -> Fit:
     contents = ABSENT | _Reader(dataset).decode(json.loads(dataset.attrs["contents"]))
     table = _labelled(contents["data"], **contents["labels"])
-    problem = Problem.of(contents["model"], table, defaults=DEFAULTS_THEN)
-    layout = problem.layout.on_meshes(contents["meshes"]).with_step_variances(contents["steps"])
+    resolved = ResolvedModel.of(contents["model"], table, defaults=DEFAULTS_THEN)
+    layout = resolved.layout.on_meshes(contents["meshes"]).with_step_variances(contents["steps"])
     if contents["networks"]:
-        layout = replace(layout, networks={key: Network(**arrays) for key, arrays in contents["networks"].items()})
+        layout = replace(
+            layout, networks={key: NeuralNetwork(**arrays) for key, arrays in contents["networks"].items()}
+        )
     if layout.reshaping and not contents["curvatures"]:  # fits of format 1 integrated all terms out together
         layout = replace(layout, reshaping=frozenset())
-    problem = replace(problem.with_layout(layout), curvatures=contents["curvatures"])
-    sample = contents["sample"] and Sample(problem, **contents["sample"])
-    posterior = Posterior(problem, **contents["posterior"])
+    resolved = replace(resolved.with_layout(layout), curvatures=contents["curvatures"])
+    sample = contents["sample"] and Sample(resolved, **contents["sample"])
+    posterior = Posterior(resolved, **contents["posterior"])
     return Fit(posterior, contents["method"], contents["seed"], sample, contents["rounds"])
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from spatialgh.language.networks import Network, features, folded
+from spatialgh.language.networks import NeuralNetwork, features, folded
 from spatialgh.language.neural import Neural
 from spatialgh.neural.descent import Batches, Members, Part
 from spatialgh.neural.schedule import Schedule, Training
@@ -19,7 +19,7 @@ from spatialgh.progress import working
 NORMALISING_ROWS = 8192
 
 
-type Judge = Callable[[list[Network], Any], tuple[float, Sequence[Any] | None]]
+type Judge = Callable[[list[NeuralNetwork], Any], tuple[float, Sequence[Any] | None]]
 """Of the networks and the members' extra parameters: the validation loss, and any new `data` for each part."""
 
 
@@ -27,14 +27,14 @@ class Trainer:
     """Members differ in their first weights and in the order of their batches."""
 
     def __init__(
-        self, shapes: Mapping[Neural, tuple[Network, int]], training: Training, rng: np.random.Generator
+        self, shapes: Mapping[Neural, tuple[NeuralNetwork, int]], training: Training, rng: np.random.Generator
     ) -> None:
         """`shapes` has each network untrained, with its number of outputs."""
         self.training, self.rng, self.history = training, rng, list[tuple[float, float]]()
         self.networks = [network for network, _ in shapes.values()]
         self.weights = [self._first_weights(term, *shape) for term, shape in shapes.items()]
 
-    def _first_weights(self, term: Neural, network: Network, outputs: int) -> Any:
+    def _first_weights(self, term: Neural, network: NeuralNetwork, outputs: int) -> Any:
         """The last layer is 0, so that training starts from what the data suggest."""
         members, (inputs, waves) = self.training.members, network.frequencies.shape
         layers, widths = list[Any](), [inputs + 2 * waves, *term.hidden, outputs]
@@ -50,7 +50,7 @@ class Trainer:
         norms = [(np.ones((members, width)), np.zeros((members, width))) for width in term.hidden if term.batch_norm]
         return jax.tree.map(lambda array: array.astype(np.float32), (layers, norms))
 
-    def train(self, parts: Sequence[Part], judge: Judge, extra: Any = (), start: float = 1.0) -> list[Network]:
+    def train(self, parts: Sequence[Part], judge: Judge, extra: Any = (), start: float = 1.0) -> list[NeuralNetwork]:
         """The best networks, from the present weights and `start` times the learning rate."""
         training, batches = self.training, Batches.of(parts, self.training)
         schedule = Schedule(start * training.learning_rate, batches.steps, batches.rounds)
@@ -69,7 +69,7 @@ class Trainer:
                 weights = members.descended(batches, rates, fresh, self.rng)
                 advance()
 
-    def _networks(self, weights: Any, parts: Sequence[Part]) -> list[Network]:
+    def _networks(self, weights: Any, parts: Sequence[Part]) -> list[NeuralNetwork]:
         networks = []
         for index, (network, (layers, norms)) in enumerate(zip(self.networks, weights, strict=True)):
             if norms:

@@ -13,14 +13,14 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.special import logsumexp
 
-from spatialgh.compiler.form import Form
+from spatialgh.compiler.form import LikelihoodForm
 from spatialgh.compiler.likelihood import LARGEST_LOSS, Likelihood
-from spatialgh.compiler.problem import Problem
+from spatialgh.compiler.resolved import ResolvedModel
 from spatialgh.errors import ConvergenceError, InputError
 from spatialgh.inference.cubature import cubature, square_root
 from spatialgh.inference.fitting import Start, begun, explained
 from spatialgh.inference.optimise import find_mode
-from spatialgh.language.networks import Network
+from spatialgh.language.networks import NeuralNetwork
 from spatialgh.latent.blocks import Output
 from spatialgh.neural.descent import Part
 from spatialgh.neural.loss import tempered
@@ -37,7 +37,7 @@ class RowLoss:
     `places` has, for each output: its network, its place there, its row of the known values, its shift and its scale.
     """
 
-    form: Form
+    form: LikelihoodForm
     column: int
     places: tuple[tuple[int, int, int, float, float], ...]
 
@@ -58,12 +58,12 @@ _row_losses = jax.jit(RowLoss.__call__, static_argnums=0)
 class Column:
     """One likelihood, as the trainer sees it."""
 
-    def __init__(self, problem: Problem, index: int, held: np.ndarray) -> None:
-        layout, self.likelihood = problem.layout, problem.likelihoods[index]
+    def __init__(self, resolved: ResolvedModel, index: int, held: np.ndarray) -> None:
+        layout, self.likelihood = resolved.layout, resolved.likelihoods[index]
         self.held, own, places = held, self.likelihood.predictors, []
         for number, network in enumerate(layout.networks):
             for output, key in enumerate(layout.outputs(network)):
-                if key in own.outputs and isinstance(bound := layout.bound[key], Output):
+                if key in own.outputs and isinstance(bound := layout.resolved_terms[key], Output):
                     places.append((number, output, own.outputs[key], float(bound.shift), float(bound.scale)))
         self.loss, used = RowLoss(self.likelihood.form, index, tuple(places)), {place[0] for place in places}
         table = self.likelihood.table
@@ -81,7 +81,7 @@ class Column:
             **more,
         }
 
-    def outputs(self, networks: list[Network], rows: Any) -> list[Any]:
+    def outputs(self, networks: list[NeuralNetwork], rows: Any) -> list[Any]:
         """Each network's (rows, outputs) mean over its members."""
         return [
             x if x is None else own.outputs(x[rows]).mean(0).T for own, x in zip(networks, self.inputs, strict=True)
@@ -103,19 +103,19 @@ class Column:
 class Alone:
     """The first stage: no copula, and a free constant in each leaf."""
 
-    def __init__(self, problem: Problem, columns: list[Column]) -> None:
+    def __init__(self, resolved: ResolvedModel, columns: list[Column]) -> None:
         self.columns, self.losses, self.data = columns, [], []
-        latent, outer = problem.layout.start()
+        latent, outer = resolved.layout.start()
         for column in columns:
             form, predictors = column.loss.form, column.likelihood.predictors
-            plain = Form(form.family, form.names[:-2], form.trees[:-2]) if form.copula else form
+            plain = LikelihoodForm(form.family, form.names[:-2], form.trees[:-2]) if form.copula else form
             self.losses.append(replace(column.loss, form=plain))
             units = np.array([abs(matrix[:, :-1]).max(1).toarray().ravel() for matrix in predictors.matrices])
             units[list(predictors.latent)] /= 10  # an inner effect's unit is its wide prior's
-            self.data.append(column.data(predictors.leaves(latent, outer), units=units.T))
+            self.data.append(column.data(predictors.linear_predictors(latent, outer), units=units.T))
         self.extra = [np.zeros(data["leaves"].shape[1]) for data in self.data]
 
-    def __call__(self, networks: list[Network], extra: Any) -> tuple[float, None]:
+    def __call__(self, networks: list[NeuralNetwork], extra: Any) -> tuple[float, None]:
         rows, means = zip(self.columns, self.losses, self.data, strict=True), [values.mean(0) for values in extra]
         return np.concatenate(
             [c.losses(loss, c.outputs(networks, c.held), means, data) for c, loss, data in rows]
@@ -125,18 +125,18 @@ class Alone:
 class Together:
     """The second stage. The validation rows are hidden from the fields too, and scored by their predictions."""
 
-    def __init__(self, problem: Problem, columns: list[Column]) -> None:
-        self.problem, self.columns, self.start = problem, columns, Start(*problem.layout.start())
+    def __init__(self, resolved: ResolvedModel, columns: list[Column]) -> None:
+        self.resolved, self.columns, self.start = resolved, columns, Start(*resolved.layout.start())
 
-    def __call__(self, networks: list[Network], _: Any) -> tuple[float, list[Any]]:
+    def __call__(self, networks: list[NeuralNetwork], _: Any) -> tuple[float, list[Any]]:
         outputs = [column.outputs(networks, slice(None)) for column in self.columns]
-        problem = self.problem.with_likelihoods([c.given(own) for c, own in zip(self.columns, outputs, strict=True)])
-        objective, outer = begun(problem, self.start.latent, self.start.outer, 1e-2)
+        resolved = self.resolved.with_likelihoods([c.given(own) for c, own in zip(self.columns, outputs, strict=True)])
+        objective, outer = begun(resolved, self.start.latent, self.start.outer, 1e-2)
         point, covariance = find_mode(objective, outer, self.start.covariance, tolerance=0.5)
         self.start, data, losses = Start(point.mode, point.outer, covariance), [], []
-        for column, design, own in zip(self.columns, problem.designs, outputs, strict=True):
+        for column, design, own in zip(self.columns, resolved.designs, outputs, strict=True):
             predictors = column.likelihood.predictors
-            leaves, inner = predictors.leaves(point.mean, point.outer), list(predictors.inner)
+            leaves, inner = predictors.linear_predictors(point.mean, point.outer), list(predictors.inner)
             root = np.zeros((*leaves.T.shape, len(inner)))
             root[:, inner] = square_root(design.covariances(point.covariance))
             data.append(column.data(leaves, root=root))
@@ -148,10 +148,10 @@ class Together:
         return np.concatenate(losses).mean(), data
 
 
-def trained(problem: Problem, training: Training, seed: int) -> tuple[Problem, np.ndarray]:
+def trained(resolved: ResolvedModel, training: Training, seed: int) -> tuple[ResolvedModel, np.ndarray]:
     """The problem with its networks trained, and each round's learning rate and validation loss."""
-    layout, rng = problem.layout, np.random.default_rng(seed)
-    columns = [Column(problem, index, held) for index, held in enumerate(_held_out(problem, training, rng))]
+    layout, rng = resolved.layout, np.random.default_rng(seed)
+    columns = [Column(resolved, index, held) for index, held in enumerate(_held_out(resolved, training, rng))]
     terms: dict[Any, str] = {layout.terms[layout.outputs(key)[0]]: key for key in layout.networks}
     trainer = Trainer({t: (layout.networks[key], len(layout.outputs(key))) for t, key in terms.items()}, training, rng)
 
@@ -160,26 +160,26 @@ def trained(problem: Problem, training: Training, seed: int) -> tuple[Problem, n
         return [Part(*part) for part in zip(losses, (column.inputs for column in columns), data, rows, strict=True)]
 
     with np.errstate(all="ignore"), explained():
-        alone = Alone(problem, columns)
+        alone = Alone(resolved, columns)
         networks = trainer.train(parts(alone.losses, alone.data), alone, alone.extra)
-        if any(not isinstance(term, Output) for term in layout.bound.values()):
-            together = Together(problem, columns)
+        if any(not isinstance(term, Output) for term in layout.resolved_terms.values()):
+            together = Together(resolved, columns)
             data = together(networks, ())[1]
             networks = trainer.train(parts([column.loss for column in columns], data), together, start=0.3)
         elif training.members > 1:
             networks = _agreeing(networks, alone)
     layout = replace(layout, networks=dict(zip(layout.networks, networks, strict=True)))
-    problem = problem.with_layout(layout)
-    for part in problem.likelihoods:
-        if not np.median(part.by_row(part.predictors.leaves(*layout.start()))) > -1e6 * LARGEST_LOSS:
+    resolved = resolved.with_layout(layout)
+    for part in resolved.likelihoods:
+        if not np.median(part.by_row(part.predictors.linear_predictors(*layout.start()))) > -1e6 * LARGEST_LOSS:
             raise ConvergenceError(
                 f"Training found nothing near the values of {part.name}. A network in two observed columns is the "
                 "same value in both: give each its own output, as in network['a']."
             )
-    return problem, np.array(trainer.history)
+    return resolved, np.array(trainer.history)
 
 
-def _agreeing(networks: list[Network], judge: Alone) -> list[Network]:
+def _agreeing(networks: list[NeuralNetwork], judge: Alone) -> list[NeuralNetwork]:
     """The best member alone, if the members' mean is worse than a typical one: a mixture's labels can switch."""
     extra, members = [values[None] for values in judge.extra], range(networks[0].members)
     singles = [[network.member(index) for network in networks] for index in members]
@@ -187,9 +187,9 @@ def _agreeing(networks: list[Network], judge: Alone) -> list[Network]:
     return networks if judge(networks, extra)[0] < np.mean(scores) + 0.01 else singles[np.argmin(scores)]
 
 
-def _held_out(problem: Problem, training: Training, rng: np.random.Generator) -> list[np.ndarray]:
+def _held_out(resolved: ResolvedModel, training: Training, rng: np.random.Generator) -> list[np.ndarray]:
     found, chosen = [], training.validation
-    for table in (likelihood.table for likelihood in problem.likelihoods):
+    for table in (likelihood.table for likelihood in resolved.likelihoods):
         if isinstance(chosen, str):
             flags = table.numbers(chosen) if chosen in table else np.zeros(len(table))
             table.refuse(~np.isin(flags, [0, 1]), chosen, "is neither true nor false")

@@ -45,8 +45,8 @@ class PosteriorAtRows:
         """Each group of expressions is wanted at the rows that have its columns."""
         for expressions in groups:
             for column in columns_of(expressions):
-                _check_dates(column, posterior.problem.table, table)
-            at_rows, old = cls(posterior, table, seed), posterior.problem.layout
+                _check_dates(column, posterior.resolved.table, table)
+            at_rows, old = cls(posterior, table, seed), posterior.resolved.layout
             terms = [term for expression in expressions for term in expression.terms()]
             layout, places = old.extended(terms, table.take(at_rows.rows(expressions)))
             if layout is not old:
@@ -70,7 +70,7 @@ class PosteriorAtRows:
 
     def leaves(self, expressions: Sequence[Expression]) -> tuple[np.ndarray, tuple[Tree, ...], Chunks]:
         """The rows where the expressions exist, their trees, and the posterior of the trees' leaves."""
-        posterior, layout, parts = self.posterior, self.posterior.problem.layout, []
+        posterior, layout, parts = self.posterior, self.posterior.resolved.layout, []
         (outside, broken), private = np.zeros((2, len(self.table)), bool), False
         for rows, predictors in self.predictors(layout, expressions):
             outside[rows], broken[rows], trees = predictors.outside, predictors.broken, predictors.trees
@@ -90,10 +90,10 @@ class PosteriorAtRows:
         self, posterior: Posterior, predictors: Predictors, expressions: Sequence[Expression]
     ) -> tuple[Posterior, PlacedDesign]:
         """The posterior with all the covariances that the rows need, and their design on its pattern."""
-        if not (design := predictors.design.on(posterior.problem.pattern)).complete:
-            layout = posterior.problem.layout
+        if not (design := predictors.design.on(posterior.resolved.pattern)).complete:
+            layout = posterior.resolved.layout
             posterior = posterior.extended(layout, np.arange(layout.size), self.covariance_pairs(layout, expressions))
-            design = predictors.design.on(posterior.problem.pattern)
+            design = predictors.design.on(posterior.resolved.pattern)
         return posterior, design
 
     def _warn_of_gaps(self, expressions: Sequence[Expression], outside: np.ndarray, broken: np.ndarray) -> None:
@@ -108,7 +108,7 @@ class PosteriorAtRows:
     def _private(self, predictors: Predictors) -> bool:
         """Whether some row takes a private value that an observation tells about."""
         seen = np.zeros(predictors.layout.size, bool)
-        for places in private_places(self.posterior.problem).values():
+        for places in private_places(self.posterior.resolved).values():
             seen[places] = True
         return bool(seen.any() and predictors.touching(seen))
 
@@ -118,24 +118,24 @@ class PosteriorAtRows:
         latent, outer = (np.concatenate([batch[k] for batch in batches], axis=1) for k in (1, 2))
 
         def leaves(part: np.ndarray) -> Leaves:
-            predictors = Predictors.of(self.posterior.problem.layout, expressions, self.table.take(part))
+            predictors = Predictors.of(self.posterior.resolved.layout, expressions, self.table.take(part))
             return Leaves.of_draws(predictors, latent, outer)
 
         return [(part, partial(leaves, part)) for part in _chunks(rows, DRAWN_ROWS)]
 
     def draws(self, expressions: Sequence[Expression], count: int, seed: int) -> Iterator[tuple[np.ndarray, Any]]:
         """Batches of joint draws: their numbers, and for each chunk its rows, leaves and known values."""
-        layout = self.posterior.problem.layout
+        layout = self.posterior.resolved.layout
         chunks = list(self.predictors(layout, expressions))
         most = max(1, MOST_DRAWN // max(layout.size, len(chunks[0][0])))
         for numbers, latent, outer in self._joint(count, seed, most, any(self._private(own) for _, own in chunks)):
-            yield numbers, ((rows, own.leaves(latent, outer), own.known) for rows, own in chunks)
+            yield numbers, ((rows, own.linear_predictors(latent, outer), own.known) for rows, own in chunks)
 
     def _joint(self, count: int, seed: int, most: int, private: bool) -> Iterator[tuple[np.ndarray, ...]]:
         own = np.random.default_rng([seed, 1])
         for numbers, latent, outer in self.posterior.draws(count, np.random.default_rng(seed), most):
             if private:
-                complete(self.posterior.problem, latent, outer, own)
+                complete(self.posterior.resolved, latent, outer, own)
             yield numbers, latent, outer
 
 

@@ -13,7 +13,7 @@ from spatialgh.inference.laplace.posterior import Posterior
 from spatialgh.inference.mcmc.sample import Sample
 from spatialgh.inference.refine import MISSED_SHARE, resolutions
 from spatialgh.language.observed import PointProcess
-from spatialgh.language.priors import Outer
+from spatialgh.language.priors import OuterParameter
 from spatialgh.latent.blocks import Block
 from spatialgh.mesh.build import diameter
 from spatialgh.results.leaves import Leaves
@@ -98,11 +98,11 @@ def _importance(posterior: Posterior) -> tuple[dict[str, float], list[Finding]]:
         f"Laplace's approximation is doubtful: importance weights move this by {measures['shift']:.1f} sds, "
         f"and leave {found.share:.0%} of the draws effective."
     )
-    return measures, [Finding(posterior.problem.layout.outer[worst].name, problem, 'Fit with method="nuts".')]
+    return measures, [Finding(posterior.resolved.layout.outer[worst].name, problem, 'Fit with method="nuts".')]
 
 
 def _meshes(posterior: Posterior) -> Iterator[Finding]:
-    for found in resolutions(posterior.problem, posterior.outer_mode, posterior.covariance):
+    for found in resolutions(posterior.resolved, posterior.outer_mode, posterior.covariance):
         if found.missed_share > 2.5 * MISSED_SHARE:
             yield Finding(
                 found.name,
@@ -110,7 +110,7 @@ def _meshes(posterior: Posterior) -> Iterator[Finding]:
                 f"about {found.missed_share:.0%} of the posterior variance, so the field's intervals are too narrow.",
                 f"Use sg.Mesh.around(data, coords, edge={found.needed_edge:.2g}).",
             )
-        field = posterior.problem.layout.blocks[found.key].field
+        field = posterior.resolved.layout.blocks[found.key].field
         if field and field.mesh.is_open and found.longest > diameter(field.mesh.surface, field.mesh.points) / 1.5:
             yield Finding(
                 found.name,
@@ -120,7 +120,7 @@ def _meshes(posterior: Posterior) -> Iterator[Finding]:
 
 
 def _priors(posterior: Posterior) -> Iterator[Finding]:
-    layout = posterior.problem.layout
+    layout = posterior.resolved.layout
     for parameter, raw in zip(layout.outer, posterior.outer_mean.tolist(), strict=True):
         value = parameter.link.value(raw)
         try:
@@ -138,12 +138,12 @@ def _priors(posterior: Posterior) -> Iterator[Finding]:
 
 
 def _identification(posterior: Posterior) -> Iterator[Finding]:
-    layout, sds = posterior.problem.layout, np.sqrt(np.diag(posterior.outer_covariance))
-    for block in layout.bound.values():
+    layout, sds = posterior.resolved.layout, np.sqrt(np.diag(posterior.outer_covariance))
+    for block in layout.resolved_terms.values():
         if not isinstance(block, Block):
             continue
         loose = [p.name for p in block.outer if p.shown and sds[layout.outer.index(p)] > 0.7]
-        if isinstance(block.sd, Outer) and block.sd.name in loose:
+        if isinstance(block.sd, OuterParameter) and block.sd.name in loose:
             yield Finding(
                 block.name,
                 "The data can hardly tell its sd from 0.",
@@ -161,7 +161,7 @@ def _identification(posterior: Posterior) -> Iterator[Finding]:
 
 
 def _fixed_at_mode(posterior: Posterior) -> Iterator[Finding]:
-    layout, sds = posterior.problem.layout, np.sqrt(np.diag(posterior.outer_covariance))
+    layout, sds = posterior.resolved.layout, np.sqrt(np.diag(posterior.outer_covariance))
     if len(posterior.points) == 1 and (sds > 0.5).any():
         yield Finding(
             layout.outer[sds.argmax()].name,
@@ -172,7 +172,7 @@ def _fixed_at_mode(posterior: Posterior) -> Iterator[Finding]:
 
 def _skewness(posterior: Posterior) -> Iterator[Finding]:
     shift = (posterior.means - posterior.modes).mean(0)
-    for likelihood, design in zip(posterior.problem.likelihoods, posterior.problem.designs, strict=True):
+    for likelihood, design in zip(posterior.resolved.likelihoods, posterior.resolved.designs, strict=True):
         sds = np.sqrt(np.einsum("ikk->ik", design.covariances(posterior.covariance)))
         if np.mean(np.abs(design.design.apply(shift)) > 0.7 * sds) > 0.1:
             yield Finding(
@@ -185,9 +185,9 @@ def _skewness(posterior: Posterior) -> Iterator[Finding]:
 
 def _residuals(posterior: Posterior) -> Iterator[Finding]:
     """Values in the far tails of their own fitted distributions."""
-    problem = posterior.problem
-    for likelihood, design in zip(problem.likelihoods, problem.designs, strict=True):
-        if isinstance(problem.model[likelihood.name], PointProcess) or likelihood.form.private:
+    resolved = posterior.resolved
+    for likelihood, design in zip(resolved.likelihoods, resolved.designs, strict=True):
+        if isinstance(resolved.model[likelihood.name], PointProcess) or likelihood.form.private:
             continue
         leaves = Leaves.of(posterior, likelihood.predictors, design)
         outcomes = Outcomes(likelihood.form, Leaves(leaves.mean, 0 * leaves.covariance, leaves.known))

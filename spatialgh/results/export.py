@@ -17,19 +17,19 @@ CHAINS = 4
 
 def to_arviz(posterior: Posterior | Sample, draws: int, seed: int) -> xr.DataTree:
     shape = posterior.outer.shape[:2] if isinstance(posterior, Sample) else (CHAINS, -(-draws // CHAINS))
-    problem, rng, count = posterior.problem, np.random.default_rng(seed), shape[0] * shape[1]
-    named = list(parameters(problem))
-    columns = [part for part in problem.likelihoods if not isinstance(problem.model[part.name], PointProcess)]
+    resolved, rng, count = posterior.resolved, np.random.default_rng(seed), shape[0] * shape[1]
+    named = list(parameters(resolved))
+    columns = [part for part in resolved.likelihoods if not isinstance(resolved.model[part.name], PointProcess)]
     values = {parameter.name: np.empty(count) for parameter in named}
     simulated, densities = ({part.name: np.empty((count, len(part.table))) for part in columns} for _ in range(2))
-    most = max(1, MOST_DRAWN // max(problem.layout.size, *(len(part.table) for part in problem.likelihoods)))
+    most = max(1, MOST_DRAWN // max(resolved.layout.size, *(len(part.table) for part in resolved.likelihoods)))
     for numbers, latent, outer in posterior.draws(count, rng, most):
         for parameter in named:
             values[parameter.name][numbers] = parameter.values(latent, outer)
         for part in columns:
-            leaves, known = part.predictors.leaves(latent, outer), part.predictors.known
+            leaves, known = part.predictors.linear_predictors(latent, outer), part.predictors.known
             drawn = realise(part.form, leaves, known, rng).T
-            simulated[part.name][numbers] = as_recorded(problem.model[part.name], part.table, drawn)
+            simulated[part.name][numbers] = as_recorded(resolved.model[part.name], part.table, drawn)
             densities[part.name][numbers] = [part.by_row(own) for own in np.moveaxis(leaves, 2, 0)]
 
     def chained(arrays: dict[str, np.ndarray]) -> xr.Dataset:

@@ -10,7 +10,7 @@ import xarray as xr
 
 from spatialgh import files
 from spatialgh.compiled import in_float64
-from spatialgh.compiler.problem import check_covariates
+from spatialgh.compiler.resolved import check_covariates
 from spatialgh.errors import InputError, check_count, check_probabilities, listed
 from spatialgh.inference.laplace.posterior import Posterior
 from spatialgh.inference.mcmc.sample import Sample
@@ -33,7 +33,7 @@ from spatialgh.tables import Table
 
 def _state(fit: Fit) -> dict[str, Any]:
     return {
-        "resolved": fit.posterior.problem,
+        "resolved": fit.posterior.resolved,
         "posterior": storage.posterior_state(fit.posterior),
         "draws": fit.sample and storage.sample_state(fit.sample),
         "predictions": storage.own_predictions(fit.posterior),
@@ -61,7 +61,7 @@ class Fit:
 
     @property
     def model(self) -> Mapping[str, Observed]:
-        return self.posterior.problem.model
+        return self.posterior.resolved.model
 
     @property
     def log_marginal_likelihood(self) -> float:
@@ -71,7 +71,7 @@ class Fit:
     @property
     def log_posterior(self) -> float:
         """log p(y, psi) at the mode, with all constants. psi holds the outer parameters on their link scales."""
-        layout = self.posterior.problem.layout
+        layout = self.posterior.resolved.layout
         units = [parameter.link.scale for parameter in layout.outer if parameter.link.name == "identity"]
         return float(self.posterior.log_density - np.log(units).sum())
 
@@ -83,13 +83,13 @@ class Fit:
     @property
     def meshes(self) -> dict[str, Mesh]:
         """The mesh that each field ended on, by the field's name."""
-        return {block.name: block.field.mesh for block in self.posterior.problem.layout.blocks.values() if block.field}
+        return {block.name: block.field.mesh for block in self.posterior.resolved.layout.blocks.values() if block.field}
 
     @in_float64
     def _at_rows(self, groups: list[list[Expression]], new: Any, optional: Sequence[str] = ()) -> PosteriorAtRows:
         """For the groups whose columns `new` has, which must be at least one."""
         wanted = [*optional, *(column for group in groups for column in columns_of(group))]
-        data = self.posterior.problem.table if new is None else new
+        data = self.posterior.resolved.table if new is None else new
         table = Table.of(data, [], wanted)
         present = [group for group in groups if all(column in table for column in columns_of(group))]
         return PosteriorAtRows.of(
@@ -119,8 +119,8 @@ class Fit:
         return Predictive(self._at_rows([[expression]], new), expression, str(what))
 
     def _named(self, name: str) -> Expression:
-        layout = self.posterior.problem.layout
-        known: dict[str, Expression] = {layout.bound[key].name: term for key, term in layout.terms.items()}
+        layout = self.posterior.resolved.layout
+        known: dict[str, Expression] = {layout.resolved_terms[key].name: term for key, term in layout.terms.items()}
         for column, observed in self.model.items():
             for part in transforms(*observed.values()):
                 known |= {part.label: part, f"{part.label}.field": part.field.value}
@@ -138,13 +138,13 @@ class Fit:
 
     def local_scales(self, field: Matern | str, new: Any = None) -> pd.DataFrame | xr.Dataset:
         """A field's `range` and `sd` at the rows of `new`, given the outer parameters' posterior mean."""
-        layout, term = self.posterior.problem.layout, field if isinstance(field, Expression) else self._named(field)
+        layout, term = self.posterior.resolved.layout, field if isinstance(field, Expression) else self._named(field)
         if not isinstance(term, Matern):
             raise InputError(f"{field!r} is not an sg.Matern, so it has no range.")
         block = layout.lookup(term)
         outer = self.sample.outer.mean((0, 1)) if self.sample else self.posterior.outer_mean
         assert isinstance(block, Block) and block.field
-        table = Table.of(self.posterior.problem.table if new is None else new, term.mesh.coords)
+        table = Table.of(self.posterior.resolved.table if new is None else new, term.mesh.coords)
         shape, projector = block.field.shape(layout.values(block.field, outer)), block.field.design(table)
         outside = np.where(uncovered(projector), np.nan, 0)
         logs = {"range": shape.log_range, "sd": shape.log_sd + np.log(layout.value(block.sd, outer))}
@@ -197,15 +197,15 @@ class Fit:
         return export.to_arviz(self.sample or self.posterior, draws, self.seed if seed is None else seed)
 
     def __repr__(self) -> str:
-        problem = self.posterior.problem
-        blocks = {key: block for key, block in problem.layout.bound.items() if isinstance(block, Block)}
+        resolved = self.posterior.resolved
+        blocks = {key: block for key, block in resolved.layout.resolved_terms.items() if isinstance(block, Block)}
         lines = [
             f"Fit by {self.method}, log marginal likelihood {self.log_marginal_likelihood:.2f}",
-            *(f"{part.name} ~ {self.model[part.name]!r}, {len(part.table):,} rows" for part in problem.likelihoods),
-            *(f"{block.name}: {block.sizes} values, {problem.layout.role(key)}" for key, block in blocks.items()),
+            *(f"{part.name} ~ {self.model[part.name]!r}, {len(part.table):,} rows" for part in resolved.likelihoods),
+            *(f"{block.name}: {block.sizes} values, {resolved.layout.role(key)}" for key, block in blocks.items()),
         ]
         if self.rounds is not None:
-            members = next(iter(problem.layout.networks.values())).members
+            members = next(iter(resolved.layout.networks.values())).members
             lines.append(f"Networks: {members} in the ensemble, trained for {len(self.rounds):,} rounds")
         table = self.summary().rename_axis(None)
         return "\n".join(lines + ([table.to_string(float_format="{:.4g}".format)] if len(table) else []))

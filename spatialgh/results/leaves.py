@@ -28,7 +28,7 @@ class Leaves:
 
     @classmethod
     def of(cls, posterior: Posterior, predictors: Predictors, design: PlacedDesign) -> Leaves:
-        mean = predictors.leaves(posterior.mean, posterior.outer_mean).T
+        mean = predictors.linear_predictors(posterior.mean, posterior.outer_mean).T
         covariance = np.zeros((*mean.shape, mean.shape[1]))
         inner = np.array(predictors.inner)
         covariance[:, inner[:, None], inner] = design.covariances(posterior.covariance)
@@ -40,7 +40,7 @@ class Leaves:
 
     @classmethod
     def of_draws(cls, predictors: Predictors, latent: np.ndarray, outer: np.ndarray) -> Leaves:
-        draws = predictors.leaves(latent, outer)
+        draws = predictors.linear_predictors(latent, outer)
         centred = (draws - draws.mean(2, keepdims=True)).swapaxes(0, 1)
         return cls(draws.mean(2).T, centred @ centred.swapaxes(1, 2) / draws.shape[2], predictors.known.T, draws)
 

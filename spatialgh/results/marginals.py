@@ -106,7 +106,7 @@ class Values(Marginals):
         return np.broadcast_to(result, values.shape[1:])
 
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
-        if self.tree[0] == "leaf":
+        if self.tree[0] == "predictor":
             return self.leaves.mean[:, 0], self.leaves.covariance[:, 0, 0]
         if self.leaves.draws is not None:
             values = self._at(None)
@@ -122,7 +122,7 @@ class Values(Marginals):
         """Normal scores, and each row's quantiles at them."""
         dimension, nodes = self.leaves.mean.shape[1], None
         if self.leaves.draws is None and dimension == 1:
-            scores = np.array([-1.0, 1.0]) if self.tree[0] == "leaf" else np.linspace(-6, 6, 385)
+            scores = np.array([-1.0, 1.0]) if self.tree[0] == "predictor" else np.linspace(-6, 6, 385)
             values = self._at(scores[:, None])
             steps = np.diff(values)
             if np.all((steps >= 0).all(1) | (steps <= 0).all(1)):

@@ -12,8 +12,8 @@ from scipy.optimize import elementwise
 from scipy.special import logsumexp, ndtri
 
 from spatialgh.compiled import in_batches
-from spatialgh.compiler.form import Form, log_density
-from spatialgh.compiler.trees import evaluate, leaves_of
+from spatialgh.compiler.form import LikelihoodForm, log_density
+from spatialgh.compiler.trees import evaluate, predictors_in
 from spatialgh.distributions.special import trapezoid
 from spatialgh.distributions.standard import SCIPY_CDFS, cdf
 from spatialgh.results.leaves import Leaves
@@ -46,11 +46,11 @@ def _median(distribution: dist.Distribution, record: Record) -> jax.Array:
 
 @jax.jit(static_argnums=(0, 1, 2))
 def _measured(measure: Measure, family: Any, names: tuple[str, ...], parameters: Any, record: Any) -> jax.Array:
-    form = Form(family, names, tuple(("leaf", index) for index in range(len(names))))
+    form = LikelihoodForm(family, names, tuple(("predictor", index) for index in range(len(names))))
     return measure(form.distribution(parameters, (), *parameters[len(names) :]), record)
 
 
-def conditional(measure: Measure, form: Form, parameters: Parameters, record: Record) -> Any:
+def conditional(measure: Measure, form: LikelihoodForm, parameters: Parameters, record: Record) -> Any:
     """`measure` of the family at each row's nodes, (..., rows, nodes), with a record for each row."""
     arrays = [array.reshape(len(array), -1) for array in np.broadcast_arrays(*parameters)]
     rows, nodes = arrays[0].shape
@@ -65,7 +65,7 @@ def conditional(measure: Measure, form: Form, parameters: Parameters, record: Re
     return result.reshape(*result.shape[:-1], rows, nodes)
 
 
-def _linear_leaves(form: Form, candidates: Iterable[int]) -> list[int]:
+def _linear_leaves(form: LikelihoodForm, candidates: Iterable[int]) -> list[int]:
     """As many as can be integrated exactly together, with the earlier ones preferred."""
     linear: list[int] = []
     for leaf in candidates:
@@ -79,7 +79,7 @@ class Outcomes(Marginals):
     that moves the location most gets a trapezoid rule that is fine enough for the family's own width. The rest,
     which matter less, get a small cubature."""
 
-    def __init__(self, form: Form, leaves: Leaves) -> None:
+    def __init__(self, form: LikelihoodForm, leaves: Leaves) -> None:
         super().__init__(leaves)
         self.form, self.known, self._tables = form, leaves.known.T, dict[int, Any]()
         effects = self._effects()
@@ -104,7 +104,7 @@ class Outcomes(Marginals):
 
     def _effects(self) -> dict[int, float]:
         """How far the uncertainty of each of the centre's leaves moves it, the largest first."""
-        own, mean = sorted(leaves_of(self.form.centre)) or [0], self.leaves.mean.T[..., None]
+        own, mean = sorted(predictors_in(self.form.centre)) or [0], self.leaves.mean.T[..., None]
         steps = np.sqrt(np.einsum("ikk->ki", self.leaves.covariance))[..., None] * np.eye(len(mean))[:, None, own]
         sizes = np.nansum(np.abs(self._centre(mean + steps) - self._centre(mean - steps)), axis=0)
         return {own[index]: sizes[index] for index in np.argsort(-sizes)}

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from spatialgh.compiled import in_float64
-from spatialgh.compiler.form import Form, realise
+from spatialgh.compiler.form import LikelihoodForm, realise
 from spatialgh.compiler.likelihood import coarsening, recorded
 from spatialgh.errors import InputError, check_count, check_probabilities
 from spatialgh.language.expressions import Expression, columns_of
@@ -34,7 +34,7 @@ class Predictive:
         self._expressions = target.values() if isinstance(target, Observed) else [target]
         at_rows.table.require(columns_of(self._expressions))
         self._rows, self._trees, self._chunks = at_rows.leaves(self._expressions)
-        self._form = self._observed and Form(self._observed.family, self._observed.names, self._trees)
+        self._form = self._observed and LikelihoodForm(self._observed.family, self._observed.names, self._trees)
 
     def __repr__(self) -> str:
         return f"Predictive({self.name}, {len(self._table):,} rows)"

@@ -12,7 +12,7 @@ import numpy as np
 from spatialgh.compiler.layout import Layout
 from spatialgh.compiler.likelihood import Likelihood
 from spatialgh.compiler.precision import times_precision
-from spatialgh.compiler.problem import Problem
+from spatialgh.compiler.resolved import ResolvedModel
 from spatialgh.inference.laplace.posterior import Posterior
 from spatialgh.inference.mcmc.sample import Sample
 from spatialgh.language.priors import log_prior
@@ -23,7 +23,7 @@ CHECKED_ROWS = 5
 
 
 def posterior_state(posterior: Posterior) -> dict[str, Any]:
-    layout = posterior.problem.layout
+    layout = posterior.resolved.layout
     return {
         "parameters": [parameter.name for parameter in layout.outer],
         "mode": _natural_outer(layout, posterior.outer_mode),
@@ -37,10 +37,10 @@ def posterior_state(posterior: Posterior) -> dict[str, Any]:
     }
 
 
-def restored_posterior(problem: Problem, state: dict[str, Any]) -> Posterior:
-    layout = problem.layout
+def restored_posterior(resolved: ResolvedModel, state: dict[str, Any]) -> Posterior:
+    layout = resolved.layout
     return Posterior(
-        problem,
+        resolved,
         outer_mode=_raw_outer(layout, state["mode"]),
         outer_mean=_raw_outer(layout, state["centre"]),
         outer_covariance=state["covariance_on_links"],
@@ -53,7 +53,7 @@ def restored_posterior(problem: Problem, state: dict[str, Any]) -> Posterior:
 
 
 def sample_state(sample: Sample) -> dict[str, Any]:
-    layout = sample.problem.layout
+    layout = sample.resolved.layout
     return {
         "parameters": _natural_outer(layout, sample.outer),
         "terms": _natural_latent(layout, sample.latent),
@@ -61,9 +61,9 @@ def sample_state(sample: Sample) -> dict[str, Any]:
     }
 
 
-def restored_sample(problem: Problem, state: dict[str, Any]) -> Sample:
-    latent = _raw_latent(problem.layout, state["terms"], np.float32)
-    return Sample(problem, _raw_outer(problem.layout, state["parameters"]), latent, state["statistics"])
+def restored_sample(resolved: ResolvedModel, state: dict[str, Any]) -> Sample:
+    latent = _raw_latent(resolved.layout, state["terms"], np.float32)
+    return Sample(resolved, _raw_outer(resolved.layout, state["parameters"]), latent, state["statistics"])
 
 
 def _natural_outer(layout: Layout, raw: np.ndarray) -> np.ndarray:
@@ -84,7 +84,7 @@ def _raw_outer(layout: Layout, values: np.ndarray) -> np.ndarray:
 def _latent_terms(layout: Layout) -> Iterator[tuple[str, slice, Effects | None]]:
     """Each part of the latent vector with its name, and its shift and scale if it has them."""
     for key, part in layout.slices.items():
-        term = layout.bound.get(key)
+        term = layout.resolved_terms.get(key)
         yield term.name if term else f"({key})", part, term if isinstance(term, Effects) else None
 
 
@@ -106,12 +106,12 @@ def _raw_latent(layout: Layout, values: dict[str, np.ndarray], dtype: type = flo
 
 def own_predictions(posterior: Posterior) -> Predictions:
     """What a fit says of a few of its rows at its first point, and what its priors say of that point."""
-    problem, latent, outer = posterior.problem, posterior.modes[0], posterior.points[0]
-    layout, found = problem.layout, dict[str, Any]()
-    for whole in problem.likelihoods:
+    resolved, latent, outer = posterior.resolved, posterior.modes[0], posterior.points[0]
+    layout, found = resolved.layout, dict[str, Any]()
+    for whole in resolved.likelihoods:
         rows = whole.table.take(np.linspace(0, len(whole.table) - 1, CHECKED_ROWS).astype(int))
-        part = Likelihood.of(whole.name, problem.model[whole.name], layout, rows)
-        leaves = part.predictors.leaves(latent, outer)
+        part = Likelihood.of(whole.name, resolved.model[whole.name], layout, rows)
+        leaves = part.predictors.linear_predictors(latent, outer)
         found[f"linear predictors of {whole.name}"] = leaves
         found[f"log density of {whole.name}"] = np.append(part.by_row(leaves), 1.0)  # 1 sets the least scale
     for key, (name, own, _) in zip(layout.blocks, _latent_terms(layout), strict=True):

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import ndtri
 
-from spatialgh.compiler.problem import Problem
+from spatialgh.compiler.resolved import ResolvedModel
 from spatialgh.distributions.special import trapezoid
 from spatialgh.inference.cubature import cubature
 from spatialgh.inference.laplace.posterior import Posterior
@@ -17,7 +17,7 @@ from spatialgh.inference.mcmc.sample import Sample, mixing
 from spatialgh.language.effects import Constant
 from spatialgh.language.links import Link
 from spatialgh.language.parameters import Parametrised
-from spatialgh.language.priors import Outer
+from spatialgh.language.priors import OuterParameter
 from spatialgh.language.transformed import transforms
 from spatialgh.latent.blocks import Effects
 from spatialgh.latent.fields import ShapedField
@@ -43,19 +43,19 @@ class Parameter:
         return self.link.value(total)
 
 
-def parameters(problem: Problem) -> Iterator[Parameter]:
+def parameters(resolved: ResolvedModel) -> Iterator[Parameter]:
     """A constant that is a whole parameter of a family is given on that parameter's own scale."""
-    layout = problem.layout
-    marginals: list[Parametrised] = list(problem.model.values())
-    marginals += [part.marginal for observed in problem.model.values() for part in transforms(*observed.values())]
+    layout = resolved.layout
+    marginals: list[Parametrised] = list(resolved.model.values())
+    marginals += [part.marginal for observed in resolved.model.values() for part in transforms(*observed.values())]
     whole = {
         value.key: marginal.link(name)
         for marginal in marginals
         for name, value in marginal.parameters.items()
         if isinstance(value, Constant)
     }
-    whole |= {o.nugget.key: Link("logit") for o in problem.model.values() if isinstance(o.nugget, Constant)}
-    for key, term in layout.bound.items():
+    whole |= {o.nugget.key: Link("logit") for o in resolved.model.values() if isinstance(o.nugget, Constant)}
+    for key, term in layout.resolved_terms.items():
         if isinstance(term, Effects) and not term.constrained:
             matrix, role = layout.coefficients(key), "outer" if term.outer else layout.role(key)
             for index, label in enumerate(term.labels):
@@ -75,9 +75,9 @@ def summary(posterior: Posterior | Sample, level: float) -> pd.DataFrame:
 
 def _anisotropies(posterior: Posterior | Sample, level: float) -> dict[str, dict[str, Any]]:
     """Each estimated stretch as a ratio and an angle. The angle's interval lies within 90 degrees of its centre."""
-    layout, rows = posterior.problem.layout, {}
+    layout, rows = posterior.resolved.layout, {}
     for block in layout.blocks.values():
-        if not isinstance(block.field, ShapedField) or not isinstance(block.field.stretch[0], Outer):
+        if not isinstance(block.field, ShapedField) or not isinstance(block.field.stretch[0], OuterParameter):
             continue
         own = [index for index, parameter in enumerate(layout.outer) if parameter in block.field.stretch]
         if isinstance(posterior, Sample):
@@ -100,19 +100,19 @@ def _of_draws(values: np.ndarray, level: float, role: str) -> dict[str, Any]:
 
 def _of_sample(sample: Sample, level: float) -> dict[str, dict[str, Any]]:
     rows = {}
-    for parameter in parameters(sample.problem):
+    for parameter in parameters(sample.resolved):
         values = np.array([parameter.values(x.T, psi.T) for x, psi in zip(sample.latent, sample.outer, strict=True)])
         rows[parameter.name] = _of_draws(values, level, parameter.role)
     return rows
 
 
 def _of_gaussian(posterior: Posterior, level: float) -> dict[str, dict[str, Any]]:
-    size, (nodes, weights) = posterior.problem.layout.size, trapezoid(0.25, 9)
+    size, (nodes, weights) = posterior.resolved.layout.size, trapezoid(0.25, 9)
     tail, rows = (1 - level) / 2, {}
-    for parameter in parameters(posterior.problem):
+    for parameter in parameters(posterior.resolved):
         inner, outer, offset = (parameter.row[:, part] for part in np.s_[:size, size:-1, -1:])
         mean = (inner @ posterior.mean + outer @ posterior.outer_mean)[0] + offset.sum()
-        variance = Design([inner]).on(posterior.problem.pattern).covariances(posterior.covariance).item()
+        variance = Design([inner]).on(posterior.resolved.pattern).covariances(posterior.covariance).item()
         if inner.nnz and posterior.outer_root.size:
             variance += ((inner @ posterior.loadings + outer @ posterior.outer_root) ** 2).sum()
         else:

@@ -54,7 +54,7 @@ def test_a_joint_fit_that_does_not_settle_is_refused(few, monkeypatch):
 def test_nuts_on_a_weak_component_agrees_with_quadrature(station_fit, float64, monkeypatch):
     surfaces, rng = station_fit.parts["mean"], np.random.default_rng(0)
     network, y = surfaces.network, 0.6 * rng.standard_normal(25)
-    components = smoothing.Components(surfaces.problem, np.full((25, 1, 1), 4 - smoothing.VAGUE), 4 * y[:, None])
+    components = smoothing.Components(surfaces.resolved, np.full((25, 1, 1), 4 - smoothing.VAGUE), 4 * y[:, None])
     monkeypatch.setattr(smoothing, "DRAWS", 150)
     monkeypatch.setattr(smoothing, "KEPT_DRAWS", 300)
     draws = np.log(components.members(surfaces.hyperparameters[0, :1], "nuts")[:, 0])

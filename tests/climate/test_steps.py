@@ -75,11 +75,11 @@ def test_memory_and_variance_are_recovered_from_the_residuals_of_one_year(rng):
 
 def test_the_coupled_mean_equals_a_dense_solve(station_fit):
     surfaces = station_fit.parts["range"]
-    problem, (precision, pull) = surfaces.problem, surfaces.rotation.applied(surfaces.summaries)
-    design, (stations, components) = problem.designs[0].design.stacked.toarray(), pull.shape
+    resolved, (precision, pull) = surfaces.resolved, surfaces.rotation.applied(surfaces.summaries)
+    design, (stations, components) = resolved.designs[0].design.stacked.toarray(), pull.shape
     prior = np.zeros((stations, components, stations, components))
     for index, values in enumerate(surfaces.hyperparameters[0]):
-        smooth = design @ problem.cholesky.factor(problem.structure.at(np.log(values)).values).solve(design.T)
+        smooth = design @ resolved.cholesky.factor(resolved.structure.at(np.log(values)).values).solve(design.T)
         prior[:, index, :, index] = smooth + values[2] ** 2 * np.eye(stations)
     mean = np.linalg.solve(np.linalg.inv(prior.reshape(pull.size, -1)) + linalg.block_diag(*precision), pull.ravel())
     expected = surfaces.rotation.centre + mean.reshape(pull.shape) @ surfaces.rotation.matrix.T

@@ -8,7 +8,7 @@ import pytest
 import shapely
 
 import spatialgh as sg
-from spatialgh.compiler.problem import Problem
+from spatialgh.compiler.resolved import ResolvedModel
 from spatialgh.inference.laplace import marginal
 
 
@@ -56,9 +56,9 @@ def test_gradient(name, sites, mesh, rng, float64):
     data = sites.assign(
         count=rng.poisson(np.exp(1 + sites["signal"])), positive=np.exp(sites["y"] / 2), exposure=0.5 + sites["x1"]
     )
-    problem = Problem.of(MODELS[name](mesh), data)
-    evaluate = partial(marginal.evaluate, problem, tolerance=1e-13)
-    latent, outer = problem.layout.start()
+    resolved = ResolvedModel.of(MODELS[name](mesh), data)
+    evaluate = partial(marginal.evaluate, resolved, tolerance=1e-13)
+    latent, outer = resolved.layout.start()
     here = evaluate(outer + 0.05, latent)
     values = [[evaluate(here.outer + s * step, here.mode).value for s in (1, -1)] for step in 1e-4 * np.eye(len(outer))]
     np.testing.assert_allclose(here.gradient, np.array(values) @ [1, -1] / 2e-4, rtol=2e-5, atol=2e-4)

@@ -18,7 +18,7 @@ def test_map(shared, case, float64):
     theta = list(theirs["theta_mode"].values())
     # INLA's first parameter is the log precision, and ours the log sd.
     mode, jacobian = (theta, 0) if case == "poisson" else ([*theta[3:], *theta[1:3], -theta[0] / 2], np.log(2))
-    at_theirs = evaluate(fit.posterior.problem, np.array(mode), fit.posterior.mean)
+    at_theirs = evaluate(fit.posterior.resolved, np.array(mode), fit.posterior.mean)
     assert at_theirs.value - jacobian == pytest.approx(theirs["log_posterior_mode"], abs=1e-4)
     assert fit.log_posterior >= at_theirs.value - 1e-5
     # On spacetime INLA stopped 0.004 below the maximum, where the gradient is still 2.

@@ -90,7 +90,7 @@ def test_chains_that_disagree_never_pass(counts, monkeypatch):
     sides = iter([1.0, -1.0])
 
     def start(kernel):
-        return nuts.State(np.array([kernel.problem.layout.outer[0].link.raw(next(sides))]))
+        return nuts.State(np.array([kernel.resolved.layout.outer[0].link.raw(next(sides))]))
 
     monkeypatch.setattr(nuts.Marginal, "start", start)
     with pytest.raises(sg.ConvergenceError, match="R-hat"):

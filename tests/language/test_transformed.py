@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 import spatialgh as sg
-from spatialgh.compiler.problem import Problem
+from spatialgh.compiler.resolved import ResolvedModel
 from tests.dense import correlation
 
 MARGINALS = {
@@ -87,7 +87,7 @@ def test_the_package_chooses_the_levels(sites, mesh, float64):
     scale, own = sg.Matern(mesh, name="scale"), sg.IID("row", name="own")
     field = sg.Transformed(sg.Matern(mesh, name="weather") + own, sg.TukeyGH, scale=sg.Constant() + scale)
     model = {"y": sg.Observed(dist.Normal, loc=field + sg.Spline("z", name="curve"))}
-    layout = Problem.of(model, sites.assign(row=np.arange(300))).layout
+    layout = ResolvedModel.of(model, sites.assign(row=np.arange(300))).layout
     roles = {block.name: layout.role(key) for key, block in layout.blocks.items()}
     assert roles == {"weather": "inner", "own": "quadrature", "scale": "reshaping", "curve": "inner"}
 

@@ -12,7 +12,7 @@ from scipy.sparse.linalg import spsolve
 
 import spatialgh as sg
 from spatialgh.compiled import in_float64
-from spatialgh.compiler.problem import Problem
+from spatialgh.compiler.resolved import ResolvedModel
 from spatialgh.inference.laplace import approximation as laplace
 from spatialgh.inference.laplace import information
 from spatialgh.inference.laplace.information import average_information
@@ -73,7 +73,7 @@ def test_the_range_and_sd_are_the_local_ones():
     table = cells(np.linspace(0, 6, 151), np.linspace(0, 3, 76))
     mesh, table = sg.Mesh.from_grid(table, XY), table.assign(right=table["x"] > 3, z=table["y"])
     term = sg.Matern(mesh, range=0.3 + 0.4 * sg.Column("right"), sd=2 - sg.Column("right") * 1.5, covariates=table)
-    block = Problem.of({"z": sg.Observed(dist.Normal, loc=term)}, table).layout.blocks[term.key]
+    block = ResolvedModel.of({"z": sg.Observed(dist.Normal, loc=term)}, table).layout.blocks[term.key]
     field = block.field
     for place, reach, sd in [((1.4, 1.52), 0.3, 2.0), ((4.6, 1.52), 0.7, 0.5)]:
         distance = np.hypot(*(mesh.vertices - place).T)
@@ -97,41 +97,45 @@ def small():
 @in_float64
 def test_the_marginal_likelihood_is_the_dense_one_and_its_gradient_exact(small, smoothness):
     field = everything(small, smoothness, sg.AR1("t") if smoothness == 1 else None)
-    problem = Problem.of({"z": sg.Observed(dist.Normal, loc=field, scale=0.3)}, small)
-    latent, outer = problem.layout.start()
+    resolved = ResolvedModel.of({"z": sg.Observed(dist.Normal, loc=field, scale=0.3)}, small)
+    latent, outer = resolved.layout.start()
     outer = outer + 0.2 * np.random.default_rng(1).standard_normal(len(outer))
-    point, step = evaluate(problem, outer, latent), 1e-5 * np.random.default_rng(2).standard_normal(len(outer))
-    design, prior = problem.designs[0].design.stacked.toarray(), problem.structure.at(outer)
-    covariance = design @ np.linalg.solve(problem.pattern.matrix(prior.values).toarray(), design.T) + 0.09 * np.eye(150)
+    point, step = evaluate(resolved, outer, latent), 1e-5 * np.random.default_rng(2).standard_normal(len(outer))
+    design, prior = resolved.designs[0].design.stacked.toarray(), resolved.structure.at(outer)
+    covariance = design @ np.linalg.solve(resolved.pattern.matrix(prior.values).toarray(), design.T) + 0.09 * np.eye(
+        150
+    )
     dense = stats.multivariate_normal(cov=covariance).logpdf(small["z"])
-    assert point.value - log_prior(problem.layout.outer, outer)[0] == pytest.approx(dense, abs=1e-6)
-    ahead, behind = (evaluate(problem, outer + sign * step, latent).value for sign in (1, -1))
+    assert point.value - log_prior(resolved.layout.outer, outer)[0] == pytest.approx(dense, abs=1e-6)
+    ahead, behind = (evaluate(resolved, outer + sign * step, latent).value for sign in (1, -1))
     assert point.gradient @ step == pytest.approx((ahead - behind) / 2, rel=1e-4)
 
     def variate(index):  # dV / dpsi V^-1 z
-        moved = problem.pattern.matrix(problem.structure.at(outer + 1e-6 * np.eye(len(outer))[index]).values).toarray()
+        moved = resolved.pattern.matrix(
+            resolved.structure.at(outer + 1e-6 * np.eye(len(outer))[index]).values
+        ).toarray()
         change = design @ np.linalg.solve(moved, design.T) + 0.09 * np.eye(150) - covariance
         return change @ np.linalg.solve(covariance, small["z"]) / 1e-6
 
     variates = np.column_stack([variate(index) for index in range(len(outer))])
     expected, apart = variates.T @ np.linalg.solve(covariance, variates) / 2, ~np.eye(len(outer), dtype=bool)
-    np.testing.assert_allclose(average_information(problem, point)[apart], expected[apart], rtol=0.01, atol=0.01)
+    np.testing.assert_allclose(average_information(resolved, point)[apart], expected[apart], rtol=0.01, atol=0.01)
 
 
 @in_float64
 def test_a_shaped_copula_has_unit_variance_and_an_exact_gradient(small):
     field = sg.Matern(sg.Mesh.around(small, XY, edge=0.2), smoothness=1.5, anisotropy=True)
-    problem = Problem.of({"z": sg.Observed(dist.Normal, copula=field, nugget=0.2, loc=0.0, scale=1.0)}, small)
-    latent, outer = problem.layout.start()[0], np.array([-1.0, 0.5, 0.3])
-    design = problem.layout.blocks[field.key].field.mesh.projector(small).toarray()
+    resolved = ResolvedModel.of({"z": sg.Observed(dist.Normal, copula=field, nugget=0.2, loc=0.0, scale=1.0)}, small)
+    latent, outer = resolved.layout.start()[0], np.array([-1.0, 0.5, 0.3])
+    design = resolved.layout.blocks[field.key].field.mesh.projector(small).toarray()
     covariance = design @ np.linalg.solve(
-        problem.pattern.matrix(problem.structure.at(outer).values).toarray(), design.T
+        resolved.pattern.matrix(resolved.structure.at(outer).values).toarray(), design.T
     )
     sds = np.sqrt(np.diag(covariance))
     dense = stats.multivariate_normal(cov=0.8 * covariance / np.outer(sds, sds) + 0.2 * np.eye(150)).logpdf(small["z"])
-    point, step = evaluate(problem, outer, latent), 1e-5 * np.array([1, -2, 1.5])
-    assert point.value - log_prior(problem.layout.outer, outer)[0] == pytest.approx(dense, abs=1e-6)
-    ahead, behind = (evaluate(problem, outer + sign * step, latent).value for sign in (1, -1))
+    point, step = evaluate(resolved, outer, latent), 1e-5 * np.array([1, -2, 1.5])
+    assert point.value - log_prior(resolved.layout.outer, outer)[0] == pytest.approx(dense, abs=1e-6)
+    ahead, behind = (evaluate(resolved, outer + sign * step, latent).value for sign in (1, -1))
     assert point.gradient @ step == pytest.approx((ahead - behind) / 2, rel=1e-4)
 
 

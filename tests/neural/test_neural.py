@@ -178,12 +178,12 @@ def test_bad_settings_and_unfinished_training_are_refused(simulation, monkeypatc
 
 def test_members_that_all_find_no_heavy_tail_predict_none(simulation, monkeypatch):
     _, new, _, fit = simulation
-    outputs = networks.Network.outputs
+    outputs = networks.NeuralNetwork.outputs
 
     def scattered(network, inputs):  # h is all but 0 in each member, far apart on its link scale
         values = np.array(outputs(network, inputs))
         values[:, 3] = np.array([-8, -8, -10, -12, -90])[:, None]
         return values
 
-    monkeypatch.setattr(networks.Network, "outputs", scattered)
+    monkeypatch.setattr(networks.NeuralNetwork, "outputs", scattered)
     assert fit.evaluate("y.h", new[:5]).quantile(0.999).max() < 0.01

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from spatialgh.compiler.problem import Problem
+from spatialgh.compiler.resolved import ResolvedModel
 from spatialgh.errors import ConvergenceError
 from spatialgh.inference.laplace.information import FEWEST_VALUES, averaged
 from spatialgh.inference.laplace.marginal import Point
@@ -15,8 +15,8 @@ WIDEST_SD = 3.0  # of a raw parameter; their priors are all narrower unless a us
 
 def at_mode(objective: Objective, mode: Point, guess: np.ndarray) -> Posterior:
     """The posterior given the mode, with the outer parameters' covariance from the curvature there."""
-    if objective.problem.layout.size >= FEWEST_VALUES and averaged(objective.problem):
-        return at_point(objective.problem, mode, inverse_curvature(objective, mode), mode.value)
+    if objective.resolved.layout.size >= FEWEST_VALUES and averaged(objective.resolved):
+        return at_point(objective.resolved, mode, inverse_curvature(objective, mode), mode.value)
     covariance = guess
     for _ in range(MOST_ROUNDS if len(guess) else 0):
         root = np.linalg.cholesky(covariance)
@@ -26,12 +26,12 @@ def at_mode(objective: Objective, mode: Point, guess: np.ndarray) -> Posterior:
         if mode.gradient @ covariance @ mode.gradient < 1e-4 or abs(slope @ slope) < 1e-4:
             break
         mode, covariance = find_mode(objective, mode.outer, covariance)
-    return at_point(objective.problem, mode, covariance, mode.value)
+    return at_point(objective.resolved, mode, covariance, mode.value)
 
 
-def at_point(problem: Problem, point: Point, covariance: np.ndarray, log_density: float) -> Posterior:
+def at_point(resolved: ResolvedModel, point: Point, covariance: np.ndarray, log_density: float) -> Posterior:
     rows = (point.outer[None], point.centre[None], point.mean[None])
-    return Posterior(problem, point.outer, point.outer, covariance, *rows, log_density, point.covariance)
+    return Posterior(resolved, point.outer, point.outer, covariance, *rows, log_density, point.covariance)
 
 
 def around_mode(objective: Objective, mode: Point, guess: np.ndarray) -> Posterior:
@@ -59,7 +59,7 @@ def around_mode(objective: Objective, mode: Point, guess: np.ndarray) -> Posteri
     outer, modes, means = (np.array([getattr(p, name) for p in points]) for name in ("outer", "centre", "mean"))
     latent_covariance = np.mean([point.covariance for point in points], axis=0)
     rows, widened = (outer, modes, means), _widened(objective, mode, covariance, slopes @ np.linalg.inv(root))
-    return Posterior(objective.problem, mode.outer, mean, covariance, *rows, mode.value, latent_covariance, widened)
+    return Posterior(objective.resolved, mode.outer, mean, covariance, *rows, mode.value, latent_covariance, widened)
 
 
 def _widened(objective: Objective, mode: Point, covariance: np.ndarray, slopes: np.ndarray) -> np.ndarray:

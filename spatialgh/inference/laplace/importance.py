@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import softmax
 
-from spatialgh.compiler.problem import Problem
+from spatialgh.compiler.resolved import ResolvedModel
 from spatialgh.inference.cubature import cubature
 from spatialgh.inference.laplace.marginal import Conditional, Point
 from spatialgh.inference.laplace.posterior import Posterior
@@ -34,19 +34,19 @@ def reweighted(posterior: Posterior) -> Reweighted:
     objective, logs = objective_around(posterior, 1e-3), np.full(len(nodes), -np.inf)
     for index, node in enumerate(each(list(nodes), "Checking")):
         if point := objective.attempt(posterior.outer_mean + root @ node):
-            logs[index] = point.value + _correction(posterior.problem, point) + node @ node / 2
+            logs[index] = point.value + _correction(posterior.resolved, point) + node @ node / 2
     new = np.nan_to_num(softmax(np.nan_to_num(logs, nan=-np.inf, neginf=-np.inf) + np.log(weights)))
     share = 1 / (new**2 / weights).sum() if new.any() else 0.0
     return Reweighted(share, root @ (new @ nodes) / np.linalg.norm(root, axis=1))
 
 
-def _correction(problem: Problem, point: Point) -> float:
-    if problem.quadratic or was_used(problem):
+def _correction(resolved: ResolvedModel, point: Point) -> float:
+    if resolved.quadratic or was_used(resolved):
         return 0.0
-    conditional, logs = Conditional(problem, point.outer), []
+    conditional, logs = Conditional(resolved, point.outer), []
     factor, rng = conditional.inner_factor(conditional.expand(point.centre).curvatures), np.random.default_rng(0)
     for _ in range(DRAWS // 2):
-        noise = rng.standard_normal(len(point.mode)) * ~problem.layout.held
+        noise = rng.standard_normal(len(point.mode)) * ~resolved.layout.held
         step = factor.colour(noise)
         logs += [conditional.log_density(point.mode + sign * step) + noise @ noise / 2 for sign in (1, -1)]
     finite = np.array(logs)[np.isfinite(logs)] - conditional.log_density(point.mode)

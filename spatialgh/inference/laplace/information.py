@@ -7,27 +7,27 @@ The observed and the expected information each need traces. Their average (Gilmo
 
 import numpy as np
 
-from spatialgh.compiler.problem import Problem
+from spatialgh.compiler.resolved import ResolvedModel
 from spatialgh.inference.laplace.marginal import Conditional, Point
 from spatialgh.language.priors import log_prior
 
 FEWEST_PARAMETERS, FEWEST_VALUES = 13, 100_000  # below both, differences of the gradient are cheap, and better
 
 
-def averaged(problem: Problem) -> list[int]:
+def averaged(resolved: ResolvedModel) -> list[int]:
     """The outer parameters whose curvature is best taken from `average_information`."""
-    layout = problem.layout
+    layout = resolved.layout
     own = [layout.outer.index(parameter) for block in layout.blocks.values() for parameter in block.outer]
     worthwhile = len(own) >= FEWEST_PARAMETERS or layout.size >= FEWEST_VALUES
     return own if worthwhile and not layout.reshaping else []
 
 
-def average_information(problem: Problem, point: Point) -> np.ndarray:
+def average_information(resolved: ResolvedModel, point: Point) -> np.ndarray:
     """For the parameters of `averaged`, with their priors' curvature."""
-    conditional, outer = Conditional(problem, point.outer), problem.layout.outer
-    changes = problem.structure.changes(point.outer, point.mode)
+    conditional, outer = Conditional(resolved, point.outer), resolved.layout.outer
+    changes = resolved.structure.changes(point.outer, point.mode)
     u = np.column_stack(list(changes.values()))
-    prior = problem.cholesky.factor(conditional.prior.values).whiten(u)
+    prior = resolved.cholesky.factor(conditional.prior.values).whiten(u)
     information = prior.T @ prior
     posterior = conditional.factor(conditional.curvatures_at(point.centre)).whiten(u)
     bends = (log_prior(outer, point.outer - 1e-4)[1] - log_prior(outer, point.outer + 1e-4)[1]) / 2e-4

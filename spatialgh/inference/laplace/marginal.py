@@ -16,7 +16,7 @@ import numpy as np
 
 from spatialgh.compiler.likelihood import Derivatives
 from spatialgh.compiler.precision import Prior
-from spatialgh.compiler.problem import Problem
+from spatialgh.compiler.resolved import ResolvedModel
 from spatialgh.errors import ConvergenceError
 from spatialgh.language.priors import log_prior
 from spatialgh.sparse import Factor, NotPositiveDefiniteError, PartFactor
@@ -57,14 +57,14 @@ class Expansion(NamedTuple):
 class Conditional:
     """The latent vector's posterior given the outer parameters."""
 
-    def __init__(self, problem: Problem, outer: np.ndarray) -> None:
-        self.problem, self.outer = problem, outer
-        self.prior: Prior = problem.structure.at(outer)
-        self.times_prior = problem.pattern.multiplier(self.prior.values)
+    def __init__(self, resolved: ResolvedModel, outer: np.ndarray) -> None:
+        self.resolved, self.outer = resolved, outer
+        self.prior: Prior = resolved.structure.at(outer)
+        self.times_prior = resolved.pattern.multiplier(self.prior.values)
 
     def expand(self, latent: np.ndarray) -> Expansion:
-        likelihoods = self.problem.likelihoods
-        leaves = [likelihood.predictors.leaves(latent, self.outer) for likelihood in likelihoods]
+        likelihoods = self.resolved.likelihoods
+        leaves = [likelihood.predictors.linear_predictors(latent, self.outer) for likelihood in likelihoods]
         parts = [likelihood.expansion(values) for likelihood, values in zip(likelihoods, leaves, strict=True)]
         pull = self.times_prior(latent)
         value, gradient = sum(part.value for part in parts) - latent @ pull / 2, self.row_gradient(parts) - pull
@@ -72,27 +72,29 @@ class Conditional:
 
     def log_density(self, latent: np.ndarray) -> float:
         """The `value` of an expansion, without its derivatives."""
-        rows = (part.by_row(part.predictors.leaves(latent, self.outer)) for part in self.problem.likelihoods)
+        rows = (
+            part.by_row(part.predictors.linear_predictors(latent, self.outer)) for part in self.resolved.likelihoods
+        )
         return sum(values.sum() for values in rows) - latent @ self.times_prior(latent) / 2
 
     def row_gradient(self, parts: list[Derivatives]) -> np.ndarray:
         """The log likelihood's gradient in the latent vector."""
-        rows = zip(self.problem.likelihoods, parts, strict=True)
+        rows = zip(self.resolved.likelihoods, parts, strict=True)
         return np.sum([own.predictors.design.transpose(part.gradient[part.inner].T) for own, part in rows], axis=0)
 
     def hessian(self, curvatures: Sequence[np.ndarray]) -> np.ndarray:
-        parts = zip(self.problem.designs, curvatures, strict=True)
+        parts = zip(self.resolved.designs, curvatures, strict=True)
         return self.prior.values + sum(design.gram(curvature) for design, curvature in parts)
 
     def factor(self, curvatures: Sequence[np.ndarray]) -> Factor:
-        return self.problem.cholesky.factor(self.hessian(curvatures))
+        return self.resolved.cholesky.factor(self.hessian(curvatures))
 
     def inner_factor(self, curvatures: Sequence[np.ndarray]) -> Factor | PartFactor:
-        return self.problem.inner_cholesky.factor(self.hessian(curvatures))
+        return self.resolved.inner_cholesky.factor(self.hessian(curvatures))
 
     def curvatures_at(self, mode: np.ndarray) -> Sequence[np.ndarray]:
         """Those of the Gaussian that stands for the whole latent vector's posterior."""
-        return self.problem.curvatures or self.expand(mode).curvatures
+        return self.resolved.curvatures or self.expand(mode).curvatures
 
     def mode(self, tolerance: float, *starts: np.ndarray) -> tuple[Expansion, Factor | PartFactor, np.ndarray]:
         """The expansion at the mode, the factor of H there, and the tiny Newton step that remains.
@@ -106,7 +108,7 @@ class Conditional:
             factor, exact = self.damped_factor(here.curvatures)
             step = factor.solve(here.gradient)
             decrement = step @ here.gradient
-            if self.problem.quadratic:
+            if self.resolved.quadratic:
                 return self.expand(here.latent + step), factor, 0 * step
             if decrement < tolerance:
                 if exact:
@@ -117,7 +119,7 @@ class Conditional:
 
     def log_marginal(self, value: float, factor: Factor | PartFactor) -> float:
         """log p(psi, y), from the log joint density `value` at the mode and the factor of H there."""
-        log_outer = log_prior(self.problem.layout.outer, self.outer)[0]
+        log_outer = log_prior(self.resolved.layout.outer, self.outer)[0]
         return value + log_outer + (self.prior.log_determinant - factor.log_determinant) / 2
 
     def damped_factor(self, curvatures: list[np.ndarray]) -> tuple[Factor | PartFactor, bool]:
@@ -150,14 +152,14 @@ def without_negative_part(curvature: np.ndarray) -> np.ndarray:
     return (vectors * np.maximum(values, 0)[:, None]) @ vectors.swapaxes(1, 2) * sizes
 
 
-def evaluate(problem: Problem, outer: np.ndarray, *starts: np.ndarray, tolerance: float = TOLERANCE) -> Point:
+def evaluate(resolved: ResolvedModel, outer: np.ndarray, *starts: np.ndarray, tolerance: float = TOLERANCE) -> Point:
     """The marginal posterior at `outer`; the search for the latent mode begins at one of `starts`."""
-    conditional = Conditional(problem, outer)
+    conditional = Conditional(resolved, outer)
     at, factor, remainder = conditional.mode(tolerance, *starts)
     prior, covariance = conditional.prior, factor.selected_inverse()
-    value, gradient = conditional.log_marginal(at.value, factor), log_prior(problem.layout.outer, outer)[1]
+    value, gradient = conditional.log_marginal(at.value, factor), log_prior(resolved.layout.outer, outer)[1]
 
-    rows = list(zip(problem.likelihoods, problem.designs, at.leaves, at.derivatives, strict=True))
+    rows = list(zip(resolved.likelihoods, resolved.designs, at.leaves, at.derivatives, strict=True))
     sds = []
     pull = np.zeros(len(at.latent))  # the gradient of -log|H| / 2 in x
     for likelihood, design, leaves, part in rows:
@@ -168,19 +170,19 @@ def evaluate(problem: Problem, outer: np.ndarray, *starts: np.ndarray, tolerance
         pull += design.design.transpose(skewness[part.inner].T)
 
     shift, skew, held = np.zeros_like(pull), 0.0, at.gradient + pull
-    if not problem.quadratic:
+    if not resolved.quadratic:
         shift = factor.solve(pull)
         value += (pull + at.gradient / 2) @ remainder
         for (likelihood, design, _, part), sd in zip(rows, sds, strict=True):
             skew = max(skew, np.quantile(np.abs(design.design.apply(shift)) / (sd + 1e-300), 0.9))
             change = np.einsum("kli,ik->li", part.hessian, design.design.apply(shift + remainder))
             gradient = gradient + likelihood.predictors.outer_gradient(outer, change)
-            held += design.design.transpose(change[part.inner].T) if problem.layout.reshaping else 0
+            held += design.design.transpose(change[part.inner].T) if resolved.layout.reshaping else 0
 
     mode = at.latent + remainder
     gradient = gradient + prior.expected_gradient(covariance, mode + shift, shift)
     if not np.isfinite(gradient).all() or not np.isfinite(value):
         raise ConvergenceError("The marginal posterior is not finite.")
     # A unimodal distribution's mean is within sqrt(3) sds of its mode.
-    mean, held = mode + shift / max(1, skew / 3**0.5), held * problem.layout.held
+    mean, held = mode + shift / max(1, skew / 3**0.5), held * resolved.layout.held
     return Point(outer, value, gradient, mode, at.latent, mean, covariance, skew, held)

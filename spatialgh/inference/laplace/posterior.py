@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from spatialgh.compiler.layout import Layout
-from spatialgh.compiler.problem import Problem
+from spatialgh.compiler.resolved import ResolvedModel
 from spatialgh.inference.laplace.marginal import Conditional
 from spatialgh.sparse import Factor
 
@@ -32,7 +32,7 @@ class Posterior:
         A better covariance of psi on its own. The joint Gaussian cannot use it: it would leave a bent ridge.
     """
 
-    problem: Problem
+    resolved: ResolvedModel
     outer_mode: np.ndarray
     outer_mean: np.ndarray
     outer_covariance: np.ndarray
@@ -83,7 +83,7 @@ class Posterior:
         return map(self.factor, range(len(self.points)))
 
     def factor(self, point: int) -> Factor:
-        conditional = Conditional(self.problem, self.points[point])
+        conditional = Conditional(self.resolved, self.points[point])
         return conditional.factor(conditional.curvatures_at(self.modes[point]))
 
     def draws(self, count: int, rng: np.random.Generator, most: int) -> Iterator[tuple[np.ndarray, ...]]:
@@ -103,16 +103,16 @@ class Posterior:
         No data touch the new values, so they follow the prior given the old: x_new solves
         H_new x_new = H x, padded with zeros.
         """
-        problem = self.problem.with_layout(layout, links)
+        resolved = self.resolved.with_layout(layout, links)
         modes, means = np.zeros((2, len(self.points), layout.size))
-        covariance = np.zeros(len(problem.pattern.keys))
+        covariance = np.zeros(len(resolved.pattern.keys))
         for index, outer in enumerate(self.points):
-            old = Conditional(self.problem, outer)
+            old = Conditional(self.resolved, outer)
             curvatures = old.curvatures_at(self.modes[index])
-            factor = Conditional(problem, outer).factor(curvatures)
-            times_hessian = self.problem.pattern.multiplier(old.hessian(curvatures))
+            factor = Conditional(resolved, outer).factor(curvatures)
+            times_hessian = self.resolved.pattern.multiplier(old.hessian(curvatures))
             padded = np.zeros((layout.size, 2))
             padded[places] = times_hessian(np.column_stack([self.modes[index], self.means[index]]))
             modes[index], means[index] = factor.solve(padded).T
             covariance += factor.selected_inverse() / len(self.points)
-        return replace(self, problem=problem, modes=modes, means=means, known_covariance=covariance)
+        return replace(self, resolved=resolved, modes=modes, means=means, known_covariance=covariance)

@@ -15,7 +15,7 @@ import numpy as np
 
 from spatialgh.compiler.form import realise
 from spatialgh.compiler.likelihood import Derivatives, Likelihood, as_recorded, recorded
-from spatialgh.compiler.problem import Problem
+from spatialgh.compiler.resolved import ResolvedModel
 from spatialgh.errors import ConvergenceError
 from spatialgh.inference.laplace import marginal
 from spatialgh.inference.laplace.marginal import Conditional, Point, without_negative_part
@@ -27,15 +27,17 @@ SIMULATIONS = 24
 PROBES = 8
 
 
-def evaluate(problem: Problem, outer: np.ndarray, *starts: np.ndarray, tolerance: float = marginal.TOLERANCE) -> Point:
+def evaluate(
+    resolved: ResolvedModel, outer: np.ndarray, *starts: np.ndarray, tolerance: float = marginal.TOLERANCE
+) -> Point:
     """As `marginal.evaluate`, with the reshaping terms integrated out too."""
-    conditional = Conditional(problem, outer)
-    whole, inner = conditional.factor(problem.curvatures), conditional.inner_factor(problem.curvatures)
+    conditional = Conditional(resolved, outer)
+    whole, inner = conditional.factor(resolved.curvatures), conditional.inner_factor(resolved.curvatures)
     point, rest = _maximised(
-        problem, marginal.evaluate(problem, outer, *starts, tolerance=tolerance / 10), whole, tolerance
+        resolved, marginal.evaluate(resolved, outer, *starts, tolerance=tolerance / 10), whole, tolerance
     )
     covariance, prior = whole.selected_inverse(), conditional.prior
-    cotangent = problem.pattern.multiplicity * (inner.selected_inverse() - covariance) / 2
+    cotangent = resolved.pattern.multiplicity * (inner.selected_inverse() - covariance) / 2
     return replace(
         point,
         value=point.value + rest - (whole.log_determinant - inner.log_determinant) / 2,
@@ -44,14 +46,16 @@ def evaluate(problem: Problem, outer: np.ndarray, *starts: np.ndarray, tolerance
     )
 
 
-def held(problem: Problem, outer: np.ndarray, *starts: np.ndarray, tolerance: float = marginal.TOLERANCE) -> Point:
+def held(
+    resolved: ResolvedModel, outer: np.ndarray, *starts: np.ndarray, tolerance: float = marginal.TOLERANCE
+) -> Point:
     """As `marginal.evaluate`, with any reshaping terms held, and their ranges and sds too. A search begins so."""
-    point, layout = marginal.evaluate(problem, outer, *starts, tolerance=tolerance), problem.layout
+    point, layout = marginal.evaluate(resolved, outer, *starts, tolerance=tolerance), resolved.layout
     own = [parameter for key in layout.reshaping for parameter in layout.blocks[key].outer]
     return replace(point, gradient=point.gradient * [parameter not in own for parameter in layout.outer])
 
 
-def _maximised(problem: Problem, here: Point, factor: Factor, tolerance: float) -> tuple[Point, float]:
+def _maximised(resolved: ResolvedModel, here: Point, factor: Factor, tolerance: float) -> tuple[Point, float]:
     """By L-BFGS around H^-1, whose steps carry x along with b. The second result is the gain that is left."""
     history: list[tuple[np.ndarray, np.ndarray]] = []
     for _ in range(MOST_STEPS):
@@ -62,8 +66,8 @@ def _maximised(problem: Problem, here: Point, factor: Factor, tolerance: float) 
         for length in 0.3 ** np.arange(5):
             moved = here.mode + length * step
             try:
-                starts = moved, np.where(problem.layout.held, moved, here.mode)
-                there = marginal.evaluate(problem, here.outer, *starts, tolerance=tolerance / 10)
+                starts = moved, np.where(resolved.layout.held, moved, here.mode)
+                there = marginal.evaluate(resolved, here.outer, *starts, tolerance=tolerance / 10)
             except ConvergenceError, NotPositiveDefiniteError:
                 continue
             if there.value >= here.value + 0.05 * length * decrement - tolerance - 1e-12 * abs(here.value):
@@ -84,30 +88,30 @@ def _quasi_newton(factor: Factor, history: list[tuple[np.ndarray, np.ndarray]], 
     return step + (share - change @ step / (move @ change)) * move
 
 
-def with_information(problem: Problem, outer: np.ndarray, latent: np.ndarray) -> Problem:
+def with_information(resolved: ResolvedModel, outer: np.ndarray, latent: np.ndarray) -> ResolvedModel:
     """The problem with its rows' expected curvatures at this state.
 
     A row's Fisher information gives about half of f's in a scale. The rest comes from the variance of the
     row's cross-curvature between b and x, times the variance that noise in all the data causes in xhat there.
     """
-    rng, conditional = np.random.default_rng(0), Conditional(problem, outer)
+    rng, conditional = np.random.default_rng(0), Conditional(resolved, outer)
     at = conditional.mode(1e-3, latent)[0]
-    rows = zip(problem.likelihoods, at.leaves, at.derivatives, strict=True)
-    moments = [_simulated(problem.model[part.name], part, leaves, seen, rng) for part, leaves, seen in rows]
+    rows = zip(resolved.likelihoods, at.leaves, at.derivatives, strict=True)
+    moments = [_simulated(resolved.model[part.name], part, leaves, seen, rng) for part, leaves, seen in rows]
     factor = conditional.inner_factor([information for information, _, _ in moments])
-    designs = [design.design for design in problem.designs]
+    designs = [design.design for design in resolved.designs]
     pulls: Any = sum(
         design.stacked.T @ scores.reshape(-1, PROBES) for design, (_, scores, _) in zip(designs, moments, strict=True)
     )
     noise, curvatures = factor.solve(pulls), []
-    for part, design, (information, _, departures) in zip(problem.likelihoods, designs, moments, strict=True):
-        own = np.isin(part.predictors.inner, part.predictors.touching(problem.layout.held))
-        own &= ~np.isin(part.predictors.inner, part.predictors.touching(~problem.layout.held))
+    for part, design, (information, _, departures) in zip(resolved.likelihoods, designs, moments, strict=True):
+        own = np.isin(part.predictors.inner, part.predictors.touching(resolved.layout.held))
+        own &= ~np.isin(part.predictors.inner, part.predictors.touching(~resolved.layout.held))
         changes = (
             (departures * own[:, None] @ design.apply(noise)).transpose(1, 2, 0, 3).reshape(*information.shape[:2], -1)
         )
         curvatures.append(information + changes @ changes.swapaxes(1, 2) / changes.shape[2])
-    return problem.with_curvatures(curvatures)
+    return resolved.with_curvatures(curvatures)
 
 
 def _simulated(

@@ -48,7 +48,7 @@ class Kernel:
     jumps: Jumps | None = None
 
     def __init__(self, guide: Posterior, dimension: int, rng: np.random.Generator) -> None:
-        self.guide, self.problem, self.rng = guide, guide.problem, rng
+        self.guide, self.resolved, self.rng = guide, guide.resolved, rng
         self.step_size = Tuned(min(0.8, 1.6 * max(dimension, 1) ** -0.25), 0.8, 1.2)
         self.whiten(Transport.linear(guide.outer_mean, guide.own_covariance))
 
@@ -90,10 +90,10 @@ class Marginal(Kernel):
 
     def whiten(self, transport: Transport, points: Sequence[Point] = ()) -> None:
         super().whiten(transport)
-        self.target = Collapsed(self.problem, self.guide.mean, transport)
+        self.target = Collapsed(self.resolved, self.guide.mean, transport)
 
     def _possible(self, outer: np.ndarray, spread: float) -> State | None:
-        return State(outer) if np.isfinite(Conditional(self.problem, outer).expand(self.guide.mean).value) else None
+        return State(outer) if np.isfinite(Conditional(self.resolved, outer).expand(self.guide.mean).value) else None
 
     def advance(self, state: State, learning: bool) -> Step:
         if not len(state.outer):
@@ -109,7 +109,7 @@ class Marginal(Kernel):
         return step
 
     def latent(self, state: State) -> np.ndarray:
-        conditional = Conditional(self.problem, state.outer)
+        conditional = Conditional(self.resolved, state.outer)
         at = conditional.expand(self.guide.mean)
         factor = conditional.factor(at.curvatures)
         return at.latent + factor.colour(factor.whiten(at.gradient) + self.rng.standard_normal(len(at.latent)))
@@ -124,8 +124,8 @@ class Joint(Kernel):
 
     def __init__(self, guide: Posterior, rng: np.random.Generator) -> None:
         super().__init__(guide, len(guide.mean), rng)
-        self.target, self.skew = Whitened(self.problem), (guide.means - guide.modes).mean(0)
-        central = Conditional(self.problem, guide.points[0]).curvatures_at(guide.modes[0])
+        self.target, self.skew = Whitened(self.resolved), (guide.means - guide.modes).mean(0)
+        central = Conditional(self.resolved, guide.points[0]).curvatures_at(guide.modes[0])
         self.central = [without_negative_part(curvature) for curvature in central]
         count = len(guide.outer_mean)
         self.blocks = np.array_split(np.arange(count), -(-count // BLOCK)) * (1 + (count <= BLOCK)) if count else []
@@ -145,9 +145,9 @@ class Joint(Kernel):
 
     def _frame(self, outer: np.ndarray) -> Frame:
         """One Newton step from the predicted mode, where that step is sound."""
-        conditional = Conditional(self.problem, outer)
+        conditional = Conditional(self.resolved, outer)
         mode = self._linear(outer) + (0 if self.bends is None else self.transport.features(outer) @ self.bends)
-        if not (self.problem.layout.reshaping or self.problem.curvatures) and np.isfinite(
+        if not (self.resolved.layout.reshaping or self.resolved.curvatures) and np.isfinite(
             (at := conditional.expand(mode)).value
         ):
             factor = conditional.damped_factor(at.curvatures)[0]

@@ -15,9 +15,9 @@ import numpy as np
 from numpyro.infer.hmc_util import build_tree, euclidean_kinetic_energy, velocity_verlet
 
 from spatialgh.compiled import on_host
-from spatialgh.compiler.form import Form
+from spatialgh.compiler.form import LikelihoodForm
 from spatialgh.compiler.likelihood import Derivatives, log_likelihood, row_derivatives
-from spatialgh.compiler.problem import Problem
+from spatialgh.compiler.resolved import ResolvedModel
 from spatialgh.inference.laplace.marginal import Conditional
 from spatialgh.inference.mcmc.transport import Transport
 from spatialgh.language.links import Link
@@ -30,7 +30,7 @@ _targets: WeakValueDictionary[int, Target] = WeakValueDictionary()
 class Column(NamedTuple):
     """What the compiled code knows of one likelihood."""
 
-    form: Form
+    form: LikelihoodForm
     latent: tuple[int, ...]
     shape: tuple[int, int]  # leaves, rows
 
@@ -47,13 +47,13 @@ class Step(NamedTuple):
 class Target:
     """A density on nearly standard normal values. Its methods are called in turn, and may keep state."""
 
-    def __init__(self, problem: Problem) -> None:
-        self.problem = problem
+    def __init__(self, resolved: ResolvedModel) -> None:
+        self.resolved = resolved
         self.columns = tuple(
             Column(part.form, part.predictors.latent, (len(part.predictors.matrices), len(part.table)))
-            for part in problem.likelihoods
+            for part in resolved.likelihoods
         )
-        self.constants: Any = jax.device_put([part.data for part in problem.likelihoods])
+        self.constants: Any = jax.device_put([part.data for part in resolved.likelihoods])
         self.links: tuple[Link, ...] = ()
         _targets[id(self)] = self
 
@@ -71,7 +71,7 @@ class Target:
         return result[4:], Step(result[0], bool(result[1]), int(result[2]), result[3])
 
     def _leaves(self, latent: np.ndarray, outer: np.ndarray) -> list[np.ndarray]:
-        return [part.predictors.leaves(latent, outer) for part in self.problem.likelihoods]
+        return [part.predictors.linear_predictors(latent, outer) for part in self.resolved.likelihoods]
 
 
 @jax.jit(static_argnums=(0, 1, 2))
@@ -125,7 +125,7 @@ class Whitened(Target):
 
     def gradient(self, *gradients: np.ndarray) -> list[Any]:
         pull = self.frame.conditional.times_prior(self._latent)
-        total = sum(d.design.transpose(rows.T) for d, rows in zip(self.problem.designs, gradients, strict=True))
+        total = sum(d.design.transpose(rows.T) for d, rows in zip(self.resolved.designs, gradients, strict=True))
         return [-self._latent @ pull / 2, self.frame.factor.whiten(total - pull)]
 
 
@@ -135,9 +135,9 @@ class Collapsed(Target):
     The likelihood is quadratic in that vector, so one Newton step from `reference` is exact.
     """
 
-    def __init__(self, problem: Problem, reference: np.ndarray, transport: Transport) -> None:
-        super().__init__(problem)
-        outer, self.reference = problem.layout.outer, reference
+    def __init__(self, resolved: ResolvedModel, reference: np.ndarray, transport: Transport) -> None:
+        super().__init__(resolved)
+        outer, self.reference = resolved.layout.outer, reference
         self.links = tuple(parameter.prior_link for parameter in outer)
         self.constants = jax.device_put((self.constants, [parameter.prior for parameter in outer], transport))
 
@@ -172,8 +172,8 @@ class Collapsed(Target):
     def solve(self, *arrays: np.ndarray) -> list[np.ndarray]:
         """From each column's gradient and Hessian: its leaves at the mode, and then their covariances."""
         self._own = np.nan, np.nan * self._outer  # unless the factor exists
-        conditional, designs = Conditional(self.problem, self._outer), self.problem.designs
-        inner = [list(part.predictors.inner) for part in self.problem.likelihoods]
+        conditional, designs = Conditional(self.resolved, self._outer), self.resolved.designs
+        inner = [list(part.predictors.inner) for part in self.resolved.likelihoods]
         parts = [Derivatives(0.0, *row) for row in zip(arrays[::2], arrays[1::2], inner, strict=True)]
         factor = conditional.factor([part.curvature for part in parts])
         mode = self.reference + factor.solve(conditional.row_gradient(parts) - conditional.times_prior(self.reference))
@@ -183,5 +183,5 @@ class Collapsed(Target):
         return [*self._leaves(mode, self._outer), *(d.covariances(covariance).transpose(1, 2, 0) for d in designs)]
 
     def gradient(self, *cotangents: np.ndarray) -> list[Any]:
-        rows = zip(self.problem.likelihoods, cotangents, strict=True)
+        rows = zip(self.resolved.likelihoods, cotangents, strict=True)
         return [self._own[0], self._own[1] + sum(part.predictors.outer_gradient(self._outer, c) for part, c in rows)]

@@ -64,7 +64,7 @@ class Jumps:
     def _log_density(self, outer: np.ndarray) -> float:
         """The latent vector's log density is quadratic, so any expansion gives its peak."""
         try:
-            conditional = Conditional(self.guide.problem, outer)
+            conditional = Conditional(self.guide.resolved, outer)
             at = conditional.expand(self.guide.mean)
             factor = conditional.factor(at.curvatures)
         except NotPositiveDefiniteError, ArithmeticError:

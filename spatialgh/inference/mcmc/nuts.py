@@ -31,7 +31,7 @@ def sample(guide: Posterior, chains: int, draws: int, seed: int) -> Sample:
     """Chains that disagree are tuned again and run on, longer and thinned, before the fit is given up."""
     check_lengths(chains, draws, len(guide.mean))
     with np.errstate(all="ignore"):
-        kernel = (Marginal if guide.problem.quadratic else Joint)(guide, np.random.default_rng(seed))
+        kernel = (Marginal if guide.resolved.quadratic else Joint)(guide, np.random.default_rng(seed))
         states = [kernel.start() for _ in range(chains)]
         seen = kernel.jumps.particles if kernel.jumps else np.zeros((0, len(guide.outer_mean)))
         warm_up = WARM_UP_WITH_JUMPS if kernel.jumps else WARM_UP
@@ -99,12 +99,12 @@ def _run(kernel: Kernel, states: list[State], draws: int, thinning: int) -> Samp
         state = states[index[0]]
         taken = [kernel.advance(state, learning=False) for _ in range(thinning)]
         outer[index], latent[index], steps[index] = state.outer, kernel.latent(state), taken[-1]
-    return Sample(kernel.problem, outer, latent, dict(zip(Step._fields, np.moveaxis(steps, 2, 0), strict=True)))
+    return Sample(kernel.resolved, outer, latent, dict(zip(Step._fields, np.moveaxis(steps, 2, 0), strict=True)))
 
 
 def _fault(result: Sample) -> str:
     # Exact draws of the latent vector mix as well as the outer parameters do, and would only add false alarms.
-    count = len(result.problem.layout.outer) if result.problem.quadratic else None
+    count = len(result.resolved.layout.outer) if result.resolved.quadratic else None
     for name, (r_hat, size) in list(result.mixing.items())[:count]:
         if r_hat > max(WORST_R_HAT, 1 + 20 / len(result)) or size < min(FEWEST_EFFECTIVE, len(result) / 4):
             return f"{name} has an R-hat of {r_hat:.2f} and {size:.0f} effective draws"

@@ -12,7 +12,7 @@ from scipy.special import ndtri
 
 from spatialgh.compiler.layout import Layout
 from spatialgh.compiler.precision import PriorStructure
-from spatialgh.compiler.problem import Problem
+from spatialgh.compiler.resolved import ResolvedModel
 from spatialgh.progress import each
 from spatialgh.sparse import PartCholesky
 
@@ -23,7 +23,7 @@ WATCHED = 50  # values of each latent term
 class Sample:
     """(chains, draws, ...) raw `outer` parameters, `latent` values in single precision, and NUTS's `statistics`."""
 
-    problem: Problem
+    resolved: ResolvedModel
     outer: np.ndarray
     latent: np.ndarray
     statistics: dict[str, np.ndarray]
@@ -52,15 +52,15 @@ class Sample:
             prior = structure.at(self.outer[index]).values
             factor, pull = cholesky.factor(prior), structure.pattern.multiplier(prior)(latent[index])
             latent[index] += factor.colour(rng.standard_normal(layout.size)) - factor.solve(pull)
-        return replace(self, problem=self.problem.with_layout(layout), latent=latent)
+        return replace(self, resolved=self.resolved.with_layout(layout), latent=latent)
 
     @cached_property
     def mixing(self) -> dict[str, tuple[float, float]]:
         """The R-hat and effective sample size of each outer parameter, and the worst of each latent term."""
-        layout = self.problem.layout
+        layout = self.resolved.layout
         series = {parameter.name: self.outer[..., [index]] for index, parameter in enumerate(layout.outer)}
         for key, block in layout.blocks.items():
-            if key in layout.bound and layout.role(key) != "quadrature":
+            if key in layout.resolved_terms and layout.role(key) != "quadrature":
                 series[block.name] = self.latent[..., layout.slices[key]][..., :: -(-block.size // WATCHED)]
         return {name: mixing(values) for name, values in series.items()}
 

@@ -21,37 +21,37 @@ from spatialgh.language.neural import Neural
 from spatialgh.language.observed import Observed, check_support, is_share
 from spatialgh.language.parameters import Parametrised
 from spatialgh.language.transformed import Transformed, UnitField
-from spatialgh.latent.blocks import Usage
+from spatialgh.latent.blocks import TermContext
 from spatialgh.latent.matern import Matern
 from spatialgh.latent.random import Random
 from spatialgh.tables import Table
 
 
-def bind(model: Mapping[str, Observed], tables: Mapping[str, Table], defaults: Defaults = DEFAULTS) -> Layout:
+def resolve(model: Mapping[str, Observed], tables: Mapping[str, Table], defaults: Defaults = DEFAULTS) -> Layout:
     """Lay out the model's terms, given the rows of each observed column."""
     terms: dict[str, Term] = {}
-    usages: dict[str, Usage] = {}
+    contexts: dict[str, TermContext] = {}
     users: dict[str, dict[str, Table]] = {}
     for name, observed in model.items():
         for term, use in _uses(name, observed, tables[name], f"{name}." if len(model) > 1 else "", defaults):
-            first = usages.get(term.key, replace(use, name=term.name or use.name))
+            first = contexts.get(term.key, replace(use, name=term.name or use.name))
             terms[term.key] = term
-            usages[term.key] = replace(first, outer=first.outer or use.outer, unit=first.unit or use.unit)
+            contexts[term.key] = replace(first, outer=first.outer or use.outer, unit=first.unit or use.unit)
             users.setdefault(term.key, {})[name] = tables[name]
 
     _check_profiles(terms)
     bound, seen, networks = {}, Counter[str](), {}
     for key, term in terms.items():
         assert isinstance(term, Effect | Random | Neural)
-        usage = usages[key]
-        seen[usage.name] += 1
-        if seen[usage.name] > 1:
+        context = contexts[key]
+        seen[context.name] += 1
+        if seen[context.name] > 1:
             if term.name:
                 raise InputError(f"Two different terms are called {term.name!r}.")
-            usage = replace(usage, name=f"{usage.name}#{seen[usage.name]}")
+            context = replace(context, name=f"{context.name}#{seen[context.name]}")
         columns = list(dict.fromkeys(term.columns()))
         rows = Table(pd.concat([table.frame[columns] for table in users[key].values()]))
-        bound[key] = term.bind(rows, usage)
+        bound[key] = term.resolve(rows, context)
         if isinstance(term, Neural) and term.network not in networks:
             networks[term.network] = term.untrained(rows)
     layout = Layout(terms, bound, networks=networks)
@@ -67,23 +67,25 @@ def _check_profiles(terms: Mapping[str, Term]) -> None:
         seen.add(term.key)
 
 
-def _uses(name: str, observed: Observed, table: Table, prefix: str, defaults: Defaults) -> Iterator[tuple[Term, Usage]]:
+def _uses(
+    name: str, observed: Observed, table: Table, prefix: str, defaults: Defaults
+) -> Iterator[tuple[Term, TermContext]]:
     """Each use of a term in one observed column."""
     known = _known_parameters(observed, name, table)
-    for parameter, usage in _parameter_usages(
+    for parameter, context in _parameter_contexts(
         observed, *_guesses(name, observed, table, known, defaults), defaults
     ).items():
         # With outer parameters alone in the marginal, a copula's likelihood is exact.
-        usage = replace(usage, few=defaults.few) if observed.copula else usage
+        context = replace(context, few=defaults.few) if observed.copula else context
         if parameter in ("loc", "median") and observed.link(parameter).name == "identity" and name in table:
-            usage = replace(usage, unexplained=_unexplained(observed, name, table))
-        yield from _named(prefix + parameter, observed.parameters[parameter], usage, table)
+            context = replace(context, unexplained=_unexplained(observed, name, table))
+        yield from _named(prefix + parameter, observed.parameters[parameter], context, table)
     if observed.copula and observed.nugget:
         yield from _field_uses(f"{prefix}copula", observed.copula, table, defaults)
         if not observed.nugget.terms() and not (np.abs(known_values(observed.nugget, table) - 0.5) < 0.5).all():
             raise InputError(f"{name}: a known nugget lies strictly between 0 and 1. For almost none, give 1e-4.")
-        usage = replace(_modest(defaults), centre=0.3 if is_share(observed.nugget) else -1.0, outer=True)
-        yield from _named(f"{prefix}nugget", observed.nugget, usage, table)
+        context = replace(_modest(defaults), centre=0.3 if is_share(observed.nugget) else -1.0, outer=True)
+        yield from _named(f"{prefix}nugget", observed.nugget, context, table)
 
 
 def _guesses(
@@ -121,95 +123,97 @@ def _known_parameters(marginal: Parametrised, name: str, table: Table) -> dict[s
     return known
 
 
-def _named(prefix: str, whole: Expression, usage: Usage, table: Table) -> Iterator[tuple[Term, Usage]]:
+def _named(prefix: str, whole: Expression, context: TermContext, table: Table) -> Iterator[tuple[Term, TermContext]]:
     """The uses in one parameter, named after it unless a transform in it has named them."""
-    for term, use in _walk(whole, usage, table):
+    for term, use in _walk(whole, context, table):
         yield term, replace(use, name=use.name or (prefix if isinstance(whole, Constant) else f"{prefix}.{term!r}"))
 
 
-def _field_uses(prefix: str, field: UnitField, table: Table, defaults: Defaults) -> Iterator[tuple[Term, Usage]]:
+def _field_uses(prefix: str, field: UnitField, table: Table, defaults: Defaults) -> Iterator[tuple[Term, TermContext]]:
     names = [term.name or (prefix if len(field.fields) == 1 else f"{prefix}.{term!r}") for term in field.fields]
     for name, term in zip(names, field.fields, strict=True):
-        yield term, Usage(defaults, name, unit=True)
+        yield term, TermContext(defaults, name, unit=True)
     for index, share in enumerate(field.shares):
-        yield share, Usage(defaults, f"{names[index]}.share", centre=1 / (len(names) - index), outer=True)
+        yield share, TermContext(defaults, f"{names[index]}.share", centre=1 / (len(names) - index), outer=True)
     for factor in field.factors:
         yield from _named(f"{prefix}.factor", factor, replace(_modest(defaults), outer=True), table)
 
 
-def _transform_uses(transform: Transformed, usage: Usage, table: Table) -> Iterator[tuple[Term, Usage]]:
-    marginal, label, defaults = transform.marginal, transform.label, usage.defaults
+def _transform_uses(transform: Transformed, context: TermContext, table: Table) -> Iterator[tuple[Term, TermContext]]:
+    marginal, label, defaults = transform.marginal, transform.label, context.defaults
     _known_parameters(marginal, label, table)
     yield from _field_uses(f"{label}.field", transform.field, table, defaults)
-    guesses = {"scale": defaults.scale_for(marginal.family, usage.spread)}
-    level = replace(_inherited(usage), few=defaults.few)
+    guesses = {"scale": defaults.scale_for(marginal.family, context.spread)}
+    level = replace(_inherited(context), few=defaults.few)
     if (link := marginal.link(marginal.location)).name != "identity":
-        centre = np.nan_to_num(link.raw(abs(level.centre) or usage.spread))
+        centre = np.nan_to_num(link.raw(abs(level.centre) or context.spread))
         level = replace(level, centre=centre, spread=1.0, width=defaults.linked_location_width)
-    for parameter, use in _parameter_usages(marginal, guesses, usage.spread, defaults).items():
+    for parameter, use in _parameter_contexts(marginal, guesses, context.spread, defaults).items():
         # Noise outside the transform keeps the likelihood regular, however short a tail is.
         use = level if parameter == marginal.location else replace(use, lowest=None)
         yield from _named(f"{label}.{parameter}", marginal.parameters[parameter], use, table)
 
 
-def _parameter_usages(
+def _parameter_contexts(
     observed: Parametrised, guesses: dict[str, float], data_spread: float, defaults: Defaults
-) -> dict[str, Usage]:
+) -> dict[str, TermContext]:
     """For each parameter with unknowns, what the data suggest about its level and its variation."""
-    usages = {}
+    contexts = {}
     for parameter in (parameter for parameter, value in observed.parameters.items() if value.terms()):
         if shape := defaults.shapes.get(component(observed.family, parameter)):
-            usage = _shape_usage(observed, parameter, shape, defaults)
+            context = _shape_context(observed, parameter, shape, defaults)
         else:
-            usage = _plain_usage(observed, parameter, guesses.get(parameter, math.nan), data_spread, defaults)
-        usages[parameter] = replace(usage, outer=parameter != observed.location)
-    return usages
+            context = _plain_context(observed, parameter, guesses.get(parameter, math.nan), data_spread, defaults)
+        contexts[parameter] = replace(context, outer=parameter != observed.location)
+    return contexts
 
 
-def _shape_usage(observed: Parametrised, parameter: str, shape: ShapePrior, defaults: Defaults) -> Usage:
-    usage = Usage(defaults, centre=shape.start, spread=shape.spread, width=shape.width)
+def _shape_context(observed: Parametrised, parameter: str, shape: ShapePrior, defaults: Defaults) -> TermContext:
+    context = TermContext(defaults, centre=shape.start, spread=shape.spread, width=shape.width)
     if parameter in observed.link_names:
         start = Observed(observed.family).link(parameter).value(shape.start)
-        return replace(usage, centre=observed.link(parameter).raw(start))
+        return replace(context, centre=observed.link(parameter).raw(start))
     if parameter.endswith("_tail") and isinstance(observed.parameters[parameter], Constant):
         smooth = any(isinstance(term, Random) for value in observed.parameters.values() for term in value.terms())
-        usage = replace(usage, lowest=defaults.regular_tail if smooth else defaults.lowest_tail)
-    return replace(usage, level_prior_mean=shape.prior_mean, telling=shape.telling)
+        context = replace(context, lowest=defaults.regular_tail if smooth else defaults.lowest_tail)
+    return replace(context, level_prior_mean=shape.prior_mean, telling=shape.telling)
 
 
-def _plain_usage(observed: Parametrised, parameter: str, guess: float, data_spread: float, defaults: Defaults) -> Usage:
+def _plain_context(
+    observed: Parametrised, parameter: str, guess: float, data_spread: float, defaults: Defaults
+) -> TermContext:
     link = observed.link(parameter)
     if not math.isfinite(centre := link.raw(guess)):
         centre = 1.0 if link.name == "identity" and parameter == "scale" else 0.0
     if link.name == "identity" and parameter != "logits":
         spread = data_spread if component(observed.family, parameter)[1] in ("loc", "median") else abs(centre) or 1.0
-        return Usage(defaults, centre=centre, spread=spread, width=defaults.location_width * spread)
+        return TermContext(defaults, centre=centre, spread=spread, width=defaults.location_width * spread)
     if parameter == observed.location:
-        return Usage(defaults, centre=centre, spread=1.0, width=defaults.linked_location_width)
+        return TermContext(defaults, centre=centre, spread=1.0, width=defaults.linked_location_width)
     return replace(_modest(defaults), centre=centre)
 
 
-def _modest(defaults: Defaults) -> Usage:
+def _modest(defaults: Defaults) -> TermContext:
     """Of a factor, a scale's log or a share's logit."""
-    return Usage(defaults, centre=1.0, spread=defaults.modest_spread, width=defaults.modest_width)
+    return TermContext(defaults, centre=1.0, spread=defaults.modest_spread, width=defaults.modest_width)
 
 
-def _inherited(usage: Usage) -> Usage:
+def _inherited(context: TermContext) -> TermContext:
     """What passes from a summand to the main part of it."""
-    centre = 0.0 if usage.has_level else usage.centre
-    return Usage(usage.defaults, centre=centre, spread=usage.spread, width=usage.width, outer=usage.outer)
+    centre = 0.0 if context.has_level else context.centre
+    return TermContext(context.defaults, centre=centre, spread=context.spread, width=context.width, outer=context.outer)
 
 
-def _walk(expression: Expression, usage: Usage, table: Table) -> Iterator[tuple[Term, Usage]]:
+def _walk(expression: Expression, context: TermContext, table: Table) -> Iterator[tuple[Term, TermContext]]:
     """Each use of a term in a sum, with the part of the parameter's usage that falls to it."""
     parts = summands(expression)
     offset = sum(known_values(part, table).mean() for part in parts if not part.terms())
-    usage = replace(usage, centre=usage.centre - offset) if offset and math.isfinite(offset) else usage
+    context = replace(context, centre=context.centre - offset) if offset and math.isfinite(offset) else context
     levels = [part for kind in (Constant, Categorical, Neural) for part in parts if isinstance(part, kind)]
     intercept = levels[0].key if levels and isinstance(levels[0], Constant) and levels[0].prior is None else None
     fields = Counter[tuple[Any, ...]]()
     for part in parts:
-        use = replace(usage, has_level=usage.has_level or (bool(levels) and part is not levels[0]))
+        use = replace(context, has_level=context.has_level or (bool(levels) and part is not levels[0]))
         if isinstance(part, Matern):
             use = replace(use, rank=fields[kind := (part.mesh, *part.columns())])
             fields[kind] += 1
@@ -219,16 +223,16 @@ def _walk(expression: Expression, usage: Usage, table: Table) -> Iterator[tuple[
             yield from _transform_uses(part, use, table)
         elif part.terms():
             assert isinstance(part, Operation)
-            for argument, within in zip(part.arguments, _argument_usages(part, use, table), strict=True):
+            for argument, within in zip(part.arguments, _argument_contexts(part, use, table), strict=True):
                 yield from _walk(argument, within, table) if argument.terms() else ()
 
 
-def _argument_usages(operation: Operation, usage: Usage, table: Table) -> list[Usage]:
+def _argument_contexts(operation: Operation, context: TermContext, table: Table) -> list[TermContext]:
     arguments = operation.arguments
     unknown = [bool(argument.terms()) for argument in arguments]
-    whole, plain = _inherited(usage), replace(_modest(usage.defaults), outer=usage.outer)
+    whole, plain = _inherited(context), replace(_modest(context.defaults), outer=context.outer)
     if operation.name == "exp":
-        return [replace(plain, centre=math.log(abs(whole.centre) or usage.spread), spread=1.0)]
+        return [replace(plain, centre=math.log(abs(whole.centre) or context.spread), spread=1.0)]
     if operation.name not in ("multiply", "divide"):
         return [plain] * len(arguments)
     if not all(unknown):
@@ -237,10 +241,10 @@ def _argument_usages(operation: Operation, usage: Usage, table: Table) -> list[U
         factor = known_values(arguments[unknown.index(False)], table) ** (-1 if operation.name == "divide" else 1)
         size = float(np.sqrt(np.mean(factor**2))) or 1.0
         level = whole.centre * float(factor.mean()) / size**2
-        return [replace(whole, centre=level, spread=usage.spread / size, width=usage.width / size)] * 2
+        return [replace(whole, centre=level, spread=context.spread / size, width=context.width / size)] * 2
     # Maximising a factor beside what it multiplies gives the wrong mode, so the smaller one is outer.
     counts = [sum(1000 if isinstance(t, Random) else 1 + len(t.columns()) for t in a.terms()) for a in arguments]
     main = 0 if operation.name == "divide" else int(np.argmax(counts))
-    usages = [replace(plain, outer=True)] * 2
-    usages[main] = replace(whole, outer=usage.outer or counts[main] < max(counts))
-    return usages
+    contexts = [replace(plain, outer=True)] * 2
+    contexts[main] = replace(whole, outer=context.outer or counts[main] < max(counts))
+    return contexts

@@ -9,11 +9,11 @@ import numpy as np
 import psutil
 from scipy import sparse
 
-from spatialgh.compiler.binding import bind
 from spatialgh.compiler.defaults import DEFAULTS, Defaults
 from spatialgh.compiler.layout import ENSEMBLE, Layout
 from spatialgh.compiler.likelihood import Likelihood
 from spatialgh.compiler.precision import PriorStructure
+from spatialgh.compiler.resolution import resolve
 from spatialgh.errors import InputError
 from spatialgh.language.observed import Observed, PointProcess
 from spatialgh.sparse import Cholesky, PartCholesky, Pattern, PlacedDesign
@@ -36,20 +36,20 @@ def check_covariates(observed: Observed, table: Table) -> None:
         table.refuse(table.unusable(column), column, "is missing or not finite")
 
 
-def _state(problem: Problem) -> dict[str, Any]:
-    return {name: getattr(problem, name) for name in ("model", "table", "layout", "curvatures")}
+def _state(resolved: ResolvedModel) -> dict[str, Any]:
+    return {name: getattr(resolved, name) for name in ("model", "table", "layout", "curvatures")}
 
 
-def _restored(state: dict[str, Any]) -> Problem:
+def _restored(state: dict[str, Any]) -> ResolvedModel:
     model, table = state["model"], state["table"]
     tables = {name: observed.rows(name, table) for name, observed in model.items()}
-    problem = Problem._laid_out(model, table, tables, state["layout"], "numba")
-    return replace(problem, curvatures=state["curvatures"])
+    resolved = ResolvedModel._laid_out(model, table, tables, state["layout"], "numba")
+    return replace(resolved, curvatures=state["curvatures"])
 
 
 @stored("resolved_model", state=_state, restore=_restored)
 @dataclass(frozen=True, eq=False)
-class Problem:
+class ResolvedModel:
     """A resolved model: with its `layout`, it holds every prior, link, shift, scale, knot and level."""
 
     model: Mapping[str, Observed]
@@ -63,14 +63,14 @@ class Problem:
     @classmethod
     def of(
         cls, model: Mapping[str, Observed], data: Any, engine: str = "numba", defaults: Defaults = DEFAULTS
-    ) -> Problem:
+    ) -> ResolvedModel:
         table = training_table(model, data)
         tables = {name: observed.rows(name, table) for name, observed in model.items()}
         for name, rows in tables.items():
             if not len(rows):
                 raise InputError(f"Column {name!r} has no values.")
             check_covariates(model[name], rows)
-        layout = bind(model, tables, defaults)
+        layout = resolve(model, tables, defaults)
         if len(layout.outer) > MOST_OUTER:
             raise InputError(
                 f"The model has {len(layout.outer)} outer parameters, and the limit is {MOST_OUTER}. "
@@ -81,12 +81,12 @@ class Problem:
     @classmethod
     def _laid_out(
         cls, model: Mapping[str, Observed], table: Table, tables: Mapping[str, Table], layout: Layout, engine: str
-    ) -> Problem:
+    ) -> ResolvedModel:
         require_memory(layout, expected_entries(layout))
         likelihoods = [Likelihood.of(name, model[name], layout, rows) for name, rows in tables.items()]
         return cls(model, table, layout, likelihoods, engine)
 
-    def with_layout(self, layout: Layout, links: tuple[sparse.sparray, ...] = ()) -> Problem:
+    def with_layout(self, layout: Layout, links: tuple[sparse.sparray, ...] = ()) -> ResolvedModel:
         """The same model and data on other meshes, with more levels, or with more covariances."""
         if layout is self.layout:
             return replace(self, links=links)
@@ -95,22 +95,22 @@ class Problem:
             self._laid_out(self.model, self.table, tables, layout, self.engine), links=links, curvatures=self.curvatures
         )
 
-    def with_values(self, table: Table) -> Problem:
+    def with_values(self, table: Table) -> ResolvedModel:
         """The same rows with other responses and known values. The design and its analysis are shared."""
         likelihoods = [Likelihood.of(name, observed, self.layout, table) for name, observed in self.model.items()]
         return self._sharing_analysis(replace(self, table=table, likelihoods=likelihoods))
 
-    def with_likelihoods(self, likelihoods: list[Likelihood]) -> Problem:
+    def with_likelihoods(self, likelihoods: list[Likelihood]) -> ResolvedModel:
         return self._sharing_analysis(replace(self, likelihoods=likelihoods))
 
-    def with_curvatures(self, curvatures: Sequence[np.ndarray]) -> Problem:
+    def with_curvatures(self, curvatures: Sequence[np.ndarray]) -> ResolvedModel:
         return self._sharing_analysis(replace(self, curvatures=tuple(curvatures)))
 
-    def analysed(self) -> Problem:
+    def analysed(self) -> ResolvedModel:
         """With its pattern's analysis done, so that threads and workers share it."""
         return self._sharing_analysis(self)
 
-    def _sharing_analysis(self, other: Problem) -> Problem:
+    def _sharing_analysis(self, other: ResolvedModel) -> ResolvedModel:
         shared = ("structure", "cholesky", "inner_cholesky", "designs")
         vars(other).update({name: getattr(self, name) for name in shared})
         return other
