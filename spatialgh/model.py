@@ -14,7 +14,6 @@ from spatialgh.compiler.precision import PriorStructure
 from spatialgh.compiler.resolution import resolve
 from spatialgh.compiler.resolved import ResolvedModel, check_covariates, training_table
 from spatialgh.errors import InputError, check_choice, check_count
-from spatialgh.folds import assign_folds
 from spatialgh.inference.fitting import METHODS, Start, infer
 from spatialgh.inference.mcmc import nuts
 from spatialgh.language.observed import Observed, PointProcess
@@ -23,6 +22,7 @@ from spatialgh.neural.schedule import Training
 from spatialgh.neural.training import trained
 from spatialgh.progress import each, working
 from spatialgh.results.fit import Fit
+from spatialgh.results.folds import assign_folds
 from spatialgh.results.scores import Scores
 from spatialgh.sparse import Cholesky
 from spatialgh.sparse.blas import one_thread

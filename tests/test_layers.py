@@ -19,7 +19,6 @@ LAYERS = [
         "inference",
         "neural",
         "results",
-        "folds",
         "model",
         "search",
     ),

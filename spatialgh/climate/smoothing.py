@@ -17,8 +17,8 @@ from spatialgh.cluster import spread
 from spatialgh.compiler.resolved import ResolvedModel
 from spatialgh.errors import ConvergenceError
 from spatialgh.inference.fitting import Start, infer
+from spatialgh.inference.marginal_posterior import MarginalPosterior, find_mode
 from spatialgh.inference.mcmc import nuts
-from spatialgh.inference.optimise import Objective, find_mode
 from spatialgh.language.effects import Constant, Linear
 from spatialgh.language.expressions import Column, Expression
 from spatialgh.language.observed import Observed
@@ -52,7 +52,7 @@ type Solver = Callable[[ResolvedModel, Start, int], np.ndarray]
 
 
 def _mode(resolved: ResolvedModel, start: Start, _: int) -> np.ndarray:
-    return find_mode(Objective(resolved, start.latent), start.outer, tolerance=0.01)[0].outer
+    return find_mode(MarginalPosterior(resolved, start.latent), start.outer, tolerance=0.01)[0].outer
 
 
 def _laplace_points(resolved: ResolvedModel, start: Start, _: int) -> np.ndarray:

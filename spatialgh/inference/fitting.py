@@ -8,12 +8,12 @@ import numpy as np
 
 from spatialgh.compiler.resolved import ResolvedModel
 from spatialgh.errors import ConvergenceError
-from spatialgh.inference import propagation
+from spatialgh.inference import expectation_propagation as propagation
 from spatialgh.inference.laplace.approximation import around_mode, at_mode, at_point
-from spatialgh.inference.laplace.marginal import Point
-from spatialgh.inference.laplace.posterior import Posterior
-from spatialgh.inference.optimise import ROUGH, Objective, find_mode
-from spatialgh.inference.refine import refined, retailed
+from spatialgh.inference.laplace.marginal import Evaluation
+from spatialgh.inference.marginal_posterior import ROUGH, MarginalPosterior, find_mode
+from spatialgh.inference.posterior import GaussianPosterior
+from spatialgh.inference.refine import with_finer_meshes, with_updated_mixtures
 from spatialgh.sparse import NotPositiveDefiniteError
 
 METHODS = ("laplace", "map", "nuts")
@@ -30,7 +30,7 @@ class Start:
     covariance: np.ndarray | None = None
 
     @classmethod
-    def like(cls, earlier: Posterior, resolved: ResolvedModel) -> Start:
+    def like(cls, earlier: GaussianPosterior, resolved: ResolvedModel) -> Start:
         """The default start, with whatever an earlier fit has under the same names and sizes."""
         old, new = earlier.resolved.layout, resolved.layout
         latent, outer = new.start()
@@ -60,7 +60,7 @@ def explained() -> Iterator[None]:
 
 
 @explained()
-def infer(resolved: ResolvedModel, method: str, start: Start | None = None, refine: bool = True) -> Posterior:
+def infer(resolved: ResolvedModel, method: str, start: Start | None = None, refine: bool = True) -> GaussianPosterior:
     """Find the outer parameters' mode, refine default meshes, and approximate the posterior.
 
     For "nuts" the result only guides the sampler, so a rough one will do.
@@ -70,21 +70,25 @@ def infer(resolved: ResolvedModel, method: str, start: Start | None = None, refi
     start, objective = start or Start(*resolved.layout.start()), None
     search = propagation.rough_mode if method != "map" and propagation.applies(resolved) else _rough_mode
     try:
-        objective, outer = begun(resolved, start.latent, start.outer, inner_tolerance)
+        objective, outer = begin_search(resolved, start.latent, start.outer, inner_tolerance)
         covariance = start.covariance
         adaptive = refine and any(block.field and block.field.adapts for block in resolved.layout.blocks.values())
         for _ in range(MOST_ROUNDS if adaptive or resolved.layout.reshaping or resolved.layout.steps else 0):
             objective, rough, covariance = search(objective, outer, covariance)
             moved, outer = rough.outer - outer, rough.outer
-            if finer := (adaptive and refined(objective.resolved, rough)) or retailed(objective.resolved, rough):
-                objective, outer = begun(objective.resolved.with_layout(finer[0]), finer[1], outer, inner_tolerance)
+            if finer := (adaptive and with_finer_meshes(objective.resolved, rough)) or with_updated_mixtures(
+                objective.resolved, rough
+            ):
+                objective, outer = begin_search(
+                    objective.resolved.with_layout(finer[0]), finer[1], outer, inner_tolerance
+                )
                 continue
             objective.renew(outer, rough.mode)
             if not resolved.layout.reshaping or moved @ np.linalg.solve(covariance, moved) < 4:
                 break
         if search is propagation.rough_mode:
             objective, rough, covariance = search(objective, outer, covariance)
-            if isinstance(objective, propagation.Propagation):
+            if isinstance(objective, propagation.ExpectationPropagation):
                 return objective.posterior(rough, covariance)
             outer = rough.outer
         mode, covariance = find_mode(objective, outer, covariance, outer_tolerance)
@@ -98,16 +102,16 @@ def infer(resolved: ResolvedModel, method: str, start: Start | None = None, refi
 
 
 def _rough_mode(
-    objective: Objective, outer: np.ndarray, covariance: np.ndarray | None
-) -> tuple[Objective, Point, np.ndarray]:
+    objective: MarginalPosterior, outer: np.ndarray, covariance: np.ndarray | None
+) -> tuple[MarginalPosterior, Evaluation, np.ndarray]:
     return objective, *find_mode(objective, outer, covariance, ROUGH)
 
 
-def begun(
+def begin_search(
     resolved: ResolvedModel, latent: np.ndarray, outer: np.ndarray, tolerance: float
-) -> tuple[Objective, np.ndarray]:
+) -> tuple[MarginalPosterior, np.ndarray]:
     """A search from these values; or from the default ones, if a bounded family loses observations there."""
-    objective = Objective(resolved, latent, tolerance)
+    objective = MarginalPosterior(resolved, latent, tolerance)
     if not objective.reaches(outer):
         objective.latent, outer = resolved.layout.start()
     if resolved.layout.reshaping and not resolved.curvatures:

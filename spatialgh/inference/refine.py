@@ -11,7 +11,7 @@ from scipy import sparse
 
 from spatialgh.compiler.layout import Layout
 from spatialgh.compiler.resolved import ResolvedModel
-from spatialgh.inference.laplace.marginal import Point
+from spatialgh.inference.laplace.marginal import Evaluation
 from spatialgh.latent.blocks import Block
 from spatialgh.latent.fields import ShapedField
 from spatialgh.latent.step_prior import student_variances
@@ -80,7 +80,7 @@ def _row_factors(design: sparse.csr_array, vertices: int) -> sparse.csr_array:
     return merged
 
 
-def refined(resolved: ResolvedModel, point: Point) -> tuple[Layout, np.ndarray] | None:
+def with_finer_meshes(resolved: ResolvedModel, point: Evaluation) -> tuple[Layout, np.ndarray] | None:
     """The layout on finer meshes, or on grids cut the other way, and the latent mode there; None if none is needed."""
     layout = resolved.layout
     meshes, moved = {}, {key: point.mode[part] for key, part in layout.slices.items()}
@@ -132,7 +132,7 @@ def _clusters(region: Region, edge: float, gap: float, vertices: float) -> Regio
     return clusters if split or (crowded and clusters.area() < region.area() / 4) else None
 
 
-def retailed(resolved: ResolvedModel, point: Point) -> tuple[Layout, np.ndarray] | None:
+def with_updated_mixtures(resolved: ResolvedModel, point: Evaluation) -> tuple[Layout, np.ndarray] | None:
     """The layout with the steps' Student priors brought up to date, and the mode; None if they hardly change."""
     layout, pattern = resolved.layout, resolved.pattern
     squares = point.mean**2 + point.covariance[pattern.rows == pattern.columns]

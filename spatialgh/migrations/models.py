@@ -14,8 +14,8 @@ from spatialgh.compiler.defaults import Defaults, ShapePrior
 from spatialgh.compiler.resolved import ResolvedModel
 from spatialgh.distributions import POQ, Gamma, TukeyGH
 from spatialgh.distributions.mixture import MIXTURES
-from spatialgh.inference.laplace.posterior import Posterior
-from spatialgh.inference.mcmc.sample import Sample
+from spatialgh.inference.mcmc.sample import SampledPosterior
+from spatialgh.inference.posterior import GaussianPosterior
 from spatialgh.language import effects, expressions, neural, observed, priors, transformed
 from spatialgh.language.networks import NeuralNetwork
 from spatialgh.latent import matern, random, steps
@@ -78,8 +78,8 @@ def model_fit(dataset: xr.Dataset) -> Fit:
     if layout.reshaping and not contents["curvatures"]:  # fits of format 1 integrated all terms out together
         layout = replace(layout, reshaping=frozenset())
     resolved = replace(resolved.with_layout(layout), curvatures=contents["curvatures"])
-    sample = contents["sample"] and Sample(resolved, **contents["sample"])
-    posterior = Posterior(resolved, **contents["posterior"])
+    sample = contents["sample"] and SampledPosterior(resolved, **contents["sample"])
+    posterior = GaussianPosterior(resolved, **contents["posterior"])
     return Fit(posterior, contents["method"], contents["seed"], sample, contents["rounds"])
 
 

@@ -18,8 +18,8 @@ from spatialgh.compiler.likelihood import LARGEST_LOSS, Likelihood
 from spatialgh.compiler.resolved import ResolvedModel
 from spatialgh.errors import ConvergenceError, InputError
 from spatialgh.inference.cubature import cubature, square_root
-from spatialgh.inference.fitting import Start, begun, explained
-from spatialgh.inference.optimise import find_mode
+from spatialgh.inference.fitting import Start, begin_search, explained
+from spatialgh.inference.marginal_posterior import find_mode
 from spatialgh.language.networks import NeuralNetwork
 from spatialgh.latent.blocks import Output
 from spatialgh.neural.descent import Part
@@ -55,7 +55,7 @@ class RowLoss:
 _row_losses = jax.jit(RowLoss.__call__, static_argnums=0)
 
 
-class Column:
+class TrainingLikelihood:
     """One likelihood, as the trainer sees it."""
 
     def __init__(self, resolved: ResolvedModel, index: int, held: np.ndarray) -> None:
@@ -100,10 +100,10 @@ class Column:
         return replace(own, predictors=own.predictors.with_known(known), weights=own.weights * ~self.held)
 
 
-class Alone:
+class NetworksAlone:
     """The first stage: no copula, and a free constant in each leaf."""
 
-    def __init__(self, resolved: ResolvedModel, columns: list[Column]) -> None:
+    def __init__(self, resolved: ResolvedModel, columns: list[TrainingLikelihood]) -> None:
         self.columns, self.losses, self.data = columns, [], []
         latent, outer = resolved.layout.start()
         for column in columns:
@@ -122,16 +122,16 @@ class Alone:
         ).mean(), None
 
 
-class Together:
+class NetworksWithFields:
     """The second stage. The validation rows are hidden from the fields too, and scored by their predictions."""
 
-    def __init__(self, resolved: ResolvedModel, columns: list[Column]) -> None:
+    def __init__(self, resolved: ResolvedModel, columns: list[TrainingLikelihood]) -> None:
         self.resolved, self.columns, self.start = resolved, columns, Start(*resolved.layout.start())
 
     def __call__(self, networks: list[NeuralNetwork], _: Any) -> tuple[float, list[Any]]:
         outputs = [column.outputs(networks, slice(None)) for column in self.columns]
         resolved = self.resolved.with_likelihoods([c.given(own) for c, own in zip(self.columns, outputs, strict=True)])
-        objective, outer = begun(resolved, self.start.latent, self.start.outer, 1e-2)
+        objective, outer = begin_search(resolved, self.start.latent, self.start.outer, 1e-2)
         point, covariance = find_mode(objective, outer, self.start.covariance, tolerance=0.5)
         self.start, data, losses = Start(point.mode, point.outer, covariance), [], []
         for column, design, own in zip(self.columns, resolved.designs, outputs, strict=True):
@@ -151,7 +151,9 @@ class Together:
 def trained(resolved: ResolvedModel, training: Training, seed: int) -> tuple[ResolvedModel, np.ndarray]:
     """The problem with its networks trained, and each round's learning rate and validation loss."""
     layout, rng = resolved.layout, np.random.default_rng(seed)
-    columns = [Column(resolved, index, held) for index, held in enumerate(_held_out(resolved, training, rng))]
+    columns = [
+        TrainingLikelihood(resolved, index, held) for index, held in enumerate(_held_out(resolved, training, rng))
+    ]
     terms: dict[Any, str] = {layout.terms[layout.outputs(key)[0]]: key for key in layout.networks}
     trainer = Trainer({t: (layout.networks[key], len(layout.outputs(key))) for t, key in terms.items()}, training, rng)
 
@@ -160,10 +162,10 @@ def trained(resolved: ResolvedModel, training: Training, seed: int) -> tuple[Res
         return [Part(*part) for part in zip(losses, (column.inputs for column in columns), data, rows, strict=True)]
 
     with np.errstate(all="ignore"), explained():
-        alone = Alone(resolved, columns)
+        alone = NetworksAlone(resolved, columns)
         networks = trainer.train(parts(alone.losses, alone.data), alone, alone.extra)
         if any(not isinstance(term, Output) for term in layout.resolved_terms.values()):
-            together = Together(resolved, columns)
+            together = NetworksWithFields(resolved, columns)
             data = together(networks, ())[1]
             networks = trainer.train(parts([column.loss for column in columns], data), together, start=0.3)
         elif training.members > 1:
@@ -179,7 +181,7 @@ def trained(resolved: ResolvedModel, training: Training, seed: int) -> tuple[Res
     return resolved, np.array(trainer.history)
 
 
-def _agreeing(networks: list[NeuralNetwork], judge: Alone) -> list[NeuralNetwork]:
+def _agreeing(networks: list[NeuralNetwork], judge: NetworksAlone) -> list[NeuralNetwork]:
     """The best member alone, if the members' mean is worse than a typical one: a mixture's labels can switch."""
     extra, members = [values[None] for values in judge.extra], range(networks[0].members)
     singles = [[network.member(index) for network in networks] for index in members]

@@ -13,11 +13,11 @@ from spatialgh.compiler.layout import Layout
 from spatialgh.compiler.predictors import Predictors
 from spatialgh.compiler.trees import Tree
 from spatialgh.errors import DataWarning, InputError
-from spatialgh.inference.laplace.posterior import Posterior
-from spatialgh.inference.mcmc.sample import Sample
+from spatialgh.inference.mcmc.sample import SampledPosterior
+from spatialgh.inference.posterior import GaussianPosterior
 from spatialgh.inference.private import complete, private_places
 from spatialgh.language.expressions import Expression, columns_of
-from spatialgh.results.leaves import Leaves
+from spatialgh.results.predictor_posterior import PredictorPosterior
 from spatialgh.sparse import PlacedDesign
 from spatialgh.tables import Table
 
@@ -26,7 +26,7 @@ GAUSSIAN_ROWS, DRAWN_ROWS = 4000, 500  # whose distributions are computed at onc
 MOST_DRAWN = 4_000_000  # values in one batch of draws
 MARGINAL_DRAWS = 1000  # that stand for a Laplace fit's private values
 
-type Chunks = list[tuple[np.ndarray, Callable[[], Leaves]]]
+type Chunks = list[tuple[np.ndarray, Callable[[], PredictorPosterior]]]
 """Rows, and a function for their leaves."""
 
 
@@ -34,13 +34,17 @@ type Chunks = list[tuple[np.ndarray, Callable[[], Leaves]]]
 class PosteriorAtRows:
     """A posterior that reaches the rows of a table: it has their new groups and times."""
 
-    posterior: Posterior | Sample
+    posterior: GaussianPosterior | SampledPosterior
     table: Table
     seed: int
 
     @classmethod
     def of(
-        cls, posterior: Posterior | Sample, groups: Sequence[Sequence[Expression]], table: Table, seed: int
+        cls,
+        posterior: GaussianPosterior | SampledPosterior,
+        groups: Sequence[Sequence[Expression]],
+        table: Table,
+        seed: int,
     ) -> PosteriorAtRows:
         """Each group of expressions is wanted at the rows that have its columns."""
         for expressions in groups:
@@ -75,20 +79,20 @@ class PosteriorAtRows:
         for rows, predictors in self.predictors(layout, expressions):
             outside[rows], broken[rows], trees = predictors.outside, predictors.broken, predictors.trees
             private = private or self._private(predictors)
-            if isinstance(posterior, Posterior):
+            if isinstance(posterior, GaussianPosterior):
                 posterior, design = self._placed(posterior, predictors, expressions)
-                parts.append(Leaves.of(posterior, predictors, design))
+                parts.append(PredictorPosterior.of(posterior, predictors, design))
         self._warn_of_gaps(expressions, outside, broken)
         usable = self.rows(expressions)
         kept = ~(outside | broken)[usable]
         if private or not parts:
             return usable[kept], trees, self._drawn(expressions, usable[kept], private)
-        leaves, pieces = Leaves.joined(parts), _chunks(np.flatnonzero(kept), GAUSSIAN_ROWS)
+        leaves, pieces = PredictorPosterior.joined(parts), _chunks(np.flatnonzero(kept), GAUSSIAN_ROWS)
         return usable[kept], trees, [(usable[part], partial(leaves.take, part)) for part in pieces]
 
     def _placed(
-        self, posterior: Posterior, predictors: Predictors, expressions: Sequence[Expression]
-    ) -> tuple[Posterior, PlacedDesign]:
+        self, posterior: GaussianPosterior, predictors: Predictors, expressions: Sequence[Expression]
+    ) -> tuple[GaussianPosterior, PlacedDesign]:
         """The posterior with all the covariances that the rows need, and their design on its pattern."""
         if not (design := predictors.design.on(posterior.resolved.pattern)).complete:
             layout = posterior.resolved.layout
@@ -113,13 +117,13 @@ class PosteriorAtRows:
         return bool(seen.any() and predictors.touching(seen))
 
     def _drawn(self, expressions: Sequence[Expression], rows: np.ndarray, private: bool) -> Chunks:
-        count = len(self.posterior) if isinstance(self.posterior, Sample) else MARGINAL_DRAWS
+        count = len(self.posterior) if isinstance(self.posterior, SampledPosterior) else MARGINAL_DRAWS
         batches = list(self._joint(count, self.seed, count, private))
         latent, outer = (np.concatenate([batch[k] for batch in batches], axis=1) for k in (1, 2))
 
-        def leaves(part: np.ndarray) -> Leaves:
+        def leaves(part: np.ndarray) -> PredictorPosterior:
             predictors = Predictors.of(self.posterior.resolved.layout, expressions, self.table.take(part))
-            return Leaves.of_draws(predictors, latent, outer)
+            return PredictorPosterior.of_draws(predictors, latent, outer)
 
         return [(part, partial(leaves, part)) for part in _chunks(rows, DRAWN_ROWS)]
 

@@ -8,16 +8,16 @@ import numpy as np
 from scipy import stats
 
 from spatialgh.errors import InputError, listed
-from spatialgh.inference.laplace.importance import reweighted
-from spatialgh.inference.laplace.posterior import Posterior
-from spatialgh.inference.mcmc.sample import Sample
+from spatialgh.inference.importance import reweighted
+from spatialgh.inference.mcmc.sample import SampledPosterior
+from spatialgh.inference.posterior import GaussianPosterior
 from spatialgh.inference.refine import MISSED_SHARE, resolutions
 from spatialgh.language.observed import PointProcess
 from spatialgh.language.priors import OuterParameter
 from spatialgh.latent.blocks import Block
 from spatialgh.mesh.build import diameter
-from spatialgh.results.leaves import Leaves
-from spatialgh.results.outcomes import Outcomes
+from spatialgh.results.outcomes import OutcomeDistributions
+from spatialgh.results.predictor_posterior import PredictorPosterior
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Check:
         return "\n".join([*(lines or ["The fit converged, and no problem was found."]), figures]).rstrip()
 
 
-def check(posterior: Posterior, sample: Sample | None) -> Check:
+def check(posterior: GaussianPosterior, sample: SampledPosterior | None) -> Check:
     if sample:
         measures, findings = _chains(sample)
         if sample.outer.size:  # the other tests then see the sampled outer parameters
@@ -65,7 +65,7 @@ def check(posterior: Posterior, sample: Sample | None) -> Check:
     return Check((*_meshes(posterior), *findings, *_residuals(posterior)), measures)
 
 
-def _chains(sample: Sample) -> tuple[dict[str, float], list[Finding]]:
+def _chains(sample: SampledPosterior) -> tuple[dict[str, float], list[Finding]]:
     r_hats, sizes = ({name: pair[k] for name, pair in sample.mixing.items()} for k in (0, 1))
     measures = {
         "r_hat": max(r_hats.values(), default=1.0),
@@ -86,7 +86,7 @@ def _chains(sample: Sample) -> tuple[dict[str, float], list[Finding]]:
     return measures, findings
 
 
-def _importance(posterior: Posterior) -> tuple[dict[str, float], list[Finding]]:
+def _importance(posterior: GaussianPosterior) -> tuple[dict[str, float], list[Finding]]:
     if not len(posterior.outer_mean):
         return {}, []
     found = reweighted(posterior)
@@ -101,7 +101,7 @@ def _importance(posterior: Posterior) -> tuple[dict[str, float], list[Finding]]:
     return measures, [Finding(posterior.resolved.layout.outer[worst].name, problem, 'Fit with method="nuts".')]
 
 
-def _meshes(posterior: Posterior) -> Iterator[Finding]:
+def _meshes(posterior: GaussianPosterior) -> Iterator[Finding]:
     for found in resolutions(posterior.resolved, posterior.outer_mode, posterior.covariance):
         if found.missed_share > 2.5 * MISSED_SHARE:
             yield Finding(
@@ -119,7 +119,7 @@ def _meshes(posterior: Posterior) -> Iterator[Finding]:
             )
 
 
-def _priors(posterior: Posterior) -> Iterator[Finding]:
+def _priors(posterior: GaussianPosterior) -> Iterator[Finding]:
     layout = posterior.resolved.layout
     for parameter, raw in zip(layout.outer, posterior.outer_mean.tolist(), strict=True):
         value = parameter.link.value(raw)
@@ -137,7 +137,7 @@ def _priors(posterior: Posterior) -> Iterator[Finding]:
             )
 
 
-def _identification(posterior: Posterior) -> Iterator[Finding]:
+def _identification(posterior: GaussianPosterior) -> Iterator[Finding]:
     layout, sds = posterior.resolved.layout, np.sqrt(np.diag(posterior.outer_covariance))
     for block in layout.resolved_terms.values():
         if not isinstance(block, Block):
@@ -160,7 +160,7 @@ def _identification(posterior: Posterior) -> Iterator[Finding]:
             )
 
 
-def _fixed_at_mode(posterior: Posterior) -> Iterator[Finding]:
+def _fixed_at_mode(posterior: GaussianPosterior) -> Iterator[Finding]:
     layout, sds = posterior.resolved.layout, np.sqrt(np.diag(posterior.outer_covariance))
     if len(posterior.points) == 1 and (sds > 0.5).any():
         yield Finding(
@@ -170,7 +170,7 @@ def _fixed_at_mode(posterior: Posterior) -> Iterator[Finding]:
         )
 
 
-def _skewness(posterior: Posterior) -> Iterator[Finding]:
+def _skewness(posterior: GaussianPosterior) -> Iterator[Finding]:
     shift = (posterior.means - posterior.modes).mean(0)
     for likelihood, design in zip(posterior.resolved.likelihoods, posterior.resolved.designs, strict=True):
         sds = np.sqrt(np.einsum("ikk->ik", design.covariances(posterior.covariance)))
@@ -183,14 +183,16 @@ def _skewness(posterior: Posterior) -> Iterator[Finding]:
             )
 
 
-def _residuals(posterior: Posterior) -> Iterator[Finding]:
+def _residuals(posterior: GaussianPosterior) -> Iterator[Finding]:
     """Values in the far tails of their own fitted distributions."""
     resolved = posterior.resolved
     for likelihood, design in zip(resolved.likelihoods, resolved.designs, strict=True):
         if isinstance(resolved.model[likelihood.name], PointProcess) or likelihood.form.private:
             continue
-        leaves = Leaves.of(posterior, likelihood.predictors, design)
-        outcomes = Outcomes(likelihood.form, Leaves(leaves.mean, 0 * leaves.covariance, leaves.known))
+        leaves = PredictorPosterior.of(posterior, likelihood.predictors, design)
+        outcomes = OutcomeDistributions(
+            likelihood.form, PredictorPosterior(leaves.mean, 0 * leaves.covariance, leaves.known)
+        )
         y = likelihood.record["y"]
         try:
             below = outcomes.cdf(likelihood.record.get("high", y))

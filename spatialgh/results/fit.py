@@ -12,8 +12,8 @@ from spatialgh import files
 from spatialgh.compiled import in_float64
 from spatialgh.compiler.resolved import check_covariates
 from spatialgh.errors import InputError, check_count, check_probabilities, listed
-from spatialgh.inference.laplace.posterior import Posterior
-from spatialgh.inference.mcmc.sample import Sample
+from spatialgh.inference.mcmc.sample import SampledPosterior
+from spatialgh.inference.posterior import GaussianPosterior
 from spatialgh.language.expressions import Expression, columns_of
 from spatialgh.language.observed import Observed, PointProcess
 from spatialgh.language.transformed import transforms
@@ -21,9 +21,10 @@ from spatialgh.latent.blocks import Block
 from spatialgh.latent.matern import Matern
 from spatialgh.mesh import Mesh
 from spatialgh.mesh.matern import uncovered
-from spatialgh.results import checks, export, storage, summary
+from spatialgh.results import arviz as export
+from spatialgh.results import checks, storage, summary
 from spatialgh.results.at_rows import PosteriorAtRows
-from spatialgh.results.predictive import Predictions, Predictive
+from spatialgh.results.predictive import Predictive, PredictiveByColumn
 from spatialgh.results.scores import Scores, score_rows
 from spatialgh.storage import serialiser
 from spatialgh.storage.kinds import stored
@@ -53,10 +54,10 @@ def _restored(state: dict[str, Any]) -> Fit:
 class Fit:
     """What `Model.fit` returns. Wherever `new` rows are left out, the training rows are used."""
 
-    posterior: Posterior
+    posterior: GaussianPosterior
     method: str
     seed: int
-    sample: Sample | None = None  # of a NUTS fit, which `posterior` only guided
+    sample: SampledPosterior | None = None  # of a NUTS fit, which `posterior` only guided
     rounds: np.ndarray | None = None  # of the networks' training
 
     @property
@@ -107,7 +108,7 @@ class Fit:
         targets = {n: o.value("intensity") if isinstance(o, PointProcess) else o for n, o in self.model.items()}
         parts = [target.values() if isinstance(target, Observed) else [target] for target in targets.values()]
         settings = [column for observed in self.model.values() for column in observed.columns()]
-        predictions = Predictions(self._at_rows(parts, new, [*settings, *self.model]), targets)
+        predictions = PredictiveByColumn(self._at_rows(parts, new, [*settings, *self.model]), targets)
         return predictions if len(targets) > 1 else dict(predictions)
 
     def evaluate(self, what: Expression | str, new: Any = None) -> Predictive:

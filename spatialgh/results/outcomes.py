@@ -16,8 +16,8 @@ from spatialgh.compiler.form import LikelihoodForm, log_density
 from spatialgh.compiler.trees import evaluate, predictors_in
 from spatialgh.distributions.special import trapezoid
 from spatialgh.distributions.standard import SCIPY_CDFS, cdf
-from spatialgh.results.leaves import Leaves
-from spatialgh.results.marginals import Marginals, Record, expectation
+from spatialgh.results.predictor_posterior import PredictorPosterior
+from spatialgh.results.row_distributions import Record, RowDistributions, expectation
 
 BATCH = 8192
 MOST_HALVINGS = 6
@@ -74,12 +74,12 @@ def _linear_leaves(form: LikelihoodForm, candidates: Iterable[int]) -> list[int]
     return linear
 
 
-class Outcomes(Marginals):
+class OutcomeDistributions(RowDistributions):
     """The predictors that shift a normal's mean or a copula's score are integrated exactly. Otherwise the one
     that moves the location most gets a trapezoid rule that is fine enough for the family's own width. The rest,
     which matter less, get a small cubature."""
 
-    def __init__(self, form: LikelihoodForm, leaves: Leaves) -> None:
+    def __init__(self, form: LikelihoodForm, leaves: PredictorPosterior) -> None:
         super().__init__(leaves)
         self.form, self.known, self._tables = form, leaves.known.T, dict[int, Any]()
         effects = self._effects()

@@ -15,8 +15,8 @@ from spatialgh.language.expressions import Expression, columns_of
 from spatialgh.language.observed import Observed
 from spatialgh.progress import each
 from spatialgh.results.at_rows import PosteriorAtRows
-from spatialgh.results.marginals import Marginals, Record, Values
-from spatialgh.results.outcomes import Outcomes
+from spatialgh.results.outcomes import OutcomeDistributions
+from spatialgh.results.row_distributions import ExpressionDistributions, Record, RowDistributions
 
 
 class Predictive:
@@ -40,15 +40,19 @@ class Predictive:
         return f"Predictive({self.name}, {len(self._table):,} rows)"
 
     @in_float64
-    def _by_row(self, compute: Callable[[Marginals, np.ndarray], Any], *leading: int) -> np.ndarray:
+    def _by_row(self, compute: Callable[[RowDistributions, np.ndarray], Any], *leading: int) -> np.ndarray:
         result = np.full((*leading, len(self._table)), np.nan)
         with np.errstate(all="ignore"):
             for rows, leaves in each([chunk for chunk in self._chunks if len(chunk[0])], f"Predicting {self.name}"):
-                marginals = Outcomes(self._form, leaves()) if self._form else Values(self._trees[0], leaves())
+                marginals = (
+                    OutcomeDistributions(self._form, leaves())
+                    if self._form
+                    else ExpressionDistributions(self._trees[0], leaves())
+                )
                 result[..., rows] = compute(marginals, rows)
         return result
 
-    def _at_values(self, value: Any, compute: Callable[[Marginals, np.ndarray, np.ndarray], Any]) -> Any:
+    def _at_values(self, value: Any, compute: Callable[[RowDistributions, np.ndarray, np.ndarray], Any]) -> Any:
         y = self._table.flat(value)
         result = self._by_row(
             lambda marginals, rows: compute(marginals, np.nan_to_num(y[rows], posinf=np.inf, neginf=-np.inf), rows)
@@ -127,7 +131,7 @@ class Predictive:
     def crps(self, value: Any) -> Any:
         """The continuous ranked probability score, in the data's units. Lower is better."""
 
-        def score(marginals: Marginals, y: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        def score(marginals: RowDistributions, y: np.ndarray, rows: np.ndarray) -> np.ndarray:
             limits = coarsening(self._observed, self._table.take(rows))[1:] if self._observed else (-np.inf, np.inf)
             return marginals.crps(y, *limits)
 
@@ -137,7 +141,7 @@ class Predictive:
         """The probability integral transform, randomised for counts and for rounded or censored values."""
         shares = np.random.default_rng(self._at_rows.seed if seed is None else seed).random(len(self._table))
 
-        def transform(marginals: Marginals, y: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        def transform(marginals: RowDistributions, y: np.ndarray, rows: np.ndarray) -> np.ndarray:
             record = self._record(y, rows)
             if not marginals.discrete and "low" not in record:
                 return marginals.cdf(y)
@@ -167,7 +171,7 @@ class Predictive:
                 yield numbers, rows, realise(self._form or self._trees[0], leaves, known, noise).T
 
 
-class Predictions(Mapping[str, Predictive]):
+class PredictiveByColumn(Mapping[str, Predictive]):
     """Each observed column's `Predictive`. One is computed when it is asked for, and needs only its own columns."""
 
     def __init__(self, at_rows: PosteriorAtRows, targets: dict[str, Expression | Observed]) -> None:

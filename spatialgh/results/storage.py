@@ -13,8 +13,8 @@ from spatialgh.compiler.layout import Layout
 from spatialgh.compiler.likelihood import Likelihood
 from spatialgh.compiler.precision import times_precision
 from spatialgh.compiler.resolved import ResolvedModel
-from spatialgh.inference.laplace.posterior import Posterior
-from spatialgh.inference.mcmc.sample import Sample
+from spatialgh.inference.mcmc.sample import SampledPosterior
+from spatialgh.inference.posterior import GaussianPosterior
 from spatialgh.language.priors import log_prior
 from spatialgh.latent.blocks import Effects
 from spatialgh.storage.verification import Predictions
@@ -22,7 +22,7 @@ from spatialgh.storage.verification import Predictions
 CHECKED_ROWS = 5
 
 
-def posterior_state(posterior: Posterior) -> dict[str, Any]:
+def posterior_state(posterior: GaussianPosterior) -> dict[str, Any]:
     layout = posterior.resolved.layout
     return {
         "parameters": [parameter.name for parameter in layout.outer],
@@ -37,9 +37,9 @@ def posterior_state(posterior: Posterior) -> dict[str, Any]:
     }
 
 
-def restored_posterior(resolved: ResolvedModel, state: dict[str, Any]) -> Posterior:
+def restored_posterior(resolved: ResolvedModel, state: dict[str, Any]) -> GaussianPosterior:
     layout = resolved.layout
-    return Posterior(
+    return GaussianPosterior(
         resolved,
         outer_mode=_raw_outer(layout, state["mode"]),
         outer_mean=_raw_outer(layout, state["centre"]),
@@ -52,7 +52,7 @@ def restored_posterior(resolved: ResolvedModel, state: dict[str, Any]) -> Poster
     )
 
 
-def sample_state(sample: Sample) -> dict[str, Any]:
+def sample_state(sample: SampledPosterior) -> dict[str, Any]:
     layout = sample.resolved.layout
     return {
         "parameters": _natural_outer(layout, sample.outer),
@@ -61,9 +61,9 @@ def sample_state(sample: Sample) -> dict[str, Any]:
     }
 
 
-def restored_sample(resolved: ResolvedModel, state: dict[str, Any]) -> Sample:
+def restored_sample(resolved: ResolvedModel, state: dict[str, Any]) -> SampledPosterior:
     latent = _raw_latent(resolved.layout, state["terms"], np.float32)
-    return Sample(resolved, _raw_outer(resolved.layout, state["parameters"]), latent, state["statistics"])
+    return SampledPosterior(resolved, _raw_outer(resolved.layout, state["parameters"]), latent, state["statistics"])
 
 
 def _natural_outer(layout: Layout, raw: np.ndarray) -> np.ndarray:
@@ -104,7 +104,7 @@ def _raw_latent(layout: Layout, values: dict[str, np.ndarray], dtype: type = flo
     return np.concatenate(parts, axis=-1, dtype=dtype)
 
 
-def own_predictions(posterior: Posterior) -> Predictions:
+def own_predictions(posterior: GaussianPosterior) -> Predictions:
     """What a fit says of a few of its rows at its first point, and what its priors say of that point."""
     resolved, latent, outer = posterior.resolved, posterior.modes[0], posterior.points[0]
     layout, found = resolved.layout, dict[str, Any]()

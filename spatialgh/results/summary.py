@@ -12,8 +12,8 @@ from scipy.special import ndtri
 from spatialgh.compiler.resolved import ResolvedModel
 from spatialgh.distributions.special import trapezoid
 from spatialgh.inference.cubature import cubature
-from spatialgh.inference.laplace.posterior import Posterior
-from spatialgh.inference.mcmc.sample import Sample, mixing
+from spatialgh.inference.mcmc.sample import SampledPosterior, mixing
+from spatialgh.inference.posterior import GaussianPosterior
 from spatialgh.language.effects import Constant
 from spatialgh.language.links import Link
 from spatialgh.language.parameters import Parametrised
@@ -25,7 +25,7 @@ from spatialgh.sparse import Design
 
 
 @dataclass(frozen=True, eq=False)
-class Parameter:
+class Estimand:
     """The value link.value(row @ joint vector)."""
 
     name: str
@@ -43,7 +43,7 @@ class Parameter:
         return self.link.value(total)
 
 
-def parameters(resolved: ResolvedModel) -> Iterator[Parameter]:
+def estimands(resolved: ResolvedModel) -> Iterator[Estimand]:
     """A constant that is a whole parameter of a family is given on that parameter's own scale."""
     layout = resolved.layout
     marginals: list[Parametrised] = list(resolved.model.values())
@@ -59,28 +59,28 @@ def parameters(resolved: ResolvedModel) -> Iterator[Parameter]:
         if isinstance(term, Effects) and not term.constrained:
             matrix, role = layout.coefficients(key), "outer" if term.outer else layout.role(key)
             for index, label in enumerate(term.labels):
-                yield Parameter(label, matrix[[index]], whole.get(key, Link()), role)
+                yield Estimand(label, matrix[[index]], whole.get(key, Link()), role)
             continue
         for index, label in enumerate(layout.steps[key].labels if key in layout.steps else ()):
-            yield Parameter(f"{term.name}[{label}]", layout.raw_values(key)[[index]], Link(), layout.role(key))
+            yield Estimand(f"{term.name}[{label}]", layout.raw_values(key)[[index]], Link(), layout.role(key))
         for outer in (outer for outer in term.outer if outer.shown):
             row = sparse.eye_array(1, layout.width, k=layout.size + layout.outer.index(outer), format="csr")
-            yield Parameter(outer.name, row, outer.link, "outer")
+            yield Estimand(outer.name, row, outer.link, "outer")
 
 
-def summary(posterior: Posterior | Sample, level: float) -> pd.DataFrame:
-    rows = _of_sample(posterior, level) if isinstance(posterior, Sample) else _of_gaussian(posterior, level)
+def summary(posterior: GaussianPosterior | SampledPosterior, level: float) -> pd.DataFrame:
+    rows = _of_sample(posterior, level) if isinstance(posterior, SampledPosterior) else _of_gaussian(posterior, level)
     return pd.DataFrame.from_dict(rows | _anisotropies(posterior, level), orient="index").rename_axis("parameter")
 
 
-def _anisotropies(posterior: Posterior | Sample, level: float) -> dict[str, dict[str, Any]]:
+def _anisotropies(posterior: GaussianPosterior | SampledPosterior, level: float) -> dict[str, dict[str, Any]]:
     """Each estimated stretch as a ratio and an angle. The angle's interval lies within 90 degrees of its centre."""
     layout, rows = posterior.resolved.layout, {}
     for block in layout.blocks.values():
         if not isinstance(block.field, ShapedField) or not isinstance(block.field.stretch[0], OuterParameter):
             continue
         own = [index for index, parameter in enumerate(layout.outer) if parameter in block.field.stretch]
-        if isinstance(posterior, Sample):
+        if isinstance(posterior, SampledPosterior):
             stretch = posterior.outer[..., own] @ [1, 1j]
         else:
             root = np.linalg.cholesky(posterior.own_covariance[np.ix_(own, own)])
@@ -98,18 +98,18 @@ def _of_draws(values: np.ndarray, level: float, role: str) -> dict[str, Any]:
     return {"mean": values.mean(), "sd": values.std(), **dict(ends), "role": role, **dict(quality)}
 
 
-def _of_sample(sample: Sample, level: float) -> dict[str, dict[str, Any]]:
+def _of_sample(sample: SampledPosterior, level: float) -> dict[str, dict[str, Any]]:
     rows = {}
-    for parameter in parameters(sample.resolved):
+    for parameter in estimands(sample.resolved):
         values = np.array([parameter.values(x.T, psi.T) for x, psi in zip(sample.latent, sample.outer, strict=True)])
         rows[parameter.name] = _of_draws(values, level, parameter.role)
     return rows
 
 
-def _of_gaussian(posterior: Posterior, level: float) -> dict[str, dict[str, Any]]:
+def _of_gaussian(posterior: GaussianPosterior, level: float) -> dict[str, dict[str, Any]]:
     size, (nodes, weights) = posterior.resolved.layout.size, trapezoid(0.25, 9)
     tail, rows = (1 - level) / 2, {}
-    for parameter in parameters(posterior.resolved):
+    for parameter in estimands(posterior.resolved):
         inner, outer, offset = (parameter.row[:, part] for part in np.s_[:size, size:-1, -1:])
         mean = (inner @ posterior.mean + outer @ posterior.outer_mean)[0] + offset.sum()
         variance = Design([inner]).on(posterior.resolved.pattern).covariances(posterior.covariance).item()

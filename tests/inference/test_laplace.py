@@ -9,7 +9,7 @@ from scipy import optimize, stats
 from scipy.special import logsumexp
 
 import spatialgh as sg
-from spatialgh.inference import optimise
+from spatialgh.inference import marginal_posterior as optimise
 from spatialgh.inference.laplace import marginal
 
 

@@ -90,9 +90,9 @@ def test_chains_that_disagree_never_pass(counts, monkeypatch):
     sides = iter([1.0, -1.0])
 
     def start(kernel):
-        return nuts.State(np.array([kernel.resolved.layout.outer[0].link.raw(next(sides))]))
+        return nuts.ChainState(np.array([kernel.resolved.layout.outer[0].link.raw(next(sides))]))
 
-    monkeypatch.setattr(nuts.Marginal, "start", start)
+    monkeypatch.setattr(nuts.CollapsedKernel, "start", start)
     with pytest.raises(sg.ConvergenceError, match="R-hat"):
         model.fit(counts, "nuts", chains=2, draws=50)
     with pytest.raises(sg.InputError, match="draws must be a whole number from 50"):

@@ -8,8 +8,8 @@ from scipy import special, stats
 
 import spatialgh as sg
 from spatialgh.compiler.resolved import ResolvedModel
+from spatialgh.inference.expectation_propagation import ExpectationPropagation
 from spatialgh.inference.laplace import marginal
-from spatialgh.inference.propagation import Propagation
 from spatialgh.language.priors import log_prior
 
 
@@ -35,7 +35,7 @@ def test_the_marginal_likelihood_and_its_gradient(triples, float64):
     layout, truth = resolved.layout, {"scale": 0.5, "df": 3.0}
     outer = np.array([parameter.link.raw(np.log(truth[parameter.name])) for parameter in layout.outer])
     laplace = marginal.evaluate(resolved, outer, layout.start()[0])
-    objective = Propagation(resolved, outer, laplace.centre)
+    objective = ExpectationPropagation(resolved, outer, laplace.centre)
     point, expected = objective(outer), exact(triples["y"].to_numpy(), **truth) + log_prior(layout.outer, outer)[0]
     assert abs(point.value - expected) < min(1.0, abs(laplace.value - expected) / 4)
     differences = [(objective(outer + step).value - objective(outer - step).value) / 0.1 for step in 0.05 * np.eye(2)]

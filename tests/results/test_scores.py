@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import spatialgh as sg
-from spatialgh.folds import assign_folds
+from spatialgh.results.folds import assign_folds
 from spatialgh.tables import Table
 
 

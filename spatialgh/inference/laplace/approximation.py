@@ -5,15 +5,15 @@ import numpy as np
 from spatialgh.compiler.resolved import ResolvedModel
 from spatialgh.errors import ConvergenceError
 from spatialgh.inference.laplace.information import FEWEST_VALUES, averaged
-from spatialgh.inference.laplace.marginal import Point
-from spatialgh.inference.laplace.posterior import Posterior
-from spatialgh.inference.optimise import Objective, find_mode, inverse_curvature
+from spatialgh.inference.laplace.marginal import Evaluation
+from spatialgh.inference.marginal_posterior import MarginalPosterior, find_mode, inverse_curvature
+from spatialgh.inference.posterior import GaussianPosterior
 
 MOST_ROUNDS = 6
 WIDEST_SD = 3.0  # of a raw parameter; their priors are all narrower unless a user says otherwise
 
 
-def at_mode(objective: Objective, mode: Point, guess: np.ndarray) -> Posterior:
+def at_mode(objective: MarginalPosterior, mode: Evaluation, guess: np.ndarray) -> GaussianPosterior:
     """The posterior given the mode, with the outer parameters' covariance from the curvature there."""
     if objective.resolved.layout.size >= FEWEST_VALUES and averaged(objective.resolved):
         return at_point(objective.resolved, mode, inverse_curvature(objective, mode), mode.value)
@@ -29,12 +29,14 @@ def at_mode(objective: Objective, mode: Point, guess: np.ndarray) -> Posterior:
     return at_point(objective.resolved, mode, covariance, mode.value)
 
 
-def at_point(resolved: ResolvedModel, point: Point, covariance: np.ndarray, log_density: float) -> Posterior:
+def at_point(
+    resolved: ResolvedModel, point: Evaluation, covariance: np.ndarray, log_density: float
+) -> GaussianPosterior:
     rows = (point.outer[None], point.centre[None], point.mean[None])
-    return Posterior(resolved, point.outer, point.outer, covariance, *rows, log_density, point.covariance)
+    return GaussianPosterior(resolved, point.outer, point.outer, covariance, *rows, log_density, point.covariance)
 
 
-def around_mode(objective: Objective, mode: Point, guess: np.ndarray) -> Posterior:
+def around_mode(objective: MarginalPosterior, mode: Evaluation, guess: np.ndarray) -> GaussianPosterior:
     """The posterior averaged over the outer parameters.
 
     Their Gaussian is fitted to gradients at points that are spread as it is itself: its mean is where
@@ -59,10 +61,12 @@ def around_mode(objective: Objective, mode: Point, guess: np.ndarray) -> Posteri
     outer, modes, means = (np.array([getattr(p, name) for p in points]) for name in ("outer", "centre", "mean"))
     latent_covariance = np.mean([point.covariance for point in points], axis=0)
     rows, widened = (outer, modes, means), _widened(objective, mode, covariance, slopes @ np.linalg.inv(root))
-    return Posterior(objective.resolved, mode.outer, mean, covariance, *rows, mode.value, latent_covariance, widened)
+    return GaussianPosterior(
+        objective.resolved, mode.outer, mean, covariance, *rows, mode.value, latent_covariance, widened
+    )
 
 
-def _widened(objective: Objective, mode: Point, covariance: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+def _widened(objective: MarginalPosterior, mode: Evaluation, covariance: np.ndarray, slopes: np.ndarray) -> np.ndarray:
     """The outer parameters' own covariance, which a Gaussian inside a bent ridge understates.
 
     To second order, what it lacks is the covariance of the pairs' mean gradients. Where that is too large to
@@ -79,8 +83,8 @@ def _widened(objective: Objective, mode: Point, covariance: np.ndarray, slopes: 
 
 
 def _probe(
-    objective: Objective, centre: np.ndarray, root: np.ndarray, radius: float
-) -> tuple[list[Point], np.ndarray, np.ndarray]:
+    objective: MarginalPosterior, centre: np.ndarray, root: np.ndarray, radius: float
+) -> tuple[list[Evaluation], np.ndarray, np.ndarray]:
     """Points with mean `centre` and covariance radius^2 root root', and the whitened curvature and pairs' slopes.
 
     The 2d points are plus and minus the rows of a Hartley matrix, whose entries are at most sqrt(2):

@@ -8,7 +8,7 @@ The observed and the expected information each need traces. Their average (Gilmo
 import numpy as np
 
 from spatialgh.compiler.resolved import ResolvedModel
-from spatialgh.inference.laplace.marginal import Conditional, Point
+from spatialgh.inference.laplace.marginal import Evaluation, LatentConditional
 from spatialgh.language.priors import log_prior
 
 FEWEST_PARAMETERS, FEWEST_VALUES = 13, 100_000  # below both, differences of the gradient are cheap, and better
@@ -22,9 +22,9 @@ def averaged(resolved: ResolvedModel) -> list[int]:
     return own if worthwhile and not layout.reshaping else []
 
 
-def average_information(resolved: ResolvedModel, point: Point) -> np.ndarray:
+def average_information(resolved: ResolvedModel, point: Evaluation) -> np.ndarray:
     """For the parameters of `averaged`, with their priors' curvature."""
-    conditional, outer = Conditional(resolved, point.outer), resolved.layout.outer
+    conditional, outer = LatentConditional(resolved, point.outer), resolved.layout.outer
     changes = resolved.structure.changes(point.outer, point.mode)
     u = np.column_stack(list(changes.values()))
     prior = resolved.cholesky.factor(conditional.prior.values).whiten(u)

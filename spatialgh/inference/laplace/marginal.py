@@ -26,7 +26,7 @@ TOLERANCE = 1e-7  # of the Newton decrement: the squared distance from the mode,
 
 
 @dataclass(frozen=True, eq=False)
-class Point:
+class Evaluation:
     """The marginal posterior at one value of the raw outer parameters."""
 
     outer: np.ndarray
@@ -40,7 +40,7 @@ class Point:
     held_gradient: np.ndarray  # of `value`, in the latent values that were held
 
 
-class Expansion(NamedTuple):
+class TaylorExpansion(NamedTuple):
     """The log joint density around a latent vector."""
 
     latent: np.ndarray
@@ -54,7 +54,7 @@ class Expansion(NamedTuple):
         return [part.curvature for part in self.derivatives]
 
 
-class Conditional:
+class LatentConditional:
     """The latent vector's posterior given the outer parameters."""
 
     def __init__(self, resolved: ResolvedModel, outer: np.ndarray) -> None:
@@ -62,13 +62,13 @@ class Conditional:
         self.prior: Prior = resolved.structure.at(outer)
         self.times_prior = resolved.pattern.multiplier(self.prior.values)
 
-    def expand(self, latent: np.ndarray) -> Expansion:
+    def expand(self, latent: np.ndarray) -> TaylorExpansion:
         likelihoods = self.resolved.likelihoods
         leaves = [likelihood.predictors.linear_predictors(latent, self.outer) for likelihood in likelihoods]
         parts = [likelihood.expansion(values) for likelihood, values in zip(likelihoods, leaves, strict=True)]
         pull = self.times_prior(latent)
         value, gradient = sum(part.value for part in parts) - latent @ pull / 2, self.row_gradient(parts) - pull
-        return Expansion(latent, value if np.isfinite(gradient).all() else -np.inf, gradient, leaves, parts)
+        return TaylorExpansion(latent, value if np.isfinite(gradient).all() else -np.inf, gradient, leaves, parts)
 
     def log_density(self, latent: np.ndarray) -> float:
         """The `value` of an expansion, without its derivatives."""
@@ -96,7 +96,7 @@ class Conditional:
         """Those of the Gaussian that stands for the whole latent vector's posterior."""
         return self.resolved.curvatures or self.expand(mode).curvatures
 
-    def mode(self, tolerance: float, *starts: np.ndarray) -> tuple[Expansion, Factor | PartFactor, np.ndarray]:
+    def mode(self, tolerance: float, *starts: np.ndarray) -> tuple[TaylorExpansion, Factor | PartFactor, np.ndarray]:
         """The expansion at the mode, the factor of H there, and the tiny Newton step that remains.
 
         The search begins at the first of `starts` where the data have a positive density.
@@ -133,7 +133,7 @@ class Conditional:
         except NotPositiveDefiniteError:
             return self.inner_factor(convex), False
 
-    def _line_search(self, here: Expansion, step: np.ndarray, decrement: float) -> Expansion:
+    def _line_search(self, here: TaylorExpansion, step: np.ndarray, decrement: float) -> TaylorExpansion:
         noise = 1e-13 * abs(here.value)
         for length in 0.4 ** np.arange(25):
             trial = self.expand(here.latent + length * step)
@@ -152,9 +152,11 @@ def without_negative_part(curvature: np.ndarray) -> np.ndarray:
     return (vectors * np.maximum(values, 0)[:, None]) @ vectors.swapaxes(1, 2) * sizes
 
 
-def evaluate(resolved: ResolvedModel, outer: np.ndarray, *starts: np.ndarray, tolerance: float = TOLERANCE) -> Point:
+def evaluate(
+    resolved: ResolvedModel, outer: np.ndarray, *starts: np.ndarray, tolerance: float = TOLERANCE
+) -> Evaluation:
     """The marginal posterior at `outer`; the search for the latent mode begins at one of `starts`."""
-    conditional = Conditional(resolved, outer)
+    conditional = LatentConditional(resolved, outer)
     at, factor, remainder = conditional.mode(tolerance, *starts)
     prior, covariance = conditional.prior, factor.selected_inverse()
     value, gradient = conditional.log_marginal(at.value, factor), log_prior(resolved.layout.outer, outer)[1]
@@ -185,4 +187,4 @@ def evaluate(resolved: ResolvedModel, outer: np.ndarray, *starts: np.ndarray, to
         raise ConvergenceError("The marginal posterior is not finite.")
     # A unimodal distribution's mean is within sqrt(3) sds of its mode.
     mean, held = mode + shift / max(1, skew / 3**0.5), held * resolved.layout.held
-    return Point(outer, value, gradient, mode, at.latent, mean, covariance, skew, held)
+    return Evaluation(outer, value, gradient, mode, at.latent, mean, covariance, skew, held)

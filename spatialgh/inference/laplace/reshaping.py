@@ -18,7 +18,7 @@ from spatialgh.compiler.likelihood import Derivatives, Likelihood, as_recorded, 
 from spatialgh.compiler.resolved import ResolvedModel
 from spatialgh.errors import ConvergenceError
 from spatialgh.inference.laplace import marginal
-from spatialgh.inference.laplace.marginal import Conditional, Point, without_negative_part
+from spatialgh.inference.laplace.marginal import Evaluation, LatentConditional, without_negative_part
 from spatialgh.language.observed import Observed, PointProcess
 from spatialgh.sparse import Factor, NotPositiveDefiniteError
 
@@ -29,9 +29,9 @@ PROBES = 8
 
 def evaluate(
     resolved: ResolvedModel, outer: np.ndarray, *starts: np.ndarray, tolerance: float = marginal.TOLERANCE
-) -> Point:
+) -> Evaluation:
     """As `marginal.evaluate`, with the reshaping terms integrated out too."""
-    conditional = Conditional(resolved, outer)
+    conditional = LatentConditional(resolved, outer)
     whole, inner = conditional.factor(resolved.curvatures), conditional.inner_factor(resolved.curvatures)
     point, rest = _maximised(
         resolved, marginal.evaluate(resolved, outer, *starts, tolerance=tolerance / 10), whole, tolerance
@@ -48,14 +48,14 @@ def evaluate(
 
 def held(
     resolved: ResolvedModel, outer: np.ndarray, *starts: np.ndarray, tolerance: float = marginal.TOLERANCE
-) -> Point:
+) -> Evaluation:
     """As `marginal.evaluate`, with any reshaping terms held, and their ranges and sds too. A search begins so."""
     point, layout = marginal.evaluate(resolved, outer, *starts, tolerance=tolerance), resolved.layout
     own = [parameter for key in layout.reshaping for parameter in layout.blocks[key].outer]
     return replace(point, gradient=point.gradient * [parameter not in own for parameter in layout.outer])
 
 
-def _maximised(resolved: ResolvedModel, here: Point, factor: Factor, tolerance: float) -> tuple[Point, float]:
+def _maximised(resolved: ResolvedModel, here: Evaluation, factor: Factor, tolerance: float) -> tuple[Evaluation, float]:
     """By L-BFGS around H^-1, whose steps carry x along with b. The second result is the gain that is left."""
     history: list[tuple[np.ndarray, np.ndarray]] = []
     for _ in range(MOST_STEPS):
@@ -94,7 +94,7 @@ def with_information(resolved: ResolvedModel, outer: np.ndarray, latent: np.ndar
     A row's Fisher information gives about half of f's in a scale. The rest comes from the variance of the
     row's cross-curvature between b and x, times the variance that noise in all the data causes in xhat there.
     """
-    rng, conditional = np.random.default_rng(0), Conditional(resolved, outer)
+    rng, conditional = np.random.default_rng(0), LatentConditional(resolved, outer)
     at = conditional.mode(1e-3, latent)[0]
     rows = zip(resolved.likelihoods, at.leaves, at.derivatives, strict=True)
     moments = [_simulated(resolved.model[part.name], part, leaves, seen, rng) for part, leaves, seen in rows]

@@ -18,7 +18,7 @@ from spatialgh.compiled import on_host
 from spatialgh.compiler.form import LikelihoodForm
 from spatialgh.compiler.likelihood import Derivatives, log_likelihood, row_derivatives
 from spatialgh.compiler.resolved import ResolvedModel
-from spatialgh.inference.laplace.marginal import Conditional
+from spatialgh.inference.laplace.marginal import LatentConditional
 from spatialgh.inference.mcmc.transport import Transport
 from spatialgh.language.links import Link
 from spatialgh.language.priors import traced_log_prior
@@ -27,7 +27,7 @@ DEEPEST_TREE = 9
 _targets: WeakValueDictionary[int, Target] = WeakValueDictionary()
 
 
-class Column(NamedTuple):
+class Signature(NamedTuple):
     """What the compiled code knows of one likelihood."""
 
     form: LikelihoodForm
@@ -35,7 +35,7 @@ class Column(NamedTuple):
     shape: tuple[int, int]  # leaves, rows
 
 
-class Step(NamedTuple):
+class Transition(NamedTuple):
     """What ArviZ calls a transition's statistics."""
 
     acceptance_rate: float
@@ -50,7 +50,7 @@ class Target:
     def __init__(self, resolved: ResolvedModel) -> None:
         self.resolved = resolved
         self.columns = tuple(
-            Column(part.form, part.predictors.latent, (len(part.predictors.matrices), len(part.table)))
+            Signature(part.form, part.predictors.latent, (len(part.predictors.matrices), len(part.table)))
             for part in resolved.likelihoods
         )
         self.constants: Any = jax.device_put([part.data for part in resolved.likelihoods])
@@ -64,11 +64,11 @@ class Target:
 
     def transition(
         self, position: np.ndarray, step_size: float, rng: np.random.Generator, depth: int = DEEPEST_TREE
-    ) -> tuple[np.ndarray, Step]:
+    ) -> tuple[np.ndarray, Transition]:
         numbers = np.array([id(self), step_size, rng.integers(2**31), depth], float)
         state = np.stack([position, rng.standard_normal(len(position))])
         result = np.asarray(_transition(self.log_density, self.columns, self.links, self.constants, numbers, state))
-        return result[4:], Step(result[0], bool(result[1]), int(result[2]), result[3])
+        return result[4:], Transition(result[0], bool(result[1]), int(result[2]), result[3])
 
     def _leaves(self, latent: np.ndarray, outer: np.ndarray) -> list[np.ndarray]:
         return [part.predictors.linear_predictors(latent, outer) for part in self.resolved.likelihoods]
@@ -95,10 +95,10 @@ def _transition(log_density: Any, columns: Any, links: Any, constants: Any, numb
     return jnp.concatenate([jnp.array(step), tree.z_proposal])
 
 
-class Frame(NamedTuple):
+class Whitening(NamedTuple):
     """Coordinates for the latent vector at one value of psi: x = centre + factor.colour(z)."""
 
-    conditional: Conditional
+    conditional: LatentConditional
     centre: np.ndarray
     factor: Any  # a Factor
 
@@ -106,10 +106,10 @@ class Frame(NamedTuple):
         return self.centre + self.factor.colour(z)
 
 
-class Whitened(Target):
+class WhitenedTarget(Target):
     """The latent vector given the outer parameters, in the coordinates of `frame`."""
 
-    frame: Frame
+    frame: Whitening
 
     @staticmethod
     def log_density(host: Callable[..., Any], columns: Any, links: Any, constants: Any, position: Any) -> Any:
@@ -129,7 +129,7 @@ class Whitened(Target):
         return [-self._latent @ pull / 2, self.frame.factor.whiten(total - pull)]
 
 
-class Collapsed(Target):
+class CollapsedTarget(Target):
     """The outer parameters, psi = transport.outer(e), with a Gaussian latent vector integrated out.
 
     The likelihood is quadratic in that vector, so one Newton step from `reference` is exact.
@@ -172,7 +172,7 @@ class Collapsed(Target):
     def solve(self, *arrays: np.ndarray) -> list[np.ndarray]:
         """From each column's gradient and Hessian: its leaves at the mode, and then their covariances."""
         self._own = np.nan, np.nan * self._outer  # unless the factor exists
-        conditional, designs = Conditional(self.resolved, self._outer), self.resolved.designs
+        conditional, designs = LatentConditional(self.resolved, self._outer), self.resolved.designs
         inner = [list(part.predictors.inner) for part in self.resolved.likelihoods]
         parts = [Derivatives(0.0, *row) for row in zip(arrays[::2], arrays[1::2], inner, strict=True)]
         factor = conditional.factor([part.curvature for part in parts])

@@ -4,12 +4,12 @@ import numpy as np
 import psutil
 
 from spatialgh.errors import ConvergenceError, InputError, check_count
-from spatialgh.inference.laplace.posterior import Posterior
-from spatialgh.inference.mcmc.chains import Joint, Kernel, Marginal, State
-from spatialgh.inference.mcmc.hamiltonian import Step
-from spatialgh.inference.mcmc.sample import Sample
+from spatialgh.inference.expectation_propagation import objective_around
+from spatialgh.inference.mcmc.chains import ChainState, CollapsedKernel, JointKernel, Kernel
+from spatialgh.inference.mcmc.hamiltonian import Transition
+from spatialgh.inference.mcmc.sample import SampledPosterior
 from spatialgh.inference.mcmc.transport import MOST_BENT, POINTS, Transport
-from spatialgh.inference.propagation import objective_around
+from spatialgh.inference.posterior import GaussianPosterior
 from spatialgh.progress import each
 
 WARM_UP = 320  # transitions of all chains together, which learn from each other
@@ -27,11 +27,11 @@ def check_lengths(chains: int, draws: int, size: int = 0) -> None:
         raise InputError(f"These draws need {needed / 1e9:,.0f} GB. Ask for fewer, or use a coarser mesh.")
 
 
-def sample(guide: Posterior, chains: int, draws: int, seed: int) -> Sample:
+def sample(guide: GaussianPosterior, chains: int, draws: int, seed: int) -> SampledPosterior:
     """Chains that disagree are tuned again and run on, longer and thinned, before the fit is given up."""
     check_lengths(chains, draws, len(guide.mean))
     with np.errstate(all="ignore"):
-        kernel = (Marginal if guide.resolved.quadratic else Joint)(guide, np.random.default_rng(seed))
+        kernel = (CollapsedKernel if guide.resolved.quadratic else JointKernel)(guide, np.random.default_rng(seed))
         states = [kernel.start() for _ in range(chains)]
         seen = kernel.jumps.particles if kernel.jumps else np.zeros((0, len(guide.outer_mean)))
         warm_up = WARM_UP_WITH_JUMPS if kernel.jumps else WARM_UP
@@ -78,7 +78,7 @@ def _learn(kernel: Kernel, seen: np.ndarray) -> None:
     kernel.whiten(transport, found)
 
 
-def _warmed(kernel: Kernel, states: list[State], length: int) -> np.ndarray:
+def _warmed(kernel: Kernel, states: list[ChainState], length: int) -> np.ndarray:
     seen = []
     for state in states:
         kernel.reframe(state)
@@ -88,21 +88,23 @@ def _warmed(kernel: Kernel, states: list[State], length: int) -> np.ndarray:
     return np.array(seen)
 
 
-def _run(kernel: Kernel, states: list[State], draws: int, thinning: int) -> Sample:
+def _run(kernel: Kernel, states: list[ChainState], draws: int, thinning: int) -> SampledPosterior:
     shape = len(states), draws
     outer, latent = (
         np.empty((*shape, len(kernel.guide.outer_mean))),
         np.empty((*shape, len(kernel.guide.mean)), np.float32),
     )
-    steps = np.empty((*shape, len(Step._fields)))
+    steps = np.empty((*shape, len(Transition._fields)))
     for index in each(list(np.ndindex(shape)), "Sampling"):
         state = states[index[0]]
         taken = [kernel.advance(state, learning=False) for _ in range(thinning)]
         outer[index], latent[index], steps[index] = state.outer, kernel.latent(state), taken[-1]
-    return Sample(kernel.resolved, outer, latent, dict(zip(Step._fields, np.moveaxis(steps, 2, 0), strict=True)))
+    return SampledPosterior(
+        kernel.resolved, outer, latent, dict(zip(Transition._fields, np.moveaxis(steps, 2, 0), strict=True))
+    )
 
 
-def _fault(result: Sample) -> str:
+def _fault(result: SampledPosterior) -> str:
     # Exact draws of the latent vector mix as well as the outer parameters do, and would only add false alarms.
     count = len(result.resolved.layout.outer) if result.resolved.quadratic else None
     for name, (r_hat, size) in list(result.mixing.items())[:count]:

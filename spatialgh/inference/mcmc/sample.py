@@ -20,7 +20,7 @@ WATCHED = 50  # values of each latent term
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class SampledPosterior:
     """(chains, draws, ...) raw `outer` parameters, `latent` values in single precision, and NUTS's `statistics`."""
 
     resolved: ResolvedModel
@@ -37,12 +37,12 @@ class Sample:
         return self.latent[index].T.astype(float, order="C"), self.outer[index].T
 
     def draws(self, count: int, rng: np.random.Generator, most: int) -> Iterator[tuple[np.ndarray, ...]]:
-        """As `Posterior.draws`. No draw repeats until all are used, and all of them come in their own order."""
+        """As `GaussianPosterior.draws`. No draw repeats until all are used, and all of them come in their own order."""
         chosen = np.arange(count) if count == len(self) else np.resize(rng.permutation(len(self)), count)
         for batch in np.array_split(np.arange(count), -(-count // most)):
             yield batch, *self.take(chosen[batch])
 
-    def extended(self, layout: Layout, places: np.ndarray, links: Any) -> Sample:
+    def extended(self, layout: Layout, places: np.ndarray, links: Any) -> SampledPosterior:
         """With new levels, which are drawn from the prior given the old ones at `places`."""
         structure, rng = PriorStructure(layout), np.random.default_rng(layout.size)
         cholesky = PartCholesky(structure.pattern, ~np.isin(np.arange(layout.size), places))

@@ -12,9 +12,9 @@ from scipy.special import softmax
 
 from spatialgh.compiler.resolved import ResolvedModel
 from spatialgh.inference.cubature import cubature
-from spatialgh.inference.laplace.marginal import Conditional, Point
-from spatialgh.inference.laplace.posterior import Posterior
-from spatialgh.inference.propagation import objective_around, was_used
+from spatialgh.inference.expectation_propagation import objective_around, was_used
+from spatialgh.inference.laplace.marginal import Evaluation, LatentConditional
+from spatialgh.inference.posterior import GaussianPosterior
 from spatialgh.progress import each
 
 DRAWS = 32
@@ -28,7 +28,7 @@ class Reweighted:
     shifts: np.ndarray
 
 
-def reweighted(posterior: Posterior) -> Reweighted:
+def reweighted(posterior: GaussianPosterior) -> Reweighted:
     root = np.linalg.cholesky(posterior.outer_covariance)
     nodes, weights = cubature(len(root), DRAWS)
     objective, logs = objective_around(posterior, 1e-3), np.full(len(nodes), -np.inf)
@@ -40,10 +40,10 @@ def reweighted(posterior: Posterior) -> Reweighted:
     return Reweighted(share, root @ (new @ nodes) / np.linalg.norm(root, axis=1))
 
 
-def _correction(resolved: ResolvedModel, point: Point) -> float:
+def _correction(resolved: ResolvedModel, point: Evaluation) -> float:
     if resolved.quadratic or was_used(resolved):
         return 0.0
-    conditional, logs = Conditional(resolved, point.outer), []
+    conditional, logs = LatentConditional(resolved, point.outer), []
     factor, rng = conditional.inner_factor(conditional.expand(point.centre).curvatures), np.random.default_rng(0)
     for _ in range(DRAWS // 2):
         noise = rng.standard_normal(len(point.mode)) * ~resolved.layout.held

@@ -10,8 +10,8 @@ import numpy as np
 from scipy.special import logsumexp
 
 from spatialgh.errors import ConvergenceError
-from spatialgh.inference.laplace.marginal import Conditional
-from spatialgh.inference.laplace.posterior import Posterior
+from spatialgh.inference.laplace.marginal import LatentConditional
+from spatialgh.inference.posterior import GaussianPosterior
 from spatialgh.sparse import NotPositiveDefiniteError
 
 MOST_PARAMETERS = 4  # with more, few jumps would be accepted
@@ -19,7 +19,7 @@ ROUNDS, POINTS, TRIES = 3, 100, 6
 FREEDOM = 5.0
 
 
-class Mixture(NamedTuple):
+class StudentMixture(NamedTuple):
     """Equal parts of Student distributions, with (parts, d) centres and (parts, d, d) roots of their scales."""
 
     centres: np.ndarray
@@ -40,13 +40,13 @@ class Mixture(NamedTuple):
         return logsumexp(parts, axis=0) - np.log(len(parts))
 
 
-class Jumps:
+class IndependenceSampler:
     """`particles` are rough draws from the posterior."""
 
-    def __init__(self, guide: Posterior, rng: np.random.Generator) -> None:
+    def __init__(self, guide: GaussianPosterior, rng: np.random.Generator) -> None:
         self.guide, self.rng = guide, rng
         near, size = guide.own_covariance, len(guide.outer_mean)
-        first = Mixture(np.tile(guide.outer_mean, (8, 1)), np.linalg.cholesky([near, near + np.eye(size)] * 4))
+        first = StudentMixture(np.tile(guide.outer_mean, (8, 1)), np.linalg.cholesky([near, near + np.eye(size)] * 4))
         mixtures, points, values = [first], np.zeros((0, size)), list[float]()
         for _ in range(ROUNDS):
             points = np.concatenate([points, mixtures[-1].draws(POINTS, rng)])
@@ -57,14 +57,14 @@ class Jumps:
             weights = np.minimum(weights := np.exp(logs - logs.max()), np.sqrt(len(logs)) * weights.mean())
             self.particles = rng.choice(points, 200, p=weights / weights.sum())
             root = np.linalg.cholesky(0.12 * np.atleast_2d(np.cov(self.particles.T)) + 0.03 * near)
-            own = Mixture(self.particles[:56], np.tile(root, (56, 1, 1)))
-            mixtures.append(Mixture(*map(np.concatenate, zip(own, first, strict=True))))
+            own = StudentMixture(self.particles[:56], np.tile(root, (56, 1, 1)))
+            mixtures.append(StudentMixture(*map(np.concatenate, zip(own, first, strict=True))))
         self.proposal = mixtures[-1]
 
     def _log_density(self, outer: np.ndarray) -> float:
         """The latent vector's log density is quadratic, so any expansion gives its peak."""
         try:
-            conditional = Conditional(self.guide.resolved, outer)
+            conditional = LatentConditional(self.guide.resolved, outer)
             at = conditional.expand(self.guide.mean)
             factor = conditional.factor(at.curvatures)
         except NotPositiveDefiniteError, ArithmeticError:

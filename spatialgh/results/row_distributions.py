@@ -10,18 +10,18 @@ from scipy.special import expit, ndtr, ndtri
 from spatialgh.compiler.trees import Tree, evaluate
 from spatialgh.distributions.special import normal_log_pdf, trapezoid
 from spatialgh.inference.cubature import cubature
-from spatialgh.results.leaves import Leaves
+from spatialgh.results.predictor_posterior import PredictorPosterior
 
 type Record = dict[str, np.ndarray]
 GAUSS_LEGENDRE = np.polynomial.legendre.leggauss(20)
 
 
-class Marginals:
+class RowDistributions:
     """One distribution for each row. Arrays have one value for each row."""
 
     discrete = False
 
-    def __init__(self, leaves: Leaves) -> None:
+    def __init__(self, leaves: PredictorPosterior) -> None:
         self.leaves, self.count = leaves, len(leaves.mean)
 
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
@@ -90,10 +90,10 @@ def expectation(terms: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return np.asarray(np.where(diverges, np.copysign(np.inf, far), total))
 
 
-class Values(Marginals):
+class ExpressionDistributions(RowDistributions):
     """An expression. Its quantiles are tabulated against normal scores, and are linear between and beyond."""
 
-    def __init__(self, tree: Tree, leaves: Leaves) -> None:
+    def __init__(self, tree: Tree, leaves: PredictorPosterior) -> None:
         super().__init__(leaves)
         self.tree = tree
 

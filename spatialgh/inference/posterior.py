@@ -9,12 +9,12 @@ from scipy import sparse
 
 from spatialgh.compiler.layout import Layout
 from spatialgh.compiler.resolved import ResolvedModel
-from spatialgh.inference.laplace.marginal import Conditional
+from spatialgh.inference.laplace.marginal import LatentConditional
 from spatialgh.sparse import Factor
 
 
 @dataclass(frozen=True, eq=False)
-class Posterior:
+class GaussianPosterior:
     """psi = outer_mean + outer_root e, and x = mean + loadings e + z, with e standard normal.
 
     The latent vector is solved for at a few values of psi. Its mean is regressed on them, and z is an
@@ -83,7 +83,7 @@ class Posterior:
         return map(self.factor, range(len(self.points)))
 
     def factor(self, point: int) -> Factor:
-        conditional = Conditional(self.resolved, self.points[point])
+        conditional = LatentConditional(self.resolved, self.points[point])
         return conditional.factor(conditional.curvatures_at(self.modes[point]))
 
     def draws(self, count: int, rng: np.random.Generator, most: int) -> Iterator[tuple[np.ndarray, ...]]:
@@ -97,7 +97,7 @@ class Posterior:
                 latent = self.mean[:, None] + self.loadings @ shared + own
                 yield batch, latent, self.outer_mean[:, None] + self.outer_root @ shared
 
-    def extended(self, layout: Layout, places: np.ndarray, links: tuple[sparse.sparray, ...]) -> Posterior:
+    def extended(self, layout: Layout, places: np.ndarray, links: tuple[sparse.sparray, ...]) -> GaussianPosterior:
         """The same posterior with new levels, which hold the old at `places`, or with more covariances.
 
         No data touch the new values, so they follow the prior given the old: x_new solves
@@ -107,9 +107,9 @@ class Posterior:
         modes, means = np.zeros((2, len(self.points), layout.size))
         covariance = np.zeros(len(resolved.pattern.keys))
         for index, outer in enumerate(self.points):
-            old = Conditional(self.resolved, outer)
+            old = LatentConditional(self.resolved, outer)
             curvatures = old.curvatures_at(self.modes[index])
-            factor = Conditional(resolved, outer).factor(curvatures)
+            factor = LatentConditional(resolved, outer).factor(curvatures)
             times_hessian = self.resolved.pattern.multiplier(old.hessian(curvatures))
             padded = np.zeros((layout.size, 2))
             padded[places] = times_hessian(np.column_stack([self.modes[index], self.means[index]]))

@@ -21,9 +21,9 @@ from spatialgh.compiler.resolved import ResolvedModel
 from spatialgh.distributions import TukeyGH
 from spatialgh.errors import ConvergenceError
 from spatialgh.inference.laplace.approximation import around_mode
-from spatialgh.inference.laplace.marginal import Conditional, Point
-from spatialgh.inference.laplace.posterior import Posterior
-from spatialgh.inference.optimise import ROUGH, Objective, find_mode
+from spatialgh.inference.laplace.marginal import Evaluation, LatentConditional
+from spatialgh.inference.marginal_posterior import ROUGH, MarginalPosterior, find_mode
+from spatialgh.inference.posterior import GaussianPosterior
 from spatialgh.language.priors import log_prior
 from spatialgh.sparse import NotPositiveDefiniteError
 
@@ -42,10 +42,10 @@ def applies(resolved: ResolvedModel) -> bool:
 
 
 def rough_mode(
-    objective: Objective, outer: np.ndarray, covariance: np.ndarray | None
-) -> tuple[Objective, Point, np.ndarray]:
-    """By Laplace's method; or by a `Propagation`, if that search ends where the field follows single rows."""
-    plain = not isinstance(objective, Propagation)
+    objective: MarginalPosterior, outer: np.ndarray, covariance: np.ndarray | None
+) -> tuple[MarginalPosterior, Evaluation, np.ndarray]:
+    """By Laplace's method; or by expectation propagation, if that search ends where the field follows single rows."""
+    plain = not isinstance(objective, ExpectationPropagation)
     try:
         point, covariance = find_mode(objective, outer, covariance, ROUGH)
         if not (plain and _leverage(objective.resolved, point) > LEAST_LEVERAGE):
@@ -54,11 +54,11 @@ def rough_mode(
         if not (plain and objective.best and _leverage(objective.resolved, objective.best) > LEAST_LEVERAGE):
             raise
         point, covariance = objective.best, None
-    return rough_mode(Propagation(objective.resolved, point.outer, point.centre), point.outer, covariance)
+    return rough_mode(ExpectationPropagation(objective.resolved, point.outer, point.centre), point.outer, covariance)
 
 
-def _leverage(resolved: ResolvedModel, point: Point) -> float:
-    rows = zip(resolved.designs, Conditional(resolved, point.outer).expand(point.centre).curvatures, strict=True)
+def _leverage(resolved: ResolvedModel, point: Evaluation) -> float:
+    rows = zip(resolved.designs, LatentConditional(resolved, point.outer).expand(point.centre).curvatures, strict=True)
     return np.concatenate([design.covariances(point.covariance) * curvature for design, curvature in rows]).mean()
 
 
@@ -66,26 +66,26 @@ def was_used(resolved: ResolvedModel) -> bool:
     return bool(resolved.curvatures) and not resolved.layout.reshaping
 
 
-def objective_around(posterior: Posterior, tolerance: float) -> Objective:
+def objective_around(posterior: GaussianPosterior, tolerance: float) -> MarginalPosterior:
     """The marginal posterior that a fit approximated."""
     resolved, latent = posterior.resolved, posterior.modes.mean(0)
     if was_used(resolved):
-        return Propagation(resolved, posterior.outer_mean, latent)
-    return Objective(resolved, latent, tolerance)
+        return ExpectationPropagation(resolved, posterior.outer_mean, latent)
+    return MarginalPosterior(resolved, latent, tolerance)
 
 
-class Propagation(Objective):
+class ExpectationPropagation(MarginalPosterior):
     """The marginal posterior. It remembers the (2, rows) precisions and pulls of the rows' factors."""
 
     def __init__(self, resolved: ResolvedModel, outer: np.ndarray, latent: np.ndarray) -> None:
         super().__init__(resolved, latent)
         self.ends = np.cumsum([len(part.table) for part in resolved.likelihoods])[:-1]
-        parts = Conditional(resolved, outer).expand(latent).derivatives
+        parts = LatentConditional(resolved, outer).expand(latent).derivatives
         precision = np.concatenate([np.maximum(part.curvature.ravel(), 0) for part in parts])
         slope = np.concatenate([part.gradient[part.inner[0]] for part in parts])
         self.visited = [(outer, np.concatenate([precision, slope + precision * self._predictors(latent)]))]
 
-    def posterior(self, mode: Point, covariance: np.ndarray) -> Posterior:
+    def posterior(self, mode: Evaluation, covariance: np.ndarray) -> GaussianPosterior:
         """It keeps the rows' precisions at the mode as the problem's curvatures."""
         precisions = np.split(self._safe_start(mode.outer)[0, :, None, None], self.ends)
         posterior = around_mode(self, mode, covariance)
@@ -95,8 +95,8 @@ class Propagation(Objective):
         """The nearest factors so far, without negative precisions."""
         return self._starts(outer)[-1].reshape(2, -1).clip(np.array([[0], [-np.inf]]))
 
-    def __call__(self, outer: np.ndarray) -> Point:
-        conditional, factors = Conditional(self.resolved, outer), self._starts(outer)[0].reshape(2, -1)
+    def __call__(self, outer: np.ndarray) -> Evaluation:
+        conditional, factors = LatentConditional(self.resolved, outer), self._starts(outer)[0].reshape(2, -1)
         sound, damping, last = self._safe_start(outer), DAMPING, np.inf
         tolerance = 0.1 / np.sqrt(factors.shape[1] + 400)  # the rows' errors add up in the gradient
         for _ in range(MOST_SWEEPS):
@@ -116,7 +116,7 @@ class Propagation(Objective):
     def _predictors(self, latent: np.ndarray) -> np.ndarray:
         return np.concatenate([design.design.apply(latent).ravel() for design in self.resolved.designs])
 
-    def _sweep(self, conditional: Conditional, factors: np.ndarray) -> tuple[Point, np.ndarray, float]:
+    def _sweep(self, conditional: LatentConditional, factors: np.ndarray) -> tuple[Evaluation, np.ndarray, float]:
         """The approximation with these factors, those that the rows ask for, and how far apart the two are."""
         resolved, outer, (precision, pull) = self.resolved, conditional.outer, factors
         factor = conditional.factor(np.split(precision[:, None, None], self.ends))
@@ -138,7 +138,7 @@ class Propagation(Objective):
         if not np.isfinite(value + gradient.sum()):
             raise NotPositiveDefiniteError
         value = conditional.log_marginal(value, factor)
-        point = Point(outer, value, gradient, latent, latent, latent, covariance, 0.0, 0 * latent)
+        point = Evaluation(outer, value, gradient, latent, latent, latent, covariance, 0.0, 0 * latent)
 
         share, target = np.minimum(share, WIDEST), centre + sd * shift
         wanted = (1 / share - 1) / sd**2

@@ -7,7 +7,7 @@ import numpy as np
 
 from spatialgh.compiler.predictors import Predictors
 from spatialgh.inference.cubature import cubature
-from spatialgh.inference.laplace.posterior import Posterior
+from spatialgh.inference.posterior import GaussianPosterior
 from spatialgh.sparse import PlacedDesign
 
 MIXED_DRAWS = 256
@@ -15,7 +15,7 @@ BANDWIDTH = 0.35  # of the normal kernel on a draw, in sds
 
 
 @dataclass(frozen=True, eq=False)
-class Leaves:
+class PredictorPosterior:
     """(rows, L) means, (rows, L, L) covariances, and the (rows, J) known values beside them.
 
     The posterior is Gaussian unless there are (L, rows, m) `draws`.
@@ -27,7 +27,7 @@ class Leaves:
     draws: np.ndarray | None = None
 
     @classmethod
-    def of(cls, posterior: Posterior, predictors: Predictors, design: PlacedDesign) -> Leaves:
+    def of(cls, posterior: GaussianPosterior, predictors: Predictors, design: PlacedDesign) -> PredictorPosterior:
         mean = predictors.linear_predictors(posterior.mean, posterior.outer_mean).T
         covariance = np.zeros((*mean.shape, mean.shape[1]))
         inner = np.array(predictors.inner)
@@ -39,17 +39,17 @@ class Leaves:
         return cls(mean, covariance, predictors.known.T)
 
     @classmethod
-    def of_draws(cls, predictors: Predictors, latent: np.ndarray, outer: np.ndarray) -> Leaves:
+    def of_draws(cls, predictors: Predictors, latent: np.ndarray, outer: np.ndarray) -> PredictorPosterior:
         draws = predictors.linear_predictors(latent, outer)
         centred = (draws - draws.mean(2, keepdims=True)).swapaxes(0, 1)
         return cls(draws.mean(2).T, centred @ centred.swapaxes(1, 2) / draws.shape[2], predictors.known.T, draws)
 
     @classmethod
-    def joined(cls, parts: list[Leaves]) -> Leaves:
+    def joined(cls, parts: list[PredictorPosterior]) -> PredictorPosterior:
         return cls(*(np.concatenate([getattr(p, name) for p in parts]) for name in ("mean", "covariance", "known")))
 
-    def take(self, rows: np.ndarray | slice) -> Leaves:
-        return Leaves(self.mean[rows], self.covariance[rows], self.known[rows])
+    def take(self, rows: np.ndarray | slice) -> PredictorPosterior:
+        return PredictorPosterior(self.mean[rows], self.covariance[rows], self.known[rows])
 
     def root(self, last: Sequence[int] = ()) -> np.ndarray:
         """R with R R' = covariance, whose last columns move the leaves `last` alone."""

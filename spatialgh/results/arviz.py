@@ -5,20 +5,20 @@ import xarray as xr
 
 from spatialgh.compiler.form import realise
 from spatialgh.compiler.likelihood import as_recorded
-from spatialgh.inference.laplace.posterior import Posterior
-from spatialgh.inference.mcmc.hamiltonian import Step
-from spatialgh.inference.mcmc.sample import Sample
+from spatialgh.inference.mcmc.hamiltonian import Transition
+from spatialgh.inference.mcmc.sample import SampledPosterior
+from spatialgh.inference.posterior import GaussianPosterior
 from spatialgh.language.observed import PointProcess
 from spatialgh.results.at_rows import MOST_DRAWN
-from spatialgh.results.summary import parameters
+from spatialgh.results.summary import estimands
 
 CHAINS = 4
 
 
-def to_arviz(posterior: Posterior | Sample, draws: int, seed: int) -> xr.DataTree:
-    shape = posterior.outer.shape[:2] if isinstance(posterior, Sample) else (CHAINS, -(-draws // CHAINS))
+def to_arviz(posterior: GaussianPosterior | SampledPosterior, draws: int, seed: int) -> xr.DataTree:
+    shape = posterior.outer.shape[:2] if isinstance(posterior, SampledPosterior) else (CHAINS, -(-draws // CHAINS))
     resolved, rng, count = posterior.resolved, np.random.default_rng(seed), shape[0] * shape[1]
-    named = list(parameters(resolved))
+    named = list(estimands(resolved))
     columns = [part for part in resolved.likelihoods if not isinstance(resolved.model[part.name], PointProcess)]
     values = {parameter.name: np.empty(count) for parameter in named}
     simulated, densities = ({part.name: np.empty((count, len(part.table))) for part in columns} for _ in range(2))
@@ -47,7 +47,7 @@ def to_arviz(posterior: Posterior | Sample, draws: int, seed: int) -> xr.DataTre
         "observed_data": observed,
     }
     groups = {"posterior": chained(values), **{name: group.assign_coords(rows) for name, group in groups.items()}}
-    if isinstance(posterior, Sample):
-        kinds = Step.__annotations__
+    if isinstance(posterior, SampledPosterior):
+        kinds = Transition.__annotations__
         groups["sample_stats"] = chained({n: v.ravel().astype(kinds[n]) for n, v in posterior.statistics.items()})
     return xr.DataTree.from_dict(groups)

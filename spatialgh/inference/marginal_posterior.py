@@ -6,7 +6,7 @@ from spatialgh.compiler.resolved import ResolvedModel
 from spatialgh.errors import ConvergenceError
 from spatialgh.inference.laplace import reshaping
 from spatialgh.inference.laplace.information import average_information, averaged
-from spatialgh.inference.laplace.marginal import TOLERANCE, Conditional, Point
+from spatialgh.inference.laplace.marginal import TOLERANCE, Evaluation, LatentConditional
 from spatialgh.sparse import NotPositiveDefiniteError
 
 MOST_STEPS = 300
@@ -16,22 +16,22 @@ WEAK = 4.0  # a curvature below which a raw parameter is loose
 STALE = 0.4  # a move after which a curvature that is cheap to take is taken again
 
 
-class Objective:
+class MarginalPosterior:
     """The marginal posterior. It remembers latent modes, to start each search close to its answer."""
 
     def __init__(self, resolved: ResolvedModel, latent: np.ndarray, tolerance: float = TOLERANCE) -> None:
         self.resolved, self.latent, self.tolerance = resolved, latent, tolerance
         self.visited: list[tuple[np.ndarray, np.ndarray]] = []
-        self.best: Point | None = None
+        self.best: Evaluation | None = None
 
-    def __call__(self, outer: np.ndarray) -> Point:
+    def __call__(self, outer: np.ndarray) -> Evaluation:
         evaluate = reshaping.evaluate if self.resolved.layout.reshaping and self.resolved.curvatures else reshaping.held
         with np.errstate(all="ignore"):
             point = evaluate(self.resolved, outer, *self._starts(outer), self.latent, tolerance=self.tolerance)
         self.remember(point, point.mode)
         return point
 
-    def remember(self, point: Point, state: np.ndarray) -> None:
+    def remember(self, point: Evaluation, state: np.ndarray) -> None:
         # One Newton step is exact for a quadratic, but a short step loses fewer digits.
         earlier = [] if self.resolved.quadratic else self.visited[-min(2 * len(point.outer), 40) - 2 :]
         self.visited = [*earlier, (point.outer, state)]
@@ -43,7 +43,7 @@ class Objective:
             with np.errstate(all="ignore"):
                 self.resolved, self.best = reshaping.with_information(self.resolved, outer, latent), None
 
-    def attempt(self, outer: np.ndarray) -> Point | None:
+    def attempt(self, outer: np.ndarray) -> Evaluation | None:
         """None where the approximation does not exist."""
         try:
             return self(outer)
@@ -53,7 +53,9 @@ class Objective:
     def reaches(self, outer: np.ndarray) -> bool:
         """Whether every observation has a density at the starting latent values."""
         with np.errstate(all="ignore"):
-            return self.resolved.quadratic or np.isfinite(Conditional(self.resolved, outer).expand(self.latent).value)
+            return self.resolved.quadratic or np.isfinite(
+                LatentConditional(self.resolved, outer).expand(self.latent).value
+            )
 
     def _starts(self, outer: np.ndarray) -> list[np.ndarray]:
         """A linear prediction from nearby modes, weighted by their nearness, and then the nearest itself."""
@@ -69,8 +71,8 @@ class Objective:
 
 
 def find_mode(
-    objective: Objective, start: np.ndarray, covariance: np.ndarray | None = None, tolerance: float = 1e-5
-) -> tuple[Point, np.ndarray]:
+    objective: MarginalPosterior, start: np.ndarray, covariance: np.ndarray | None = None, tolerance: float = 1e-5
+) -> tuple[Evaluation, np.ndarray]:
     """The mode, and BFGS's estimate of the inverse curvature there.
 
     `tolerance` bounds the squared distance from the mode, in posterior standard deviations.
@@ -113,7 +115,7 @@ def _restrained(inverse: np.ndarray, gradient: np.ndarray) -> np.ndarray:
     return step
 
 
-def _line_search(objective: Objective, here: Point, step: np.ndarray) -> Point | None:
+def _line_search(objective: MarginalPosterior, here: Evaluation, step: np.ndarray) -> Evaluation | None:
     slope, length = step @ here.gradient, 1.0
     for _ in range(10):
         there = objective.attempt(here.outer + length * step)
@@ -137,7 +139,7 @@ def _updated(inverse: np.ndarray, move: np.ndarray, change: np.ndarray) -> np.nd
     return projector @ inverse @ projector.T + np.outer(move, move) / bend
 
 
-def inverse_curvature(objective: Objective, here: Point) -> np.ndarray:
+def inverse_curvature(objective: MarginalPosterior, here: Evaluation) -> np.ndarray:
     """From the average information and forward differences of the gradient, made positive definite."""
     curvature, size = np.diag(np.abs(here.gradient) + 1), len(here.outer)
     if known := averaged(objective.resolved):
