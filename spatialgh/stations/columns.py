@@ -98,6 +98,8 @@ class Header:
     @property
     def found(self) -> str:
         """A sentence for a refusal. It never quotes a line of values, since a fit that is handed on may keep it."""
-        if not self.candidates and any(re.fullmatch(r"[-+]?\d[\d.,/:-]*", label) for label in self.labels[:2]):
-            return f"It has {len(self.labels)} columns, and no header."
-        return f"Its columns are: {listed((label[:40] for label in self.labels if label), 30)}."
+        labels = [label for label in self.labels if label]
+        names = [own[:40] for own in labels if parse_label(own).role or not re.search(r"^\W*\d|\d[.,]\d|\s-?\d", own)]
+        if len(names) < len(labels):
+            names = [*names[:29], f"{len(labels) - len(names)} with numbers for names, so there may be no header"]
+        return f"Its columns are: {listed(names, 30)}."

@@ -25,9 +25,10 @@ from spatialgh.files import is_netcdf, open_netcdf, open_result
 from spatialgh.stations import cf, formats
 from spatialgh.stations.columns import matching
 from spatialgh.stations.contents import Contents, Note
+from spatialgh.stations.file_names import DATAFRAME
 from spatialgh.stations.layout import variable_of
 from spatialgh.stations.names import TEMPERATURES
-from spatialgh.stations.source import Options, Source, Unrecognised, buffered, check_bytes
+from spatialgh.stations.source import NotDaily, Options, Source, Unrecognised, buffered, check_bytes
 from spatialgh.stations.tabular import PIECE_CELLS, read_table, table_of
 
 MOST_WORKBOOK_BYTES = 500_000_000  # unpacked
@@ -56,7 +57,7 @@ def contents_of(given: Any, options: Options) -> Iterator[Contents]:
         yield _dataset(given, "the Dataset", options)
         return
     if isinstance(given, pd.DataFrame):
-        source = Source("the DataFrame", options)
+        source = Source(DATAFRAME, options)
         yield _finished(read_table(table_of([given]), source), source)
         return
     if not isinstance(given, str | os.PathLike):
@@ -69,7 +70,8 @@ def contents_of(given: Any, options: Options) -> Iterator[Contents]:
     converted, others = [], False
     for found in spread(partial(_path_contents, options=options, root=root), paths, "Reading"):
         if isinstance(found, Unrecognised):
-            if found.name == str(root) or re.search(r"(^|/)[^./][^/]*\.dly(\.gz)?$", found.name, re.IGNORECASE):
+            needed = found.name == str(root) or found.name.lower().endswith((".dly", ".dly.gz"))
+            if needed and found.cause != "is hidden" and not isinstance(found, NotDaily):
                 raise found
             yield _passed_over(found)
         elif found.converted and in_folder:
@@ -91,7 +93,8 @@ def _is_store(path: Path) -> bool:
 
 
 def _is_hidden(name: str) -> bool:
-    return PurePath(name).name.startswith((".", "~$"))
+    """Whether a file, or a folder on the way to it, is one that file managers do not show."""
+    return any(part.startswith((".", "~$", "__MACOSX")) and part != ".." for part in PurePath(name).parts)
 
 
 def _files_under(folder: Path, visited: set[Path]) -> Iterator[Path]:
@@ -106,7 +109,7 @@ def _files_under(folder: Path, visited: set[Path]) -> Iterator[Path]:
 
 def _path_contents(path: Path, options: Options, root: Path) -> Found:
     name = str(path)
-    if path != root and _is_hidden(name):
+    if path != root and _is_hidden(path.name):
         yield Unrecognised(name, "is hidden")
     elif not (path.is_dir() or path.is_file()):
         yield Unrecognised(name, "is a broken link or a special file")
@@ -174,7 +177,7 @@ def _file_contents(file: IO[bytes], name: str, options: Options, depth: int) -> 
             for member in archive:
                 if not member.isdir():
                     own = archive.extractfile(member) if member.isfile() else None
-                    yield from _member_contents(own, f"{name}/{member.name}", options, depth)
+                    yield from _member_contents(own, name, member.name, options, depth)
     elif start.startswith((b"PK\x03\x04", b"PAR1")):
         whole = io.BytesIO(stream.read()) if depth else file  # these two are read from their end
         yield from _zipped(whole, name, options, depth) if start.startswith(b"PK") else _parquet(whole, name, options)
@@ -182,8 +185,10 @@ def _file_contents(file: IO[bytes], name: str, options: Options, depth: int) -> 
         yield _recognised(formats.read, Source(name, options, stream))
 
 
-def _member_contents(file: IO[bytes] | None, name: str, options: Options, depth: int) -> Found:
-    if _is_hidden(name) or file is None:
+def _member_contents(file: IO[bytes] | None, archive: str, member: str, options: Options, depth: int) -> Found:
+    member = member.replace("\\", "/")  # as some archivers on Windows write it
+    name = f"{archive}/{member}"
+    if _is_hidden(member) or file is None:
         yield Unrecognised(name, "is hidden" if file else "is a link or a special file")
     else:
         yield from _file_contents(file, name, options, depth + 1)
@@ -191,7 +196,7 @@ def _member_contents(file: IO[bytes] | None, name: str, options: Options, depth:
 
 def _zipped(file: IO[bytes], name: str, options: Options, depth: int) -> Found:
     with zipfile.ZipFile(file) as archive:
-        members = [member for member in archive.infolist() if not member.is_dir()]
+        members = [member for member in archive.infolist() if not member.filename.endswith(("/", "\\"))]
         if "xl/workbook.xml" in archive.namelist():
             yield from _workbook(file, name, options, sum(member.file_size for member in members))
         elif {"mimetype", "[Content_Types].xml"} & set(archive.namelist()):
@@ -204,7 +209,7 @@ def _zipped(file: IO[bytes], name: str, options: Options, depth: int) -> Found:
                 except RuntimeError as error:  # a password, or an unusual compression
                     raise InputError(f"{name} cannot be unpacked here: {error}") from error
                 with opened:
-                    yield from _member_contents(opened, f"{name}/{member.filename}", options, depth)
+                    yield from _member_contents(opened, name, member.filename, options, depth)
 
 
 def _workbook(file: IO[bytes], name: str, options: Options, size: int) -> Found:
@@ -215,6 +220,7 @@ def _workbook(file: IO[bytes], name: str, options: Options, size: int) -> Found:
     except (KeyError, ValueError, SyntaxError) as error:
         raise InputError(f"{name} is cut short or damaged: {error}") from error
     as_text = Options(options.units, options.columns, None, options.days)
+    sheets = {title: sheet for title, sheet in sheets.items() if not sheet.empty} or sheets
     for title, sheet in sheets.items():
         own = f"{name}/{title}" if len(sheets) > 1 or variable_of(title, options.columns) else name
         text = sheet.replace(r"\s*\n\s*", " ", regex=True).to_csv(index=False, header=False, sep="\t")

@@ -74,10 +74,16 @@ class FileName(NamedTuple):
         The file's name, without any word that names its one variable. If only years are left, it is its folder's.
     parts
         Its folders and its name, also without the words that are the years of its data.
+    column
+        The label of its one column of values, if that may be the station's name.
+    bare
+        Whether the file's name has only a variable and numbers.
     """
 
     whole: str
     parts: tuple[str, ...]
+    column: str | None = None
+    bare: bool = False
 
 
 @dataclass
@@ -96,7 +102,7 @@ class Contents:
     converted
         Whether the file is one that this package wrote from other station files.
     nameless
-        For a file of one station without an id, which is for now called by the file's path.
+        For a file of one station without an id, which is for now called by the file's path or its one column.
     mapped
         The pairs of the user's mapping of columns that were found here.
     """
@@ -146,8 +152,11 @@ def check_size(count: int, what: str, remedy: str) -> None:
         raise InputError(f"{what} pass the limit of {MOST_STATION_DAYS:,} station-days. {remedy} take fewer stations.")
 
 
-def check_daily(days: np.ndarray, what: str) -> None:
-    """Refuse a series whose values lie a month or a year apart."""
-    gaps = np.diff(np.sort(days))
-    if len(gaps) >= 5 and gaps.min() >= 28 and (np.median(gaps) <= 31 or np.isin(gaps, [365, 366]).all()):
-        raise InputError(f"{what} has {'monthly' if gaps.min() < 365 else 'yearly'} data, and daily values are needed.")
+def if_daily(series: Series, name: str, notes: list[Note]) -> Series:
+    """The series, but without its values if they lie a month or a year apart. That is added to the `notes`."""
+    gaps = np.diff(np.sort(series.days))
+    if len(gaps) < 5 or gaps.min() < 28 or not (np.median(gaps) <= 31 or np.isin(gaps, [365, 366]).all()):
+        return series
+    step = "monthly" if gaps.min() < 365 else "yearly"
+    notes.append(Note(f"Daily values are needed, so {step} ones were left out", name, count=len(series.days)))
+    return series.take(np.zeros(len(series.days), bool))

@@ -6,21 +6,28 @@ import numpy as np
 
 from spatialgh.errors import InputError
 from spatialgh.stations.heights import in_metres
-from spatialgh.stations.names import parse_label
+from spatialgh.stations.names import label_words, parse_label
 
 _DIRECTIONS = {"lon": ("w|west", "e|east"), "lat": ("s|south", "n|north")}  # the negative one first
+_SIGNS = re.compile(r"(?:\+|positive|plus)(?!\d)|(?P<minus>[-\N{MINUS SIGN}]|negative|minus)(?!\d)")
 _MISSING_ELEVATIONS = (-99.9, -99.99)
 
 
 def in_our_units(values: np.ndarray, role: str, label: str, source: str) -> np.ndarray:
     """A column of `lon`, `lat` or `elevation`, as degrees east, degrees north or metres."""
-    remark = parse_label(label).remark
+    remark, words = parse_label(label).remark, label_words(label)
     if role == "elevation":
-        return in_metres(np.where(np.isin(values, _MISSING_ELEVATIONS), np.nan, values), remark)
-    words = re.sub(r"deg(rees?)?|_", " ", remark)
-    backwards, forwards = (bool(re.search(rf"\b({names})\b", words)) for names in _DIRECTIONS[role])
-    # "West negative" and "E/W" describe the usual signs.
-    if not backwards or forwards or re.search(r"negative|minus|-", words):
+        unit = remark or "ft" * bool(re.search(r"(?<![a-z])(ft|feet)(?![a-z])", words))
+        return in_metres(np.where(np.isin(values, _MISSING_ELEVATIONS), np.nan, values), unit)
+    # A hyphen between words is no sign, and the s after an apostrophe is no direction.
+    words = re.sub(r"(?<=[\w°])(-| - )(?=\w)|\w['\N{RIGHT SINGLE QUOTATION MARK}]s|_", " ", f"{words}; {remark}")
+    words = re.sub(r"deg(rees?)?", " ", words)
+    directions = list(re.finditer(r"\b(?:(?P<back>{})|{})\b".format(*_DIRECTIONS[role]), words))
+    if directions and (signs := list(_SIGNS.finditer(words))):
+        nearest = min(directions, key=lambda own: max(own.start() - signs[0].end(), signs[0].start() - own.end()))
+        signed = directions[0] if len(directions) == len(signs) else nearest
+        return values if bool(signed["back"]) == bool(signs[0]["minus"]) else 0.0 - values
+    if not directions or not all(own["back"] for own in directions):  # "E/W" describes the usual signs
         return values
     known = values[np.abs(values) <= 360]
     if (known < 0).any() and not (known > 0).any():

@@ -3,6 +3,7 @@
 import pandas as pd
 
 from spatialgh.errors import InputError, listed
+from spatialgh.stations.source import NotDaily
 
 
 def _plain(column: pd.Series) -> pd.Series | None:
@@ -38,6 +39,8 @@ def parse_dates(column: pd.Series, source: str, daily: bool = False) -> pd.Serie
     dayless = (first[0].notna() & first[2].isna() & first[4].isna()) | spelt.str.fullmatch(r"\D*(\d\d?\D)?\d{4}\D*")
     dayless &= ~(named & (spelt.str.count(r"\d+") > 1))
     if daily and dayless.any():
+        if dayless.all():
+            raise NotDaily(source, "has no day in its dates, so it is monthly or yearly, and daily values are needed")
         raise InputError(
             f"In {source}, {spelt[dayless].iloc[0]!r} is a date without a day. "
             "These look like monthly or yearly data, and daily values are needed."

@@ -9,12 +9,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-import pandas as pd
 
 from spatialgh.errors import InputError, listed
 from spatialgh.stations.assemble import SAME_VALUE
 from spatialgh.stations.contents import Contents, Note, Series
-from spatialgh.stations.locations import lie_apart
+from spatialgh.stations.locations import COORDINATES, lie_apart
 from spatialgh.stations.names import loose_id
 
 SAME_DEGREES = 1.0  # two copies of a record differ by less, even after rounding to whole degrees
@@ -28,6 +27,7 @@ class _Spelling:
     publisher: str
     id: str
     files: list[tuple[Contents, list[Series]]] = field(default_factory=list)
+    sites: list[np.ndarray] = field(default_factory=list)  # each a longitude, a latitude and an elevation
 
     @property
     def series(self) -> list[Series]:
@@ -37,15 +37,16 @@ class _Spelling:
 def identify(files: Sequence[Contents]) -> list[Note]:
     """Rename the series and places of all files, so that each station has one id and no other has it."""
     stations, notes = [], []
+    tables = [set(table.index) for contents in files if not contents.series for table in contents.places]
     for spellings in _similar_ids(files):
         groups: list[list[_Spelling]] = []
         for spelling in spellings:
-            same = next((own for own in groups if all(_same(spelling, other, files) for other in own)), None)
+            same = next((own for own in groups if all(_same(spelling, other, tables) for other in own)), None)
             groups.append([spelling]) if same is None else same.append(spelling)
         names = [max((spelling.id for spelling in group), key=len) for group in groups]
         for name, group in zip(names, groups, strict=True):
-            if names.count(name) > 1:
-                name = f"{next(own.publisher for own in group if own.publisher)}:{name}"
+            if names.count(name) > 1 and (published := [own for own in group if own.publisher]):
+                name = f"{published[0].publisher}:{published[0].id}"
                 notes.append(Note("Two publishers use one id, so these stations have their publisher's name too", name))
             if len(ids := dict.fromkeys(spelling.id for spelling in group)) > 1:
                 notes.append(Note("Ids that differ in zeros or case were taken for one station", " = ".join(ids)))
@@ -53,7 +54,8 @@ def identify(files: Sequence[Contents]) -> list[Note]:
             stations.append((name, group))
     by_loose_id = defaultdict(list)
     for name, group in stations:
-        by_loose_id[loose_id(group[0].id)].append((name, group))
+        for key in {loose_id(name), loose_id(group[0].id)}:
+            by_loose_id[key].append((name, group))
     for contents in files:
         _rename(contents, by_loose_id, notes)
     return notes
@@ -68,27 +70,24 @@ def _similar_ids(files: Sequence[Contents]) -> list[list[_Spelling]]:
         for name, own in by_station.items():
             key = contents.publisher, name
             similar[loose_id(name)].setdefault(key, _Spelling(*key)).files.append((contents, own))
+        for table in contents.places if by_station else []:
+            for name, site in zip(table.index, table.reindex(columns=COORDINATES).to_numpy(float), strict=True):
+                if name in by_station and np.isfinite(site[0]):
+                    similar[loose_id(name)][contents.publisher, name].sites.append(site)
     return [list(spellings.values()) for spellings in similar.values()]
 
 
-def _same(first: _Spelling, second: _Spelling, files: Sequence[Contents]) -> bool:
+def _same(first: _Spelling, second: _Spelling, tables: Sequence[set[str]]) -> bool:
     if first.publisher and second.publisher and first.publisher != second.publisher:
         return False
     if first.id == second.id:
         return True
-    tables = [table for contents in files if not contents.series for table in contents.places]
-    if any(first.id in table.index and second.id in table.index for table in tables):
+    if any(first.id in table and second.id in table for table in tables):
         return False
-    sites = [_sites(spelling) for spelling in (first, second)]
-    if all(len(own) for own in sites) and lie_apart(sites[0].iloc[[0] * len(sites[1])], sites[1]).all():
+    if first.sites and second.sites and lie_apart(first.sites[:1], second.sites).all():
         return False
     gaps = _gaps(first.series + second.series)
     return not (len(gaps) and np.median(gaps) > SAME_VALUE)
-
-
-def _sites(spelling: _Spelling) -> pd.DataFrame:
-    tables = [table[table.index == spelling.id] for contents, _ in spelling.files for table in contents.places]
-    return pd.concat([pd.DataFrame(), *tables]).reindex(columns=["lon", "lat", "elevation"]).dropna(subset="lon")
 
 
 def _gaps(series: Sequence[Series]) -> np.ndarray:
@@ -125,16 +124,16 @@ def _rename(contents: Contents, stations: dict[str, list[tuple[str, list[_Spelli
     for own in ids:
         candidates = [
             (name, group)
-            for name, group in stations.get(loose_id(own.partition(":")[2] or own), stations.get(loose_id(own), []))
+            for name, group in stations.get(loose_id(own), [])
             if not contents.publisher or {spelling.publisher for spelling in group} <= {"", contents.publisher}
         ]
         spelt = [name for name, group in candidates if own == name or any(own == spelling.id for spelling in group)]
         mine = [
             name for name, group in candidates if any((s.publisher, s.id) == (contents.publisher, own) for s in group)
         ]
-        if mine or len(spelt) == 1:
+        if mine or len(set(spelt)) == 1:
             exact[own] = (mine or spelt)[0]
-        elif len(candidates) == 1 and ":" not in own:
+        elif len(candidates) == 1:
             loose[own] = candidates[0][0]
     counts = Counter([*exact.values(), *loose.values()])
     final = exact | {own: name for own, name in loose.items() if counts[name] == 1}

@@ -5,6 +5,7 @@ a column for each station, with the variable in the table's name. A table of sta
 """
 
 import re
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -12,10 +13,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from spatialgh.errors import InputError
+from spatialgh.errors import InputError, listed
 from spatialgh.stations.columns import REMEDY, Header, Pairs, matching
 from spatialgh.stations.names import PLACE, TEMPERATURES, folded, parse_label
-from spatialgh.stations.source import Source, Unrecognised, stem
+from spatialgh.stations.source import NotDaily, Source, Unrecognised, stem
 
 FAILED = -1  # the grade of a value that failed its publisher's checks
 NOT_MEASURED = -2  # and of one that is no reading of that day, such as a forecast
@@ -85,11 +86,15 @@ class Dialect:
 
 
 class Reading(NamedTuple):
-    """A column of temperatures. Its `variable` is None if each row names one. It may be one `station`'s own."""
+    """A column of temperatures. Its `variable` is None if each row names one. It may be one `station`'s own.
+
+    `flags` are the positions of the columns of flags for such a station.
+    """
 
     position: int
     variable: str | None
     station: str | None = None
+    flags: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -109,7 +114,7 @@ class Layout:
         if not _has_dates(header):
             if not _lists_stations(header) or _has_temperatures(header):
                 raise _refusal(header, source)
-            return cls(header, {name: position(name) for name in ("station_id", *PLACE) if name in header})
+            return cls(header, {name: position(name) for name in _place_names(header)})
         by_parts = header.has(*DATE_PARTS) and not header.is_mapped("date")
         dates = [position(name) for name in (DATE_PARTS if by_parts else ["date"])]
         readings = [Reading(position(name), name) for name in TEMPERATURES if name in header]
@@ -119,7 +124,7 @@ class Layout:
         if not readings:
             raise _refusal(header, source)
         by_station = readings[0].station is not None
-        places = {name: position(name) for name in ("station_id", *PLACE) if name in header and not by_station}
+        places = {name: position(name) for name in _place_names(header) if not by_station}
         return cls(header, places, dates, readings)
 
 
@@ -148,8 +153,18 @@ def _has_temperatures(header: Header) -> bool:
     return any(name in header for name in TEMPERATURES) or header.has("element", "value")
 
 
+def _place_names(header: Header) -> list[str]:
+    """What a table says of its stations. Away from coordinates, a "height" may well be that of a sensor."""
+    names = [name for name in ("station_id", *PLACE) if name in header]
+    if "elevation" in header and not (header.has("lon", "lat") or header.is_mapped("elevation")):
+        label = parse_label(header.labels[header.candidates["elevation"][0]])
+        if label.name == "height" and not re.search(r"sea|sl\b", label.remark):
+            names.remove("elevation")
+    return names
+
+
 def _lists_stations(header: Header) -> bool:
-    placed = header.has("lon", "lat") or "elevation" in header
+    placed = header.has("lon", "lat") or "elevation" in _place_names(header)
     return placed and ("station_id" in header or "station_name" in header)
 
 
@@ -171,8 +186,23 @@ def _named_by_file(header: Header, source: Source) -> list[Reading]:
     if "station_id" in header or "station_name" in header or "lon" in header:
         return []
     times = {position for name in ("date", *DATE_PARTS, "units") for position in header.candidates.get(name, [])}
-    stations = [(position, label) for position, label in enumerate(header.labels) if label and position not in times]
-    return [Reading(position, variable, _without_unit(label)) for position, label in stations]
+    labels = {position: label for position, label in enumerate(header.labels) if label and position not in times}
+    if len(plain := [k for k, label in labels.items() if parse_label(label).name in ("temp", "temperature")]) == 1:
+        return [Reading(plain[0], variable)]
+    return _station_columns({k: _without_unit(label) for k, label in labels.items()}, variable, source)
+
+
+def _station_columns(names: dict[int, str], variable: str, source: Source) -> list[Reading]:
+    """A reading for each column, but for those that are named as the flags of another, such as A_qc and q_A."""
+    if twins := [name for name, count in Counter(names.values()).items() if count > 1]:
+        raise InputError(f"{source.name} has more than one column for {listed(twins)}. Give each station its own id.")
+    positions, flags = {folded(name): k for k, name in names.items()}, defaultdict(list)
+    for position, name in names.items():
+        found = re.fullmatch(r"(.+?)[\W_]*(?:qflag|qc|flag)\W*|q[\W_](.+)", folded(name))
+        if found and (owner := positions.get(found[1] or found[2])) is not None:
+            flags[owner].append(position)
+    taken = {position for own in flags.values() for position in own}
+    return [Reading(k, variable, name, tuple(flags[k])) for k, name in names.items() if k not in taken]
 
 
 def _without_unit(label: str) -> str:
@@ -183,10 +213,12 @@ def _without_unit(label: str) -> str:
 def _refusal(header: Header, source: Source) -> InputError:
     if "\ufffd" in "".join(header.labels):
         return source.undecodable()
+    kind = Unrecognised
     if not _has_dates(header) and "year" in header and (_has_temperatures(header) or "month" in header):
         cause = "has no column for the day, so it looks like monthly or yearly data, and daily values are needed"
+        kind = NotDaily
     elif _has_dates(header):
         cause = "has no column that is known as a temperature"
     else:
         cause = "has no column that is known as a date"
-    return Unrecognised(source.name, f"{cause}. {header.found.removesuffix('.')}", f"{NEEDED} {REMEDY}")
+    return kind(source.name, f"{cause}. {header.found.removesuffix('.')}", f"{NEEDED} {REMEDY}")

@@ -2,12 +2,14 @@
 
 The user's own table of stations wins over a publisher's list, and that over a data file. Of several sites in data
 files, the one with the most days wins. Of several rows in one table, the last does, and of two tables the first.
+Sites of the deciding kind that lie too far apart to be one station's are refused.
 """
 
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from spatialgh.errors import InputError, listed
 from spatialgh.stations.contents import Contents, Note
@@ -59,16 +61,20 @@ def _rank(contents: Contents) -> int:
 def _disagreements(sites: pd.DataFrame, chosen: pd.DataFrame) -> list[Note]:
     leading = sites.groupby(["station", "rank"])[COORDINATES].transform("first")
     deciding = sites["rank"] == sites["rank"].where(sites["lon"].notna()).groupby(sites["station"]).transform("min")
-    if len(far := sites["station"][deciding & (_kilometres(sites, leading) > FARTHEST_MOVE_KM)].unique()):
+    if len(far := sites["station"][deciding & (kilometres(sites[COORDINATES], leading) > FARTHEST_MOVE_KM)].unique()):
         raise InputError(
             f"The files put these stations in more than one place, over {FARTHEST_MOVE_KM:g} km apart: {listed(far)}. "
             "Give each its own id, or give a table of stations that has the right place."
         )
     reasons = {
-        "Stations moved, or have several sites, of which one was used": (sites, lie_apart(sites, leading), leading),
+        "Stations moved, or have several sites, of which one was used": (
+            sites,
+            lie_apart(sites[COORDINATES], leading),
+            leading,
+        ),
         "A table of stations overruled another file's coordinates": (
             leading,
-            lie_apart(leading, used := chosen.loc[sites["station"]]),
+            lie_apart(leading, used := chosen.loc[sites["station"], COORDINATES]),
             used,
         ),
     }
@@ -80,15 +86,15 @@ def _disagreements(sites: pd.DataFrame, chosen: pd.DataFrame) -> list[Note]:
     return notes
 
 
-def lie_apart(first: pd.DataFrame, second: pd.DataFrame) -> np.ndarray:
-    """Whether the sites in each row of two tables differ by more than rounding."""
-    rise = np.abs(first["elevation"].to_numpy(float) - second["elevation"].to_numpy(float))
-    return (_kilometres(first, second) > SAME_SITE_KM) | (rise > SAME_SITE_METRES)
+def lie_apart(first: ArrayLike, second: ArrayLike) -> np.ndarray:
+    """Whether the sites in each row of two tables of COORDINATES differ by more than rounding."""
+    rise = np.abs(np.asarray(first)[:, 2] - np.asarray(second)[:, 2])
+    return (kilometres(first, second) > SAME_SITE_KM) | (rise > SAME_SITE_METRES)
 
 
-def _kilometres(first: pd.DataFrame, second: pd.DataFrame) -> np.ndarray:
-    """The haversine distance."""
-    (lon, lat), (other_lon, other_lat) = (np.radians(own[["lon", "lat"]].to_numpy(float).T) for own in (first, second))
+def kilometres(first: ArrayLike, second: ArrayLike) -> np.ndarray:
+    """The haversine distance between rows that start with a longitude and a latitude."""
+    (lon, lat), (other_lon, other_lat) = (np.radians(np.asarray(own, float).T[:2]) for own in (first, second))
     square = np.sin((lat - other_lat) / 2) ** 2 + np.cos(lat) * np.cos(other_lat) * np.sin((lon - other_lon) / 2) ** 2
     return 2 * 6371 * np.arcsin(np.sqrt(square.clip(0, 1)))
 

@@ -36,6 +36,7 @@ _UNITS = {
     "elevation": r"k?m|ft|feet|met(?:er|re)s|m[_ ]?asl",
 }
 _BRACKETS = re.compile(r"[(\[]([^)\]]*)[)\]]")
+_JOINED_UNIT = re.compile(r"(.{3,}?)((?:deg)?[cf]|ft|feet|m)")  # as in TMAXF and ELEVFT
 _TRAILING_UNIT = re.compile(rf"(.+?)(?:[_ ,./]+(?:in )?|(?=°))({'|'.join(dict.fromkeys(_UNITS.values()))})")
 
 
@@ -66,13 +67,26 @@ def folded(text: Any) -> str:
 def parse_label(label: Any) -> Label:
     """Split a label into its name and its remark, which is in brackets or is a unit at the end."""
     remarks = [remark.strip() for remark in _BRACKETS.findall(folded(label))]
-    words = _BRACKETS.sub("", folded(label)).strip()
+    words = label_words(label)
+    if (found := _JOINED_UNIT.fullmatch(words)) and re.fullmatch(_UNITS.get(_role(found[1]) or "", ""), found[2]):
+        words = f"{found[1]} {found[2]}"
     if found := _TRAILING_UNIT.fullmatch(words):
         role = _role(found[1])
         # In "tmax_n" the letter is no unit of a temperature, so that column is something else.
         if role is None or re.fullmatch(_UNITS.get(role, ""), found[2]):
             words, remarks = found[1], [found[2], *remarks]
     return Label(_letters(words), " ".join(remarks), _role(words))
+
+
+def label_words(label: Any) -> str:
+    """What stands outside a label's brackets, folded, and with a space where a capital starts a word."""
+    return _BRACKETS.sub("", folded(re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", str(label)))).strip()
+
+
+def unit_words(label: str) -> str:
+    """The part of a temperature's label that may name its unit: the remark, unless other words spell a unit out."""
+    spelt = re.search(rf"{_DEGREES}[_ ]?[cfk](?![a-z])|celsius|fahrenheit|kelvin", words := label_words(label))
+    return " ".join([words, *_BRACKETS.findall(label)]) if spelt else parse_label(label).remark
 
 
 def _letters(words: str) -> str:

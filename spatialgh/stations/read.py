@@ -16,7 +16,7 @@ from spatialgh.progress import working
 from spatialgh.stations.assemble import assemble
 from spatialgh.stations.columns import REMEDY, Columns, parse_columns
 from spatialgh.stations.containers import contents_of
-from spatialgh.stations.contents import SIMULATED, Contents, Note, check_daily, day_numbers
+from spatialgh.stations.contents import SIMULATED, Contents, Note, day_numbers, if_daily
 from spatialgh.stations.file_names import name_after_files
 from spatialgh.stations.identity import identify
 from spatialgh.stations.quality import clean
@@ -136,7 +136,7 @@ def _keep_period(contents: Contents, options: Options) -> list[int]:
     """Drop a file's days outside the period, and return the first and last day of each series that it had."""
     (start, end), ends = options.days, []
     for index, series in enumerate(contents.series):
-        check_daily(series.days, f"Station {series.station}")
+        series = if_daily(series, f"station {series.station} in {contents.source}", contents.notes)
         ends += [series.days.min(), series.days.max()] if len(series.days) else []
         kept = (series.days >= start) & (series.days < end)
         contents.series[index] = series.take(kept)

@@ -15,7 +15,7 @@ from spatialgh.stations.contents import check_size
 from spatialgh.stations.coordinates import in_our_units
 from spatialgh.stations.flags import flagged_rows
 from spatialgh.stations.layout import FAILED, Dialect, Layout, Piece, Reading, variable_of
-from spatialgh.stations.names import PLACE, TEMPERATURES, parse_label
+from spatialgh.stations.names import PLACE, TEMPERATURES, parse_label, unit_words
 from spatialgh.stations.numbers import to_numbers
 from spatialgh.stations.source import Source
 from spatialgh.stations.units import unit_name
@@ -128,12 +128,11 @@ class Rows:
         grades = np.zeros(len(values), np.int8)
         if self.dialect.grades:
             grades[:] = self.dialect.grades(piece, key[0])
-        if reading.station is None:
-            grades[flagged_rows(piece, reading, self.source.name)] = FAILED
+        grades[flagged_rows(piece, reading, self.source.name)] = FAILED
         self.values[key].append(values.clip(-1e6, 1e6).astype(np.float32))
         self.grades[key].append(grades)
         label = piece.labels[reading.position]
-        spellings = {label.removeprefix(reading.station) if reading.station else parse_label(label).remark}
+        spellings = {label.removeprefix(reading.station) if reading.station else unit_words(label)}
         if "units" in self.layout.header:
             spellings |= _texts_at(piece, self._position("units"), present)
         if self.layout.header.has("element", "value") and reading.position == self._position("value"):

@@ -34,6 +34,10 @@ class Unrecognised(InputError):
         return f"{self.name} {self.cause}. {self.details}".strip()
 
 
+class NotDaily(Unrecognised):
+    """A file has monthly or yearly data. It is passed over even if the user named it."""
+
+
 @dataclass(frozen=True)
 class Options:
     """What the user said about the files. `days` are the first day that is wanted, and the first after the last."""

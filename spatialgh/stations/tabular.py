@@ -8,10 +8,10 @@ import pandas as pd
 
 from spatialgh.errors import InputError, listed
 from spatialgh.stations.columns import REMEDY, Header, matching
-from spatialgh.stations.contents import Contents, Series, check_daily, day_numbers
+from spatialgh.stations.contents import Contents, Series, day_numbers, if_daily
 from spatialgh.stations.dates import parse_dates
 from spatialgh.stations.delimited import Table, find_table
-from spatialgh.stations.file_names import file_name
+from spatialgh.stations.file_names import file_name, name_after_places
 from spatialgh.stations.layout import FAILED, NOT_MEASURED, Dialect, Layout, Piece, suitability, words_of
 from spatialgh.stations.names import parse_label
 from spatialgh.stations.rows import Key, Rows
@@ -105,8 +105,8 @@ def _listed_places(rows: Rows) -> pd.DataFrame:
 def _daily_values(rows: Rows) -> Contents:
     source, sites = rows.source, rows.all_sites()
     by_column = rows.layout.readings[0].station is not None
-    nameless = not by_column and _give_ids(sites, rows)
     site_of, date_of = _joined(rows.site_of), _joined(rows.date_of)
+    nameless = len(rows.layout.readings) == 1 if by_column else _give_ids(sites, rows, site_of, date_of)
     values = {key: _joined(parts) for key, parts in rows.values.items()}
     grades = {key: _joined(parts) for key, parts in rows.grades.items()}
     used = _rows_with_values(values, grades, source, len(site_of))
@@ -120,7 +120,8 @@ def _daily_values(rows: Rows) -> Contents:
             grade = grades[key][own]
             series = Series(str(key[1] or station), key[0], days[date_of[own]], values[key][own], grade == FAILED)
             _check_one_a_day(series, spellings[date_of[own]], rows)
-            found.append(series._replace(grade=grade) if rows.dialect.grades else series)
+            name = source.name if station == source.name else f"station {series.station} in {source.name}"
+            found.append(if_daily(series._replace(grade=grade) if rows.dialect.grades else series, name, source.notes))
         values[key] = grades[key] = np.zeros(0)  # frees their memory
         contents.series += _in_celsius(found, key, rows)
     if not by_column:
@@ -128,8 +129,8 @@ def _daily_values(rows: Rows) -> Contents:
         wanted = used & ((days >= start) & (days < end))[date_of]
         sites["days"] = np.bincount(site_of[wanted], minlength=len(sites))
         contents.places.append(sites[sites["station_id"] != ""].set_index("station_id"))
-    if nameless:
-        contents.nameless = file_name(source, contents.series)
+    if nameless and any(len(series.days) for series in contents.series):
+        contents.nameless = file_name(source, contents.series, rows.layout.readings[0].station)
     return contents
 
 
@@ -140,14 +141,15 @@ def _joined(parts: list[np.ndarray]) -> np.ndarray:
     return whole
 
 
-def _give_ids(sites: pd.DataFrame, rows: Rows) -> bool:
+def _give_ids(sites: pd.DataFrame, rows: Rows, site_of: np.ndarray, date_of: np.ndarray) -> bool:
     """Call the stations of a table without ids after their coordinates; or after the file, and then return True."""
     if "station_id" in sites and (sites["station_id"] != "").any():
         return False
     located = sites.reindex(columns=["lon", "lat"])
     if rows.dialect.station is None and len(located.dropna().drop_duplicates()) > 1:
-        sites["station_id"] = [f"{lon} {lat}" if np.isfinite(lon + lat) else "" for lon, lat in located.to_numpy()]
-        return False
+        sites["station_id"] = name_after_places(located, site_of, pd.factorize(pd.concat(rows.dates))[0][date_of])
+        if len(set(sites["station_id"]) - {""}) > 1:
+            return False
     sites["station_id"] = rows.dialect.station or rows.source.name
     return rows.dialect.station is None
 
@@ -190,8 +192,7 @@ def _rows_of_stations(
     """The rows of each station that has a name, and of those the ones that are `used`."""
     codes, ids = pd.factorize(sites["station_id"].mask(sites["station_id"] == ""))
     station_of = codes.astype(np.int32)[site_of]
-    if (blank := station_of < 0).any() and (len(ids) == 1 or np.bincount(station_of[~blank]).max() == 1):
-        # Each id is written once, as in merged cells, so it holds for the rows below it.
+    if (blank := station_of < 0).any() and (len(ids) == 1 or _heads_blocks(station_of)):
         station_of = station_of[np.maximum.accumulate(np.where(blank, 0, np.arange(len(blank))))]
     if count := np.count_nonzero(used & (station_of < 0)):
         source.note("Rows without a station were left out", count=count)
@@ -201,9 +202,18 @@ def _rows_of_stations(
     return {name: order[start:end] for name, (start, end) in zip(ids, pairwise(edges), strict=True)}
 
 
+def _heads_blocks(station_of: np.ndarray) -> bool:
+    """Whether an id holds for the empty cells below it, which have -1, as in merged cells.
+
+    It does if each id is written once; or if none is written on two rows running, and half of the rows have none.
+    """
+    named = station_of >= 0
+    repeats = (named[1:] & (np.diff(station_of) == 0)).any()
+    return bool(np.bincount(station_of[named]).max() == 1 or (named.mean() <= 0.5 and not repeats))
+
+
 def _check_one_a_day(series: Series, spellings: np.ndarray, rows: Rows) -> None:
     name = rows.source.name
-    check_daily(series.days, name if series.station == name else f"Station {series.station} in {name}")
     if (np.diff(series.days) > 0).all():
         return
     distinct = len(np.unique(spellings + 1j * series.values))

@@ -28,6 +28,19 @@ def day(year=2003, value=1, variable="tmax"):
         ({"tmax/ayr.csv": day(), "tmin/ayr.csv": day(variable="tmin")}, ["ayr"]),
         ({"TX.st.bees.txt": day(), "TN.st.bees.txt": day(variable="tmin")}, ["st.bees"]),
         ({"old/ayr.csv": day(), "new/ayr.csv": day(2004), "all.csv": "id,lon,lat\nAyr,1,2\n"}, ["ayr"]),
+        ({"2001-2010/ayr.csv": day(), "2011-2020/ayr.csv": day(2014)}, ["ayr"]),
+        ({"ayr_2001-2010.csv": day(), "ayr_2011-2020.csv": day(2014)}, ["ayr"]),
+        ({"ayr_tmax.csv": day(variable="temp"), "bray_tmax.csv": day(2004, variable="temp")}, ["ayr", "bray"]),
+        ({"ayr_tmax.csv": day(variable="obs"), "bray_tmax.csv": day(2004, variable="obs")}, ["ayr", "bray"]),
+        ({"ayr/tmax.csv": day(variable="obs"), "bray/tmax.csv": day(2004, variable="obs")}, ["ayr", "bray"]),
+        ({"ayr_tmax.csv": "date,temp,rain\n2003-05-01,1,0\n"}, ["ayr"]),
+        ({"uk_tmax.csv": day(variable="Ayr"), "all.csv": "id,lon,lat\nAyr,1,2\n"}, ["Ayr"]),
+        ({"ayr.csv": "date,tmax,lon,lat\n2003-05-01,1,5,50\n2003-05-02,2,5.001,50\n"}, ["ayr"]),
+        ({"a.csv": "date,tmax,lon,lat\n2003-05-01,1,5,50\n2003-05-01,2,5.001,50\n"}, ["5.0 50.0", "5.001 50.0"]),
+        (
+            {"a.csv": "date,tmax,lon,lat\n2003-05-01,1,5,50\n2003-05-02,2,6,50\n2003-05-02,2,5.001,50\n"},
+            ["5.0 50.0", "6.0 50.0"],
+        ),
     ],
 )
 def test_stations_that_are_called_after_their_files(read, files, ids):
@@ -69,6 +82,40 @@ def test_two_publishers_never_share_a_station(read):
     stations = read(files)
     assert values(stations) == {"KNMI:260": [15], "ECA&D:260": [25]}
     assert [place(stations, row) for row in (0, 1)] == [[5.18, 52.1, 1.9], [-3.5, 40.5, 600]]
+    assert place(sg.read_stations(stations)) == [5.18, 52.1, 1.9]
+    assert place(read({"d.csv": "id,lon,lat\nKNMI:260,5,52\n"})) == [5, 52, 1.9]
+
+
+def test_an_id_with_a_colon_keeps_its_place(read):
+    stations = read(
+        {"a.csv": "id,date,tmax_C\nX:1,2003-05-01,1\n1,2003-05-01,2\n", "b.csv": "id,lon,lat\nx:1,5,6\n1,7,8\n"}
+    )
+    assert (values(stations), stations["lon"].to_numpy().tolist()) == ({"X:1": [1], "1": [2]}, [5, 7])
+
+
+def test_an_id_that_a_publisher_shares_with_one_of_two_own_stations(read):
+    files = {
+        "a.txt": "STATIONS_ID;MESS_DATUM;TXK\n7;20030501;5\n",
+        "b.csv": "id,date,tmax_C\n7,2003-05-02,1\n00007,2003-05-02,9\n",
+    }
+    assert values(read(files)) == {"DWD:00007": [5, 1], "00007": [9]}
+
+
+def test_dataframes_without_ids_are_numbered():
+    tables = [pd.DataFrame({"date": [f"2003-05-0{k}"], "tmax": k}) for k in (1, 2)]
+    assert values(sg.read_stations(tables, units="degC")) == {"DataFrame 1": [1], "DataFrame 2": [2]}
+
+
+def test_one_name_in_two_folders_is_a_warning(read):
+    read({"historical/ayr.csv": day(), "recent/ayr.csv": day(2004)}, units="degC")
+    with pytest.warns(sg.DataWarning, match=r"distinct stations.*historical \(ayr\); recent \(ayr\)"):
+        sg.read_stations("in", units="degC")
+
+
+def test_a_sensors_height_is_no_elevation(read):
+    files = {"a.csv": f"{SITED}A,2003-05-01,1,5,50,300\n", "b.csv": "id,sensor,height\nA,Pt100,2\n"}
+    assert place(read(files)) == [5, 50, 300]
+    assert place(read({"b.csv": "id,lon,lat,height\nA,5,50,305\n"})) == [5, 50, 305]
 
 
 def test_one_id_for_two_records_is_refused(read):
@@ -80,6 +127,8 @@ def test_one_id_for_two_records_is_refused(read):
 def test_an_empty_id_is_filled_only_under_merged_cells(read):
     merged = "id,date,tmax_C\nA,,\n,2003-05-01,1\nB,2003-05-01,3\n,2003-05-02,4\n"
     assert values(read({"a.csv": merged})) == {"A": [1], "B": [3, 4]}
+    twice = f"{merged}A,2003-05-03,5\n,2003-05-04,6\n"
+    assert values(read({"a.csv": twice})) == {"A": [1, 5, 6], "B": [3, 4]}
     by_date = "id,date,tmax_C\nA,2003-05-01,1\nB,2003-05-01,3\n,2003-05-02,2\nB,2003-05-03,4\n"
     assert values(read({"a.csv": by_date})) == {"A": [1], "B": [3, 4]}
 

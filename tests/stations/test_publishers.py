@@ -87,9 +87,31 @@ def test_rclimdex(read, gap):
     assert (values(stations), values(stations, "tmin")) == ({"lome": [15.5]}, {"lome": [-2, -3.5]})
 
 
-def test_six_columns_with_a_negative_fourth_are_not_rclimdex(read):
-    with pytest.raises(sg.InputError, match="No daily temperatures"):
-        read({"a.txt": "2003 1 1 -5.5 -9 0\n2003 1 2 -4.5 -8 0\n"})
+@pytest.mark.parametrize(
+    "text",
+    [
+        "2003 1 1 -5.5 -9 0\n2003 1 2 -4.5 -8 0\n",
+        "2003, 5, 1, 5.5, 12.5\n2003, 5, 2, 0, 13.5\n",
+        "2003  5  1  5.5  12.5\n2003  5  2  0  13.5\n",
+        "2003,5,1,25.5,12.5,0\n2003,5,2,24.5,13.5,3.2\n",
+        "".join(f"2003 {month} {day} 21 3{day % 3} 0\n" for month in range(1, 13) for day in range(1, 29)),
+    ],
+    ids=["negative", "five cells", "five between spaces", "maximum first", "minimum first"],
+)
+def test_other_columns_without_a_header_are_not_rclimdex(read, text):
+    with pytest.raises(sg.InputError, match="header"):
+        read({"a.txt": text})
+
+
+def test_rclimdex_is_a_warning_under_any_name(tmp_path):
+    (path := tmp_path / "ayr_2003-2003.dat").write_text("2003 5 1 0 15.5 -2\n")
+    with pytest.warns(sg.DataWarning, match="RClimDex"):
+        assert values(sg.read_stations(path)) == {"ayr_2003-2003": [15.5]}
+
+
+def test_environment_canadas_estimates_are_kept(read):
+    text = "Climate ID,Date/Time,Max Temp (°C),Max Temp Flag\n7,2003-05-01,1,E\n7,2003-05-02,2,\n7,2003-05-03,3,^\n"
+    assert values(read({"a.csv": text})) == {"7": [1, 2]}
 
 
 def test_climatol(read, rng):

@@ -34,6 +34,9 @@ from tests.stations.values import notes, place, values
         ("Maximum temperature in Celsius", "10"),
         ("tmax (raw, °F)", "50"),
         ("tmax (℉)", "50"),
+        ("TmaxF", "50"),
+        ("TMAXF", "50"),
+        ("MaxTempDegF", "50"),
     ],
 )
 def test_a_headers_unit_wins_over_the_option(read, label, cell):
@@ -53,6 +56,12 @@ def test_a_line_of_units_counts_as_the_header(read):
         ("Long °W,Lat °S", "70.5,33.5"),
         ("longitude (west negative),latitude (N/S)", "-70.5,-33.5"),
         ("lon (°E),lat (°N)", "289.5,-33.5"),
+        ("lon (deg-W),lat (deg - S)", "70.5,33.5"),
+        ("lon (+W/-E),lat (N- S+)", "70.5,33.5"),
+        ("lon (west positive; east negative),lat (north negative)", "70.5,33.5"),
+        ("lon (E/W +/-),lat (N/S; negative for south)", "-70.5,-33.5"),
+        ("lon (-W),lat (-90 to 90 N)", "-70.5,-33.5"),
+        ("LonW,LatS", "70.5,33.5"),
     ],
 )
 def test_a_headers_direction_counts_for_stations_and_sites(read, header, cells):
@@ -228,3 +237,63 @@ def test_a_table_reads_the_same_in_pieces_of_any_size(tmp_path_factory, seed, si
         for given_as in (path, table):
             stations = gather([given_as], "degC", None)[0].sortby("station_id")
             np.testing.assert_array_equal([stations["tmax"], stations["tmin"]], truth)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ("West Longitude", "Station's latitude", "Feet", "TmaxF"),
+        ("x_west", "y", "ElevFt", "HighF"),
+        ("DegW", "North", "Height in feet above sea level", "Fahrenheit at most"),
+    ],
+)
+def test_a_mapped_headers_own_words_count(read, labels):
+    columns = dict(zip(("lon", "lat", "elevation", "tmax"), labels, strict=True))
+    stations = read({"a.csv": f"date,{','.join(labels)}\n2003-05-01,100,40,1000,50\n"}, columns=columns, units="degC")
+    assert (values(stations), place(stations)) == ({"a": [10]}, [-100, 40, 304.8])
+
+
+def test_a_table_with_a_column_for_each_station_has_flags_and_no_twins(read):
+    text = "date,A (°C),A_qc,B,q_B,Hull QC\n2003-05-01,1,0,2,1,3\n2003-05-02,4,X,5,,6\n"
+    assert values(read({"tmax.csv": text}, units="degC")) == {"A": [1], "B": [5], "Hull QC": [3, 6]}
+    with pytest.raises(sg.InputError, match="more than one column for A"):
+        read({"tmax.csv": "date,A,B,A\n2003-05-01,1,2,3\n"}, units="degC")
+
+
+@pytest.mark.parametrize("row", ["A,Ayr,2003-05-01,17.3", "A,Ayr,TMAX,20030501,173", "A,Ayr,x,2003,5,1,173"])
+def test_the_notes_never_quote_a_row_of_values(read, row):
+    told = notes(read({"a.csv": "date,tmax_C\n2003-05-01,1\n", "b.csv": f"{row}\n{row}\n"}))
+    assert "no header" in told
+    assert "17" not in told
+
+
+MONTHS = "".join(f"M,2003-{month:02}-15,{month}\n" for month in range(1, 9))
+
+
+@pytest.mark.parametrize("paths", [(), ("a.csv", "b.csv")])
+@pytest.mark.parametrize(
+    "monthly",
+    [
+        f"id,date,tmax\n{MONTHS}",
+        f"id,date,tmax_C\n{MONTHS}A,2003-05-01,1\n",
+        "date,tmax\n2003-05,1\n2003-06,2\n",
+        "year,month,tmax\n2003,5,1\n",
+    ],
+)
+def test_monthly_data_among_daily_ones_are_left_out_and_named(read, monthly, paths):
+    stations = read({"a.csv": "id,date,tmax_C\nA,2003-05-01,1\n", "b.csv": monthly}, *paths)
+    assert values(stations) == {"A": [1]}
+    assert any("monthly" in line and "b.csv" in line for line in notes(stations).splitlines())
+
+
+def test_hidden_members_and_empty_sheets_are_passed_over(read):
+    book, packed = io.BytesIO(), io.BytesIO()
+    with pd.ExcelWriter(book) as writer:
+        pd.DataFrame({"date": ["2003-05-01"], "tmax": [3]}).to_excel(writer, index=False)
+        pd.DataFrame().to_excel(writer, sheet_name="Sheet2")
+    with zipfile.ZipFile(packed, "w") as archive:
+        archive.writestr("data\\ayr.xlsx", book.getvalue())
+        archive.writestr("data\\._X.dly", b"\0\5\26\7")
+        archive.writestr(".old/Y.dly", b"\0\5\26\7")
+        archive.writestr(".ipynb_checkpoints/bray.csv", "date,tmax\n2003-05-01,1\n")
+    assert values(read({"all.zip": packed.getvalue()}, units="degC")) == {"ayr": [3]}

@@ -5,7 +5,7 @@ from spatialgh.stations.formats import bom, climatol, dwd, ecad, ghcn, ghcn_csv,
 from spatialgh.stations.source import Source
 from spatialgh.stations.tabular import read_text
 
-PUBLISHERS = (climatol, ghcn, ghcn_csv, gsod, ncei, ecad, dwd, knmi, bom, meteostat, rclimdex)
+PUBLISHERS = (ghcn, ghcn_csv, gsod, ncei, ecad, dwd, knmi, bom, meteostat, rclimdex, climatol)
 FORMATS = [own for publisher in PUBLISHERS for own in publisher.FORMATS]
 
 

@@ -19,7 +19,7 @@ from spatialgh.stations.formats.protocol import Format
 from spatialgh.stations.heights import in_metres
 from spatialgh.stations.layout import variable_of
 from spatialgh.stations.numbers import to_numbers
-from spatialgh.stations.source import Source, Unrecognised, buffered
+from spatialgh.stations.source import NotDaily, Source, Unrecognised, buffered
 from spatialgh.stations.tabular import MISSING_CODES
 from spatialgh.stations.units import in_celsius
 
@@ -61,7 +61,7 @@ def read_values(source: Source) -> Contents:
     values = np.concatenate([np.zeros(0), *(_numbers(lines, source) for lines in source.blocks())])
     days = np.arange(*day_numbers(np.array([first, str(int(last) + 1)], "datetime64[Y]")))
     if len(values) == len(places) * 12 * (int(last) - int(first) + 1):
-        raise Unrecognised(source.name, "has monthly data, and daily values are needed")
+        raise NotDaily(source.name, "has monthly data, and daily values are needed")
     if not (variable := variable_of(word, source.options.columns)):
         remedy = f"If it is one, say so with --columns (columns= in Python), as in tmax={word}."
         raise Unrecognised(source.name, f"is of the variable {word}, which is not known as a temperature", remedy)
