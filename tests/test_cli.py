@@ -6,7 +6,9 @@ import matplotlib.image
 import pytest
 import xarray as xr
 
+import spatialgh as sg
 from spatialgh import cli
+from tests.networks import simulated_network
 
 
 @pytest.fixture
@@ -22,6 +24,22 @@ def run(tmp_path, monkeypatch, capsys):
         return stop.value.code or capsys.readouterr().out
 
     return command
+
+
+def test_reading_first_gives_the_same_fit_with_quality_control_or_without(run):
+    network = simulated_network(years=2)
+    network["tmax"][3, 200:230] = 41.3
+    network["elevation"].to_numpy()[5] /= 0.3048
+    network.to_netcdf("raw.nc")
+    for switch, stations, days in (("", 11, 700), ("--no-quality-control", 12, 730)):
+        assert ("stuck" in run(f"read raw.nc {switch} --out s.nc")) == (not switch)
+        fits = []
+        for source in ("raw.nc", "s.nc"):
+            printed = run(f"fit {source} --variable tmax --marginal normal {switch} --out fit.nc")
+            assert ("Quality control is off" in printed) == bool(switch)
+            fits.append(sg.load("fit.nc"))
+            assert (len(fits[-1].stations), fits[-1].stations["days"].min()) == (stations, days)
+        xr.testing.assert_equal(*(fit.climatology() for fit in fits))
 
 
 def test_the_demo_and_then_each_command(run, tmp_path):

@@ -25,6 +25,13 @@ Columns = Annotated[
 ]
 Encoding = Annotated[str | None, Option(help="That of the text files, such as cp1252 or utf-16. Default: UTF-8.")]
 Years = Annotated[str | None, Option(help="The period, such as 1981-2010. Default: all the years of the data.")]
+QualityControl = Annotated[
+    bool,
+    Option(
+        help="Masks stuck sensors, zeros for missing values, repeated months and values that the neighbours "
+        "contradict. A fit also leaves out a station whose climate does not suit its elevation or place."
+    ),
+]
 FitFile = Annotated[Path, Argument(metavar="FIT.nc", help="A file that `spatialgh fit` wrote.")]
 Places = Annotated[
     Path | None,

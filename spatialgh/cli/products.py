@@ -6,7 +6,19 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import spatialgh as sg
-from spatialgh.cli.options import Box, Columns, Encoding, FitFile, Mask, Paths, Picture, Places, Spacing, Units
+from spatialgh.cli.options import (
+    Box,
+    Columns,
+    Encoding,
+    FitFile,
+    Mask,
+    Paths,
+    Picture,
+    Places,
+    QualityControl,
+    Spacing,
+    Units,
+)
 from spatialgh.cli.outputs import check_output, check_overwrite
 from spatialgh.errors import InputError
 
@@ -112,12 +124,14 @@ def station(
     units: Units = None,
     columns: Columns = None,
     encoding: Encoding = None,
+    quality_control: QualityControl = True,
 ) -> None:
     """Plot a station's seasonal quantile bands over its data, and its QQ plot."""
     check_output(out, fit, *paths)
     fitted = _station_fit(fit)
     options = {"units": units, "columns": ",".join(columns or []), "encoding": encoding}
-    sg.plot.save(sg.plot.station(fitted, sg.read_stations(paths, years=fitted.years, **options), id), out)
+    stations = sg.read_stations(paths, years=fitted.years, quality_control=quality_control, **options)
+    sg.plot.save(sg.plot.station(fitted, stations, id), out)
     print(f"Wrote {out}.")
 
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Option
 
 import spatialgh as sg
-from spatialgh.cli.options import Box, Columns, Encoding, Paths, Units, Years
+from spatialgh.cli.options import Box, Columns, Encoding, Paths, QualityControl, Units, Years
 from spatialgh.cli.outputs import check_output, check_own_pictures, plot_paths
 from spatialgh.errors import DataWarning
 
@@ -46,13 +46,16 @@ def read(
     units: Units = None,
     columns: Columns = None,
     encoding: Encoding = None,
+    quality_control: QualityControl = True,
     years: Years = None,
 ) -> None:
     """Convert station files to one NetCDF file in degC, and report what was left out or masked."""
     from spatialgh.files import write_netcdf
 
     check_output(out, *paths)
-    write_netcdf(_stations(paths, columns, units=units, years=years, encoding=encoding), out)
+    write_netcdf(
+        _stations(paths, columns, units=units, years=years, encoding=encoding, quality_control=quality_control), out
+    )
     print(f"Wrote {out}.")
 
 
@@ -94,6 +97,7 @@ def fit(
     units: Units = None,
     columns: Columns = None,
     encoding: Encoding = None,
+    quality_control: QualityControl = True,
 ) -> None:
     """Fit the seasonal distribution of a daily temperature, and how it varies in space.
 
@@ -119,7 +123,7 @@ def fit(
         "breaks": breaks,
         "keep_days": keep_days,
     }
-    stations = _stations(paths, columns, units=units, years=years, encoding=encoding)
+    stations = _stations(paths, columns, units=units, years=years, encoding=encoding, quality_control=quality_control)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Not fitted", DataWarning)  # the fit's own text names them
         fitted = sg.fit_stations(stations, variable.lower(), daily_mean=daily_mean, checkpoint=checkpoint, **options)
@@ -139,6 +143,7 @@ def homogenise(
     units: Units = None,
     columns: Columns = None,
     encoding: Encoding = None,
+    quality_control: QualityControl = True,
     years: Years = None,
 ) -> None:
     """Find breaks by comparison with neighbours, and adjust each record to its latest segment.
@@ -154,7 +159,7 @@ def homogenise(
     check_output(out, *paths)
     check_not_zarr(outputs[-1])
     check_outputs(outputs, paths, breaks, folder=plots)
-    stations = _stations(paths, columns, units=units, years=years, encoding=encoding)
+    stations = _stations(paths, columns, units=units, years=years, encoding=encoding, quality_control=quality_control)
     pictures = plot_paths(make_folder(plots), stations["station_id"].to_numpy().tolist()) if plots else {}
     check_outputs([*outputs, *pictures.values()], paths, breaks, folder=plots)
     check_own_pictures(pictures.values())

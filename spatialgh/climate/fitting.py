@@ -23,7 +23,7 @@ from spatialgh.climate.summaries import Local, summarise
 from spatialgh.climate.surfaces import Surfaces
 from spatialgh.compiled import in_float64
 from spatialgh.errors import DataWarning, InputError, check_choice
-from spatialgh.files import PathLike
+from spatialgh.files import PathLike, paths_of
 from spatialgh.stations.datasets import account, as_stations
 from spatialgh.stations.quality.marks import is_off
 from spatialgh.stations.read import Years, day_range, parse_years
@@ -48,6 +48,7 @@ def fit_stations(
     daily_mean: str | None = None,
     breaks: Any = "none",
     keep_days: bool = True,
+    quality_control: bool = True,
     checkpoint: PathLike | None = None,
 ) -> StationFit:
     """Fit the seasonal distribution of a daily temperature, and how it varies in space.
@@ -77,7 +78,10 @@ def fit_stations(
         "none", "detect", a table of known dates as for `homogenise`, or a list of "detect" and a table. The climate is
         then that of each station's latest segment in the period, and the steps' uncertainty is part of it.
     keep_days
-        Whether the fit, and its file, hold the daily values. Changes, trends and weather need them.
+        Whether the fit holds the daily values, for changes, trends and weather. `save` puts them in a second file.
+    quality_control
+        Whether to screen the values as `read_stations` does, and to name and leave out a station whose climate does
+        not suit its stated elevation or place. A Dataset that was read without quality control stays so.
     checkpoint
         A folder that keeps the stations' own fits, so that an interrupted fit does not repeat them.
     """
@@ -86,17 +90,18 @@ def fit_stations(
     check_choice("method", method, METHODS)
     check_choice("surfaces", surfaces, ["matern", "neural"])
     check_choice("daily_mean", daily_mean, [None, "measured", "midrange"])
-    given, stations = stations, as_stations(stations, years)
+    given, stations = stations, as_stations(stations, years, quality_control)
     reading = account(given, stations)
     stations, period = _whole_years(stations, years)
-    table, names = _with_covariates(stations, covariates)
+    table, names, grid = _with_covariates(stations, covariates)
     doubts = np.full(len(table), "", object) if is_off(stations) else misplaced(stations, table, names)
     quantities = {
         name: _mean_quantity(stations, daily_mean) if name == "mean" else name
         for name in (("mean", "range") if variable == "both" else (variable,))
     }
     parts, records, covered, history, found = {}, {}, [], None, NO_TABLE
-    known, detect = _break_sources(breaks)
+    tables, detect = _break_sources(breaks)
+    known = pd.concat(map(read_breaks, tables)) if tables else None
     skipped = dict.fromkeys(without_data(stations), f"with no data in {period[0]}-{period[1]}")
     for name, quantity in quantities.items():
         daily = Daily.of(stations, quantity)
@@ -124,7 +129,8 @@ def fit_stations(
     for line in describe_skipped(skipped):
         warnings.warn(line, DataWarning, stacklevel=3)
     note = stations.attrs.get("comment", "")
-    return StationFit(parts, period, skipped, min(covered), method, note, found, records if keep_days else {}, reading)
+    kept, inputs = records if keep_days else {}, paths_of(given, grid, tables)
+    return StationFit(parts, period, skipped, min(covered), method, note, found, kept, reading, inputs=inputs)
 
 
 def _whole_years(stations: xr.Dataset, years: Years) -> tuple[xr.Dataset, Any]:
@@ -152,14 +158,12 @@ def _step_one(
     }
 
 
-def _break_sources(breaks: Any) -> tuple[Any, bool]:
-    """A table of known dates, if there is one, and whether to detect others."""
+def _break_sources(breaks: Any) -> tuple[list[Any], bool]:
+    """The tables of known dates, as they were given, and whether to detect others."""
     sources = breaks if isinstance(breaks, list | tuple) else [breaks]
     words = [source.lower() if isinstance(source, str) else "none" if source is None else "" for source in sources]
-    tables = [
-        read_breaks(source) for source, word in zip(sources, words, strict=True) if word not in ("detect", "none")
-    ]
-    return pd.concat(tables) if tables else None, "detect" in words
+    tables = [source for source, word in zip(sources, words, strict=True) if word not in ("detect", "none")]
+    return tables, "detect" in words
 
 
 def _mean_quantity(stations: xr.Dataset, choice: str | None) -> str:
@@ -171,17 +175,18 @@ def _mean_quantity(stations: xr.Dataset, choice: str | None) -> str:
     return {"measured": "tmean", "midrange": "midrange"}[choice] if choice else max(["tmean", "midrange"], key=count)
 
 
-def _with_covariates(stations: xr.Dataset, covariates: Any) -> tuple[pd.DataFrame, tuple[str, ...]]:
+def _with_covariates(stations: xr.Dataset, covariates: Any) -> tuple[pd.DataFrame, tuple[str, ...], Any]:
+    """The table of stations, the names of its covariates, and the grid that they came from, if any."""
     if isinstance(covariates, str) and covariates in stations.variables:
         covariates = [covariates]
     if covariates is None or (isinstance(covariates, Sequence) and not isinstance(covariates, str)):
         names = tuple(dict.fromkeys(("elevation",) if covariates is None else covariates))
-        return station_table(stations, names), names
+        return station_table(stations, names), names, None
     table = station_table(stations, ["elevation"])
     layers = sampled(read_places(covariates), table)
     if layers.columns.empty:
         raise InputError("The grid of covariates has no variable on lon and lat.")
-    return table.combine_first(layers), tuple(dict.fromkeys(["elevation", *layers]))
+    return table.combine_first(layers), tuple(dict.fromkeys(["elevation", *layers])), covariates
 
 
 def _faults(table: pd.DataFrame, daily: Daily, period: tuple[int, int], doubts: np.ndarray) -> np.ndarray:

@@ -28,6 +28,7 @@ from spatialgh.stations.contents import Contents, Note
 from spatialgh.stations.file_names import DATAFRAME
 from spatialgh.stations.layout import variable_of
 from spatialgh.stations.names import TEMPERATURES
+from spatialgh.stations.quality.marks import screened_ids
 from spatialgh.stations.source import NotDaily, Options, Source, Unrecognised, buffered, check_bytes
 from spatialgh.stations.tabular import PIECE_CELLS, read_table, table_of
 
@@ -158,6 +159,7 @@ def _dataset(dataset: xr.Dataset, name: str, options: Options) -> Contents:
     contents = cf.read_dataset(renamed, name, options.units)
     contents.source, contents.mapped = name, mapped
     contents.converted = "masked" in dataset and "reason" in dataset.dims
+    contents.screened = screened_ids(renamed)
     return contents
 
 

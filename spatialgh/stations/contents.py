@@ -105,6 +105,8 @@ class Contents:
         For a file of one station without an id, which is for now called by the file's path or its one column.
     mapped
         The pairs of the user's mapping of columns that were found here.
+    screened
+        The stations that stand in the file as quality control left them.
     """
 
     series: list[Series] = field(default_factory=list)
@@ -117,10 +119,12 @@ class Contents:
     converted: bool = False
     nameless: FileName | None = None
     mapped: set[tuple[str, str]] = field(default_factory=set)
+    screened: set[str] = field(default_factory=set)
 
     def rename(self, ids: Mapping[str, str]) -> None:
         self.series = [series._replace(station=ids.get(series.station, series.station)) for series in self.series]
         self.places = [table.rename(index=ids) for table in self.places]
+        self.screened = {ids.get(station, station) for station in self.screened}
 
 
 def day_numbers(dates: np.ndarray) -> np.ndarray:

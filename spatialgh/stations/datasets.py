@@ -6,6 +6,7 @@ from typing import Any
 import xarray as xr
 
 from spatialgh.errors import DataWarning
+from spatialgh.files import paths_of
 from spatialgh.stations import cf
 from spatialgh.stations.names import PLACE, TEMPERATURES, station_rows
 from spatialgh.stations.quality import REASONS, clean, marks
@@ -13,20 +14,20 @@ from spatialgh.stations.read import Years, gather, read_stations
 from spatialgh.stations.report import report, without_data
 
 
-def as_stations(stations: Any, years: Years) -> xr.Dataset:
+def as_stations(stations: Any, years: Years, quality_control: bool = True) -> xr.Dataset:
     """Paths or a user's Dataset, through the same checks. A Dataset without units is in degC.
 
     Only those of a Dataset's stations are screened that are new or were changed, and `masked` counts only what this
-    masks. A Dataset keeps its other numbers for each station, which may be covariates.
+    masks. One that was read without quality control stays so. A Dataset keeps its other numbers for each station,
+    which may be covariates.
     """
     if not isinstance(stations, xr.Dataset):
-        return read_stations(stations, years=years)
+        return read_stations(stations, years=years, quality_control=quality_control)
     extras = _station_numbers(stations)
     # Where the place is complete, a covariate called "y" or "height" must not be taken for a part of it.
     core = stations.drop_vars(extras) if {"lon", "lat", "elevation"} <= set(stations.variables) else stations
-    gathered, counts = gather([_with_units(core)], None, years)
-    gathered.attrs[marks.EARLIER] = {station: {state} for station, state in marks.states(core).items()}
-    read = clean(gathered, counts, screen=not marks.is_off(stations))
+    read = clean(*gather([_with_units(core)], None, years), screen=quality_control and not marks.is_off(stations))
+    read.encoding["source"] = paths_of(stations)
     if text := _newly_masked(read):
         warnings.warn(text, DataWarning, stacklevel=4)
 

@@ -20,7 +20,7 @@ from spatialgh.stations.contents import SIMULATED, Contents, Note, day_numbers, 
 from spatialgh.stations.file_names import name_after_files
 from spatialgh.stations.identity import identify
 from spatialgh.stations.quality import clean
-from spatialgh.stations.report import MOST_NAMED, ReadingWarning, described
+from spatialgh.stations.report import MOST_NAMED, ReadingWarning, described, heavy_losses
 from spatialgh.stations.source import OTHER_ENCODING, Options
 from spatialgh.stations.units import UNITS, unit_name
 
@@ -46,7 +46,12 @@ def day_range(years: tuple[int, int]) -> np.ndarray:
 
 
 def read_stations(
-    *sources: Any, units: str | None = None, years: Years = None, columns: Columns = None, encoding: str | None = None
+    *sources: Any,
+    units: str | None = None,
+    years: Years = None,
+    columns: Columns = None,
+    encoding: str | None = None,
+    quality_control: bool = True,
 ) -> xr.Dataset:
     """Read daily temperatures into a Dataset on (station, time), in degC, with doubtful values masked.
 
@@ -69,6 +74,10 @@ def read_stations(
         `element`, `value` and `units`. Give a list where the files differ.
     encoding
         That of the text files, such as "cp1252" or "utf-16". Default: UTF-8, or that of a publisher's format.
+    quality_control
+        Whether to mask stuck sensors, zeros that stand for missing values, repeated months, isolated values and those
+        that the neighbours contradict. If false, fits of the result also take each station's elevation and place on
+        trust. Flagged and impossible values, and a minimum above its maximum, are always masked.
 
     Returns
     -------
@@ -82,15 +91,21 @@ def read_stations(
     >>> sg.read_stations(table, units="degF", columns={"date": "fecha", "tmax": "MAX"})["tmax"].values
     array([[ 5., 10.]])
     """
-    stations = clean(*gather(sources, units, years, columns, encoding))
+    stations = clean(*gather(sources, units, years, columns, encoding), screen=quality_control)
+    for line in heavy_losses(stations):
+        _warn(line)
     stations.encoding["source"] = paths_of(sources)  # so that nothing made from them is written over them
     return stations
 
 
 def gather(
     sources: Iterable[Any], units: str | None, years: Years, columns: Columns = None, encoding: str | None = None
-) -> tuple[xr.Dataset, dict[str, np.ndarray]]:
-    """The stations before quality control, and by reason how many values of each the reading has masked."""
+) -> tuple[xr.Dataset, dict[str, np.ndarray], set[str]]:
+    """The stations before quality control.
+
+    With them come, by reason, how many values of each the reading has masked, and the ids of those whose values have
+    all been through quality control before.
+    """
     period = parse_years(years)
     options = _options(units, period, columns, encoding)
     flat = [source for item in sources for source in (item if isinstance(item, list | tuple) else [item])]
@@ -109,16 +124,26 @@ def gather(
     notes += name_after_files(files)
     notes += identify(files)
     met = {series.station for contents in files for series in contents.series}
+    screened = met - {own.station for file in files for own in file.series if own.station not in file.screened}
+    notes += [
+        Note("Stations had been through quality control, and were not screened again", file.source, True, count)
+        for file in files
+        if (count := len(file.screened & screened))
+    ]
     stations, counts, decided = assemble(files)
     notes += decided
     for line in described((note for note in notes if not note.minor), MOST_NAMED):
-        warnings.warn(line, ReadingWarning, skip_file_prefixes=(str(Path(__file__).parents[1]),))
+        _warn(line)
     attributes = {
         "comment": SIMULATED * any(contents.simulated for contents in files),
         "stations_without_data": "\n".join(sorted(met - set(stations["station_id"].to_numpy().tolist()))),
         "notes": "\n".join(described(notes)),
     }
-    return stations.assign_attrs({name: text for name, text in attributes.items() if text}), counts
+    return stations.assign_attrs({name: text for name, text in attributes.items() if text}), counts, screened
+
+
+def _warn(line: str) -> None:
+    warnings.warn(line, ReadingWarning, skip_file_prefixes=(str(Path(__file__).parents[1]),))
 
 
 def _options(units: str | None, period: tuple[int, int] | None, columns: Columns, encoding: str | None) -> Options:

@@ -3,14 +3,17 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
+import numpy as np
 import xarray as xr
 
 from spatialgh.errors import DataWarning, listed
 from spatialgh.stations.contents import Note
 from spatialgh.stations.names import TEMPERATURES
-from spatialgh.stations.quality import REASONS
+from spatialgh.stations.quality import REASONS, SCREENING
+from spatialgh.stations.quality.marks import is_off
 
 MOST_NAMED = 20  # for each reason in a printed report. The attribute `notes` names them all.
+HEAVY_LOSS = 0.05  # of a station's values
 
 
 class ReadingWarning(DataWarning):
@@ -39,6 +42,18 @@ def without_data(stations: xr.Dataset) -> list[str]:
     return stations.attrs.get("stations_without_data", "").splitlines()
 
 
+def heavy_losses(stations: xr.Dataset) -> list[str]:
+    """A line that names the stations of which screening masked a large share, if there are any."""
+    lost = stations["masked"].sel(reason=SCREENING).sum("reason").to_numpy()
+    kept = np.sum([stations[name].count("time") for name in TEMPERATURES if name in stations], axis=0)
+    reason = f"Quality control masked over {HEAVY_LOSS:.0%} of these stations' values"
+    rows = zip(stations["station_id"].to_numpy(), lost, kept, strict=True)
+    notes = [
+        Note(reason, str(name), count=int(count)) for name, count, rest in rows if count > HEAVY_LOSS * (count + rest)
+    ]
+    return described(notes, MOST_NAMED)
+
+
 def report(stations: xr.Dataset) -> str:
     """What was read and what was masked, in a few lines."""
     kept = {name: int(stations[name].count()) for name in TEMPERATURES if name in stations}
@@ -52,6 +67,9 @@ def report(stations: xr.Dataset) -> str:
         if counts.any():
             worst = stations["station_id"].to_numpy()[counts.argmax()]
             lines.append(f"Masked {counts.sum():,} that {REASONS[reason]} (most at {worst}: {counts.max():,}).")
+    lines += heavy_losses(stations)
+    if is_off(stations):
+        lines.append("Quality control is off: no value or place was checked against its record or its neighbours.")
     if empty := without_data(stations):
         lines.append(f"Left out for having no value in the period: {listed(empty)}.")
     lines += [_shortened(line, MOST_NAMED) for line in stations.attrs.get("notes", "").splitlines()]

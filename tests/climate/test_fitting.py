@@ -7,6 +7,7 @@ import xarray as xr
 import spatialgh as sg
 from spatialgh.climate import station_modes
 from spatialgh.climate.synthetic import World
+from tests.networks import simulated_network
 from tests.truth import true_quantiles
 
 
@@ -142,3 +143,19 @@ def test_a_flag_is_a_covariate_that_survives_storage(stations, tmp_path):
     assert as_text
     for name in ("fit.nc", "text.nc"):
         xr.testing.assert_allclose(sg.load(tmp_path / name).climatology()["mean_mean"], fit.climatology()["mean_mean"])
+
+
+def test_a_fit_is_not_saved_over_what_it_was_fitted_to(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    simulated_network(4, years=2).to_netcdf("s.nc")
+    axes = {"lat": np.linspace(46, 51, 6), "lon": np.linspace(10, 16, 7)}
+    xr.Dataset({"forest": (("lat", "lon"), np.arange(42.0).reshape(6, 7))}, axes).to_netcdf("grid.nc")
+    (tmp_path / "moves.csv").write_text("station_id,date\nN01,2002-01-01\n")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    for stations in ("s.nc", sg.read_stations("s.nc"), xr.load_dataset("s.nc")):
+        fit = sg.fit_stations(stations, "tmax", marginal="normal", covariates="grid.nc", breaks=["moves.csv", "none"])
+        assert set(fit.inputs) == set(before)
+    for path in before:
+        with pytest.raises(sg.InputError, match="input"):
+            fit.save(path.name)
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before

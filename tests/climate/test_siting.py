@@ -7,8 +7,6 @@ import xarray as xr
 import spatialgh as sg
 from spatialgh.climate.places import station_table
 from spatialgh.climate.siting import misplaced
-from spatialgh.stations.quality import clean
-from spatialgh.stations.read import gather
 from tests.networks import simulated_network
 
 
@@ -68,7 +66,7 @@ def test_a_misplaced_station_is_left_out_of_any_variable():
     assert "N03" in repr(fit)
     assert "N03" in str(fit.check())
     assert "N03" not in fit.stations["station_id"].tolist()
-    assert not sg.fit_stations(clean(*gather([network], None, None), screen=False), "range", marginal="normal").skipped
+    assert not sg.fit_stations(network, "range", marginal="normal", quality_control=False).skipped
 
 
 def test_a_steady_range_in_whole_degrees_is_fitted():

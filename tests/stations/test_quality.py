@@ -11,12 +11,12 @@ from hypothesis import strategies as st
 
 import spatialgh as sg
 from spatialgh.stations.datasets import as_stations
-from spatialgh.stations.quality import clean, screening
-from spatialgh.stations.read import gather
+from spatialgh.stations.quality import screening
 from tests.networks import simulated_network
 
 EXTREMES = ("tmax", "tmin")
 WINTER, SUMMER = 745, 930  # days of the third year
+BREAK = {"station_id": ["N01"], "date": ["2003-01-01"]}
 
 
 def masked(stations):
@@ -177,6 +177,10 @@ def test_unchanged_stations_are_not_screened_again(faulty, monkeypatch, tmp_path
     monkeypatch.delattr(screening, "screen")
     for again in (read, read.isel(station=[7, 3]), xr.load_dataset(tmp_path / "read.nc")):
         xr.testing.assert_equal(as_stations(again, None)["tmin"], again["tmin"])
+    for source in (tmp_path / "read.nc", tmp_path):
+        xr.testing.assert_equal(sg.read_stations(source)["tmin"], read["tmin"])
+    assert "not screened again" in sg.read_stations(tmp_path / "read.nc", years=2002).attrs["notes"]
+    assert as_stations(sg.homogenise(read, pd.DataFrame(BREAK), detect=False), None)["masked"].sum() == 0
     assert as_stations(read, "2002-2003")["masked"].sum() == 0
 
 
@@ -189,9 +193,27 @@ def test_a_changed_station_is_screened_again_and_the_user_told(faulty):
     assert read["tmax"][6, SUMMER].notnull()
 
 
+def test_new_days_beside_a_screened_file_are_screened(faulty, tmp_path):
+    sg.read_stations(faulty, years="2001-2002").to_netcdf(tmp_path / "read.nc")
+    both = sg.read_stations(tmp_path / "read.nc", faulty.sel(time=slice("2003", None)))
+    assert both["masked"].sum() == 1
+    assert both["tmax"][4, SUMMER].isnull()
+
+
+def test_a_station_that_loses_much_is_named(network):
+    network["tmax"][3, :400] = 41.3
+    with pytest.warns(sg.DataWarning, match=r"over 5% of these stations' values: N03 \[400\]\.$"):
+        sg.read_stations(network)
+
+
+def test_a_file_that_was_not_screened_is_screened_when_it_is_read(faulty, tmp_path):
+    sg.read_stations(faulty, quality_control=False).to_netcdf(tmp_path / "raw.nc")
+    assert counts(tmp_path / "raw.nc") == counts(faulty) == {"stuck": 30, "contradicted": 1}
+
+
 def test_it_can_be_turned_off(faulty):
     faulty["tmax"][0, 0] = 80
-    read = clean(*gather([faulty], None, None), screen=False)
+    read = sg.read_stations(faulty, quality_control=False)
     assert read["masked"].sum() == read["masked"].sel(reason="impossible").sum() == 1
     read["tmax"][6, SUMMER] += 15
     with warnings.catch_warnings(action="error"):

@@ -18,6 +18,7 @@ from spatialgh.errors import InputError
 from spatialgh.stations.contents import day_numbers
 from spatialgh.stations.conventions.writing import DIFFERENCE, NUMBER, ON_SCALE, file_attributes, with_cf_encoding
 from spatialgh.stations.datasets import as_stations
+from spatialgh.stations.quality.marks import is_off, marked
 from spatialgh.stations.read import Years
 
 LABELS = {"midrange": "mean", "range": "log_range", "tmean": "tmean", "tmax": "tmax", "tmin": "tmin"}
@@ -107,7 +108,9 @@ def _lone(stations: xr.Dataset, name: str) -> np.ndarray:
     return stations[name].count("time").to_numpy() > 2 * np.isfinite(combined(stations, "range")).sum(1)
 
 
-def homogenise(stations: Any, breaks: Any = None, *, detect: bool = True, years: Years = None) -> xr.Dataset:
+def homogenise(
+    stations: Any, breaks: Any = None, *, detect: bool = True, years: Years = None, quality_control: bool = True
+) -> xr.Dataset:
     """Find each station's breaks, and adjust its record to its latest segment.
 
     Parameters
@@ -118,6 +121,8 @@ def homogenise(stations: Any, breaks: Any = None, *, detect: bool = True, years:
         Known dates: a DataFrame or a CSV file with `station_id` and `date`. A new segment starts on its date.
     detect
         Whether to look for other breaks too.
+    years, quality_control
+        As for `read_stations`.
 
     Returns
     -------
@@ -127,7 +132,7 @@ def homogenise(stations: Any, breaks: Any = None, *, detect: bool = True, years:
     """
     if breaks is None and not detect:
         raise InputError("Without detection, homogenising needs a table of breaks.")
-    stations = as_stations(stations, years)
+    stations = as_stations(stations, years, quality_control)
     history, result = History.of_stations(stations, breaks, detect), stations.copy()
     dims, rows, added = ("station", "time"), range(stations.sizes["station"]), dict[str, Any]()
     for name in history.breaks.sizes:
@@ -160,6 +165,7 @@ def homogenise(stations: Any, breaks: Any = None, *, detect: bool = True, years:
         {"long_name": "it has neighbours to compare with"},
     )
     result.attrs |= file_attributes("Homogenised daily station temperatures", "homogenise", result.attrs.get("history"))
+    result = marked(result, not is_off(stations))  # the adjusted values need no second screening
     return with_cf_encoding(result.assign(table_variables(history.table())))
 
 

@@ -7,7 +7,7 @@ from spatialgh.stations.names import TEMPERATURES
 from spatialgh.stations.quality import screening
 from spatialgh.stations.quality.isolated import GAP
 from spatialgh.stations.quality.limits import check_order, impossible
-from spatialgh.stations.quality.marks import EARLIER, marked
+from spatialgh.stations.quality.marks import marked
 
 REASONS = {
     "flagged": "failed the publisher's quality checks",
@@ -20,22 +20,22 @@ REASONS = {
     "copied": "were part of a month or a year that stands twice in its record",
     "contradicted": "were contradicted by neighbouring stations",
 }
+SCREENING = ["isolated", "stuck", "zero", "copied", "contradicted"]  # the reasons that can be turned off
 
 
-def clean(stations: xr.Dataset, counts: dict[str, np.ndarray], *, screen: bool = True) -> xr.Dataset:
+def clean(
+    stations: xr.Dataset, counts: dict[str, np.ndarray], screened: set[str], *, screen: bool = True
+) -> xr.Dataset:
     """Mask in place, and add `masked`: the count for each reason and station.
 
     Parameters
     ----------
-    stations, counts
+    stations, counts, screened
         What `gather` gives. Stations that were screened before serve as witnesses, and are not screened again.
     screen
-        If false, only impossible and crossed values are masked, and the result is marked to stay unscreened.
+        If false, only impossible and crossed values are masked, and fits leave the result unscreened too.
     """
     ids = stations["station_id"].to_numpy()
-    earlier = stations.attrs.pop(EARLIER, {})
-    states = [earlier.get(station) for station in ids]
-    screen = screen and any(state != {"off"} for state in states)
     counts = {reason: np.zeros(len(ids), int) + counts.get(reason, 0) for reason in REASONS}
     values = {name: stations[name].to_numpy() for name in TEMPERATURES if name in stations}
     for name, array in values.items():
@@ -44,7 +44,7 @@ def clean(stations: xr.Dataset, counts: dict[str, np.ndarray], *, screen: bool =
         counts["impossible"] += beyond.sum(1)
     if has_extremes := "tmax" in values and "tmin" in values:
         check_order(values["tmax"], values["tmin"])
-    if screen and (rows := [row for row, state in enumerate(states) if state not in ({"on"}, {"off"})]):
+    if screen and (rows := [row for row, station in enumerate(ids) if station not in screened]):
         screening.screen(stations, values, rows, counts)
     if has_extremes:
         crossed = values["tmin"] > values["tmax"]

@@ -10,7 +10,6 @@ from spatialgh.stations.names import TEMPERATURES
 
 STATE = "quality_control"  # "on" or "off"
 CHECKSUMS = "quality_control_checksums"  # one for each station, as screening left it
-EARLIER = "earlier_quality_control"  # from the reader to `clean`: by id, the set of a station's states in its sources
 
 
 def marked(stations: xr.Dataset, screened: bool) -> xr.Dataset:
@@ -26,18 +25,13 @@ def is_off(dataset: xr.Dataset) -> bool:
     return str(dataset.attrs.get(STATE)) == "off"
 
 
-def states(dataset: xr.Dataset) -> dict[str, str]:
-    """By id, the stations of any Dataset that need no screening.
-
-    Their state is "on" if their values and place are as screening left them, and "off" if it was turned off.
-    """
+def screened_ids(dataset: xr.Dataset) -> set[str]:
+    """The stations of any Dataset whose values and place are as screening left them."""
     known = set(str(dataset.attrs.get(CHECKSUMS, "")).split())
-    if not (known or is_off(dataset)) or not _has_layout(dataset):
-        return {}
+    if not known or not _has_layout(dataset):
+        return set()
     ids = dataset["station_id"].to_numpy().astype(str).tolist()
-    if is_off(dataset):
-        return dict.fromkeys(ids, "off")
-    return {station: "on" for station, checksum in zip(ids, _checksums(dataset), strict=True) if checksum in known}
+    return {station for station, checksum in zip(ids, _checksums(dataset), strict=True) if checksum in known}
 
 
 def _has_layout(dataset: xr.Dataset) -> bool:

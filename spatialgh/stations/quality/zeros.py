@@ -9,7 +9,8 @@ from spatialgh.stations.quality.spells import in_spell
 FAHRENHEIT_ZERO = -17.79  # in degC, between its exact value and that in tenths
 LEAST_DEPARTURE, FEWEST_SDS = 5.0, 4.5  # that make a zero clearly false
 HABIT_COUNT, HABIT_SHARE = 5, 0.1  # of a record's zeros: so many clearly false ones show a habit
-HABIT_SDS = 1.5
+HABIT_SDS = 1.5  # the least departure of a false zero then
+STEP = 0.5  # degC: the usual width of the values that are rounded to zero
 SHORTEST_RUN, RUN_SDS = 3, 2.5  # days of zeros in a row, and their mean departure
 
 
@@ -41,7 +42,9 @@ def false_zeros(line: np.ndarray, comparison: Comparison, partner: np.ndarray | 
         clear = clear[~in_spell(clear, departure[clear], others, partner)]
         found[clear] = True
         if len(clear) >= max(HABIT_COUNT, HABIT_SHARE * len(days)):
-            found[days[sizes > HABIT_SDS * sd[days]]] = True
+            scores = sizes / sd[days]
+            chance_if_real = STEP * np.exp(-(scores**2) / 2) / (np.sqrt(2 * np.pi) * sd[days])
+            found[days[(scores > HABIT_SDS) & (chance_if_real < len(clear) / np.isfinite(line).sum())]] = True
         starts, ends = runs(zero)
         for run in map(slice, starts[ends - starts > 1], ends[ends - starts > 1], strict=True):
             # A gap is filled as a whole, also on days when a zero happens to be plausible.
