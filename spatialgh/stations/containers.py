@@ -9,7 +9,7 @@ import re
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from compression import zstd
 from functools import partial
 from pathlib import Path, PurePath
@@ -21,11 +21,10 @@ import xarray as xr
 
 from spatialgh.cluster import spread
 from spatialgh.errors import InputError
-from spatialgh.files import is_netcdf, open_netcdf, open_result
+from spatialgh.files import PathLike, is_netcdf, open_netcdf, open_result
 from spatialgh.stations import cf, formats
 from spatialgh.stations.columns import matching
 from spatialgh.stations.contents import Contents, Note
-from spatialgh.stations.file_names import DATAFRAME
 from spatialgh.stations.layout import variable_of
 from spatialgh.stations.names import TEMPERATURES
 from spatialgh.stations.quality.marks import screened_ids
@@ -52,17 +51,28 @@ PASSED_OVER = "Files were passed over"
 type Found = Iterator[Contents | Unrecognised]
 
 
-def contents_of(given: Any, options: Options) -> Iterator[Contents]:
-    """What each file holds. One in a folder or an archive that is not station data gives only a note."""
-    if isinstance(given, xr.Dataset):
-        yield _dataset(given, "the Dataset", options)
-        return
-    if isinstance(given, pd.DataFrame):
-        source = Source(DATAFRAME, options)
-        yield _finished(read_table(table_of([given]), source), source)
-        return
-    if not isinstance(given, str | os.PathLike):
-        raise InputError(f"Stations come from files, a DataFrame or a Dataset, not from a {type(given).__name__}.")
+def contents_of(sources: Sequence[Any], options: Options) -> Iterator[Contents]:
+    """What each file holds. Several DataFrames or Datasets are numbered, since their stations may have no ids."""
+    several = sum(isinstance(given, xr.Dataset | pd.DataFrame) for given in sources) > 1
+    for number, given in enumerate(sources, 1):
+        kind = type(given).__name__
+        name = f"{kind} {number}" if several else f"the {kind}"
+        try:
+            if isinstance(given, xr.Dataset):
+                yield _dataset(given, name, options)
+            elif isinstance(given, pd.DataFrame):
+                source = Source(name, options)
+                yield _finished(read_table(table_of([given]), source), source)
+            elif isinstance(given, str | os.PathLike):
+                yield from _contents_at(given, options)
+            else:
+                raise InputError(f"Stations come from files, a DataFrame or a Dataset, not from a {kind}.")
+        except NotDaily as refusal:
+            yield _passed_over(refusal)
+
+
+def _contents_at(given: PathLike, options: Options) -> Iterator[Contents]:
+    """A file in a folder or an archive that is not station data gives only a note."""
     root = Path(given).expanduser()
     if not root.exists():
         raise InputError(f"There is no file or folder {given}.")
@@ -72,7 +82,7 @@ def contents_of(given: Any, options: Options) -> Iterator[Contents]:
     for found in spread(partial(_path_contents, options=options, root=root), paths, "Reading"):
         if isinstance(found, Unrecognised):
             needed = found.name == str(root) or found.name.lower().endswith((".dly", ".dly.gz"))
-            if needed and found.cause != "is hidden" and not isinstance(found, NotDaily):
+            if needed and found.cause != "is hidden":
                 raise found
             yield _passed_over(found)
         elif found.converted and in_folder:
@@ -156,7 +166,10 @@ def _renamed(dataset: xr.Dataset, options: Options) -> tuple[xr.Dataset, set[tup
 
 def _dataset(dataset: xr.Dataset, name: str, options: Options) -> Contents:
     renamed, mapped = _renamed(dataset, options)
-    contents = cf.read_dataset(renamed, name, options.units)
+    try:
+        contents = cf.read_dataset(renamed, name, options.units)
+    except NotDaily as refusal:
+        return _passed_over(refusal)
     contents.source, contents.mapped = name, mapped
     contents.converted = "masked" in dataset and "reason" in dataset.dims
     contents.screened = screened_ids(renamed)

@@ -15,8 +15,6 @@ from spatialgh.stations.locations import SAME_SITE_KM, kilometres
 from spatialgh.stations.names import loose_id
 from spatialgh.stations.source import Source, stem
 
-DATAFRAME = "the DataFrame"
-
 
 def file_name(source: Source, series: Sequence[Series], column: str | None) -> FileName:
     """A word of the path is set aside only where the file's own data show what it means."""
@@ -60,9 +58,6 @@ def name_after_files(files: Sequence[Contents]) -> list[Note]:
     nameless = [(contents, contents.nameless) for contents in files if contents.nameless]
     if not nameless:
         return []
-    if len(frames := [k for k, (contents, _) in enumerate(nameless) if contents.source == DATAFRAME]) > 1:
-        for number, k in enumerate(frames, 1):
-            nameless[k] = nameless[k][0], FileName(f"DataFrame {number}", (f"DataFrame {number}",))
     listed = {loose_id(name) for own in files if not own.series for table in own.places for name in table.index}
     known = listed | {loose_id(series.station) for own in files if not own.nameless for series in own.series}
     paths = Counter(column for column, _ in {(name.column, name.parts) for _, name in nameless})
@@ -113,7 +108,7 @@ def name_after_places(places: pd.DataFrame, site_of: np.ndarray, day_of: np.ndar
     points = places.dropna().drop_duplicates().to_numpy()
     days = pd.Series(day_of).groupby(codes[site_of]).unique()
     length = day_of.max() + 1
-    first, seen = np.full(len(points), -1), dict[int, np.ndarray]()
+    first, seen = np.full(len(points), -1), dict[int | np.integer, np.ndarray]()
     for k, point in enumerate(points):
         near = np.flatnonzero((first == np.arange(len(points))) & (np.abs(points[:, 1] - point[1]) < 0.1))
         near = near[kilometres(points[near], point) <= SAME_SITE_KM]

@@ -111,7 +111,7 @@ def gather(
     flat = [source for item in sources for source in (item if isinstance(item, list | tuple) else [item])]
     files, ends = [], []
     with working("Reading"):
-        for contents in (found for source in flat for found in contents_of(source, options)):
+        for contents in contents_of(flat, options):
             ends += _keep_period(contents, options)
             files.append(contents)
     notes = [note for contents in files for note in contents.notes]

@@ -297,3 +297,14 @@ def test_hidden_members_and_empty_sheets_are_passed_over(read):
         archive.writestr(".old/Y.dly", b"\0\5\26\7")
         archive.writestr(".ipynb_checkpoints/bray.csv", "date,tmax\n2003-05-01,1\n")
     assert values(read({"all.zip": packed.getvalue()}, units="degC")) == {"ayr": [3]}
+
+
+def test_monthly_netcdf_and_frames_are_left_out_too(read):
+    edges = np.array([["2003-05-01", "2003-06-01"]], "datetime64[s]")
+    monthly = xr.Dataset({"tmax": ("time", [5.0]), "ends": (("time", "two"), edges)}, {"time": edges[:, 0]})
+    monthly["time"].attrs["bounds"], monthly["time"].encoding["units"] = "ends", "days since 2003-01-01"
+    read({"b.csv": "date,tmax_C\n2003-05-01,1\n"})
+    monthly.to_netcdf("in/a.nc")
+    with pytest.warns(sg.DataWarning, match=r"a\.nc has monthly.*DataFrame.*monthly"):
+        stations = sg.read_stations("in", pd.DataFrame({"year": [2003], "month": 5, "tmax": 5}))
+    assert values(stations) == {"b": [1]}

@@ -10,6 +10,7 @@ import xarray as xr
 from spatialgh.errors import InputError, listed
 from spatialgh.stations.contents import Note, day_numbers
 from spatialgh.stations.conventions.values import attribute, valid_values
+from spatialgh.stations.source import NotDaily
 
 NO_DATE = np.iinfo(np.int64).min  # what NaT becomes
 NO_SUCH_DAY = NO_DATE + 1  # a value there is left out
@@ -102,7 +103,7 @@ def _middles(stamps: np.ndarray, ends: np.ndarray, source: str, notes: list[Note
         raise InputError(f"By its time bounds, which are {usual:g} h apart, {source} {SEVERAL_A_DAY}")
     if usual > LONGEST_HOURS:
         kind = "monthly" if 28 <= usual / 24 <= 31 else "yearly" if 360 <= usual / 24 <= 366 else f"{usual / 24:g}-day"
-        raise InputError(f"{source} has {kind} data, by its time bounds, and daily values are needed.")
+        raise NotDaily(source, f"has {kind} data, by its time bounds, and daily values are needed")
     too_long = hours > LONGEST_HOURS
     if too_long.any():
         notes.append(
