@@ -300,7 +300,7 @@ class StationFit:
             companion = files.save_fit(dataset, "stations", path, stored_days.to_dataset(self.records, self.parts))
             logger.warning(SAVED_APART, companion, path)
             return companion
-        if isinstance(self.records, stored_days.StoredRecords):  # its companion may yet turn up
+        if isinstance(self.records, stored_days.AbsentRecords):  # its companion may yet turn up
             absent = self.records.companion
             dataset = dataset.assign_attrs({TOKEN: absent.token, NAME: absent.name})
             logger.warning("%s is saved without its daily values, since %s could not be read.", path, absent.name)
@@ -323,7 +323,7 @@ class StationFit:
         breaks = break_table(dataset) if "break_date" in dataset else NO_TABLE
         records: Mapping[str, Records]
         if companion := Companion.of(path, dataset.attrs):
-            records = stored_days.StoredRecords(companion, parts, years, breaks)
+            records = stored_days.read(companion, parts, years, breaks)
         else:
             records = stored_days.from_dataset(dataset, parts, years, breaks)
         return cls(parts, years, breaks=breaks, records=records, path=files.resolved(path), **about)

@@ -2,8 +2,8 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -42,36 +42,38 @@ def from_dataset(
     return records
 
 
+def read(
+    companion: Companion, parts: Mapping[str, Surfaces], years: tuple[int, int], breaks: pd.DataFrame
+) -> Mapping[str, Records]:
+    """The records in a fit's companion. They are read at once, since the file may be replaced while the fit is used."""
+    try:
+        path = companion.locate()
+    except InputError as error:
+        return AbsentRecords(companion, tuple(parts), str(error))
+    with suppress(InputError, RuntimeError), open_netcdf(path) as dataset:  # the latter is NetCDF's for a bad chunk
+        records = from_dataset(dataset, parts, years, breaks)
+        if companion.token.endswith(_digest(own.values for own in records.values())):
+            return records
+    cause = f"{path} was changed or damaged after it was written. Restore it and load the fit again, or fit again."
+    return AbsentRecords(companion, tuple(parts), cause)
+
+
 @dataclass(frozen=True, eq=False)
-class StoredRecords(Mapping[str, Records]):
-    """A loaded fit's records, by variable. The companion is read when they are first used."""
+class AbsentRecords(Mapping[str, Records]):
+    """Stands for the records of a companion that could not be read. Any use of them is an error that says why."""
 
     companion: Companion
-    parts: Mapping[str, Surfaces]
-    years: tuple[int, int]
-    breaks: pd.DataFrame
-
-    @cached_property
-    def _read(self) -> dict[str, Records]:
-        path = self.companion.locate()
-        damaged = InputError(f"{path} was changed or damaged after it was written. Restore it, or fit again.")
-        try:
-            with open_netcdf(path) as dataset:
-                records = from_dataset(dataset, self.parts, self.years, self.breaks)
-        except RuntimeError as error:
-            raise damaged from error
-        if not self.companion.token.endswith(_digest(own.values for own in records.values())):
-            raise damaged
-        return records
+    variables: tuple[str, ...]
+    cause: str
 
     def __getitem__(self, variable: str) -> Records:
-        return self._read[variable]
+        raise InputError(self.cause)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self.parts)
+        return iter(self.variables)
 
     def __len__(self) -> int:
-        return len(self.parts)
+        return len(self.variables)
 
 
 def _digest(arrays: Iterable[np.ndarray]) -> str:

@@ -47,7 +47,7 @@ class Companion:
         fault = "belongs to another fit, or cannot be read" if expected.exists() else "is missing"
         raise InputError(
             f"This needs the fit's daily values, and {expected} {fault}. Put the {self.name} that was written with "
-            "the fit beside it, or fit again."
+            "the fit beside it and load the fit again, or fit again."
         )
 
 
@@ -74,8 +74,9 @@ def is_spare(path: Path, fit: Path, token: str | None = None) -> bool:
         return True
     for other in _netcdf_files(folder):
         theirs = Companion.of(other, attributes_of(other))
-        uses_these_days = theirs and theirs.token == attributes.get(TOKEN) and other.resolve() != fit
-        if theirs and uses_these_days and {copy.resolve() for copy in theirs.copies()} == {path.resolve()}:
+        if theirs is None or theirs.token != attributes.get(TOKEN) or other.resolve() == fit:
+            continue
+        if all(copy.resolve() == path.resolve() for copy in theirs.copies()):
             return False
     return True
 

@@ -13,9 +13,10 @@ from pathlib import Path
 from spatialgh.errors import InputError
 from spatialgh.files import permissions, signals, stores
 from spatialgh.files.guard import check_writable
-from spatialgh.files.paths import PathLike, is_zarr
+from spatialgh.files.paths import PathLike, is_zarr, resolved
 
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+FULL = "The disk may be full, or a quota or a limit on file size reached. Free some space, or write to another disk."
 SETTLING_SECONDS = 0.25
 _unfinished = set[Path]()  # the drafts of all threads
 
@@ -107,30 +108,30 @@ def removing_drafts_on_signals() -> Iterator[None]:
 
 @contextmanager
 def explained(path: PathLike) -> Iterator[None]:
-    """Turn the ways in which libraries report a failed write into one message."""
+    """Turn the ways in which libraries report a failed write into one message. An error of the work passes."""
     try:
         yield
     except InputError:
         raise
     except Exception as error:
-        if (failure := _failed_write(error)) is None:
+        if (cause := _cause(error, resolved(path).parent)) is None:
             raise
-        cause = getattr(failure, "strerror", None) or failure
-        if isinstance(failure, PermissionError):  # netCDF's word for any file that it cannot begin
-            cause = "the file could not be made"
-        raise WriteError(
-            f"Could not write {path} ({cause}). The disk may be full, or a quota or a limit on file size reached. "
-            "Any earlier file is unchanged. Free some space, or write to another disk."
-        ) from error
+        raise WriteError(f"Could not write {path} {cause} Any earlier file is unchanged.") from error
 
 
-def _failed_write(error: BaseException | None) -> BaseException | None:
-    """The failure behind an error, since a library may stumble again while it closes the file."""
+def _cause(error: BaseException | None, folder: Path) -> str | None:
+    """Why a write in `folder` failed, if one lies behind the error. A library may stumble again as it closes a file."""
     while error is not None:
-        from_disk = isinstance(error, OSError) and not isinstance(error, ConnectionError | TimeoutError)
-        from_netcdf = isinstance(error, RuntimeError) and str(error).startswith(("NetCDF:", *map(os.strerror, NO_ROOM)))
-        if from_disk or from_netcdf:
-            return error
+        if isinstance(error, RuntimeError) and str(error).startswith(("NetCDF:", *map(os.strerror, NO_ROOM))):
+            return f"({error}). {FULL}"
+        if isinstance(error, OSError):
+            if error.errno in NO_ROOM:
+                return f"({error.strerror}). {FULL}"
+            of_draft = f"{folder}{os.sep}." in f"{error.filename} {error.filename2}"
+            if of_draft and not error.filename2 and (error.errno == errno.EACCES or (error.errno or 0) < 0):
+                return f"(the file could not be made). {FULL}"  # NetCDF says no more of a file that it cannot begin
+            if of_draft or error.errno in (errno.EIO, errno.EROFS, errno.ESTALE):
+                return f"({error.strerror})."
         error = error.__context__
     return None
 

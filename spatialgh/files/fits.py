@@ -36,7 +36,7 @@ def save_fit(dataset: xr.Dataset, kind: str, path: PathLike, days: xr.Dataset | 
             _write_pair(dataset, target, _with_header(days, DAYS), check_replaceable(companion))
     if earlier and earlier.token != dataset.attrs.get(TOKEN):
         outdated = earlier.folders[0] / earlier.name
-        if outdated in earlier.copies() and is_spare(outdated, target):
+        if attributes_of(outdated).get(TOKEN) == earlier.token and is_spare(outdated, target):
             outdated.unlink()
     return companion
 

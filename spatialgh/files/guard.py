@@ -5,12 +5,14 @@ import stat
 import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from spatialgh.errors import InputError
 from spatialgh.files import stores
 from spatialgh.files.netcdf import DAYS, KIND, attributes_of, open_netcdf
-from spatialgh.files.paths import PathLike, expanded, identity, is_zarr, members, paths_of, resolved
+from spatialgh.files.paths import Identity, PathLike, expanded, identity, is_zarr, members, paths_of, resolved
 
 PICTURES = (".png", ".pdf", ".svg", ".jpg", ".jpeg")
 SIGNATURES = (b"\x89PNG", b"%PDF", b"<?xml", b"\xff\xd8", b"<!doctype html>")
@@ -26,9 +28,13 @@ def check_writable(path: PathLike, *inputs: object) -> Path:
     *inputs
         What the work reads, as `paths_of` takes it. A folder stands for all that is in it.
     """
+    return _check_writable(path, _Inputs(inputs))
+
+
+def _check_writable(path: PathLike, inputs: _Inputs) -> Path:
     target = check_replaceable(path)
     if target.exists():
-        _check_not_input(path, target, paths_of(*inputs))
+        inputs.check_not_among(path, target)
     if attributes_of(target).get(KIND) == DAYS:
         raise InputError(f"Writing {path} would overwrite an input: the daily values of a fit. Give another name.")
     return target
@@ -43,9 +49,10 @@ def check_outputs(paths: Sequence[PathLike], *inputs: object, folder: PathLike |
                 raise InputError(f"Two outputs would be one file: {names[name]} and {path}. Give each its own name.")
             names[name] = path
     to_make = check_folder(folder) if folder else None
+    read = _Inputs(inputs)
     for path in paths:
         if resolved(path).parent != to_make or resolved(path).parent.exists():
-            check_writable(path, *inputs)
+            _check_writable(path, read)
 
 
 def check_replaceable(path: PathLike) -> Path:
@@ -114,13 +121,26 @@ def _check_open(path: PathLike, folder: Path) -> None:
             raise InputError(f"{path} lies inside the Zarr store {parent}. Choose a place outside it.")
 
 
-def _check_not_input(path: PathLike, target: Path, inputs: Sequence[Path]) -> None:
-    own = identity(target.stat())
-    for source in filter(Path.exists, inputs):
-        if target.samefile(source):
+@dataclass
+class _Inputs:
+    """What a job reads. It is listed once for all of the job's outputs, and only if one of those exists."""
+
+    sources: tuple[object, ...]
+
+    @cached_property
+    def named(self) -> dict[Identity, Path]:
+        return {identity(path.stat()): path for path in paths_of(*self.sources) if path.exists()}
+
+    @cached_property
+    def in_folders(self) -> dict[Identity, Path]:
+        return {member: path for path in self.named.values() if path.is_dir() for member in members(path)}
+
+    def check_not_among(self, path: PathLike, target: Path) -> None:
+        if (own := identity(target.stat())) in self.named:
             raise InputError(f"Writing {path} would overwrite an input. Give another name.")
-        if source.is_dir() and not _is_passed_over(target) and own in members(source):
-            raise InputError(f"Writing {path} would overwrite an input, in the folder {source}. Give another name.")
+        if own in self.in_folders and not _is_passed_over(target):
+            folder = self.in_folders[own]
+            raise InputError(f"Writing {path} would overwrite an input, in the folder {folder}. Give another name.")
 
 
 def _is_passed_over(target: Path) -> bool:

@@ -82,7 +82,7 @@ def test_the_report_draws_no_days(fit, monkeypatch):
     assert {x for offsets in dots for x, _ in offsets.tolist()} - {0} == set(station_plots.MONTH_MIDDLES)
 
 
-def test_the_pair_is_found_when_renamed_linked_or_left_behind(fit, monkeypatch):
+def test_the_pair_is_found_when_renamed_or_linked(fit):
     fit.save("fit.nc")
     Path("fit.nc").rename("alps.nc")
     assert has_days_of("alps.nc", fit)
@@ -90,10 +90,19 @@ def test_the_pair_is_found_when_renamed_linked_or_left_behind(fit, monkeypatch):
     Path("elsewhere").mkdir()
     Path("elsewhere/link.nc").symlink_to("../alps.nc")
     assert has_days_of("elsewhere/link.nc", fit)
-    loaded = sg.load("alps.nc")
-    monkeypatch.chdir("elsewhere")
-    assert loaded.records.companion.locate().name == "alps_values.nc"
-    assert loaded.has_days
+
+
+def test_a_loaded_fit_keeps_its_days_when_its_files_are_replaced(fit, other):
+    fit.save("fit.nc")
+    loaded = sg.load("fit.nc")
+    other.save("fit.nc")
+    loaded.save("earlier.nc")
+    assert has_days_of("earlier.nc", fit)
+
+
+def test_a_companion_that_is_cut_short_does_not_stop_the_load(fit):
+    os.truncate(fit.save("fit.nc"), 3000)
+    assert not sg.load("fit.nc").has_days
 
 
 def test_another_fits_or_a_changed_companion_is_never_used(fit, other):

@@ -1,5 +1,6 @@
 """Writes that a signal or a full disk cuts short."""
 
+import errno
 import os
 import signal
 import subprocess
@@ -100,10 +101,26 @@ def test_no_room_is_a_message_in_every_format(monkeypatch, tmp_path_factory):
     assert {path.name: path.read_text() for path in Path().iterdir()} == dict.fromkeys(names, "old")
 
 
-def test_an_error_of_the_work_is_not_blamed_on_the_disk():
-    with pytest.raises(spatialgh.ConvergenceError), files.replacing("o.nc"):
-        raise spatialgh.ConvergenceError
+@pytest.mark.parametrize(
+    "error",
+    [
+        spatialgh.ConvergenceError(),
+        FileNotFoundError(errno.ENOENT, "No such file", "font.ttf"),
+        PermissionError(errno.EACCES, "Permission denied", "elevation.nc"),
+        OSError(errno.EMFILE, "Too many open files"),
+    ],
+)
+def test_an_error_of_the_work_is_not_blamed_on_the_disk(error):
+    with pytest.raises(type(error)) as raised, files.replacing("o.nc"):
+        raise error
+    assert raised.value is error
     assert not list(Path().iterdir())
+
+
+def test_another_failed_write_gives_its_own_cause():
+    message = r"o\.txt \(No such file or directory\)\. Any earlier"
+    with pytest.raises(files.WriteError, match=message), files.replacing("o.txt") as draft:
+        draft.unlink()
 
 
 def test_redirected_output_is_no_file_to_replace():

@@ -19,7 +19,10 @@ from spatialgh import files
 from spatialgh.cli import outputs
 from spatialgh.cli import stations as commands
 from spatialgh.climate.groups import remove_checkpoint
-from spatialgh.demo import run_demo
+from spatialgh.climate.synthetic import World
+from spatialgh.demo import check_free, run_demo
+from spatialgh.files import guard
+from spatialgh.files.paths import members
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="it needs links, pipes and modes")
 STORED = Path(__file__).parents[1] / "stored"
@@ -188,6 +191,34 @@ def test_files_that_the_user_did_not_name_replace_only_our_own():
     DATA.assign_attrs(comment=sg.load(STORED / "stations_3.nc").note).to_netcdf("stations.nc")
     with pytest.raises(sg.InputError, match=r"already has station\.png"):
         run_demo(Path("~"), print)
+
+
+def test_a_demo_folder_of_release_040_is_the_demos_own():
+    note = {"comment": sg.load(STORED / "stations_3.nc").note}
+    for name in ("stations.nc", "climatology.nc"):
+        DATA.assign_attrs(note).to_netcdf(name)
+    Path("fit.nc").write_bytes((STORED / "stations_3.nc").read_bytes())
+    World().grid().drop_attrs().to_netcdf("elevation.nc")
+    Figure((1, 1)).savefig("station.png")
+    check_free(Path())
+    os.utime("station.png", (0, Path("climatology.nc").stat().st_mtime + 3600))
+    with pytest.raises(sg.InputError, match=r"already has station\.png"):
+        check_free(Path())
+    (World().grid().drop_attrs() + 1).to_netcdf("elevation.nc")
+    with pytest.raises(sg.InputError, match=r"already has elevation\.nc"):
+        check_free(Path())
+
+
+def test_an_input_folder_is_walked_once_for_all_outputs(monkeypatch):
+    Path("in").mkdir()
+    names = [f"{number}.csv" for number in range(5)]
+    for name in [*names, "in/a.csv"]:
+        Path(name).touch()
+    walked = []
+    monkeypatch.setattr(guard, "members", lambda folder: walked.append(folder) or members(folder))
+    with pytest.raises(sg.InputError, match="in the folder"):
+        files.check_outputs([*names, "in/a.csv"], "in")
+    assert len(walked) == 1
 
 
 def test_only_checkpoints_are_removed_from_their_folder():
