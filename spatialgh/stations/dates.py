@@ -39,11 +39,11 @@ def parse_dates(column: pd.Series, source: str, daily: bool = False) -> pd.Serie
     dayless = (first[0].notna() & first[2].isna() & first[4].isna()) | spelt.str.fullmatch(r"\D*(\d\d?\D)?\d{4}\D*")
     dayless &= ~(named & (spelt.str.count(r"\d+") > 1))
     if daily and dayless.any():
-        if dayless.all():
+        if dayless.all() and not ((first[0] < 1600) | (first[0] > 2200)).any():
             raise NotDaily(source, "has no day in its dates, so it is monthly or yearly, and daily values are needed")
         raise InputError(
             f"In {source}, {spelt[dayless].iloc[0]!r} is a date without a day. "
-            "These look like monthly or yearly data, and daily values are needed."
+            "Daily values are needed. If it is a spreadsheet's serial number, save the dates as 2001-12-31."
         )
     day_first = (last[0] > 12).any() or (
         not (last[1] > 12).any() and spelt[last[0].notna()].str.contains(".", regex=False).all()

@@ -131,8 +131,9 @@ def test_climatol(read, rng):
             read({"TX_2003-2004.dat": "5 " * count}, "TX_2003-2004.dat")
 
 
-def test_meteostats_years_are_one_station_without_forecasts(read):
-    header = "year,month,day,temp,temp_source,tmax,tmax_source,prcp,prcp_source\n"
+@pytest.mark.parametrize("gap", ["_", " "])
+def test_meteostats_years_are_one_station_without_forecasts(read, gap):
+    header = "year,month,day,temp,temp_source,tmax,tmax_source,prcp,prcp_source\n".replace("_", gap)
     files = {
         "2023/D1234.csv": f"{header}2023,12,31,3,dwd_daily,6,dwd_daily,0,dwd_mosmix\n",
         "2024/D1234.csv": f"{header}2024,1,1,4,metar,7,metar dwd_mosmix,0,metar\n",
@@ -172,3 +173,15 @@ def test_dwds_latest_site_wins_and_its_name_is_never_garbled(read):
     with pytest.raises(sg.InputError, match="encoding utf-8"):
         read({"b.txt": sites})
     assert read({}, encoding="utf-8")["station_name"].item() == "Mühle"
+
+
+def test_lists_of_stations_with_stray_spaces(read):
+    files = {
+        "a.txt": "STAID,SOUID,DATE,TX,Q_TX\n1,9,20030502,250,0\n",
+        "b.txt": "STAID,STANAME,CN,LAT,LON,HGHT\n1,AYR\xa0\xa0, GB ,+55:30:00,-004:30:00,6\n".encode("latin-1"),
+        "c.csv": "XX000000001,20030502,TMAX,250,,,\n",
+        "d.txt": "XX000000001\xa0 40.1000 -105.2000 1600.5 CO ONE\nXX000000002  41.1000 -105.2000 1600.5 CO TWO\n",
+    }
+    stations = read(files)
+    assert [place(stations, row) for row in (0, 1)] == [[-4.5, 55.5, 6], [-105.2, 40.1, 1600.5]]
+    assert stations["station_name"].to_numpy().tolist() == ["AYR", "ONE"]

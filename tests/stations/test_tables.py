@@ -85,6 +85,7 @@ def test_the_plainest_name_wins_and_the_other_is_named(read, header):
         ("date,tmax,TMAX\n2003-05-01,1,2\n", "more than one column for tmax"),
         ("date,tmax\n2003-05,1\n2003-06,2\n", "monthly"),
         ("date,tmax\nMay 2003,1\n", "monthly"),
+        ("date,tmax\n3654,1\n3655,2\n", "serial number"),
         ("year,month,tmax\n2003,5,1\n", "monthly.*columns are: year, month, tmax"),
         ("date,tmax\n" + "".join(f"2003-{month:02}-15,{month}\n" for month in range(1, 9)), "monthly"),
         ("year,month,day,hour,tmax\n" + "".join(f"2003,5,1,{k},{k}\n" for k in range(9)), "several values a day"),

@@ -19,11 +19,11 @@ from spatialgh.stations.source import Source
 from spatialgh.stations.tabular import read_text
 
 PUBLISHER = "ECA&D"
-_AS_PUBLISHED = str.maketrans(";\t", ",,", '"')  # from what a spreadsheet saves
+_AS_PUBLISHED = str.maketrans(";\t\N{NO-BREAK SPACE}", ",, ", '"')  # from what a spreadsheet saves
 _LIST = re.compile(r"^ *STAID *, *(SOUID *, *SOU|STA)NAME *, *CN *, *LAT *, *LON *, *HG", re.MULTILINE | re.IGNORECASE)
 _ANGLE = r"(\d+):(\d\d):(\d\d)"
 # A name may have commas, so a line is matched as a whole.
-_PLACE = re.compile(r" *(\d+),(?: *\d+,)? *(.*?) *, *\w\w, *([^,]+), *([^,]+), *(-?\d+)")
+_PLACE = re.compile(r" *(\d+),(?: *\d+,)? *(.*?) *, *\w\w[. ]*, *([^,]+), *([^,]+), *(-?\d+)")
 
 
 def read_series(source: Source) -> Contents:

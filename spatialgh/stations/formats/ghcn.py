@@ -75,7 +75,7 @@ def _integers(characters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def read_listing(source: Source) -> Contents:
-    lines = [line for line in source.text().split("\n") if line.strip()]
+    lines = [line for line in source.text().replace("\N{NO-BREAK SPACE}", " ").split("\n") if line.strip()]
     listed = [line for line in lines if LISTING.match(line)]
     if len(listed) < len(lines):
         source.note("Lines that are not GHCN-Daily's were passed over", count=len(lines) - len(listed))

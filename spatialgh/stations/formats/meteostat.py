@@ -26,7 +26,7 @@ FORECASTS = re.compile("mosmix|forecast", re.IGNORECASE)
 
 def grades(piece: Piece, variable: str) -> np.ndarray:
     label = "(temp|tavg)" if variable == "tmean" else variable
-    return piece.under(f"{label}_source", lambda provider: NOT_MEASURED if FORECASTS.search(provider) else 0)
+    return piece.under(f"{label}[_ ]?source", lambda provider: NOT_MEASURED if FORECASTS.search(provider) else 0)
 
 
 def _station(source: Source) -> str | None:
@@ -52,7 +52,7 @@ def read_older(source: Source) -> Contents:
     return read_table(headless_table(source, OLDER_LABELS, OLDER_ROW), source, _dialect(source))
 
 
-_has_sources, _has_providers = has_header("(temp|tavg|tmin|tmax)_source"), has_text(PROVIDERS)
+_has_sources, _has_providers = has_header("(temp|tavg|tmin|tmax)[_ ]?source"), has_text(PROVIDERS)
 FORMATS = (
     Format(lambda source: _has_sources(source) and _has_providers(source), read_headed),
     Format(has_text(r"\A[^\n]*(tavg[,;]tmin[,;]tmax[,;]prcp|temp[,;]tmin[,;]tmax[,;]rhum)"), read_export),
