@@ -20,6 +20,11 @@ def in_float64[**Arguments, Result](function: Callable[Arguments, Result]) -> Ca
     return wrapped
 
 
+def chunks(values: np.ndarray, most: int) -> list[np.ndarray]:
+    """Split an array into even parts of at most `most` values. An empty array gives one empty part."""
+    return np.array_split(values, max(1, math.ceil(len(values) / most)))
+
+
 def in_batches(function: Callable[..., Any], count: int, size: int, arguments: Callable[[np.ndarray], Any]) -> Any:
     """Call `function(*arguments(index))` on indices 0 to count - 1, and join the results along their last axis.
 

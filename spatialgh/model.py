@@ -14,7 +14,7 @@ from spatialgh.compiler.precision import PriorStructure
 from spatialgh.compiler.resolution import resolve
 from spatialgh.compiler.resolved import ResolvedModel, check_covariates, training_table
 from spatialgh.errors import InputError, check_choice, check_count
-from spatialgh.inference.fitting import METHODS, Start, infer
+from spatialgh.inference.fitting import Start, infer
 from spatialgh.inference.mcmc import nuts
 from spatialgh.language.observed import Observed, PointProcess
 from spatialgh.latent.matern import Matern
@@ -27,6 +27,8 @@ from spatialgh.results.scores import Scores
 from spatialgh.sparse import Cholesky
 from spatialgh.sparse.blas import one_thread
 from spatialgh.tables import Table
+
+METHODS = ("laplace", "map", "nuts")
 
 
 class Model:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from itertools import combinations_with_replacement
 from typing import Any
 
 import jax
@@ -13,12 +14,12 @@ from spatialgh.climate.marginals import Marginal
 from spatialgh.climate.seasons import PENTAD_PHASES, PENTADS, pentad_numbers
 from spatialgh.compiled import in_batches
 from spatialgh.distributions.special import normal_log_pdf, trapezoid
+from spatialgh.inference.optimiser import BFGS, Point, Trial, run_together
 from spatialgh.language.waves import harmonics
 
 BATCH = 32_768
-MOST_STEPS = 150
 TOLERANCE = 0.02  # of the squared distance from the mode, in standard errors for independent days
-LONGEST_STEP = 4.0  # in typical differences between stations
+LONGEST_STEP, RENEWAL_DISTANCE = 2.0, 0.3  # in typical differences between stations
 HERMITE_ORDERS = 4
 INNER_SCORES = trapezoid(0.25, 3.5)  # with their weights
 SCORE_EDGES = np.concatenate([[-np.inf], INNER_SCORES[0], [np.inf]])
@@ -62,23 +63,27 @@ class Likelihoods:
     marginal: Marginal
     cells: list[Cells]
 
-    def __call__(self, stations: np.ndarray, coefficients: np.ndarray, outer: bool) -> tuple[Any, ...]:
-        """Log likelihoods and gradients, and if `outer` the sums of the scores' outer products."""
-        marginal, cells, count = (self.marginal, [self.cells[station] for station in stations], self.marginal.count)
+    def __call__(self, stations: np.ndarray, coefficients: np.ndarray) -> tuple[np.ndarray, np.ndarray, list[Any]]:
+        """Return the log likelihoods, their gradients, and each station's (K, cells) scores."""
+        marginal, cells, size = self.marginal, [self.cells[station] for station in stations], coefficients.shape[1]
         group = np.concatenate([index * PENTADS + own.pentad for index, own in enumerate(cells)])
         low, high, counts = (np.concatenate([getattr(c, name) for c in cells]) for name in ("low", "high", "counts"))
         values, scores = scored(marginal, marginal.at(padded(marginal, coefficients), PENTAD_PHASES), group, low, high)
 
         def total(terms: np.ndarray) -> np.ndarray:
-            return np.bincount(group, terms, len(cells) * PENTADS).reshape(-1, PENTADS)
+            return np.bincount(group, terms * counts, len(cells) * PENTADS).reshape(-1, PENTADS)
 
-        weighted, size = scores * counts, coefficients.shape[1]
-        sums = np.array([total(row) for row in weighted])
+        sums = np.array([total(row) for row in scores])
         gradients = np.einsum("dsp,pd->sd", sums[marginal.owner[:size]], marginal.waves(PENTAD_PHASES)[:, :size])
-        products = np.zeros((len(cells), PENTADS, count, count))
-        for i, j in zip(*np.tril_indices(count * outer), strict=True):
-            products[..., i, j] = products[..., j, i] = total(weighted[i] * scores[j])
-        return (total(values * counts).sum(1), gradients, in_coefficients(marginal, products) if outer else None)
+        return total(values).sum(1), gradients, np.split(scores, np.cumsum([len(c.counts) for c in cells])[:-1], 1)
+
+    def information(self, station: int, scores: np.ndarray) -> np.ndarray:
+        """Estimate a station's information from the outer products of its scores."""
+        cells, products = self.cells[station], np.zeros((1, PENTADS, len(scores), len(scores)))
+        for i, j in combinations_with_replacement(range(len(scores)), 2):
+            sums = np.bincount(cells.pentad, cells.counts * scores[i] * scores[j], PENTADS)
+            products[..., i, j] = products[..., j, i] = sums
+        return in_coefficients(self.marginal, products)[0]
 
 
 def padded(marginal: Marginal, coefficients: np.ndarray) -> np.ndarray:
@@ -115,56 +120,31 @@ def first_guess(marginal: Marginal, daily: Daily, station: int) -> tuple[np.ndar
 def find_modes(
     likelihoods: Likelihoods, start: np.ndarray, centre: np.ndarray, precision: np.ndarray, tolerance: float = TOLERANCE
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each station's mode under a normal prior, and whether it was reached.
+    """Return each station's mode under a normal prior, and whether it was reached."""
+    unit = likelihoods.marginal.typical[: start.shape[1]]  # the searches count in these
 
-    The first steps take the curvature from the scores' outer products, and the later ones update it by BFGS.
-    """
-    stations, modes = np.arange(len(start)), start.copy()
+    def evaluate(stations: np.ndarray, at: np.ndarray) -> list[Point | None]:
+        values, gradients, scores = likelihoods(stations, at)
+        prior_slopes = np.matvec(precision[stations], centre[stations] - at)
+        values += np.vecdot(prior_slopes, at - centre[stations]) / 2
+        points = map(Point, at / unit, values, (gradients + prior_slopes) * unit, scores, strict=True)
+        return [point if np.isfinite(point.value + point.gradient.sum()) else None for point in points]
 
-    def posterior(which: np.ndarray, at: np.ndarray, outer: bool) -> tuple[Any, ...]:
-        values, gradients, curvatures = likelihoods(which, at, outer)
-        pull = np.matvec(precision[which], at - centre[which])
-        values = np.where(np.isfinite(gradients).all(1), values - np.vecdot(pull, at - centre[which]) / 2, -np.inf)
-        return values, gradients - pull, curvatures + precision[which] if outer else None
+    def covariance(station: int, point: Point) -> np.ndarray:
+        curvature = likelihoods.information(station, point.detail) + precision[station]
+        return np.linalg.inv(curvature * np.outer(unit, unit))
 
-    value, gradient, curvature = posterior(stations, modes, True)
-    length, converged, active = np.ones(len(start)), np.zeros(len(start), bool), stations[np.isfinite(value)]
-    for iteration in range(MOST_STEPS):
-        step = np.linalg.solve(curvature[active], gradient[active, :, None])[..., 0]
-        decrement = np.vecdot(step, gradient[active])
-        # Where a bounded tail ends on a value the likelihood has a ridge, and only tiny steps still gain.
-        converged[active] = (decrement < tolerance) | ((length[active] < 1e-3) & (decrement < 2))
-        going = ~converged[active]
-        if not going.any():
-            break
-        reach = np.abs(step / likelihoods.marginal.typical[: step.shape[1]]).max(1) / LONGEST_STEP
-        active, step = active[going], (step * (length[active] / np.maximum(reach, 1))[:, None])[going]
-        refresh = iteration < 4 or iteration % 12 == 0
-        new_value, new_gradient, new_curvature = posterior(active, modes[active] + step, refresh)
-        better = new_value > value[active]
-        change = np.nan_to_num(gradient[active] - new_gradient) * np.isfinite(new_value)[:, None]
-        if refresh:
-            curvature[active[better]] = new_curvature[better]
-        else:
-            curvature[active] = _bfgs(curvature[active], step, change)
-        length[active] = np.where(better, np.minimum(3 * length[active], 1), length[active] / 3)
-        moved = active[better]
-        modes[moved], value[moved], gradient[moved] = (
-            modes[moved] + step[better],
-            new_value[better],
-            new_gradient[better],
-        )
+    def next_trials(trials: dict[int, Trial]) -> list[Point | None]:
+        return evaluate(np.array(list(trials)), unit * [position for _, position in trials.values()])
+
+    # Where a bounded tail ends on a value the likelihood has a ridge, on which a search stalls.
+    settings = BFGS(tolerance, stalled_tolerance=2.0, longest_step=LONGEST_STEP, renewal_distance=RENEWAL_DISTANCE)
+    firsts = enumerate(evaluate(np.arange(len(start)), start))
+    searches = {station: settings.search(first, partial(covariance, station)) for station, first in firsts if first}
+    modes, converged = start.copy(), np.zeros(len(start), bool)
+    for station, optimum in run_together(searches, next_trials).items():
+        modes[station], converged[station] = optimum.point.position * unit, optimum.converged
     return modes, converged
-
-
-def _bfgs(curvature: np.ndarray, step: np.ndarray, change: np.ndarray) -> np.ndarray:
-    """The update with Powell's damping, which keeps each matrix positive definite."""
-    expected = np.matvec(curvature, step)
-    own, seen = np.vecdot(step, expected)[:, None], np.vecdot(step, change)[:, None]
-    share = 0.8 * own / np.maximum(own - seen, 0.8 * own)
-    change = share * change + (1 - share) * expected
-    gained = change[:, :, None] * (change / np.vecdot(step, change)[:, None])[:, None]
-    return curvature + gained - expected[:, :, None] * (expected / own)[:, None]
 
 
 def hermite(scores: np.ndarray, first: int = 1) -> np.ndarray:

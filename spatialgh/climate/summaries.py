@@ -91,7 +91,7 @@ def expanded_at(marginal: Marginal, cells: list[Cells], locals_: list[Local], co
     likelihoods, expansions = Likelihoods(marginal, cells), list[Expansion]()
     for group in np.array_split(np.arange(len(cells)), -(-len(cells) // GROUP)):
         own = coefficients[group][:, marginal.owner < marginal.count]
-        expansions += _expansions(marginal, [cells[row] for row in group], own, likelihoods(group, own, False)[1])[0]
+        expansions += _expansions(marginal, [cells[row] for row in group], own, likelihoods(group, own)[1])[0]
     return [local._replace(expansion=expansion) for local, expansion in zip(locals_, expansions, strict=True)]
 
 

@@ -18,7 +18,7 @@ from spatialgh.climate.summaries import Summaries
 from spatialgh.climate.trend import Trend
 from spatialgh.compiler.predictors import Predictors
 from spatialgh.compiler.resolved import ResolvedModel
-from spatialgh.inference.cubature import square_root
+from spatialgh.inference.spectral import square_root
 from spatialgh.mesh.matern import uncovered
 from spatialgh.progress import each
 from spatialgh.sparse import Design

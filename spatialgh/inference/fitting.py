@@ -1,4 +1,4 @@
-"""From a problem to its posterior."""
+"""The steps from a resolved model to the Gaussian approximation of its posterior."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,15 +8,15 @@ import numpy as np
 
 from spatialgh.compiler.resolved import ResolvedModel
 from spatialgh.errors import ConvergenceError
-from spatialgh.inference import expectation_propagation as propagation
-from spatialgh.inference.laplace.approximation import around_mode, at_mode, at_point
+from spatialgh.inference import expectation_propagation
+from spatialgh.inference.approximation import around_mode, at_mode, at_point
+from spatialgh.inference.expectation_propagation import ExpectationPropagation
 from spatialgh.inference.laplace.marginal import Evaluation
 from spatialgh.inference.marginal_posterior import ROUGH, MarginalPosterior, find_mode
 from spatialgh.inference.posterior import GaussianPosterior
 from spatialgh.inference.refine import with_finer_meshes, with_updated_mixtures
 from spatialgh.sparse import NotPositiveDefiniteError
 
-METHODS = ("laplace", "map", "nuts")
 MOST_SKEW = 10.0
 MOST_ROUNDS = 4  # of refining meshes and priors, and of renewing expected curvatures
 
@@ -31,7 +31,7 @@ class Start:
 
     @classmethod
     def like(cls, earlier: GaussianPosterior, resolved: ResolvedModel) -> Start:
-        """The default start, with whatever an earlier fit has under the same names and sizes."""
+        """Return the default start, with whatever an earlier fit has under the same names and sizes."""
         old, new = earlier.resolved.layout, resolved.layout
         latent, outer = new.start()
         values = {parameter.name: old.value(parameter, earlier.outer_mode) for parameter in old.outer}
@@ -48,7 +48,7 @@ class Start:
 
 @contextmanager
 def explained() -> Iterator[None]:
-    """Give a failure to converge its remedies."""
+    """Add remedies to the message of a failure to converge."""
     try:
         yield
     except (ConvergenceError, NotPositiveDefiniteError) as error:
@@ -67,28 +67,24 @@ def infer(resolved: ResolvedModel, method: str, start: Start | None = None, refi
     """
     # Squared distances from the latent and the outer mode, in posterior sds. Laplace recentres, so it needs less.
     inner_tolerance, outer_tolerance = (1e-7, 1e-5) if method == "map" else (1e-3, 0.02)
+    may_propagate = method != "map" and expectation_propagation.applies(resolved)
     start, objective = start or Start(*resolved.layout.start()), None
-    search = propagation.rough_mode if method != "map" and propagation.applies(resolved) else _rough_mode
+    layout, covariance = resolved.layout, start.covariance
+    adaptive = refine and any(block.field and block.field.adapts for block in layout.blocks.values())
     try:
         objective, outer = begin_search(resolved, start.latent, start.outer, inner_tolerance)
-        covariance = start.covariance
-        adaptive = refine and any(block.field and block.field.adapts for block in resolved.layout.blocks.values())
-        for _ in range(MOST_ROUNDS if adaptive or resolved.layout.reshaping or resolved.layout.steps else 0):
-            objective, rough, covariance = search(objective, outer, covariance)
-            moved, outer = rough.outer - outer, rough.outer
-            if finer := (adaptive and with_finer_meshes(objective.resolved, rough)) or with_updated_mixtures(
-                objective.resolved, rough
-            ):
-                objective, outer = begin_search(
-                    objective.resolved.with_layout(finer[0]), finer[1], outer, inner_tolerance
-                )
+        for _ in range(MOST_ROUNDS if adaptive or layout.reshaping or layout.steps else 0):
+            objective, rough, covariance = _rough_mode(objective, outer, covariance, may_propagate)
+            moved, outer, resolved = rough.outer - outer, rough.outer, objective.resolved
+            if changed := (adaptive and with_finer_meshes(resolved, rough)) or with_updated_mixtures(resolved, rough):
+                objective, outer = begin_search(resolved.with_layout(changed[0]), changed[1], outer, inner_tolerance)
                 continue
             objective.renew(outer, rough.mode)
-            if not resolved.layout.reshaping or moved @ np.linalg.solve(covariance, moved) < 4:
+            if not layout.reshaping or moved @ np.linalg.solve(covariance, moved) < 4:
                 break
-        if search is propagation.rough_mode:
-            objective, rough, covariance = search(objective, outer, covariance)
-            if isinstance(objective, propagation.ExpectationPropagation):
+        if may_propagate:
+            objective, rough, covariance = _rough_mode(objective, outer, covariance, may_propagate)
+            if isinstance(objective, ExpectationPropagation):
                 return objective.posterior(rough, covariance)
             outer = rough.outer
         mode, covariance = find_mode(objective, outer, covariance, outer_tolerance)
@@ -102,20 +98,40 @@ def infer(resolved: ResolvedModel, method: str, start: Start | None = None, refi
 
 
 def _rough_mode(
-    objective: MarginalPosterior, outer: np.ndarray, covariance: np.ndarray | None
+    objective: MarginalPosterior, outer: np.ndarray, covariance: np.ndarray | None, may_propagate: bool
 ) -> tuple[MarginalPosterior, Evaluation, np.ndarray]:
+    """Find the mode roughly, and change to expectation propagation if Laplace's method ends where that is needed."""
+    if may_propagate and not isinstance(objective, ExpectationPropagation):
+        try:
+            point, covariance = find_mode(objective, outer, covariance, ROUGH)
+            if not expectation_propagation.is_needed(objective.resolved, point):
+                return objective, point, covariance
+        except ConvergenceError:  # the latent vector may have many modes there
+            if not (objective.best and expectation_propagation.is_needed(objective.resolved, objective.best)):
+                raise
+            point, covariance = objective.best, None
+        objective, outer = ExpectationPropagation(objective.resolved, point.outer, point.centre), point.outer
     return objective, *find_mode(objective, outer, covariance, ROUGH)
 
 
 def begin_search(
     resolved: ResolvedModel, latent: np.ndarray, outer: np.ndarray, tolerance: float
 ) -> tuple[MarginalPosterior, np.ndarray]:
-    """A search from these values; or from the default ones, if a bounded family loses observations there."""
+    """Set up a search from these values; or from the default ones, if a bounded family loses observations there."""
     objective = MarginalPosterior(resolved, latent, tolerance)
-    if not objective.reaches(outer):
+    if not objective.has_density(outer):
         objective.latent, outer = resolved.layout.start()
-    if resolved.layout.reshaping and not resolved.curvatures:
+    if resolved.layout.reshaping and not resolved.curvatures:  # the first curvatures need a sensible state
+        objective.holds_reshaping = True
         rough = find_mode(objective, outer, tolerance=5.0)[0]
         objective.latent, outer = rough.mode, rough.outer
     objective.renew(outer, objective.latent)
     return objective, outer
+
+
+def marginal_posterior_of(posterior: GaussianPosterior, tolerance: float) -> MarginalPosterior:
+    """Return the function that a fit approximated."""
+    resolved, latent = posterior.resolved, posterior.modes.mean(0)
+    if posterior.latent_method == "expectation propagation":
+        return ExpectationPropagation(resolved, posterior.outer_mean, latent)
+    return MarginalPosterior(resolved, latent, tolerance)

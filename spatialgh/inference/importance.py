@@ -5,44 +5,37 @@ that is corrected by weights on draws of the latent vector. Those would degenera
 the log of their mean is taken from the first two cumulants of their logs, with the same noise at every draw.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy.special import softmax
 
 from spatialgh.compiler.resolved import ResolvedModel
 from spatialgh.inference.cubature import cubature
-from spatialgh.inference.expectation_propagation import objective_around, was_used
-from spatialgh.inference.laplace.marginal import Evaluation, LatentConditional
+from spatialgh.inference.fitting import marginal_posterior_of
+from spatialgh.inference.laplace.conditional import LatentConditional
+from spatialgh.inference.laplace.marginal import Evaluation
 from spatialgh.inference.posterior import GaussianPosterior
 from spatialgh.progress import each
 
 DRAWS = 32
 
 
-@dataclass(frozen=True)
-class Reweighted:
-    """The draws' effective share, and the move of each outer parameter's mean, in its sds."""
-
-    share: float
-    shifts: np.ndarray
-
-
-def reweighted(posterior: GaussianPosterior) -> Reweighted:
-    root = np.linalg.cholesky(posterior.outer_covariance)
+def reweighted(posterior: GaussianPosterior) -> tuple[float, np.ndarray]:
+    """Return the draws' effective share, and how far the weights move each outer parameter's mean, in its sds."""
+    resolved, root = posterior.resolved, np.linalg.cholesky(posterior.outer_covariance)
     nodes, weights = cubature(len(root), DRAWS)
-    objective, logs = objective_around(posterior, 1e-3), np.full(len(nodes), -np.inf)
+    objective, log_ratios = marginal_posterior_of(posterior, 1e-3), np.full(len(nodes), -np.inf)
+    needs_correction = posterior.latent_method == "laplace" and not resolved.quadratic
     for index, node in enumerate(each(list(nodes), "Checking")):
         if point := objective.attempt(posterior.outer_mean + root @ node):
-            logs[index] = point.value + _correction(posterior.resolved, point) + node @ node / 2
-    new = np.nan_to_num(softmax(np.nan_to_num(logs, nan=-np.inf, neginf=-np.inf) + np.log(weights)))
-    share = 1 / (new**2 / weights).sum() if new.any() else 0.0
-    return Reweighted(share, root @ (new @ nodes) / np.linalg.norm(root, axis=1))
+            log_ratios[index] = point.value + node @ node / 2 + (needs_correction and _correction(resolved, point))
+    log_ratios[np.isnan(log_ratios)] = -np.inf
+    new_weights = np.nan_to_num(softmax(log_ratios + np.log(weights)))
+    share = 1 / (new_weights**2 / weights).sum() if new_weights.any() else 0.0
+    return share, root @ (new_weights @ nodes) / np.linalg.norm(root, axis=1)
 
 
 def _correction(resolved: ResolvedModel, point: Evaluation) -> float:
-    if resolved.quadratic or was_used(resolved):
-        return 0.0
+    """Estimate the log of the ratio between the true marginal posterior and Laplace's."""
     conditional, logs = LatentConditional(resolved, point.outer), []
     factor, rng = conditional.inner_factor(conditional.expand(point.centre).curvatures), np.random.default_rng(0)
     for _ in range(DRAWS // 2):

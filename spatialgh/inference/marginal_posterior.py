@@ -1,15 +1,17 @@
-"""The mode of the outer parameters' marginal posterior, by a quasi-Newton method."""
+"""The marginal posterior of the outer parameters as a function, and the search for its mode."""
 
 import numpy as np
 
 from spatialgh.compiler.resolved import ResolvedModel
 from spatialgh.errors import ConvergenceError
-from spatialgh.inference.laplace import reshaping
-from spatialgh.inference.laplace.information import average_information, averaged
-from spatialgh.inference.laplace.marginal import TOLERANCE, Evaluation, LatentConditional
+from spatialgh.inference.laplace import marginal, reshaping
+from spatialgh.inference.laplace.average_information import average_information, averaged
+from spatialgh.inference.laplace.conditional import LatentConditional
+from spatialgh.inference.laplace.expected_curvature import with_expected_curvatures
+from spatialgh.inference.laplace.marginal import Evaluation
+from spatialgh.inference.optimiser import BFGS, Point, run
 from spatialgh.sparse import NotPositiveDefiniteError
 
-MOST_STEPS = 300
 LONGEST_STEP = 1.5  # in any raw parameter
 ROUGH = 0.3  # a tolerance that serves to choose a mesh or a method
 WEAK = 4.0  # a curvature below which a raw parameter is loose
@@ -17,130 +19,95 @@ STALE = 0.4  # a move after which a curvature that is cheap to take is taken aga
 
 
 class MarginalPosterior:
-    """The marginal posterior. It remembers latent modes, to start each search close to its answer."""
+    """log p(psi, y) by Laplace's method, as a function of the raw outer parameters psi.
 
-    def __init__(self, resolved: ResolvedModel, latent: np.ndarray, tolerance: float = TOLERANCE) -> None:
+    It remembers the latent modes that it has found, so that each inner search starts close to its answer.
+    While `holds_reshaping` is set, reshaping terms stay at their starting values and are not integrated out.
+    """
+
+    def __init__(self, resolved: ResolvedModel, latent: np.ndarray, tolerance: float = marginal.TOLERANCE) -> None:
         self.resolved, self.latent, self.tolerance = resolved, latent, tolerance
+        self.holds_reshaping = False
         self.visited: list[tuple[np.ndarray, np.ndarray]] = []
         self.best: Evaluation | None = None
 
     def __call__(self, outer: np.ndarray) -> Evaluation:
-        evaluate = reshaping.evaluate if self.resolved.layout.reshaping and self.resolved.curvatures else reshaping.held
+        evaluate = marginal.evaluate
+        if self.resolved.layout.reshaping:
+            evaluate = reshaping.evaluate_held if self.holds_reshaping else reshaping.evaluate
         with np.errstate(all="ignore"):
             point = evaluate(self.resolved, outer, *self._starts(outer), self.latent, tolerance=self.tolerance)
-        self.remember(point, point.mode)
+        self._remember(point, point.mode)
         return point
 
-    def remember(self, point: Evaluation, state: np.ndarray) -> None:
-        # One Newton step is exact for a quadratic, but a short step loses fewer digits.
-        earlier = [] if self.resolved.quadratic else self.visited[-min(2 * len(point.outer), 40) - 2 :]
-        self.visited = [*earlier, (point.outer, state)]
-        self.best = point if self.best is None or point.value > self.best.value else self.best
-
-    def renew(self, outer: np.ndarray, latent: np.ndarray) -> None:
-        """Take the expected curvatures, which reshaping terms need, at this state."""
-        if self.resolved.layout.reshaping:
-            with np.errstate(all="ignore"):
-                self.resolved, self.best = reshaping.with_information(self.resolved, outer, latent), None
-
     def attempt(self, outer: np.ndarray) -> Evaluation | None:
-        """None where the approximation does not exist."""
+        """Evaluate, or return None where the approximation does not exist."""
         try:
             return self(outer)
         except ConvergenceError, NotPositiveDefiniteError, OverflowError, ZeroDivisionError:
             return None
 
-    def reaches(self, outer: np.ndarray) -> bool:
-        """Whether every observation has a density at the starting latent values."""
+    def renew(self, outer: np.ndarray, latent: np.ndarray) -> None:
+        """Take the expected curvatures, which reshaping terms need, at this state."""
+        if self.resolved.layout.reshaping:
+            with np.errstate(all="ignore"):
+                self.resolved = with_expected_curvatures(self.resolved, outer, latent)
+            self.best, self.holds_reshaping = None, False
+
+    def has_density(self, outer: np.ndarray) -> bool:
+        """Say whether every observation has a density at the starting latent values."""
+        if self.resolved.quadratic:
+            return True
         with np.errstate(all="ignore"):
-            return self.resolved.quadratic or np.isfinite(
-                LatentConditional(self.resolved, outer).expand(self.latent).value
-            )
+            return np.isfinite(LatentConditional(self.resolved, outer).expand(self.latent).value)
+
+    def _remember(self, point: Evaluation, solution: np.ndarray) -> None:
+        # One Newton step is exact for a quadratic, but a short step loses fewer digits.
+        earlier = [] if self.resolved.quadratic else self.visited[-min(2 * len(point.outer), 40) - 2 :]
+        self.visited = [*earlier, (point.outer, solution)]
+        if self.best is None or point.value > self.best.value:
+            self.best = point
 
     def _starts(self, outer: np.ndarray) -> list[np.ndarray]:
-        """A linear prediction from nearby modes, weighted by their nearness, and then the nearest itself."""
+        """Return a linear prediction from the nearby solutions, and then the nearest solution itself."""
         if len(self.visited) < 2:
-            return [mode for _, mode in self.visited]
-        places, modes = map(np.array, zip(*self.visited, strict=True))
+            return [solution for _, solution in self.visited]
+        places, solutions = map(np.array, zip(*self.visited, strict=True))
         nearest = np.linalg.norm(places - outer, axis=1).argmin()
         offsets, target = places - places[nearest], outer - places[nearest]
-        # A mode that is far from the target brings a second-order error, which this ridge weighs.
+        # A solution that is far from the target brings a second-order error, which this ridge weighs.
         error = (offsets**2).sum(1) * ((places - outer) ** 2).sum(1) + 1e-7
         weights = np.linalg.solve(offsets @ offsets.T + np.diag(error), offsets @ target)
-        return [modes[nearest] + weights @ (modes - modes[nearest]), modes[nearest]]
+        return [solutions[nearest] + weights @ (solutions - solutions[nearest]), solutions[nearest]]
 
 
 def find_mode(
     objective: MarginalPosterior, start: np.ndarray, covariance: np.ndarray | None = None, tolerance: float = 1e-5
 ) -> tuple[Evaluation, np.ndarray]:
-    """The mode, and BFGS's estimate of the inverse curvature there.
+    """Return the mode, and the optimiser's estimate of the covariance there, of which `covariance` is a guess.
 
     `tolerance` bounds the squared distance from the mode, in posterior standard deviations.
     """
-    here = objective(start)
+
+    def as_point(found: Evaluation) -> Point:
+        return Point(found.outer, found.value, found.gradient, found)
+
     if not len(start):
-        return here, np.zeros((0, 0))
-    fresh = covariance is None
-    inverse = inverse_curvature(objective, here) if covariance is None else covariance
-    taken_at = start
-    for _ in range(MOST_STEPS):
-        if averaged(objective.resolved) and np.abs(here.outer - taken_at).max() > STALE:
-            inverse, fresh, taken_at = inverse_curvature(objective, here), True, here.outer
-        decrement = here.gradient @ inverse @ here.gradient
-        if decrement < tolerance:
-            return here, inverse
-        there = _line_search(objective, here, _restrained(inverse, here.gradient))
-        if there is None:
-            if fresh and decrement < 0.01:  # as near as the noise in the values allows
-                return here, inverse
-            if fresh:
-                break
-            inverse, fresh = inverse_curvature(objective, here), True
-            continue
-        inverse, fresh = _updated(inverse, there.outer - here.outer, here.gradient - there.gradient), False
-        here = there
-    layout = objective.resolved.layout
-    worst = layout.outer[np.abs(here.gradient * np.sqrt(np.diag(inverse))).argmax()]
-    raise ConvergenceError(
-        f"The search stopped with {worst.name} at {layout.value(worst, here.outer):.3g}, still moving."
-    )
-
-
-def _restrained(inverse: np.ndarray, gradient: np.ndarray) -> np.ndarray:
-    """Newton's step, with curvature added until it is short. So a loose parameter does not hold the others back."""
-    values, vectors = np.linalg.eigh(inverse)
-    step, added = inverse @ gradient, 0.1 / values.max()
-    while np.abs(step).max() > LONGEST_STEP:
-        step, added = vectors @ (gradient @ vectors * values / (1 + added * np.abs(values))), 1.3 * added
-    return step
-
-
-def _line_search(objective: MarginalPosterior, here: Evaluation, step: np.ndarray) -> Evaluation | None:
-    slope, length = step @ here.gradient, 1.0
-    for _ in range(10):
-        there = objective.attempt(here.outer + length * step)
-        if there is None:
-            length /= 4
-            continue
-        gain = there.value - here.value
-        if gain >= 1e-3 * length * slope - 1e-12 * abs(here.value):
-            return there
-        length *= np.clip(length * slope / (2 * (length * slope - gain)), 0.1, 0.6)
-    return None
-
-
-def _updated(inverse: np.ndarray, move: np.ndarray, change: np.ndarray) -> np.ndarray:
-    """The BFGS update. Where the curvature was overestimated throughout, the whole matrix grows first."""
-    bend = move @ change
-    if bend <= 1e-10 * np.linalg.norm(move) * np.linalg.norm(change):
-        return 2 * inverse
-    inverse = inverse * np.clip(bend / (change @ inverse @ change), 1, 2)
-    projector = np.eye(len(move)) - np.outer(move, change) / bend
-    return projector @ inverse @ projector.T + np.outer(move, move) / bend
+        return objective(start), np.zeros((0, 0))
+    renewal = STALE if averaged(objective.resolved) else np.inf
+    settings = BFGS(tolerance, longest_step=LONGEST_STEP, renewal_distance=renewal)
+    search = settings.search(as_point(objective(start)), lambda at: inverse_curvature(objective, at.detail), covariance)
+    end = run(search, lambda _, outer: as_point(found) if (found := objective.attempt(outer)) else None)
+    if not end.converged:
+        layout = objective.resolved.layout
+        worst = layout.outer[np.abs(end.point.gradient * np.sqrt(np.diag(end.covariance))).argmax()]
+        value = layout.value(worst, end.point.position)
+        raise ConvergenceError(f"The search stopped with {worst.name} at {value:.3g}, still moving.")
+    return end.point.detail, end.covariance
 
 
 def inverse_curvature(objective: MarginalPosterior, here: Evaluation) -> np.ndarray:
-    """From the average information and forward differences of the gradient, made positive definite."""
+    """Estimate the covariance from the average information and from forward differences of the gradient."""
     curvature, size = np.diag(np.abs(here.gradient) + 1), len(here.outer)
     if known := averaged(objective.resolved):
         curvature[np.ix_(known, known)] = average_information(objective.resolved, here)
@@ -148,7 +115,7 @@ def inverse_curvature(objective: MarginalPosterior, here: Evaluation) -> np.ndar
     probed = np.flatnonzero(~np.isin(np.arange(size), known) | (np.diag(curvature) < WEAK))
     for index in probed:
         step = (np.arange(size) == index) * (-1e-2 if here.gradient[index] < 0 else 1e-2)
-        if (there := objective.attempt(here.outer + step)) is not None:
+        if there := objective.attempt(here.outer + step):
             curvature[index] = (here.gradient - there.gradient) / step[index]
     rest = np.setdiff1d(np.arange(size), probed)
     curvature[np.ix_(rest, probed)] = curvature[np.ix_(probed, rest)].T

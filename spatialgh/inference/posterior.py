@@ -3,13 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
+from typing import Literal
 
 import numpy as np
 from scipy import sparse
 
+from spatialgh.compiled import chunks
 from spatialgh.compiler.layout import Layout
 from spatialgh.compiler.resolved import ResolvedModel
-from spatialgh.inference.laplace.marginal import LatentConditional
+from spatialgh.inference.laplace.conditional import LatentConditional
 from spatialgh.sparse import Factor
 
 
@@ -28,8 +30,14 @@ class GaussianPosterior:
         (m, outer) values of psi, and (m, latent) conditional modes and means.
     log_density
         log p(y, psi) at the mode.
+    knmarginal_covariance
+        The value of `covariance`, if the fit has computed it already.
     widened
         A better covariance of psi on its own. The joint Gaussian cannot use it: it would leave a bent ridge.
+    outer_held
+        Whether psi is held at one point, as in a MAP fit.
+    latent_method
+        How the latent vector was integrated out.
     """
 
     resolved: ResolvedModel
@@ -40,23 +48,25 @@ class GaussianPosterior:
     modes: np.ndarray
     means: np.ndarray
     log_density: float
-    known_covariance: np.ndarray | None = field(default=None, repr=False)
+    knmarginal_covariance: np.ndarray | None = field(default=None, repr=False)
     widened: np.ndarray | None = None
+    outer_held: bool = False
+    latent_method: Literal["laplace", "expectation propagation"] = "laplace"
 
     @cached_property
     def outer_root(self) -> np.ndarray:
-        if len(self.points) == 1:
+        if self.outer_held:
             return np.zeros((len(self.outer_mean), 0))
         return np.linalg.cholesky(self.outer_covariance)
 
     @property
-    def own_covariance(self) -> np.ndarray:
-        """Of psi, for what does not depend on the latent vector."""
+    def marginal_covariance(self) -> np.ndarray:
+        """The covariance of psi, for what does not depend on the latent vector."""
         return self.outer_covariance if self.widened is None else self.widened
 
     @cached_property
     def slopes(self) -> np.ndarray:
-        """Of the latent mean in psi."""
+        """The slopes of the latent mean in psi."""
         return (np.linalg.pinv(self.points - self.points.mean(0)) @ (self.means - self.means.mean(0))).T
 
     @cached_property
@@ -70,35 +80,33 @@ class GaussianPosterior:
     @cached_property
     def covariance(self) -> np.ndarray:
         """The covariance of z on the problem's pattern."""
-        if self.known_covariance is not None:
-            return self.known_covariance
-        return reduce(np.add, (factor.selected_inverse() for factor in self.factors())) / len(self.points)
+        if self.knmarginal_covariance is not None:
+            return self.knmarginal_covariance
+        inverses = (self.factor(point).selected_inverse() for point in range(len(self.points)))
+        return reduce(np.add, inverses) / len(self.points)
 
     @property
     def log_marginal_likelihood(self) -> float:
         return self.log_density + np.linalg.slogdet(2 * np.pi * self.outer_covariance)[1] / 2
 
-    def factors(self) -> Iterator[Factor]:
-        """The factor of H at each point, one at a time."""
-        return map(self.factor, range(len(self.points)))
-
     def factor(self, point: int) -> Factor:
+        """Factor H at one of the points."""
         conditional = LatentConditional(self.resolved, self.points[point])
         return conditional.factor(conditional.curvatures_at(self.modes[point]))
 
     def draws(self, count: int, rng: np.random.Generator, most: int) -> Iterator[tuple[np.ndarray, ...]]:
-        """Batches of at most `most` joint draws: their numbers, latent values (size, k) and outer (outer, k)."""
+        """Yield batches of at most `most` joint draws: their numbers, (size, k) latent and (outer, k) outer values."""
         choice = rng.integers(len(self.points), size=count)
         for point in np.unique(choice):
             factor, numbers = self.factor(point), np.flatnonzero(choice == point)
-            for batch in np.array_split(numbers, -(-len(numbers) // most)):
+            for batch in chunks(numbers, most):
                 shared = rng.standard_normal((self.outer_root.shape[1], len(batch)))
-                own = factor.colour(rng.standard_normal((len(self.mean), len(batch))))
-                latent = self.mean[:, None] + self.loadings @ shared + own
+                residual = factor.colour(rng.standard_normal((len(self.mean), len(batch))))
+                latent = self.mean[:, None] + self.loadings @ shared + residual
                 yield batch, latent, self.outer_mean[:, None] + self.outer_root @ shared
 
     def extended(self, layout: Layout, places: np.ndarray, links: tuple[sparse.sparray, ...]) -> GaussianPosterior:
-        """The same posterior with new levels, which hold the old at `places`, or with more covariances.
+        """Return the posterior on a layout with new levels, which has the old at `places`, or with more covariances.
 
         No data touch the new values, so they follow the prior given the old: x_new solves
         H_new x_new = H x, padded with zeros.
@@ -115,4 +123,4 @@ class GaussianPosterior:
             padded[places] = times_hessian(np.column_stack([self.modes[index], self.means[index]]))
             modes[index], means[index] = factor.solve(padded).T
             covariance += factor.selected_inverse() / len(self.points)
-        return replace(self, resolved=resolved, modes=modes, means=means, known_covariance=covariance)
+        return replace(self, resolved=resolved, modes=modes, means=means, knmarginal_covariance=covariance)

@@ -80,6 +80,9 @@ def model_fit(dataset: xr.Dataset) -> Fit:
     resolved = replace(resolved.with_layout(layout), curvatures=contents["curvatures"])
     sample = contents["sample"] and SampledPosterior(resolved, **contents["sample"])
     posterior = GaussianPosterior(resolved, **contents["posterior"])
+    posterior = replace(posterior, outer_held=len(posterior.points) == 1)
+    if resolved.curvatures and not layout.reshaping:  # those formats knew no other source of fixed curvatures
+        posterior = replace(posterior, latent_method="expectation propagation")
     return Fit(posterior, contents["method"], contents["seed"], sample, contents["rounds"])
 
 

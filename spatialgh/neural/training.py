@@ -17,9 +17,10 @@ from spatialgh.compiler.form import LikelihoodForm
 from spatialgh.compiler.likelihood import LARGEST_LOSS, Likelihood
 from spatialgh.compiler.resolved import ResolvedModel
 from spatialgh.errors import ConvergenceError, InputError
-from spatialgh.inference.cubature import cubature, square_root
+from spatialgh.inference.cubature import cubature
 from spatialgh.inference.fitting import Start, begin_search, explained
 from spatialgh.inference.marginal_posterior import find_mode
+from spatialgh.inference.spectral import square_root
 from spatialgh.language.networks import NeuralNetwork
 from spatialgh.latent.blocks import Output
 from spatialgh.neural.descent import Part

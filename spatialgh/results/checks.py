@@ -9,7 +9,7 @@ from scipy import stats
 
 from spatialgh.errors import InputError, listed
 from spatialgh.inference.importance import reweighted
-from spatialgh.inference.mcmc.sample import SampledPosterior
+from spatialgh.inference.mcmc.sample import SampledPosterior, mixing
 from spatialgh.inference.posterior import GaussianPosterior
 from spatialgh.inference.refine import MISSED_SHARE, resolutions
 from spatialgh.language.observed import PointProcess
@@ -66,7 +66,9 @@ def check(posterior: GaussianPosterior, sample: SampledPosterior | None) -> Chec
 
 
 def _chains(sample: SampledPosterior) -> tuple[dict[str, float], list[Finding]]:
-    r_hats, sizes = ({name: pair[k] for name, pair in sample.mixing.items()} for k in (0, 1))
+    r_hats, sizes = {}, {}
+    for name, values in sample.watched().items():
+        r_hats[name], sizes[name] = mixing(values)
     measures = {
         "r_hat": max(r_hats.values(), default=1.0),
         "ess": min(sizes.values(), default=len(sample)),
@@ -89,14 +91,14 @@ def _chains(sample: SampledPosterior) -> tuple[dict[str, float], list[Finding]]:
 def _importance(posterior: GaussianPosterior) -> tuple[dict[str, float], list[Finding]]:
     if not len(posterior.outer_mean):
         return {}, []
-    found = reweighted(posterior)
-    worst = np.abs(found.shifts).argmax()
-    measures = {"effective_share": found.share, "shift": abs(found.shifts[worst])}
-    if found.share > 0.25 and measures["shift"] < 0.7:
+    share, shifts = reweighted(posterior)
+    worst = np.abs(shifts).argmax()
+    measures = {"effective_share": share, "shift": abs(shifts[worst])}
+    if share > 0.25 and measures["shift"] < 0.7:
         return measures, []
     problem = (
         f"Laplace's approximation is doubtful: importance weights move this by {measures['shift']:.1f} sds, "
-        f"and leave {found.share:.0%} of the draws effective."
+        f"and leave {share:.0%} of the draws effective."
     )
     return measures, [Finding(posterior.resolved.layout.outer[worst].name, problem, 'Fit with method="nuts".')]
 
@@ -162,7 +164,7 @@ def _identification(posterior: GaussianPosterior) -> Iterator[Finding]:
 
 def _fixed_at_mode(posterior: GaussianPosterior) -> Iterator[Finding]:
     layout, sds = posterior.resolved.layout, np.sqrt(np.diag(posterior.outer_covariance))
-    if len(posterior.points) == 1 and (sds > 0.5).any():
+    if posterior.outer_held and (sds > 0.5).any():
         yield Finding(
             layout.outer[sds.argmax()].name,
             "It is uncertain, and a MAP fit leaves that out of its predictions.",

@@ -33,7 +33,7 @@ class PredictorPosterior:
         inner = np.array(predictors.inner)
         covariance[:, inner[:, None], inner] = design.covariances(posterior.covariance)
         if posterior.outer_root.size:
-            root = posterior.outer_root if predictors.latent else np.linalg.cholesky(posterior.own_covariance)
+            root = posterior.outer_root if predictors.latent else np.linalg.cholesky(posterior.marginal_covariance)
             loadings = predictors.changes(posterior.outer_mean, posterior.loadings, root)
             covariance += np.einsum("kid,lid->ikl", loadings, loadings)
         return cls(mean, covariance, predictors.known.T)

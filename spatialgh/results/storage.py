@@ -34,6 +34,8 @@ def posterior_state(posterior: GaussianPosterior) -> dict[str, Any]:
         "modes": _natural_latent(layout, posterior.modes),
         "means": _natural_latent(layout, posterior.means),
         "log_density": posterior.log_density,
+        "outer_held": posterior.outer_held,
+        "latent_method": posterior.latent_method,
     }
 
 
@@ -49,6 +51,8 @@ def restored_posterior(resolved: ResolvedModel, state: dict[str, Any]) -> Gaussi
         means=_raw_latent(layout, state["means"]),
         log_density=state["log_density"],
         widened=state["widened_on_links"],
+        outer_held=state["outer_held"],
+        latent_method=state["latent_method"],
     )
 
 

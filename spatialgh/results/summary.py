@@ -83,7 +83,7 @@ def _anisotropies(posterior: GaussianPosterior | SampledPosterior, level: float)
         if isinstance(posterior, SampledPosterior):
             stretch = posterior.outer[..., own] @ [1, 1j]
         else:
-            root = np.linalg.cholesky(posterior.own_covariance[np.ix_(own, own)])
+            root = np.linalg.cholesky(posterior.marginal_covariance[np.ix_(own, own)])
             stretch = (posterior.outer_mean[own] + cubature(2, 4096)[0] @ root.T) @ [1, 1j]
         angle = np.degrees(np.angle(stretch.mean()) + np.angle(stretch / stretch.mean())) / 2
         for name, values in {"ratio": np.exp(np.abs(stretch)), "angle": angle}.items():
@@ -116,7 +116,7 @@ def _of_gaussian(posterior: GaussianPosterior, level: float) -> dict[str, dict[s
         if inner.nnz and posterior.outer_root.size:
             variance += ((inner @ posterior.loadings + outer @ posterior.outer_root) ** 2).sum()
         else:
-            variance += (outer @ (outer @ posterior.own_covariance).T).item()
+            variance += (outer @ (outer @ posterior.marginal_covariance).T).item()
         values = parameter.link.value(mean + np.sqrt(variance) * nodes)
         low, median, high = np.sort(parameter.link.value(mean + np.sqrt(variance) * ndtri([tail, 0.5, 1 - tail])))
         rows[parameter.name] = {

@@ -9,7 +9,7 @@ from scipy import optimize, stats
 from scipy.special import logsumexp
 
 import spatialgh as sg
-from spatialgh.inference import marginal_posterior as optimise
+from spatialgh.inference import optimiser
 from spatialgh.inference.laplace import marginal
 
 
@@ -219,7 +219,7 @@ def test_a_warm_start_takes_fewer_steps_to_the_same_fit(sites, mesh, monkeypatch
 
 
 def test_a_fit_that_does_not_converge_is_an_error(sites, mesh, monkeypatch):
-    monkeypatch.setattr(optimise, "MOST_STEPS", 1)
+    monkeypatch.setattr(optimiser, "MOST_STEPS", 1)
     with pytest.raises(sg.ConvergenceError, match="did not converge"):
         normal(loc=sg.Constant() + sg.Matern(mesh)).fit(sites)
 

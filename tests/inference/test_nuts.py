@@ -12,7 +12,7 @@ from numpyro.infer import MCMC, NUTS
 from scipy import special, stats
 
 import spatialgh as sg
-from spatialgh.inference.mcmc import chains, nuts
+from spatialgh.inference.mcmc import collapsed, nuts
 
 LOG_SDS = np.linspace(-7, 2, 400)
 
@@ -84,7 +84,7 @@ def test_a_gaussian_part_is_integrated_out_and_forecast(rng):
 
 def test_chains_that_disagree_never_pass(counts, monkeypatch):
     monkeypatch.setattr(nuts, "THINNINGS", (1,))
-    monkeypatch.setattr(chains, "MOST_PARAMETERS", 0)  # jumps would join the two sides
+    monkeypatch.setattr(collapsed, "MOST_FOR_INDEPENDENCE", 0)  # those proposals would join the two sides
     mirrored = sg.Constant(prior=dist.Normal(0.0, 1.0), outer=True) ** 2
     model = sg.Model(y=sg.Observed(dist.Normal, loc=mirrored, scale=0.1))
     sides = iter([1.0, -1.0])

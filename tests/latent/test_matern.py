@@ -13,9 +13,9 @@ from scipy.sparse.linalg import spsolve
 import spatialgh as sg
 from spatialgh.compiled import in_float64
 from spatialgh.compiler.resolved import ResolvedModel
-from spatialgh.inference.laplace import approximation as laplace
-from spatialgh.inference.laplace import information
-from spatialgh.inference.laplace.information import average_information
+from spatialgh.inference import approximation as laplace
+from spatialgh.inference.laplace import average_information as information
+from spatialgh.inference.laplace.average_information import average_information
 from spatialgh.inference.laplace.marginal import evaluate
 from spatialgh.language.priors import log_prior
 from spatialgh.latent.fields import ShapedField

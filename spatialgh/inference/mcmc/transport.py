@@ -16,7 +16,7 @@ REACH = 4.0  # beyond which the bends level off
 
 
 class Transport(NamedTuple):
-    """Its methods take NumPy or JAX arrays."""
+    """A triangular map, whose methods take NumPy or JAX arrays."""
 
     mean: Any
     root: Any
@@ -27,7 +27,7 @@ class Transport(NamedTuple):
         return cls(mean, np.linalg.cholesky(covariance), np.zeros(_allowed(len(mean)).shape))
 
     def outer(self, e: Any) -> tuple[Any, Any]:
-        """With the log of the Jacobian's determinant, but for a constant."""
+        """Map `e` to the outer parameters. Also return the log of the Jacobian's determinant, but for a constant."""
         xp, u, logs = e.__array_namespace__(), e, 0 * e
         for _ in range(len(e) if len(e) <= MOST_BENT else 0):  # each pass settles one more
             shifts, logs = self.coefficients @ _features(u)
@@ -38,11 +38,11 @@ class Transport(NamedTuple):
         return _straightened(self.coefficients, np.linalg.solve(self.root, outer - self.mean))[0]
 
     def features(self, outer: np.ndarray) -> np.ndarray:
-        """Functions of the outer parameters that are about quadratic where the posterior is."""
+        """Return functions of the outer parameters that are about quadratic where the posterior is."""
         return _features(np.linalg.solve(self.root, outer - self.mean))
 
     def bent(self, points: np.ndarray, gradients: np.ndarray) -> Transport:
-        """The map whose own log density best matches the posterior's gradients at POINTS points."""
+        """Return the map whose log density best matches the posterior's gradients at POINTS points."""
         u, slopes = np.linalg.solve(self.root, (points - self.mean).T).T, gradients @ self.root
         allowed = _allowed(len(self.mean))
         found = least_squares(
@@ -64,10 +64,10 @@ def _features(u: Any) -> Any:
 
 
 def _allowed(size: int) -> np.ndarray:
-    """(2, size, features): which features each m_k and s_k may use."""
-    own = np.arange(size if size <= MOST_BENT else 0)
-    pairs, never = np.triu_indices(len(own))[1], np.full(len(own), size)
-    latest = np.array([[-1, *own, *never, *pairs], [-1, *never, *own, *(0 * pairs + size)]])
+    """Mark, in a (2, size, features) array, the features that each m_k and s_k may use."""
+    singles = np.arange(size if size <= MOST_BENT else 0)
+    pairs, never = np.triu_indices(len(singles))[1], np.full(len(singles), size)
+    latest = np.array([[-1, *singles, *never, *pairs], [-1, *never, *singles, *(0 * pairs + size)]])
     return latest[:, None] < np.arange(size)[:, None]
 
 

@@ -8,22 +8,23 @@ The observed and the expected information each need traces. Their average (Gilmo
 import numpy as np
 
 from spatialgh.compiler.resolved import ResolvedModel
-from spatialgh.inference.laplace.marginal import Evaluation, LatentConditional
+from spatialgh.inference.laplace.conditional import LatentConditional
+from spatialgh.inference.laplace.marginal import Evaluation
 from spatialgh.language.priors import log_prior
 
 FEWEST_PARAMETERS, FEWEST_VALUES = 13, 100_000  # below both, differences of the gradient are cheap, and better
 
 
 def averaged(resolved: ResolvedModel) -> list[int]:
-    """The outer parameters whose curvature is best taken from `average_information`."""
+    """Return the numbers of the outer parameters whose curvature is best taken from `average_information`."""
     layout = resolved.layout
-    own = [layout.outer.index(parameter) for block in layout.blocks.values() for parameter in block.outer]
-    worthwhile = len(own) >= FEWEST_PARAMETERS or layout.size >= FEWEST_VALUES
-    return own if worthwhile and not layout.reshaping else []
+    of_prior = [layout.outer.index(parameter) for block in layout.blocks.values() for parameter in block.outer]
+    worthwhile = len(of_prior) >= FEWEST_PARAMETERS or layout.size >= FEWEST_VALUES
+    return of_prior if worthwhile and not layout.reshaping else []
 
 
 def average_information(resolved: ResolvedModel, point: Evaluation) -> np.ndarray:
-    """For the parameters of `averaged`, with their priors' curvature."""
+    """Return the curvature in the parameters of `averaged`, including that of their priors."""
     conditional, outer = LatentConditional(resolved, point.outer), resolved.layout.outer
     changes = resolved.structure.changes(point.outer, point.mode)
     u = np.column_stack(list(changes.values()))

@@ -1,29 +1,29 @@
-"""MAP and Laplace fits: the posterior at the outer parameters' mode, or averaged around it."""
+"""The Gaussian approximation in the outer parameters: at their mode for a MAP fit, or averaged around it."""
 
 import numpy as np
 
 from spatialgh.compiler.resolved import ResolvedModel
 from spatialgh.errors import ConvergenceError
-from spatialgh.inference.laplace.information import FEWEST_VALUES, averaged
+from spatialgh.inference.laplace.average_information import FEWEST_VALUES, averaged
 from spatialgh.inference.laplace.marginal import Evaluation
 from spatialgh.inference.marginal_posterior import MarginalPosterior, find_mode, inverse_curvature
 from spatialgh.inference.posterior import GaussianPosterior
+from spatialgh.inference.spectral import map_eigenvalues
 
 MOST_ROUNDS = 6
 WIDEST_SD = 3.0  # of a raw parameter; their priors are all narrower unless a user says otherwise
 
 
-def at_mode(objective: MarginalPosterior, mode: Evaluation, guess: np.ndarray) -> GaussianPosterior:
-    """The posterior given the mode, with the outer parameters' covariance from the curvature there."""
+def at_mode(objective: MarginalPosterior, mode: Evaluation, covariance: np.ndarray) -> GaussianPosterior:
+    """Return the posterior given the mode. `covariance` is a guess, which the curvature there replaces."""
     if objective.resolved.layout.size >= FEWEST_VALUES and averaged(objective.resolved):
         return at_point(objective.resolved, mode, inverse_curvature(objective, mode), mode.value)
-    covariance = guess
-    for _ in range(MOST_ROUNDS if len(guess) else 0):
+    for _ in range(MOST_ROUNDS if len(covariance) else 0):
         root = np.linalg.cholesky(covariance)
         _, curvature, slopes = _probe(objective, mode.outer, root, 0.02)
         slope = slopes.mean(0)
-        covariance = _inverse(root, curvature, floor=0.01)
-        if mode.gradient @ covariance @ mode.gradient < 1e-4 or abs(slope @ slope) < 1e-4:
+        covariance = _covariance(root, curvature, floor=0.01)
+        if mode.gradient @ covariance @ mode.gradient < 1e-4 or slope @ slope < 1e-4:
             break
         mode, covariance = find_mode(objective, mode.outer, covariance)
     return at_point(objective.resolved, mode, covariance, mode.value)
@@ -32,42 +32,51 @@ def at_mode(objective: MarginalPosterior, mode: Evaluation, guess: np.ndarray) -
 def at_point(
     resolved: ResolvedModel, point: Evaluation, covariance: np.ndarray, log_density: float
 ) -> GaussianPosterior:
-    rows = (point.outer[None], point.centre[None], point.mean[None])
-    return GaussianPosterior(resolved, point.outer, point.outer, covariance, *rows, log_density, point.covariance)
+    """Return the posterior with the outer parameters held at one point."""
+    rows = point.outer[None], point.centre[None], point.mean[None]
+    return GaussianPosterior(
+        resolved, point.outer, point.outer, covariance, *rows, log_density, point.covariance, outer_held=True
+    )
 
 
-def around_mode(objective: MarginalPosterior, mode: Evaluation, guess: np.ndarray) -> GaussianPosterior:
-    """The posterior averaged over the outer parameters.
+def around_mode(objective: MarginalPosterior, mode: Evaluation, covariance: np.ndarray) -> GaussianPosterior:
+    """Return the posterior averaged over the outer parameters, of whose covariance `covariance` is a guess.
 
     Their Gaussian is fitted to gradients at points that are spread as it is itself: its mean is where
     the average gradient vanishes, and its precision the average curvature. So it follows a skewed
     posterior better than the curvature at the mode does.
     """
-    if not len(guess):
-        return at_mode(objective, mode, guess)
-    mean, covariance = mode.outer, guess
+    if not len(covariance):
+        return at_mode(objective, mode, covariance)
+    mean = mode.outer
     for attempt in range(MOST_ROUNDS):
         root = np.linalg.cholesky(covariance)
         points, curvature, slopes = _probe(objective, mean, root, 1.0)
-        values = np.linalg.eigvalsh(curvature)
-        covariance = _inverse(root, curvature, floor=0.2)
+        covariance = _covariance(root, curvature, floor=0.2)
         shift = covariance @ np.linalg.solve(root.T, slopes.mean(0))
         distance = np.abs(np.linalg.solve(root, shift)).max()
         mean = mean + shift / max(1, distance)
-        if distance < 0.8 and 1 / 3 < values[0] <= values[-1] < 3:
+        ratios = np.linalg.eigvalsh(curvature)
+        if distance < 0.8 and 1 / 3 < ratios[0] <= ratios[-1] < 3:
             break
         if attempt:  # a second miss suggests overshooting, so meet halfway
-            covariance = _inverse(root, _power(curvature, 0.5), floor=0.2)
-    outer, modes, means = (np.array([getattr(p, name) for p in points]) for name in ("outer", "centre", "mean"))
-    latent_covariance = np.mean([point.covariance for point in points], axis=0)
-    rows, widened = (outer, modes, means), _widened(objective, mode, covariance, slopes @ np.linalg.inv(root))
+            covariance = _covariance(root, map_eigenvalues(lambda v: np.sqrt(v.clip(0.01)), curvature), floor=0.2)
     return GaussianPosterior(
-        objective.resolved, mode.outer, mean, covariance, *rows, mode.value, latent_covariance, widened
+        objective.resolved,
+        outer_mode=mode.outer,
+        outer_mean=mean,
+        outer_covariance=covariance,
+        points=np.array([point.outer for point in points]),
+        modes=np.array([point.centre for point in points]),
+        means=np.array([point.mean for point in points]),
+        log_density=mode.value,
+        knmarginal_covariance=np.mean([point.covariance for point in points], axis=0),
+        widened=_widened(objective, mode, covariance, slopes @ np.linalg.inv(root)),
     )
 
 
 def _widened(objective: MarginalPosterior, mode: Evaluation, covariance: np.ndarray, slopes: np.ndarray) -> np.ndarray:
-    """The outer parameters' own covariance, which a Gaussian inside a bent ridge understates.
+    """Return the outer parameters' marginal covariance, which a Gaussian inside a bent ridge understates.
 
     To second order, what it lacks is the covariance of the pairs' mean gradients. Where that is too large to
     trust, the curvature at the mode, which does not feel the bend, is a lower bound.
@@ -85,9 +94,10 @@ def _widened(objective: MarginalPosterior, mode: Evaluation, covariance: np.ndar
 def _probe(
     objective: MarginalPosterior, centre: np.ndarray, root: np.ndarray, radius: float
 ) -> tuple[list[Evaluation], np.ndarray, np.ndarray]:
-    """Points with mean `centre` and covariance radius^2 root root', and the whitened curvature and pairs' slopes.
+    """Evaluate pairs of points with mean `centre` and covariance radius^2 root root'.
 
-    The 2d points are plus and minus the rows of a Hartley matrix, whose entries are at most sqrt(2):
+    The results are the points, the curvature and each pair's mean gradient, in the coordinates that `root` whitens.
+    The 2d points are plus and minus the rows of a Hartley matrix, whose entries are at most sqrt(2), so that
     no single parameter is pushed far. A pair that leaves the approximation's domain is drawn inwards.
     """
     angles = 2 * np.pi * np.outer(*[np.arange(len(centre))] * 2) / len(centre)
@@ -108,15 +118,10 @@ def _probe(
     return points, (curvature + curvature.T) / 2, np.array(slopes)
 
 
-def _power(curvature: np.ndarray, power: float, floor: float = 0.01) -> np.ndarray:
-    values, vectors = np.linalg.eigh(curvature)
-    return vectors * np.maximum(values, floor) ** power @ vectors.T
-
-
-def _inverse(root: np.ndarray, curvature: np.ndarray, floor: float) -> np.ndarray:
-    return _bounded(root @ _power(curvature, -1, floor) @ root.T)
+def _covariance(root: np.ndarray, curvature: np.ndarray, floor: float) -> np.ndarray:
+    """Invert a whitened curvature, whose eigenvalues are raised to `floor`, and undo the whitening."""
+    return _bounded(root @ map_eigenvalues(lambda values: 1 / values.clip(floor), curvature) @ root.T)
 
 
 def _bounded(covariance: np.ndarray) -> np.ndarray:
-    values, vectors = np.linalg.eigh(covariance)
-    return vectors * np.minimum(values, WIDEST_SD**2) @ vectors.T
+    return map_eigenvalues(lambda variances: variances.clip(max=WIDEST_SD**2), covariance)
