@@ -131,6 +131,28 @@ def test_a_value_that_the_neighbours_contradict(network, setting):
     assert not found[:, ~wrong].any()
 
 
+def test_of_crossed_extremes_the_one_that_neighbours_bear_out_is_kept(network):
+    network["tmin"][4, SUMMER] = network["tmax"][4, SUMMER] + 3
+    high, low = (network[name].to_numpy()[5, WINTER] for name in EXTREMES)
+    network["tmax"][5, WINTER], network["tmin"][5, WINTER] = low, high
+    assert np.argwhere(masked(network)).tolist() == [[0, 5, WINTER], [1, 4, SUMMER], [1, 5, WINTER]]
+    assert masked(network.isel(station=[4]))[:, 0, SUMMER].all()
+
+
+def test_maxima_in_the_column_of_minima_are_no_spell():
+    network, days = simulated_network(spread=15), slice(SUMMER, SUMMER + 4)
+    network["tmin"][4, days] = network["tmax"][4, days] - 1
+    assert counts(network) == {"contradicted": 4}
+
+
+def test_a_spell_among_errors_is_not_believed(network):
+    network["tmin"][2, WINTER : WINTER + 4] -= 14
+    network["tmax"][2, WINTER + 10] += 15
+    assert counts(network) == {"contradicted": 1}
+    network["tmax"][2, WINTER + 20] += 15
+    assert counts(network) == {"contradicted": 6}
+
+
 def test_a_month_from_elsewhere(network):
     for name in EXTREMES:
         network[name][4, SUMMER : SUMMER + 31] -= 11

@@ -4,39 +4,79 @@ import numpy as np
 from scipy import ndimage
 
 from spatialgh.stations.quality.expected import Comparison
-from spatialgh.stations.quality.spells import in_spell
+from spatialgh.stations.quality.spells import AROUND, in_spell, takes_part
 
-LIMIT = 9.0  # degC of evidence, beyond the station's usual sd
-FEWEST_SDS = 4.0  # of evidence, which decides in a sparse network
+LIMIT = 8.3  # degC of evidence, beyond the station's usual sd
+FEWEST_SDS = 3.5  # of evidence, which decides in a sparse network
 PLAIN, PLAIN_SDS = 10.0, 8.0  # degC and sds: a departure beyond both needs little more evidence
 LEAST_DEPARTURE = 6.0  # degC
-SPIKE_WEIGHT = 0.15
-OVERLAP_SDS = 2.5  # of a departure, where a maximum lies below the minimum of an adjacent day
+SOUND_SDS = 3.0  # within which the neighbours bear a value out
+EXCESS_WEIGHT, SPIKE_WEIGHT = 0.75, 0.15  # in the evidence, where the departure's weight is 1 - EXCESS_WEIGHT
+OVERLAP_SDS, OVERLAP_SPIKE = 2.5, 8.0  # sds and degC: either will do if a maximum lies below an adjacent minimum
+LARGEST_ALONE = 17.0  # degC, of a spell in which the other extreme takes no part
+LEAST_RANGE = 3.0  # degC: a minimum that is far too warm, and this close to its maximum, is a second maximum
+ERROR_DAYS = 2  # within a month of a spell, which show that the observer or the instrument is at fault
 STRETCH, STRETCH_DAYS = 28, 24  # a stretch is wrong if so many of its days are far off
 STRETCH_DEPARTURE = 8.0  # degC, on average
 
+PARTNERS = {"tmax": "tmin", "tmin": "tmax"}
 
-def contradicted(
-    line: np.ndarray, comparison: Comparison, partner: np.ndarray | None, overlaps: np.ndarray
-) -> np.ndarray:
-    """The days of one record that are too far from what its neighbours say, and are no spell of local weather.
+type Lines = dict[str, np.ndarray]
 
-    `partner` has the departures of the other extreme, and `overlaps` is the result of `out_of_order`.
+
+def contradicted(lines: Lines, comparisons: dict[str, Comparison], errors: np.ndarray) -> Lines:
+    """For each variable of one station, the days that are too far from what its neighbours say, and no local weather.
+
+    `errors` are the days on which other checks have found a wrong value.
     """
-    departure, sd, excess = comparison
-    days = np.flatnonzero((np.abs(departure) > LEAST_DEPARTURE) & (excess > 0))
-    size, sd, excess = np.abs(departure[days]), sd[days], excess[days]
-    evidence = (size + excess) / 2 + SPIKE_WEIGHT * _spikes(line, days, np.sign(departure[days]))
-    strong = evidence > np.maximum(LIMIT + sd, FEWEST_SDS * sd)
-    plain = (size > np.maximum(PLAIN, PLAIN_SDS * sd)) & (excess > size / 2)
-    disordered = overlaps[days] & (size > OVERLAP_SDS * sd)
-    days = days[strong | plain | disordered]
-    found = _wrong_stretches(comparison)
-    found[days[~in_spell(days, departure[days], departure, partner)]] = True
+    overlaps, found, spells = _out_of_order(lines), {}, {}
+    for name, line in lines.items():
+        days = _suspects(line, comparisons[name], overlaps[name])
+        weather = _local_weather(name, days, lines, comparisons, overlaps[name])
+        found[name], spells[name] = _wrong_stretches(comparisons[name]), days[weather]
+        found[name][days[~weather]] = True
+    wrong = np.flatnonzero(np.any([errors, *found.values()], axis=0))
+    for name, days in spells.items():
+        nearby = np.searchsorted(wrong, days + AROUND, "right") - np.searchsorted(wrong, days - AROUND)
+        found[name][days[nearby >= ERROR_DAYS]] = True
     return found
 
 
-def out_of_order(lines: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+def to_blame(own: Comparison, other: Comparison) -> np.ndarray:
+    """The days on which the neighbours speak against one extreme, and bear out the other."""
+    witnessed = np.isfinite(own.excess) & np.isfinite(other.excess)
+    sound = np.abs(other.departure) < np.minimum(SOUND_SDS * other.sd, LEAST_DEPARTURE)
+    return witnessed & sound & (np.abs(own.departure) > LEAST_DEPARTURE)
+
+
+def _suspects(line: np.ndarray, comparison: Comparison, overlaps: np.ndarray) -> np.ndarray:
+    """The indices of the values that are too far from their expectation."""
+    days = np.flatnonzero((np.abs(comparison.departure) > LEAST_DEPARTURE) & np.isfinite(comparison.excess))
+    departure, sd, excess = (part[days] for part in comparison)
+    size, spikes = np.abs(departure), _spikes(line, days, np.sign(departure))
+    evidence = EXCESS_WEIGHT * excess + (1 - EXCESS_WEIGHT) * size + SPIKE_WEIGHT * spikes
+    strong = (excess > 0) & (evidence > np.maximum(LIMIT + sd, FEWEST_SDS * sd))
+    plain = (size > np.maximum(PLAIN, PLAIN_SDS * sd)) & (excess > size / 2)
+    disordered = overlaps[days] & (((excess > 0) & (size > OVERLAP_SDS * sd)) | (spikes > OVERLAP_SPIKE))
+    return days[strong | plain | disordered]
+
+
+def _local_weather(
+    name: str, days: np.ndarray, lines: Lines, comparisons: dict[str, Comparison], overlaps: np.ndarray
+) -> np.ndarray:
+    """Which of some days are part of a spell. One of a single extreme must also suit the other extreme's values."""
+    departures, other = comparisons[name].departure, PARTNERS.get(name, "")
+    own = departures[days]
+    if other not in lines:
+        return in_spell(days, own, departures, None)
+    partner = comparisons[other].departure
+    believable = (np.abs(own) <= LARGEST_ALONE) & ~overlaps[days]
+    if name == "tmin":  # a cold maximum that is close to its minimum may be fog
+        believable &= ~((own > 0) & (lines["tmax"][days] - lines["tmin"][days] < LEAST_RANGE))
+    return in_spell(days, own, departures, partner) & (believable | takes_part(partner[days], own))
+
+
+def _out_of_order(lines: Lines) -> Lines:
     """For each variable, the days on which a maximum is over 1 degC below the minimum of an adjacent day.
 
     Adjacent days share an instant, so this is suspect. It is no proof, since some services measure each extreme over

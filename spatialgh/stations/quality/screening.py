@@ -8,16 +8,13 @@ import xarray as xr
 from spatialgh.mesh.geometry import Sphere
 from spatialgh.progress import each
 from spatialgh.stations.contents import day_numbers
-from spatialgh.stations.quality.contradicted import contradicted, out_of_order
+from spatialgh.stations.quality.contradicted import PARTNERS, Lines, contradicted, to_blame
 from spatialgh.stations.quality.copies import Pair, copies, matching_stretches
 from spatialgh.stations.quality.expected import Comparison, compare
 from spatialgh.stations.quality.isolated import isolated, month_table
 from spatialgh.stations.quality.stuck import dead, stuck
 from spatialgh.stations.quality.zeros import false_zeros, is_zero, zero_pairs
 
-PARTNERS = {"tmax": "tmin", "tmin": "tmax"}
-
-type Lines = dict[str, np.ndarray]
 type Verdict = tuple[str, str, np.ndarray]
 """A reason, a variable, and the days that are to be masked before the next check runs."""
 
@@ -83,19 +80,26 @@ def _copied(pairs: list[Pair], lines: Lines, comparisons: dict[str, Comparison])
 
 
 def _by_expectation(lines: Lines, comparisons: dict[str, Comparison], table: np.ndarray) -> Iterator[Verdict]:
-    def remaining(name: str) -> tuple[Comparison, np.ndarray | None]:
-        """A variable's comparison, and the other extreme's departures, without the values masked so far."""
-        for variable, line in lines.items():
-            comparisons[variable].departure[np.isnan(line)] = np.nan
-        partner = comparisons.get(PARTNERS.get(name, ""))
+    def remaining() -> dict[str, Comparison]:
+        """The comparisons, without the values that were masked so far."""
+        for name, line in lines.items():
+            comparisons[name].departure[np.isnan(line)] = np.nan
+        return comparisons
+
+    def with_partner(name: str) -> tuple[Comparison, np.ndarray | None]:
+        partner = remaining().get(PARTNERS.get(name, ""))
         return comparisons[name], partner.departure if partner else None
 
+    present = np.isfinite(list(lines.values()))
     for name, line in lines.items():
-        yield "zero", name, false_zeros(line, *remaining(name))
+        yield "zero", name, false_zeros(line, *with_partner(name))
+    for name, line in lines.items():
+        yield "isolated", name, isolated(line, table, *with_partner(name))
+    errors = (present & np.isnan(list(lines.values()))).any(0)
     if "tmax" in lines and "tmin" in lines:
-        crossed = lines["tmin"] > lines["tmax"]
-        yield from (("crossed", name, crossed) for name in PARTNERS)
-    overlaps = out_of_order(lines)
-    for name, line in lines.items():
-        yield "isolated", name, isolated(line, table, *remaining(name))
-        yield "contradicted", name, contradicted(line, *remaining(name), overlaps[name])
+        errors |= (crossed := lines["tmin"] > lines["tmax"])
+        blamed = {name: crossed & to_blame(comparisons[name], comparisons[other]) for name, other in PARTNERS.items()}
+        for name, other in PARTNERS.items():
+            yield "crossed", name, crossed & ~blamed[other]
+    for name, days in contradicted(lines, remaining(), errors).items():
+        yield "contradicted", name, days

@@ -9,6 +9,11 @@ AROUND = 30  # days on each side
 CALM = 4.5  # degC: the mean departure around a spell, above which the record is in disorder
 
 
+def takes_part(others: np.ndarray, own: np.ndarray) -> np.ndarray:
+    """Whether other departures go far enough in the direction of `own` to be of the same weather."""
+    return others * np.sign(own) > SHARE * np.abs(own)
+
+
 def in_spell(
     days: np.ndarray, own: np.ndarray, departures: np.ndarray, partner: np.ndarray | None, largest: float = LARGEST
 ) -> np.ndarray:
@@ -21,11 +26,11 @@ def in_spell(
     offsets = np.arange(1, AROUND + 1)
     sides = padded[days[:, None, None] + AROUND + np.array([-offsets, offsets])]
     known = np.isfinite(sides)
-    alike = sides * np.sign(own)[:, None, None] > SHARE * np.abs(own)[:, None, None]
+    alike = takes_part(sides, own[:, None, None])
     unbroken = np.logical_and.accumulate(alike | ~known, axis=2)
     length = 1 + (unbroken & alike).sum((1, 2))
 
     outside = known & ~unbroken
     calm = np.where(outside, np.abs(sides), 0).sum((1, 2)) <= CALM * outside.sum((1, 2))
-    both = partner[days] * np.sign(own) > SHARE * np.abs(own) if partner is not None else False
+    both = takes_part(partner[days], own) if partner is not None else False
     return (length + both >= SHORTEST) & (length <= LONGEST) & calm & (np.abs(own) <= largest)
