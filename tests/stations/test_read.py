@@ -53,13 +53,8 @@ def test_values_places_and_the_report(folder):
     }
     np.testing.assert_array_equal([stations["lon"], stations["elevation"]], [[-105.2, 151], [1600.5, np.nan]])
     assert stations["station_name"].to_numpy().tolist() == ["FIRST", "SECOND PLACE"]
-    assert stations["masked"].sum("station").to_series().to_dict() == {
-        "flagged": 1,
-        "repeated": 0,
-        "impossible": 1,
-        "isolated": 0,
-        "crossed": 2,
-    }
+    totals = stations["masked"].sum("station").to_series()
+    assert totals[totals > 0].to_dict() == {"flagged": 1, "impossible": 1, "crossed": 2}
     assert "Masked 1 that failed" in report(stations)
 
 
@@ -163,5 +158,9 @@ def test_real_records_match_a_plain_reading(shared):
     with gzip.open(path, "rt") as file:
         days = [(x[11:17], k + 1, x[21 + 8 * k : 29 + 8 * k]) for x in file if x[17:21] == "TAVG" for k in range(31)]
     expected = {f"{month}{day:02}": int(f[:5]) / 10 for month, day, f in days if f[:5] != "-9999" and f[6] == " "}
-    found = sg.read_stations(path)["tmean"][0].to_series().dropna()
+    found = sg.read_stations(path, quality_control=False)["tmean"][0].to_series().dropna()
     assert dict(zip(found.index.strftime("%Y%m%d"), found, strict=True)) == expected
+    # This record has the second half of one November twice, which NOAA's checks passed.
+    lost = found.index.difference(sg.read_stations(path)["tmean"][0].to_series().dropna().index)
+    assert lost.strftime("%Y").tolist() == ["1995"] * 19 + ["1996"] * 19
+    np.testing.assert_array_equal(found["1995-11-12":"1995-11-30"], found["1996-11-12":"1996-11-30"])
