@@ -115,7 +115,8 @@ def _fields(dataset: xr.Dataset, name: str, along: str, places: list[Any]) -> It
         quantities = dataset.attrs.get("quantity", "").split("; ")
         variable = part["variable"].item() if "variable" in part.coords else "range" * ("range" in quantities[0])
         about = {key: value for key, value in part.attrs.items() if key not in ("ancillary_variables", "coordinates")}
-        about |= _units(name, variable or name, labels.get("parameter"), about["units"])
+        parameter = part["parameter"].item() if "parameter" in part.coords else None
+        about |= _units(name, variable or name, parameter, about.get("units"))
         new = name
         if "parameter" in labels:
             new = name.replace("parameter", labels["parameter"])
@@ -126,16 +127,18 @@ def _fields(dataset: xr.Dataset, name: str, along: str, places: list[Any]) -> It
         if "variable" in labels:
             new = f"{PREFIXES[variable]}_{new}"
             about["long_name"] = f"{quantities[variable == 'range']}: {about['long_name']}"
-        yield Field(new, part.variable, about)
+        yield Field(new, part.variable.transpose(..., along, *places), about)
 
 
-def _units(name: str, variable: str, parameter: str | None, stated: str) -> dict[str, str]:
-    """The units of a result, now that it is of one variable and one parameter."""
+def _units(name: str, variable: str, parameter: str | None, stated: str | None) -> dict[str, str]:
+    """The units of a result, now that it is of one variable and one parameter. Any that the user set are kept."""
     words = name.split("_")
-    if "trend" in words:
+    if stated == "K / (10 year)":  # as release 0.4.0 wrote a trend
         return TREND
-    if parameter not in IN_DEGREES and stated == NUMBER["units"]:
-        return NUMBER
+    if stated == "K" and "change" in words:
+        return DIFFERENCE
+    if stated != DIFFERENCE["units"] and not (parameter in IN_DEGREES and stated == NUMBER["units"]):
+        return {}
     return DIFFERENCE if {"sd", "change"} & set(words) or parameter == "scale" else units_of([variable])
 
 

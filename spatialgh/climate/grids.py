@@ -16,7 +16,7 @@ from scipy.spatial import KDTree
 from spatialgh import files
 from spatialgh.climate.georeferencing import name_grid_mapping, with_crs
 from spatialgh.climate.places import INSIDE, read_places, with_sea_count
-from spatialgh.climate.rasters import check_place_count
+from spatialgh.climate.rasters import check_place_count, is_tiff, read_geotiff
 from spatialgh.climate.sea import SEA, sea_coordinate
 from spatialgh.errors import InputError, check_box
 from spatialgh.mesh.geometry import Sphere, nearest_turn, unbroken
@@ -127,6 +127,9 @@ def _within(mask: Any, places: xr.Dataset, lon: np.ndarray, lat: np.ndarray) -> 
     if isinstance(mask, shapely.Geometry):
         region = shapely.union_all(shapely.make_valid(shapely.get_parts(mask)))
         return shapely.intersects_xy(region, nearest_turn(lon, (region.bounds[0] + region.bounds[2]) / 2), lat)
+    if isinstance(mask, str | os.PathLike) and Path(mask).expanduser().is_file() and is_tiff(mask):
+        bands = read_geotiff(mask, None)  # its codes are no elevations, which have a unit and limits
+        mask = bands.rename({name: f"{name}_mask" for name in bands.data_vars})
     layers = list(_nearest(read_places(mask), places).values())
     if len(layers) != 1:
         raise InputError(f"A mask grid has one variable on lon and lat, and this has {len(layers)}.")

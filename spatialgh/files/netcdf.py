@@ -6,7 +6,7 @@ import netCDF4
 import xarray as xr
 
 from spatialgh.errors import InputError
-from spatialgh.files.paths import PathLike, expanded
+from spatialgh.files.paths import PathLike, expanded, resolved
 from spatialgh.files.stores import SEAL
 
 KIND = "spatialgh_kind"  # the attribute that marks a fit, or the daily values of one
@@ -24,7 +24,7 @@ def open_netcdf(path: PathLike) -> xr.Dataset:
     if not is_netcdf(path):
         raise InputError(f"{path} is not a NetCDF file.")
     try:
-        return xr.open_dataset(expanded(path).resolve(), engine="netcdf4", decode_timedelta=False)
+        return _opened(path, engine="netcdf4")
     except (OSError, ValueError) as error:
         raise InputError(
             f"{path} cannot be read as NetCDF. It may be cut short, or of another kind: {error}"
@@ -35,9 +35,17 @@ def open_result(path: PathLike) -> xr.Dataset:
     """A Zarr store or a NetCDF file, read as it is needed."""
     if not expanded(path).is_dir():
         return open_netcdf(path)
-    dataset = xr.open_zarr(expanded(path).resolve(), chunks=None, consolidated=False, decode_timedelta=False)
+    dataset = _opened(path, engine="zarr", consolidated=False)
     dataset.attrs.pop(SEAL, None)  # it describes the store, not the data
     return dataset
+
+
+def _opened(path: PathLike, **options: Any) -> xr.Dataset:
+    """Times that xarray cannot decode stay numbers. A grid has no use for them, and a reader can say what is wrong."""
+    try:
+        return xr.open_dataset(resolved(path), decode_timedelta=False, **options)
+    except ValueError, OverflowError:
+        return xr.open_dataset(resolved(path), decode_timedelta=False, decode_times=False, **options)
 
 
 def attributes_of(path: PathLike) -> dict[str, Any]:

@@ -9,16 +9,14 @@ import xarray as xr
 
 from spatialgh.errors import InputError, listed
 from spatialgh.stations.contents import SIMULATED, Contents, Note, Series, check_size
-from spatialgh.stations.conventions.flags import FLAG_ENDINGS, failed_checks, flags_of, rejected
+from spatialgh.stations.conventions.flags import flags_of, rejected
 from spatialgh.stations.conventions.mappings import is_mapping
 from spatialgh.stations.conventions.roles import METHODS, candidates, roles, time_method
 from spatialgh.stations.conventions.sites import station_places
 from spatialgh.stations.conventions.times import NO_DATE, NO_SUCH_DAY, SEVERAL_A_DAY, days_of, time_of
 from spatialgh.stations.conventions.values import attribute, stated_units, unpacked, valid_values
 from spatialgh.stations.names import TEMPERATURES
-from spatialgh.stations.units import in_celsius
-
-__all__ = ["FLAG_ENDINGS", "failed_checks", "read_dataset", "roles"]
+from spatialgh.stations.units import in_celsius, unit_name
 
 RAGGED = ("sample_dimension", "instance_dimension")
 
@@ -122,6 +120,7 @@ def _series(
         return other.set_dims(dict(variable.sizes)).transpose(*variable.dims).to_numpy()
 
     days, stamps = map(aligned, days_of(dataset, time, source, notes))
+    unit = _unit(stated_units(variable), units, where, notes)
     readings, outside = valid_values(variable)
     if outside:
         notes.append(Note("Left out, since they lie outside the file's valid range", f"{outside:,} values of {where}"))
@@ -138,9 +137,25 @@ def _series(
             raise InputError(f"{source} has values without a time, at station {station}.")
         if len(own) > 2 and np.mean((np.diff(own) == 0) & (np.diff(stamps.flat[piece]) != 0)) > 1 / 3:
             raise InputError(f"{source} {SEVERAL_A_DAY}")
-        values = in_celsius(readings[piece], stated_units(variable) or None, units, where)
+        values = in_celsius(readings[piece], None, unit, where)
         found.append(Series(station, role, own, values, failed[piece]).take(kept))
     return found
+
+
+def _unit(stated: str, given: str | None, where: str, notes: list[Note]) -> str | None:
+    """The file's own unit comes first, and then the user's."""
+    own = unit_name(stated)
+    if stated and not (own or given):
+        raise InputError(
+            f"{where} is in {stated!r}, which is not a unit of temperature that is read. Convert it; or, if that "
+            "attribute is wrong, give --units degC, degF, K or 0.1degC."
+        )
+    if stated and not own:
+        notes.append(Note(f"Read as --units {given}, although the file says otherwise", f"{where} ({stated})"))
+    elif own and given and own != given:
+        reason = f"These files are in {own} by their own account, so --units {given} was not applied to them"
+        notes.append(Note(reason, where))
+    return own or given
 
 
 def _is_daily_statistic(variable: xr.DataArray, role: str, source: str, notes: list[Note]) -> bool:

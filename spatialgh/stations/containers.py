@@ -25,6 +25,8 @@ from spatialgh.files import PathLike, is_netcdf, open_netcdf, open_result
 from spatialgh.stations import cf, formats
 from spatialgh.stations.columns import matching
 from spatialgh.stations.contents import Contents, Note
+from spatialgh.stations.conventions.flags import FLAG_ENDINGS
+from spatialgh.stations.conventions.roles import roles
 from spatialgh.stations.layout import variable_of
 from spatialgh.stations.names import TEMPERATURES
 from spatialgh.stations.quality.marks import screened_ids
@@ -130,7 +132,7 @@ def _path_contents(path: Path, options: Options, root: Path) -> Found:
             # A folder may also hold a grid, an earlier fit, or simulated weather.
             if path != root and ("spatialgh_kind" in dataset.attrs or "member" in dataset.dims):
                 yield Unrecognised(name, "is a fit or an ensemble")
-            elif path != root and not set(TEMPERATURES) & set(cf.roles(renamed)):
+            elif path != root and not set(TEMPERATURES) & set(roles(renamed)):
                 yield Unrecognised(name, f"has no temperature among its variables, {', '.join(map(str, dataset))}")
             else:
                 yield _dataset(dataset, name, options)
@@ -153,7 +155,7 @@ def _renamed(dataset: xr.Dataset, options: Options) -> tuple[xr.Dataset, set[tup
     flags = {
         f"{old}{ending}": f"{name}{ending}"
         for old, name in (new | displaced).items()
-        for ending in cf.FLAG_ENDINGS
+        for ending in FLAG_ENDINGS
         if f"{old}{ending}" in names
     }
     renamed = dataset.rename_vars(flags | new | displaced).copy()

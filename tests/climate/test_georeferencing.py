@@ -65,6 +65,56 @@ def test_axes_and_false_eastings_in_any_length(unit, metres, as_wkt):
     assert_at(sg.grid(places.drop_vars(["lon", "lat"])), degrees(ALBERS_PROJ, X, Y))
 
 
+CONE = {"standard_parallel": 25.0, "longitude_of_central_meridian": 265.0, "latitude_of_projection_origin": 40.0}
+SOUTH = {"standard_parallel": 71.0, "longitude_of_projection_origin": -45.0, "latitude_of_projection_origin": -90.0}
+ORIGIN = {"longitude_of_projection_origin": -2.0, "latitude_of_projection_origin": 49.0}
+
+
+@pytest.mark.parametrize(
+    ("kind", "parameters", "proj"),
+    [
+        ("lambert_conformal_conic", CONE, "lcc +lat_1=25 +lat_2=25 +lat_0=40 +lon_0=-95"),
+        ("albers_conical_equal_area", CONE, "aea +lat_1=25 +lat_2=25 +lat_0=40 +lon_0=-95"),
+        ("polar_stereographic", SOUTH, "stere +lat_0=-90 +lat_ts=-71 +lon_0=-45"),
+        ("sinusoidal", {"longitude_of_central_meridian": 20.0}, "sinu +lon_0=20"),
+        ("transverse_mercator", ORIGIN | {"scale_factor_at_projection_origin": 0.9}, "tmerc +lat_0=49 +lon_0=-2 +k=.9"),
+        ("orthographic", ORIGIN | {"semi_major_axis": 6371e3}, "ortho +lat_0=49 +lon_0=-2 +R=6371000"),
+    ],
+)
+def test_parameters_as_cf_means_them(kind, parameters, proj):
+    places = sg.grid(albers(mapping={"grid_mapping_name": kind, **parameters}))
+    assert_at(places, degrees(f"+proj={proj}" + " +datum=WGS84" * ("+R" not in proj), X, Y))
+
+
+def test_a_central_meridian_is_never_assumed():
+    with pytest.raises(sg.InputError, match=r"lacks a part.*central_meridian"):
+        sg.grid(albers(mapping={"grid_mapping_name": "lambert_conformal_conic", "standard_parallel": [25, 60]}))
+
+
+@pytest.mark.parametrize(
+    ("code", "expected"),
+    [
+        (27572, {"standard_parallel": 46.8, "latitude_of_projection_origin": 46.8}),
+        (27572, {"longitude_of_prime_meridian": 2.33722917}),
+        (3031, {"standard_parallel": -71, "latitude_of_projection_origin": -90}),
+    ],
+)
+def test_a_written_mapping_is_whole_and_in_degrees(code, expected):
+    written = sg.grid(albers(mapping={"crs_wkt": pyproj.CRS(code).to_wkt()}))["crs"].attrs
+    assert {name: written[name] for name in expected} == pytest.approx(expected)
+
+
+def test_a_grid_may_have_a_time_that_is_no_date(tmp_path):
+    grid = albers().assign_coords(time=("time", [0], {"units": "months since 1850-01-01"}))
+    grid.assign(orog=grid["orog"].expand_dims("time")).to_netcdf(tmp_path / "a.nc")
+    np.testing.assert_array_equal(sg.grid(tmp_path / "a.nc")["elevation"], HEIGHTS)
+
+
+def test_the_codes_of_a_mask_are_no_elevations(tmp_path):
+    mask = tiff(tmp_path / "a.tif", "EPSG:4326", rasterio.Affine(1, 0, 0, 0, -1, 3), [48001 * (HEIGHTS > 1203)])
+    assert sg.grid(box=(0, 4, 0, 3), spacing=1, mask=mask)["inside_mask"].sum() == 8
+
+
 def test_an_unclear_projection_is_refused():
     grid = albers()
     del grid["orog"].attrs["grid_mapping"]

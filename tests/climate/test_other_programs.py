@@ -195,6 +195,15 @@ def test_an_export_of_a_part_and_of_the_earlier_layout(station_fit, stations, wo
             export(source, tmp_path / "c.nc")
 
 
+def test_an_export_keeps_the_users_units_and_takes_any_order_of_axes(range_fit, world, tmp_path):
+    result = range_fit.climatology(world.grid(1.0), by="season")
+    result["quantile_mean"] = (1.8 * result["quantile_mean"]).assign_attrs(units="degF")
+    export(result.transpose("season", ...), tmp_path / "a.nc")
+    with xr.open_dataset(tmp_path / "a.nc") as exported:
+        assert exported["quantile_mean"].attrs["units"] == "degF"
+        np.testing.assert_array_equal(exported["quantile_mean"], result["quantile_mean"].transpose("season", ...))
+
+
 def test_the_command_counts_the_sea(range_fit, world, tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(sg, "load", lambda path: range_fit)
     grid = world.grid(0.25).pad(lon=(3, 0), constant_values=0).assign_coords(lon=-106.625 + np.arange(19) / 4)

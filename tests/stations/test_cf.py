@@ -28,7 +28,7 @@ BASE = {
 def read(tmp_path):
     """Reads a file with the variables of BASE, and those that are given in their place. Values are stored as given."""
 
-    def read(decode_times=True, **variables):
+    def read(decode_times=True, units=None, **variables):
         with netCDF4.Dataset(tmp_path / "a.nc", "w") as file:
             for name, (dims, values, about) in ((k, v) for k, v in (BASE | variables).items() if v):
                 values, about = np.asarray(values), dict(about)
@@ -40,7 +40,7 @@ def read(tmp_path):
                 variable[...] = values
                 variable.setncatts(about)
         with xr.open_dataset(tmp_path / "a.nc", decode_times=decode_times) as dataset:
-            return cf.read_dataset(dataset, "a.nc", None)
+            return cf.read_dataset(dataset, "a.nc", units)
 
     return read
 
@@ -117,6 +117,8 @@ def test_the_hour_of_the_maximum_is_not_its_time_axis(read):
         ("highest_flag", [1, 2, 1, 2], {"flag_values": [1, 2], "flag_meanings": "glass platinum"}, [3, 4, 5, 6]),
         ("highest_qc", [0, 7, 0, 8], {"flag_values": [0, 7, 8], "flag_meanings": "passed streak infilled"}, [3, 5, 6]),
         ("highest_qc", [0, 2, 0, 0], {}, [3, 5, 6]),
+        ("highest_qc", ["NA", "X", " ", "0"], {}, [3, 5, 6]),
+        ("highest_qc", [0, 2, np.nan, 0], {}, [3, 5, 6]),
         ("q", [0, 2, 0, 0], {"standard_name": "quality_flag"}, [3, 5, 6]),
         ("q", [24, 24, 23, 24], {"standard_name": "air_temperature number_of_observations"}, [3, 4, 5, 6]),
         ("q", ["G", "G", "X", "G"], {"flag_values": "G X", "flag_meanings": "good rejected"}, [3, 4, 6]),
@@ -134,6 +136,9 @@ def test_meanings_are_judged_by_whole_words():
     assert {verdict(word) for word in ("no_errors", "probably_good", "QualityOK", "not_suspect")} == {"good"}
     assert {verdict(word) for word in ("not_valid", "outside_valid_range", "do_not_use", "probablyBad")} == {"bad"}
     assert {verdict(word) for word in ("no_qc_performed", "error_corrected", "not_validated")} == {"neutral"}
+    assert {verdict(word) for word in ("passed_outlier_check", "spike_test_passed", "error_free")} == {"good"}
+    assert {verdict(word) for word in ("failed_spike_test", "did_not_pass_spike_test")} == {"bad"}
+    assert verdict("not_missing") == "neutral"
     assert {verdict(word) for word in ("badajoz", "compass", "south")} == {"unknown"}
 
 
@@ -157,6 +162,24 @@ def test_what_was_never_written_is_missing(read, kind):
     values = (1000 * VALUES).astype(kind)
     values[0, 1] = netCDF4.default_fillvals[kind]
     assert passed(read(highest=(SERIES, values, MAXIMUM | {"scale_factor": 0.001}))) == [3, 5, 6]
+
+
+def test_the_files_units_win_and_the_user_is_told(read):
+    contents = read(units="degF")
+    assert passed(contents) == [3, 4, 5, 6]
+    assert told(contents, "--units degF was not applied", minor=False)
+    assert not told(read(units="degC"), "--units")
+    other = (SERIES, VALUES, MAXIMUM | {"units": "0.01 degC"})
+    assert told(read(units="degC", highest=other), "0.01 degC", minor=False)
+    with pytest.raises(sg.InputError, match=r"is in '0\.01 degC'"):
+        read(highest=other)
+
+
+def test_months_are_named_as_the_cause(tmp_path):
+    time = ("time", np.arange(4), {"units": "months since 1995-01-01"})
+    xr.Dataset({"tmax": (SERIES, VALUES)}, {"time": time}).to_netcdf(tmp_path / "a.nc")
+    with pytest.raises(sg.InputError, match="monthly data"):
+        sg.read_stations(tmp_path / "a.nc")
 
 
 def test_several_candidates(read):

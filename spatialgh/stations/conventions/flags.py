@@ -24,23 +24,30 @@ NEUTRAL = re.compile(
     r"unknown|unchecked|untested|unverified|unvalidated|raw|original|provisional|preliminary|nominal|normal|none|blank"
     r"|estimated?|interpolated|filled|infilled|changed|adjusted|modified|edited|manual|automatic|measured|observed"
 )
+CHECKS, PASSES = {"check", "checks", "test", "tests", "screening"}, {"pass", "passed", "ok"}
 NEGATION = re.compile(r"no|not|non|without")
 
 type Verdict = Literal["good", "bad", "missing", "neutral", "unknown"]
 
 
-def failed_checks(flags: np.ndarray) -> np.ndarray:
-    """For flags without stated meanings: 0, a blank or no flag is a pass."""
-    if flags.dtype.kind == "S":
-        flags = np.strings.decode(flags, "latin-1")
-    if flags.dtype.kind in "UO":
-        return ~(pd.isna(flags) | np.isin(np.strings.strip(flags.astype(str)), ["", "0", "0.0", "nan", "False"]))
-    return np.nan_to_num(flags) != 0
+def fails(flag: str) -> bool:
+    """For a flag without stated meanings, in a table too: 0, a blank or no flag is a pass."""
+    return flag.strip().lower() not in ("", "0", "0.0", "nan", "na", "false")
+
+
+def _failed_checks(flag: xr.DataArray) -> np.ndarray:
+    codes, distinct = pd.factorize(flag.to_numpy().ravel(), use_na_sentinel=False)
+    labels = texts(xr.Variable("flag", distinct, encoding=flag.encoding))[0]
+    return np.array([fails(label) for label in labels], bool)[codes].reshape(flag.shape)
 
 
 def verdict(meaning: str) -> Verdict:
     """What one of the `flag_meanings` says of a value, judged by its whole words."""
     words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", meaning).lower())
+    if words[-1:] == ["free"]:  # as in error_free
+        words = ["no", *words[:-1]]
+    if CHECKS & set(words) and PASSES & set(words):  # the other words of passed_spike_test only name the test
+        words = [word for word in words if word.startswith("fail") or not BAD.fullmatch(word)]
 
     def first(pattern: re.Pattern[str]) -> int | None:
         return next((place for place, word in enumerate(words) if pattern.fullmatch(word)), None)
@@ -54,7 +61,7 @@ def verdict(meaning: str) -> Verdict:
         return "good"
     if good is not None:
         return "neutral" if words[good] in ("validated", "verified", "approved") else "bad"
-    if "missing" in words:
+    if "missing" in words and negation is None:
         return "missing"
     if negation is not None and {"use", "usable"} & set(words):
         return "bad"
@@ -84,7 +91,7 @@ def rejected(flag: xr.DataArray, source: str, notes: list[Note]) -> np.ndarray:
     meanings = " ".join(np.ravel(flag.attrs.get("flag_meanings", "")).tolist()).replace(",", " ").split()
     if not meanings:
         notes.append(Note("These flags state no meanings, so only 0 or a blank was taken for a pass", where, True))
-        return failed_checks(flag.to_numpy())
+        return _failed_checks(flag)
     verdicts = [verdict(meaning) for meaning in meanings]
     of_quality = _declares_quality(flag)
     if not (of_quality or {"good", "bad"} & set(verdicts)):

@@ -20,6 +20,10 @@ AXES = {
     "X": (("projection_x_coordinate", "grid_longitude"), ("x", "easting", "rlon")),
     "Y": (("projection_y_coordinate", "grid_latitude"), ("y", "northing", "rlat")),
 }
+# Each of these parameters has several names. pyproj knows one for each projection, and takes a default without it.
+MERIDIANS = ("longitude_of_central_meridian", "straight_vertical_longitude_from_pole", "longitude_of_projection_origin")
+SCALES = ("scale_factor_at_central_meridian", "scale_factor_at_projection_origin")
+PARALLEL, LATITUDE = "standard_parallel", "latitude_of_projection_origin"
 UNIT_NAMES = {1.0: "m", 1000.0: "km", 0.3048: "ft", SURVEY_FOOT: "US_survey_foot"}
 
 
@@ -85,9 +89,8 @@ def _crs(mapping: dict[Any, Any], units: tuple[str, str], angular: bool, source:
     """The horizontal system of a grid mapping, in the units of its axes. It is None if it cannot be theirs."""
     lengths = {metres_in(unit) for unit in units if unit}
     length = next(iter(lengths), None)
-    # CF gives a false easting in the axes' unit, and PROJ takes it in metres.
-    origin = {name: float(mapping[name]) * (length or 1) for name in FALSE_ORIGIN if name in mapping}
-    crs = pyproj.CRS.from_cf(mapping | origin)
+    has_wkt = any(name in mapping for name in WKT_ATTRIBUTES)
+    crs = pyproj.CRS.from_cf(mapping if has_wkt else _for_pyproj(mapping, length or 1))
     if crs.is_compound:
         crs = crs.sub_crs_list[0]
     if crs.is_geographic:
@@ -109,6 +112,32 @@ def _crs(mapping: dict[Any, Any], units: tuple[str, str], angular: bool, source:
     return pyproj.CRS.from_json_dict(description)
 
 
+def _for_pyproj(mapping: dict[Any, Any], metres: float) -> dict[Any, Any]:
+    """CF's parameters, put so that pyproj takes them as CF means them. The axes' unit is `metres` long."""
+    kind, given = mapping["grid_mapping_name"], dict(mapping)
+    given |= {name: float(mapping[name]) * metres for name in FALSE_ORIGIN if name in mapping}
+    for names in (MERIDIANS, SCALES):
+        if stated := [mapping[name] for name in names if name in mapping]:
+            given = dict.fromkeys(names, stated[0]) | given
+    if MERIDIANS[0] not in given and not kind.endswith("latitude_longitude"):
+        raise KeyError(MERIDIANS[0])
+    if "semi_major_axis" in mapping and not (mapping.get("inverse_flattening") or "semi_minor_axis" in mapping):
+        given.setdefault("earth_radius", given.pop("semi_major_axis"))
+        given.pop("inverse_flattening", None)
+    if PARALLEL not in mapping:
+        return given
+    listing = mapping[PARALLEL]
+    parallels = np.array(re.findall(r"[-+.\deE]+", listing) if isinstance(listing, str) else listing, float, ndmin=1)
+    if kind in ("albers_conical_equal_area", "lambert_conformal_conic"):
+        # With one parallel, pyproj puts Albers' second at the equator, and passes over Lambert's latitude of origin.
+        given[PARALLEL] = parallels[[0, -1]].tolist()
+        if len(parallels) == 1:
+            given.setdefault(LATITUDE, parallels[0])
+    elif kind == "polar_stereographic" and mapping.get(LATITUDE):  # which alone tells the hemisphere
+        given[PARALLEL] = float(np.copysign(parallels[0], float(mapping[LATITUDE])))
+    return given
+
+
 def in_degrees(crs: pyproj.CRS, x: Any, y: Any, source: str) -> tuple[np.ndarray, np.ndarray]:
     """Longitudes and latitudes on WGS 84. A point that the projection does not reach is NaN."""
     try:
@@ -124,13 +153,28 @@ def mapping_attributes(crs: pyproj.CRS) -> dict[str, Any]:
     """The attributes of a grid mapping. A projection that CF has no name for is given by its WKT alone."""
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # the WKT keeps what CF's names lose
         attributes = crs.to_cf()
-    if crs.is_projected:
-        operation = (crs.source_crs if crs.is_bound else crs).coordinate_operation  # type: ignore[union-attr]
-        eastings = [one for one in operation.params if "easting" in one.name.lower()]  # type: ignore[union-attr]
-        for name in (name for name in FALSE_ORIGIN if eastings and name in attributes):
-            attributes[name] *= eastings[0].unit_conversion_factor / crs.axis_info[0].unit_conversion_factor
-    plain = {name: list(value) if isinstance(value, tuple) else value for name, value in attributes.items()}
-    return {"long_name": "coordinate reference system", **plain}
+    horizontal: Any = crs.source_crs if crs.is_bound else crs
+    # pyproj leaves each parameter in its own unit. CF has angles in degrees, and false eastings in the axes' unit.
+    if "longitude_of_prime_meridian" in attributes:
+        attributes["longitude_of_prime_meridian"] *= _degrees_in(horizontal.prime_meridian.unit_conversion_factor)
+    for parameter in horizontal.coordinate_operation.params if crs.is_projected else ():
+        size, words = parameter.unit_conversion_factor, parameter.name.lower()
+        if "easting" in words:
+            names, factor = [*FALSE_ORIGIN], size / crs.axis_info[0].unit_conversion_factor
+        elif "longitude" in words:
+            names, factor = [*MERIDIANS, PARALLEL, LATITUDE], _degrees_in(size)
+        else:
+            continue
+        attributes |= {name: np.multiply(attributes[name], factor).tolist() for name in names if name in attributes}
+    if attributes.get("grid_mapping_name") == "lambert_conformal_conic":
+        attributes.setdefault(LATITUDE, attributes[PARALLEL])
+    elif attributes.get("grid_mapping_name") == "polar_stereographic" and LATITUDE not in attributes:
+        attributes[LATITUDE] = float(np.copysign(90, attributes[PARALLEL]))
+    return {"long_name": "coordinate reference system", **attributes}
+
+
+def _degrees_in(radians: float) -> float:
+    return round(float(np.degrees(radians)), 12)
 
 
 def axis_attributes(crs: pyproj.CRS, axis: str) -> dict[str, str]:

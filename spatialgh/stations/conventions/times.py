@@ -80,6 +80,8 @@ def _dates(variable: xr.Variable, time: xr.Variable, source: str) -> np.ndarray:
             counts = xr.Variable(variable.dims, valid_values(variable)[0], about)
             variable = xr.coders.CFDatetimeCoder(time_unit="s").decode(counts).load()
         except (ValueError, OverflowError) as error:
+            if step := re.match(r"(month|year)s? since", units.lower()):
+                raise InputError(f"{source} has {step[1]}ly data, and daily values are needed.") from error
             raise InputError(f"{source} has times in {units!r}, which cannot be read as dates.") from error
     dates = variable.to_numpy().ravel()
     if dates.dtype.kind == "M":  # counts in floating point may fall just short of midnight
