@@ -20,6 +20,7 @@ LAND, INSHORE, OCEAN = 0, 1, 2
 OCEAN_KM = 200.0  # no land is at exactly 0 m over a square of this side
 OPEN_WATER_KM = 50.0
 STEEP_SHORE_METRES = 10.0
+SEA_LEVEL_METRES = 1.0  # a station below this is at sea level
 FEWEST_CELLS = 25
 NEIGHBOURS = np.ones((3, 3), bool)
 # The standard names of land-sea masks, each with its value on land.
@@ -101,19 +102,24 @@ def sea_by_mask(elevation: np.ndarray, mask: np.ndarray, standard_name: str) -> 
 
 
 def with_stations_on_land(places: xr.Dataset, stations: pd.DataFrame) -> xr.Dataset:
-    """A station shows that its patch is land. In an ocean it shows only that its own cell is."""
+    """A station shows that its own cell is land. One at sea level, and off the shore, shows it of an inshore patch.
+
+    A station on the coast or on an islet often falls in a cell of the sea, and says nothing of the rest.
+    """
     if SEA not in places.coords or not places[SEA].any():
         return places
     kinds = places[SEA].to_numpy().copy()
     lon, lat = (places[name].variable.set_dims(places[SEA].sizes).to_numpy() for name in ("lon", "lat"))
     centres = Sphere().embed(np.nan_to_num(np.column_stack([lon.ravel(), lat.ravel()])).astype(float))
-    points = Sphere().embed(stations[["lon", "lat"]].dropna().to_numpy(float))
+    stations = stations.reindex(columns=["lon", "lat", "elevation"]).dropna(subset=["lon", "lat"])
+    points = Sphere().embed(stations[["lon", "lat"]].to_numpy(float))
     reach = np.hypot(*_cell_sizes(lon, lat)) / 2
     cells = KDTree(centres, balanced_tree=False).query(points, distance_upper_bound=reach)[1]
-    occupied = np.zeros(kinds.shape, bool)
-    occupied.flat[cells[cells < kinds.size]] = True
+    numbers = np.arange(kinds.size).reshape(kinds.shape)
+    occupied, low = np.isin(numbers, cells), np.isin(numbers, cells[~(stations["elevation"] >= SEA_LEVEL_METRES)])
+    off_shore = ndimage.binary_erosion(kinds != LAND, NEIGHBOURS, border_value=1)
     patches = ndimage.label(kinds == INSHORE)[0]
-    land = (occupied & (kinds != LAND)) | _holding(patches, occupied)[patches]
+    land = (occupied & (kinds != LAND)) | _holding(patches, low & off_shore)[patches]
     kinds[land] = LAND
     elevation = places["elevation"].variable
     restored = elevation.copy(data=np.where(land, 0, elevation))

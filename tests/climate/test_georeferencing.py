@@ -242,10 +242,18 @@ def test_a_land_mask_decides():
     assert sg.grid(grid).attrs["cells_taken_for_sea"] == 40
 
 
-@pytest.mark.parametrize(("step", "left"), [(0.02, 0), (0.5, 799)])
-def test_a_station_stands_on_land(step, left):
+@pytest.mark.parametrize(
+    ("step", "column", "height", "left"),
+    [
+        pytest.param(0.02, 3, -2, 0, id="polder"),
+        pytest.param(0.02, 19, 0, 799, id="harbour"),
+        pytest.param(0.02, 3, 4, 799, id="islet"),
+        pytest.param(0.5, 3, 0, 799, id="ocean"),
+    ],
+)
+def test_a_station_stands_on_land(step, column, height, left):
     places = sg.grid(plain(with_zeros(80, slice(None), slice(20)), step))
-    station = pd.DataFrame({"lon": [4 + 3 * step], "lat": [52 + 7.2 * step]})
+    station = pd.DataFrame({"lon": [4 + column * step], "lat": [52 + 7.2 * step], "elevation": [height]})
     assert with_stations_on_land(places, station)["elevation"].isnull().sum() == left
 
 
