@@ -24,14 +24,18 @@ from spatialgh.cli import products
 from spatialgh.climate.export import export
 from tests.climate.test_georeferencing import albers, tiff
 
+TOOLS = os.environ.get("SPATIALGH_TEST_TOOLS")
+
+
+def needs(program):
+    """Where the folders are given, a missing program is a failure."""
+    return pytest.mark.skipif(not (TOOLS or shutil.which(program)), reason=f"{program} is not installed")
+
 
 def run(program, *arguments):
     """Runs a tool. Python is that of xclim's environment."""
-    folder = os.environ.get("SPATIALGH_TEST_TOOLS")
-    found = shutil.which("xclim" if program == "python" else program, path=folder)
-    if not found:
-        assert not folder, f"{folder} lacks a tool"
-        pytest.skip(f"{'xclim' if program == 'python' else program} is not installed")
+    found = shutil.which("xclim" if program == "python" else program, path=TOOLS)
+    assert found, f"{TOOLS} lacks {program}"
     return subprocess.run([Path(found).resolve().with_name(program), *arguments], capture_output=True, text=True)
 
 
@@ -114,7 +118,7 @@ def test_the_climatological_period(range_fit, by, first, last):
     np.testing.assert_array_equal(bounds[[0, -1]], np.array([first, last], "datetime64[s]"))
 
 
-@pytest.mark.slow
+@needs("compliance-checker")
 def test_the_cf_checker(outputs):
     paths = sorted(outputs.glob("*.nc"))
     # Our files name no version of the table of standard names, so the checker uses its own copy.
@@ -142,7 +146,7 @@ print(json.dumps(found))
 """
 
 
-@pytest.mark.slow
+@needs("xclim")
 def test_xclim_converts_temperatures_and_differences(outputs):
     differences = [
         *(("range", name) for name in ("mean_mean", "quantile_mean", "quantile_sd", "mean_change_mean")),
@@ -170,7 +174,7 @@ def test_xclim_converts_temperatures_and_differences(outputs):
         ("weather", "tmin", "tmin", {}),
     ],
 )
-@pytest.mark.slow
+@needs("cdo")
 def test_cdo_reads_the_export(outputs, name, exported, variable, at):
     report = run("cdo", "-s", "outputf,%.9g", f"-selname,{exported}", outputs / f"{name}_export.nc")
     assert [line for line in report.stderr.splitlines() if "station_" not in line] == []  # it has no use for text
