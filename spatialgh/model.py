@@ -17,7 +17,6 @@ from spatialgh.errors import InputError, check_choice, check_count
 from spatialgh.inference.fitting import Start, infer
 from spatialgh.inference.mcmc import nuts
 from spatialgh.language.observed import Observed, PointProcess
-from spatialgh.latent.matern import Matern
 from spatialgh.neural.schedule import Training
 from spatialgh.neural.training import trained
 from spatialgh.progress import each, working
@@ -149,8 +148,8 @@ class Model:
         table = training_table(
             self.observed, data, [*grouping, *([time] if time else []), *(training.columns if training else [])]
         )
-        terms = (term for observed in self.observed.values() for value in observed.values() for term in value.terms())
-        mesh = next((term.mesh for term in terms if isinstance(term, Matern)), None)
+        values = (value for observed in self.observed.values() for value in observed.values())
+        mesh = next((mesh for value in values for mesh in value.meshes()), None)
         if any(isinstance(observed, PointProcess) for observed in self.observed.values()):
             raise InputError("A point process has no rows to hold out. Compare fits by log_marginal_likelihood.")
         present = np.flatnonzero(~np.all([np.isnan(table.numbers(name)) for name in self.observed], axis=0))

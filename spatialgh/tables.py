@@ -9,11 +9,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy import sparse
 
 from spatialgh.errors import InputError, listed
 from spatialgh.storage.kinds import stored
 
 ISO_DATE = r"\d{4}-(0[1-9]|1[0-2])(-\d\d([T ]\d\d.*)?)?"
+
+type Data = pd.DataFrame | xr.Dataset | xr.DataArray | Mapping[str, Any] | Table
 
 
 def _state(table: Table) -> dict[str, Any]:
@@ -113,6 +116,23 @@ class Table:
         codes, levels = pd.factorize(self.frame[name])
         return np.array([*map(_label, levels.tolist()), ""])[codes]
 
+    def indicators(self, name: str, levels: Iterable[Any], remedy: str = "") -> sparse.csr_array:
+        """Return the (rows, levels) matrix with a 1 at each row's level, and refuse a row that has none of them.
+
+        Parameters
+        ----------
+        name
+            The column.
+        levels
+            Distinct values, which are compared as `labels` are.
+        remedy
+            Words to add to the refusal.
+        """
+        known = pd.Index([*map(_label, levels)])
+        index = known.get_indexer(self.labels(name))
+        self.refuse(index < 0, name, f"has a level that the fit has not seen{remedy}")
+        return indicators(index, len(known))
+
     def unusable(self, name: str) -> np.ndarray:
         """Where a column is missing or infinite."""
         column = self.frame[name]
@@ -145,6 +165,11 @@ class Table:
             return np.broadcast_to(np.asarray(values, dtype=float), shape).ravel()
         except ValueError as error:
             raise InputError(f"Give one number, or one for each row: the data's shape is {shape}.") from error
+
+
+def indicators(columns: np.ndarray, size: int) -> sparse.csr_array:
+    """The matrix with a 1 in each row, at these columns."""
+    return sparse.csr_array((np.ones(len(columns)), columns, np.arange(len(columns) + 1)), (len(columns), size))
 
 
 def _label(level: Any) -> str:

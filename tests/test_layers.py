@@ -33,9 +33,7 @@ def test_imports_point_one_way():
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             if isinstance(node, ast.ImportFrom) and node.module.split(".")[0] == "spatialgh":
                 for name in node.module.split(".")[1:2] or [alias.name for alias in node.names]:
-                    assert LAYERS.index(name) <= (
-                        LAYERS.index("compiler") if LAYERS[own] in ("language", "latent") else own
-                    ), f"{path} imports {name}"
+                    assert LAYERS.index(name) <= own, f"{path} imports {name}"
 
 
 def test_every_public_name_exists():

@@ -23,7 +23,7 @@ from spatialgh.language.effects import Constant, Linear
 from spatialgh.language.expressions import Column, Expression
 from spatialgh.language.observed import Observed
 from spatialgh.language.priors import range_prior, sd_prior
-from spatialgh.latent.matern import Matern
+from spatialgh.latent.matern.term import Matern
 from spatialgh.sparse import Factor
 from spatialgh.sparse.design import full_rows
 from spatialgh.tables import Table

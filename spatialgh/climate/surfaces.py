@@ -19,7 +19,7 @@ from spatialgh.climate.trend import Trend
 from spatialgh.compiler.predictors import Predictors
 from spatialgh.compiler.resolved import ResolvedModel
 from spatialgh.inference.spectral import square_root
-from spatialgh.mesh.matern import uncovered
+from spatialgh.mesh import uncovered
 from spatialgh.progress import each
 from spatialgh.sparse import Design
 from spatialgh.tables import Table

@@ -19,8 +19,10 @@ from spatialgh.language.expressions import Expression, exp
 from spatialgh.language.observed import Observed
 from spatialgh.language.priors import sd_prior
 from spatialgh.language.transformed import UnitField
-from spatialgh.latent.matern import Matern
-from spatialgh.latent.random import AR1, IID, Harmonics
+from spatialgh.latent.ar1 import AR1
+from spatialgh.latent.harmonics import Harmonics
+from spatialgh.latent.iid import IID
+from spatialgh.latent.matern.term import Matern
 from spatialgh.latent.steps import Steps
 from spatialgh.mesh import Mesh, Sphere
 from spatialgh.mesh.build import diameter

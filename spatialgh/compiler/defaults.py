@@ -1,80 +1,12 @@
-"""The numbers behind the default priors. They are consulted only while a model is bound to its data."""
+"""The numbers behind the default priors. They are consulted only while a model is resolved."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
 
 import numpyro.distributions as dist
 
 from spatialgh.distributions import POQ, TukeyGH
-from spatialgh.mesh.shaped import ROOTS
-
-
-@dataclass(frozen=True)
-class ShapePrior:
-    """Defaults for a shape parameter, on its usual link. The prior shrinks it towards the normal's."""
-
-    start: float
-    prior_mean: float
-    width: float
-    spread: float
-    telling: tuple[float, float] = (-math.inf, math.inf)  # beyond which all values give the same distribution
-
-
-@dataclass(frozen=True)
-class Defaults:
-    """A width is the prior sd of a level, and a spread is how much a parameter may vary between rows.
-
-    Attributes
-    ----------
-    location_width
-        Of a parameter without a link, in units of the data's sd.
-    linked_location_width
-        Of a location on a log or logit scale.
-    modest_spread, modest_width
-        Of a factor, a scale's log or a share's logit.
-    shapes
-        By family and parameter.
-    regular_tail, lowest_tail
-        Where a POQ tail's prior is cut off, with a random term and without. Below -0.5 its likelihood is irregular,
-        and Laplace's method fails for a field. At -1 it has no mode.
-    scale_per_sd, usual_scale_per_sd
-        A scale's prior centre, over the data's sd: for some families, and for the rest.
-    few
-        Under a copula or a transform, effects with at most this many coefficients are outer parameters.
-    sd_limit, range_limit, surprise
-        A term's sd is above `sd_limit` spreads with the probability `surprise`, and so is a field's range below
-        `range_limit` times the data's span.
-    rho_width, stretch_width
-        Of an autoregression's correlation on its link, and of each part of an anisotropy.
-    profile_spread, profile_width
-        In a range or an sd that varies: of a smooth term, in logs, and of a slope for one sd of its covariate.
-    roots
-        For each smoothness, the constants of a Matern field's precision.
-    """
-
-    location_width: float
-    linked_location_width: float
-    modest_spread: float
-    modest_width: float
-    shapes: Mapping[tuple[type, str], ShapePrior]
-    regular_tail: float
-    lowest_tail: float
-    scale_per_sd: Mapping[type, float]
-    usual_scale_per_sd: float
-    few: int
-    sd_limit: float
-    range_limit: float
-    surprise: float
-    rho_width: float
-    stretch_width: float
-    profile_spread: float
-    profile_width: float
-    roots: Mapping[float, tuple[float, ...]]
-
-    def scale_for(self, family: type, sd: float) -> float:
-        return sd * self.scale_per_sd.get(family, self.usual_scale_per_sd)
-
+from spatialgh.language.defaults import Defaults, ShapePrior
+from spatialgh.latent.matern.precision import ROOTS
 
 DEFAULTS = Defaults(
     location_width=10.0,

@@ -9,14 +9,14 @@ import numpy as np
 from scipy import sparse
 
 from spatialgh.errors import InputError
-from spatialgh.language.bases import ConstantBasis
+from spatialgh.language.effects import ResolvedEffects
 from spatialgh.language.expressions import Term
 from spatialgh.language.networks import NeuralNetwork
-from spatialgh.language.neural import Neural
-from spatialgh.language.priors import OuterParameter
-from spatialgh.latent.axes import Basis, KroneckerFactor
-from spatialgh.latent.blocks import Block, Effects, Output
-from spatialgh.latent.steps import StepSizes
+from spatialgh.language.neural import NetworkOutput, Neural
+from spatialgh.language.priors import OuterParameter, Parameter
+from spatialgh.latent.blocks import Block
+from spatialgh.latent.closed_form import Coefficients
+from spatialgh.latent.protocol import LatentModel
 from spatialgh.mesh import Mesh
 from spatialgh.storage.kinds import stored
 from spatialgh.tables import Table
@@ -27,13 +27,13 @@ ENSEMBLE = "ensemble"  # the key of the standard normal weights on the members' 
 @stored("layout")
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """Bound terms by their keys.
+    """The terms, as written and as resolved, by their keys.
 
     Expressions are linear in the joint vector: the latent values, the raw outer parameters, and a 1.
     """
 
     terms: dict[str, Term]
-    resolved_terms: dict[str, Block | Effects | Output]
+    resolved_terms: dict[str, Block | ResolvedEffects | NetworkOutput]
     private: dict[str, str] = field(default_factory=dict)  # by observed column; see `roles`
     reshaping: frozenset[str] = frozenset()
     networks: dict[str, NeuralNetwork] = field(default_factory=dict)
@@ -42,20 +42,22 @@ class Layout:
     def blocks(self) -> dict[str, Block]:
         """The parts of the latent vector. A model without any gets one idle value."""
         blocks: dict[str, Any] = {
-            key: Block(term.name, (Basis(term.functions, len(term.labels)),)) if isinstance(term, Effects) else term
+            key: Block(term.name, (Coefficients(len(term.labels)),)) if isinstance(term, ResolvedEffects) else term
             for key, term in self.resolved_terms.items()
-            if isinstance(term, Block) or (isinstance(term, Effects) and not term.outer)
+            if isinstance(term, Block) or (isinstance(term, ResolvedEffects) and not term.outer)
         }
         members = max((network.members for network in self.networks.values()), default=1)
         if members > 1 or not blocks:
             key = ENSEMBLE if members > 1 else ""
-            blocks[key] = Block(key, (Basis(ConstantBasis(0.0, members), members),))
+            blocks[key] = Block(key, (Coefficients(members),))
         return blocks
 
     def outputs(self, network: str) -> list[str]:
         """The keys of a network's outputs, in its own order."""
         return [
-            key for key, term in self.resolved_terms.items() if isinstance(term, Output) and term.network == network
+            key
+            for key, term in self.resolved_terms.items()
+            if isinstance(term, NetworkOutput) and term.network == network
         ]
 
     def inputs(self, network: str, table: Table) -> np.ndarray:
@@ -98,18 +100,18 @@ class Layout:
         """The latent values and raw outer parameters that a fit starts from."""
         latent = np.zeros(self.size)
         for key, term in self.resolved_terms.items():
-            if isinstance(term, Effects) and not term.outer:
+            if isinstance(term, ResolvedEffects) and not term.outer:
                 latent[self.slices[key]] = term.start
         return latent, np.array([parameter.start for parameter in self.outer])
 
-    def value(self, parameter: OuterParameter | float, raw: np.ndarray) -> float:
+    def value(self, parameter: Parameter, raw: np.ndarray) -> float:
         if isinstance(parameter, OuterParameter):
             return float(parameter.link.value(float(raw[self.outer.index(parameter)])))
         return parameter
 
-    def values(self, axis: KroneckerFactor, raw: np.ndarray) -> list[float]:
-        """Of an axis's parameters."""
-        return [self.value(parameter, raw) for parameter in axis.parameters]
+    def values(self, model: LatentModel, raw: np.ndarray) -> list[float]:
+        """Return the values of a latent model's parameters."""
+        return [self.value(parameter, raw) for parameter in model.parameters]
 
     def raw_values(self, key: str) -> sparse.csr_array:
         """The matrix that picks a term's raw values from the joint vector."""
@@ -129,10 +131,10 @@ class Layout:
         keeps its prior sound and the fit well conditioned.
         """
         term = self.resolved_terms[key]
-        assert isinstance(term, Effects)
+        assert isinstance(term, ResolvedEffects)
         matrix = sparse.diags_array(term.scale) @ self.raw_values(key) + self.constants(term.shift)
         for other, slopes in self.resolved_terms.items():
-            if isinstance(slopes, Effects) and slopes.centred_by == key and slopes.means is not None:
+            if isinstance(slopes, ResolvedEffects) and slopes.centred_by == key and slopes.means is not None:
                 matrix = matrix - sparse.csr_array(slopes.means[None]) @ self.coefficients(other)
         return sparse.csr_array(matrix)
 
@@ -140,7 +142,7 @@ class Layout:
         parts = (values, np.full(len(values), self.width - 1), np.arange(len(values) + 1))
         return sparse.csr_array(parts, shape=(len(values), self.width))
 
-    def lookup(self, term: Term) -> Block | Effects | Output:
+    def lookup(self, term: Term) -> Block | ResolvedEffects | NetworkOutput:
         if isinstance(term, Neural) and term.key not in self.resolved_terms and self.outputs(term.network):
             names = ", ".join(repr(key.partition("/")[2]) for key in self.outputs(term.network))
             raise InputError(f"The model uses other outputs of {term!r}. Index it with one of {names}.")
@@ -148,30 +150,30 @@ class Layout:
             raise InputError(f"{term!r} is not a term of this model. Use the object that the model was built with.")
         return self.resolved_terms[term.key]
 
-    def on_meshes(self, meshes: dict[str, Mesh]) -> Layout:
-        """The layout with the fields of these keys on other meshes."""
-        bound = dict(self.resolved_terms)
-        for key, mesh in meshes.items():
-            block = self.blocks[key]
-            if block.field and block.field.mesh is not mesh:
-                bound[key] = replace(block, axes=(*block.axes[:-1], replace(block.field, mesh=mesh)))
-        return self if bound == self.resolved_terms else replace(self, resolved_terms=bound)
-
-    @property
-    def steps(self) -> dict[str, StepSizes]:
-        return {key: block.axes[0] for key, block in self.blocks.items() if isinstance(block.axes[0], StepSizes)}
-
-    def with_step_variances(self, variances: dict[str, np.ndarray]) -> Layout:
+    def with_models(self, models: dict[str, LatentModel]) -> Layout:
+        """Return the layout with these in place of the last factors of some blocks."""
         changed = {
-            k: replace(self.blocks[k], axes=(replace(self.steps[k], variances=v),)) for k, v in variances.items()
+            key: replace(self.blocks[key], factors=(*self.blocks[key].factors[:-1], model))
+            for key, model in models.items()
         }
         return replace(self, resolved_terms=self.resolved_terms | changed) if changed else self
 
+    def on_meshes(self, meshes: dict[str, Mesh]) -> Layout:
+        """Return the layout with the fields of these keys on other meshes."""
+        fields = ((key, self.blocks[key].field, mesh) for key, mesh in meshes.items())
+        return self.with_models({key: replace(f, mesh=mesh) for key, f, mesh in fields if f and f.mesh is not mesh})
+
+    @property
+    def heavy_tailed(self) -> dict[str, LatentModel]:
+        """The latent models whose priors a fit reweights, by their terms' keys."""
+        alone = {key: block.factors[0] for key, block in self.blocks.items() if len(block.factors) == 1}
+        return {key: model for key, model in alone.items() if model.heavy_tailed}
+
     def extended(self, terms: list[Term], table: Table) -> tuple[Layout, np.ndarray]:
         """The layout with the new groups and times at which `terms` are wanted, and where this one's are."""
-        bound, places = dict(self.resolved_terms), {key: np.arange(block.size) for key, block in self.blocks.items()}
+        resolved, places = dict(self.resolved_terms), {key: np.arange(block.size) for key, block in self.blocks.items()}
         for term in terms:
             if isinstance(block := self.lookup(term), Block):
-                bound[term.key], places[term.key] = block.extended(table)
-        layout = self if bound == self.resolved_terms else replace(self, resolved_terms=bound)
+                resolved[term.key], places[term.key] = block.extended(table)
+        layout = self if resolved == self.resolved_terms else replace(self, resolved_terms=resolved)
         return layout, np.concatenate([layout.slices[key].start + index for key, index in places.items()])

@@ -7,9 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from spatialgh.compiler.layout import Layout
-from spatialgh.language.priors import OuterParameter
-from spatialgh.latent.axes import Precision
+from spatialgh.language.priors import OuterParameter, Parameter
 from spatialgh.latent.blocks import Block
+from spatialgh.latent.kronecker import Precision
 from spatialgh.sparse import Pattern
 
 STEP = 1e-6  # in a raw parameter
@@ -23,27 +23,28 @@ class PriorStructure:
         entries = []
         for key, block in layout.blocks.items():
             rows = columns = np.zeros(1, np.int64)
-            for axis in block.axes:
-                rows = np.add.outer(rows * axis.size, axis.entries[0]).ravel()
-                columns = np.add.outer(columns * axis.size, axis.entries[1]).ravel()
+            for factor in block.factors:
+                rows = np.add.outer(rows * factor.size, factor.stencil.rows).ravel()
+                columns = np.add.outer(columns * factor.size, factor.stencil.columns).ravel()
             self.lower.append(lower := rows >= columns)
             entries.append(np.stack([rows[lower], columns[lower]]) + layout.slices[key].start)
         stacked = np.concatenate(entries, axis=1)
-        own = sparse.coo_array((np.ones(stacked.shape[1], bool), tuple(stacked)), shape=(layout.size,) * 2)
-        self.pattern = Pattern.of(own, *links)
+        prior = sparse.coo_array((np.ones(stacked.shape[1], bool), tuple(stacked)), shape=(layout.size,) * 2)
+        self.pattern = Pattern.of(prior, *links)
         self.positions = [self.pattern.find(*pair) for pair in entries]
 
     def at(self, raw: np.ndarray) -> Prior:
         layout, values, log_determinant = self.layout, np.zeros(len(self.pattern.keys)), 0.0
         parts = []
         for block, lower, positions in zip(layout.blocks.values(), self.lower, self.positions, strict=True):
-            axes = [axis.precision(layout.values(axis, raw)) for axis in block.axes]
+            precisions = [factor.evaluate(layout.values(factor, raw)) for factor in block.factors]
             sd = layout.value(block.sd, raw)
-            values[positions] = _outer_product([axis.values for axis in axes])[lower] / sd**2
+            values[positions] = _outer_product([part.entries for part in precisions])[lower] / sd**2
             log_determinant += block.size * (
-                sum(p.log_determinant / axis.size for p, axis in zip(axes, block.axes, strict=True)) - 2 * np.log(sd)
+                sum(p.log_determinant / factor.size for p, factor in zip(precisions, block.factors, strict=True))
+                - 2 * np.log(sd)
             )
-            parts.append(axes)
+            parts.append(precisions)
         return Prior(self, raw, values, log_determinant, parts)
 
     def changes(self, raw: np.ndarray, latent: np.ndarray) -> dict[int, np.ndarray]:
@@ -60,8 +61,8 @@ class PriorStructure:
 
 def times_precision(layout: Layout, block: Block, raw: np.ndarray, x: np.ndarray) -> np.ndarray:
     """One block's prior precision times its latent values."""
-    for axis in block.axes:  # each turn brings the next axis to the front
-        x = axis.multiply(layout.values(axis, raw), x.reshape(axis.size, -1)).T
+    for factor in block.factors:  # each turn brings the next factor to the front
+        x = factor.multiply(layout.values(factor, raw), x.reshape(factor.size, -1)).T
     return x.ravel() / layout.value(block.sd, raw) ** 2
 
 
@@ -87,7 +88,7 @@ class Prior:
     def gradient(self, cotangent: np.ndarray) -> np.ndarray:
         """The gradient of cotangent . values + log|Q| / 2 in the raw outer parameters."""
         structure, layout = self.structure, self.structure.layout
-        by_value: dict[OuterParameter | float, float] = {}
+        by_value: dict[Parameter, float] = {}
         rows = zip(layout.blocks.values(), structure.lower, structure.positions, self.parts, strict=True)
         for block, lower, positions, parts in rows:
             sd, weights = layout.value(block.sd, self.raw), cotangent[positions]
@@ -95,13 +96,15 @@ class Prior:
                 by_value[block.sd] = -(2 * weights @ self.values[positions] + block.size) / sd
             whole = np.zeros(len(lower))
             whole[lower] = weights / sd**2
-            for index, (axis, part) in enumerate(zip(block.axes, parts, strict=True)):
-                if any(isinstance(parameter, OuterParameter) for parameter in axis.parameters):
+            for index, (factor, part) in enumerate(zip(block.factors, parts, strict=True)):
+                if any(isinstance(parameter, OuterParameter) for parameter in factor.parameters):
                     before, after = (
-                        _outer_product([p.values for p in ps]) for ps in (parts[:index], parts[index + 1 :])
+                        _outer_product([p.entries for p in ps]) for ps in (parts[:index], parts[index + 1 :])
                     )
-                    own = (before @ whole.reshape(len(before), -1)).reshape(-1, len(after)) @ after
-                    by_value |= zip(axis.parameters, part.pull_back(own, block.size / axis.size / 2), strict=True)
+                    by_entry = (before @ whole.reshape(len(before), -1)).reshape(-1, len(after)) @ after
+                    by_value |= zip(
+                        factor.parameters, part.gradient(by_entry, block.size / factor.size / 2), strict=True
+                    )
         pairs = zip(layout.outer, self.raw.tolist(), strict=True)
         return np.array([by_value.get(parameter, 0.0) * parameter.link.slope(raw) for parameter, raw in pairs])
 

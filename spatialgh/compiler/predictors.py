@@ -11,24 +11,26 @@ from scipy import sparse
 from spatialgh.compiler.layout import ENSEMBLE, Layout
 from spatialgh.compiler.normaliser import Normaliser
 from spatialgh.compiler.trees import PRIVATE, Tree
+from spatialgh.errors import InputError
 from spatialgh.language.expressions import Expression, Operation, Term, known_values, summands
 from spatialgh.language.links import LINKS
+from spatialgh.language.neural import NetworkOutput
 from spatialgh.language.operations import operate
-from spatialgh.latent.blocks import Block, Output
-from spatialgh.latent.fields import Field
-from spatialgh.mesh.matern import uncovered
+from spatialgh.latent.blocks import Block
+from spatialgh.latent.protocol import LatentModel
+from spatialgh.mesh import uncovered
 from spatialgh.sparse import Design
 from spatialgh.tables import Table
 
 
 def member_outputs(layout: Layout, table: Table, network: str) -> dict[str, np.ndarray]:
     """The (members, rows) values of each of a network's outputs, by its key."""
-    keys, own = layout.outputs(network), layout.networks[network]
+    keys, ensemble = layout.outputs(network), layout.networks[network]
     raw = np.zeros((1, len(keys), len(table)))
-    if own.layers and len(table):
-        raw = own.outputs(layout.inputs(network, table))
-    bound: list[Any] = [layout.resolved_terms[key] for key in keys]
-    return {key: b.shift + b.scale * values for key, b, values in zip(keys, bound, raw.swapaxes(0, 1), strict=True)}
+    if ensemble.layers and len(table):
+        raw = ensemble.outputs(layout.inputs(network, table))
+    resolved: list[Any] = [layout.resolved_terms[key] for key in keys]
+    return {key: b.shift + b.scale * values for key, b, values in zip(keys, resolved, raw.swapaxes(0, 1), strict=True)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -188,22 +190,16 @@ class _Builder:
         return (name, *map(self.tree, parts))
 
     def term(self, term: Term) -> Any:
-        bound = self.layout.lookup(term)
-        if isinstance(bound, Output):
-            return self.output(term.key, self.members(bound.network)[term.key], bound.telling)
-        if isinstance(bound, Block):
-            design = bound.design(self.table)
-            if bound.field:
-                self.outside |= uncovered(design)
-            values = design @ self.layout.raw_values(term.key)
-            return (
-                self.combine("multiply", values, self.normaliser(bound.field)) if bound.field and bound.unit else values
-            )
-        columns = sparse.csr_array(bound.functions(self.table))
-        if not bound.constrained:
+        resolved = self.layout.lookup(term)
+        if isinstance(resolved, NetworkOutput):
+            return self.output(term.key, self.members(resolved.network)[term.key], resolved.telling)
+        if isinstance(resolved, Block):
+            return self.block(term.key, resolved)
+        columns = sparse.csr_array(resolved.functions(self.table))
+        if not resolved.bounded:
             return columns @ self.layout.coefficients(term.key)
         total, ones = None, np.ones(len(self.table))
-        for index, parameter in enumerate(bound.outer):
+        for index, parameter in enumerate(resolved.outer):
             raw = self.layout.raw_values(term.key)[np.full(len(ones), index)]
             link = parameter.link
             value = self.combine("multiply", link.scale * ones, (LINKS[link.name][0], self.tree(raw)))
@@ -223,9 +219,18 @@ class _Builder:
         departures = sparse.csr_array((members - members.mean(0)).T / np.sqrt(len(members) - 1))
         return self.layout.constants(mean) + departures @ self.layout.raw_values(ENSEMBLE)
 
-    def normaliser(self, field: Field) -> Any:
-        """The other axes have a variance of 1 already."""
-        normaliser = Normaliser(self.layout, field, field.design(self.table))
+    def block(self, key: str, block: Block) -> Any:
+        design = block.design(self.table)
+        if block.field:
+            self.outside |= uncovered(design)
+        elif block.unit and (empty := abs(design).sum(1) == 0).any():
+            raise InputError(f"{block.name} is 0 in {self.table.name_rows(empty)}, so it cannot have a variance of 1.")
+        values = design @ self.layout.raw_values(key)
+        models = [model for model in block.factors if block.unit and not model.unit_variance]
+        return self.combine("multiply", values, self.normaliser(models)) if models else values
+
+    def normaliser(self, models: list[LatentModel]) -> Any:
+        normaliser = Normaliser(self.layout, models, self.table)
         if not normaliser.indices:
             return normaliser.values(np.zeros(0))
         predictor = self.tree(sparse.csr_array((len(self.table), self.layout.width)))

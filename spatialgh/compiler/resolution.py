@@ -1,4 +1,4 @@
-"""Binding a model's terms to data: default priors, and the split into inner and outer."""
+"""Resolving a model's terms against the data: their default priors, and the split into inner and outer."""
 
 import math
 from collections import Counter
@@ -10,20 +10,20 @@ import numpy as np
 import numpyro.distributions as dist
 import pandas as pd
 
-from spatialgh.compiler.defaults import DEFAULTS, Defaults, ShapePrior
+from spatialgh.compiler.defaults import DEFAULTS
+from spatialgh.compiler.guesses import first_guesses
 from spatialgh.compiler.layout import Layout
 from spatialgh.compiler.roles import private_terms, reshaping_terms
 from spatialgh.errors import InputError
-from spatialgh.language.effects import Categorical, Constant, Effect, Linear
+from spatialgh.language.context import TermContext
+from spatialgh.language.defaults import Defaults, ShapePrior
+from spatialgh.language.effects import Constant, Linear
 from spatialgh.language.expressions import Expression, Number, Operation, Term, known_values, summands
-from spatialgh.language.families import component, first_guesses
+from spatialgh.language.families import component
 from spatialgh.language.neural import Neural
 from spatialgh.language.observed import Observed, check_support, is_share
 from spatialgh.language.parameters import Parametrised
 from spatialgh.language.transformed import Transformed, UnitField
-from spatialgh.latent.blocks import TermContext
-from spatialgh.latent.matern import Matern
-from spatialgh.latent.random import Random
 from spatialgh.tables import Table
 
 
@@ -40,9 +40,8 @@ def resolve(model: Mapping[str, Observed], tables: Mapping[str, Table], defaults
             users.setdefault(term.key, {})[name] = tables[name]
 
     _check_profiles(terms)
-    bound, seen, networks = {}, Counter[str](), {}
+    resolved, seen, networks = {}, Counter[str](), {}
     for key, term in terms.items():
-        assert isinstance(term, Effect | Random | Neural)
         context = contexts[key]
         seen[context.name] += 1
         if seen[context.name] > 1:
@@ -51,17 +50,17 @@ def resolve(model: Mapping[str, Observed], tables: Mapping[str, Table], defaults
             context = replace(context, name=f"{context.name}#{seen[context.name]}")
         columns = list(dict.fromkeys(term.columns()))
         rows = Table(pd.concat([table.frame[columns] for table in users[key].values()]))
-        bound[key] = term.resolve(rows, context)
+        resolved[key] = term.resolve(rows, context)
         if isinstance(term, Neural) and term.network not in networks:
             networks[term.network] = term.untrained(rows)
-    layout = Layout(terms, bound, networks=networks)
+    layout = Layout(terms, resolved, networks=networks)
     layout = replace(layout, private=private_terms(model, tables, layout))
     return replace(layout, reshaping=reshaping_terms(model, layout))
 
 
 def _check_profiles(terms: Mapping[str, Term]) -> None:
-    seen, fields = set(terms), (term for term in terms.values() if isinstance(term, Matern))
-    for term in (term for field in fields for setting in field.varying for term in setting.terms()):
+    seen = set(terms)
+    for term in (nested for outer in terms.values() for nested in outer.nested_terms()):
         if term.key in seen:
             raise InputError(f"{term!r} is in a field's range or sd, so it can stand nowhere else. Make a second one.")
         seen.add(term.key)
@@ -106,7 +105,7 @@ def _unexplained(observed: Observed, name: str, table: Table) -> float:
     parts = summands(observed.parameters[observed.location])
     slopes = [column for part in parts if isinstance(part, Linear) for column in part.columns()]
     offsets = [known_values(part, table) for part in parts if not part.terms()]
-    if not (slopes or offsets) or not any(isinstance(part, Random) for part in parts):
+    if not (slopes or offsets) or not any(isinstance(part, Term) and part.latent for part in parts):
         return math.inf
     with np.errstate(all="ignore"):
         y = (np.log if observed.family is dist.LogNormal else np.asarray)(table.numbers(name)) - sum(offsets)
@@ -174,7 +173,7 @@ def _shape_context(observed: Parametrised, parameter: str, shape: ShapePrior, de
         start = Observed(observed.family).link(parameter).value(shape.start)
         return replace(context, centre=observed.link(parameter).raw(start))
     if parameter.endswith("_tail") and isinstance(observed.parameters[parameter], Constant):
-        smooth = any(isinstance(term, Random) for value in observed.parameters.values() for term in value.terms())
+        smooth = any(term.latent for value in observed.parameters.values() for term in value.terms())
         context = replace(context, lowest=defaults.regular_tail if smooth else defaults.lowest_tail)
     return replace(context, level_prior_mean=shape.prior_mean, telling=shape.telling)
 
@@ -209,16 +208,16 @@ def _walk(expression: Expression, context: TermContext, table: Table) -> Iterato
     parts = summands(expression)
     offset = sum(known_values(part, table).mean() for part in parts if not part.terms())
     context = replace(context, centre=context.centre - offset) if offset and math.isfinite(offset) else context
-    levels = [part for kind in (Constant, Categorical, Neural) for part in parts if isinstance(part, kind)]
+    levels = [part for part in parts if isinstance(part, Term) and part.level_priority]
+    levels.sort(key=lambda term: -term.level_priority)
     intercept = levels[0].key if levels and isinstance(levels[0], Constant) and levels[0].prior is None else None
     fields = Counter[tuple[Any, ...]]()
     for part in parts:
         use = replace(context, has_level=context.has_level or (bool(levels) and part is not levels[0]))
-        if isinstance(part, Matern):
-            use = replace(use, rank=fields[kind := (part.mesh, *part.columns())])
-            fields[kind] += 1
         if isinstance(part, Term):
-            yield part, replace(use, centred_by=intercept if isinstance(part, Linear) else None)
+            kind = (*part.meshes(), *part.columns())
+            yield part, replace(use, centred_by=intercept, rank=fields[kind])
+            fields[kind] += 1
         elif isinstance(part, Transformed):
             yield from _transform_uses(part, use, table)
         elif part.terms():
@@ -243,7 +242,7 @@ def _argument_contexts(operation: Operation, context: TermContext, table: Table)
         level = whole.centre * float(factor.mean()) / size**2
         return [replace(whole, centre=level, spread=context.spread / size, width=context.width / size)] * 2
     # Maximising a factor beside what it multiplies gives the wrong mode, so the smaller one is outer.
-    counts = [sum(1000 if isinstance(t, Random) else 1 + len(t.columns()) for t in a.terms()) for a in arguments]
+    counts = [sum(1000 if t.latent else 1 + len(t.columns()) for t in a.terms()) for a in arguments]
     main = 0 if operation.name == "divide" else int(np.argmax(counts))
     contexts = [replace(plain, outer=True)] * 2
     contexts[main] = replace(whole, outer=context.outer or counts[main] < max(counts))

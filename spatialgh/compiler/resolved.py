@@ -9,12 +9,13 @@ import numpy as np
 import psutil
 from scipy import sparse
 
-from spatialgh.compiler.defaults import DEFAULTS, Defaults
+from spatialgh.compiler.defaults import DEFAULTS
 from spatialgh.compiler.layout import ENSEMBLE, Layout
 from spatialgh.compiler.likelihood import Likelihood
 from spatialgh.compiler.precision import PriorStructure
 from spatialgh.compiler.resolution import resolve
 from spatialgh.errors import InputError
+from spatialgh.language.defaults import Defaults
 from spatialgh.language.observed import Observed, PointProcess
 from spatialgh.sparse import Cholesky, PartCholesky, Pattern, PlacedDesign
 from spatialgh.sparse.design import full_rows
@@ -157,7 +158,7 @@ def expected_entries(layout: Layout) -> float:
     total = 0.0
     for block in layout.blocks.values():
         vertices = block.field.size if block.field else 1
-        coupled = np.prod([axis.size for axis in block.axes[:-1] if axis.couples])
+        coupled = np.prod([factor.size for factor in block.factors[:-1] if not factor.independent])
         total += block.size * max(min(vertices, 4 * coupled * np.log2(vertices)), 2)
     return total
 

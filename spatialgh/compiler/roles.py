@@ -13,7 +13,6 @@ from spatialgh.compiler.layout import Layout
 from spatialgh.language.expressions import Expression, Operation
 from spatialgh.language.observed import Observed, PointProcess
 from spatialgh.language.transformed import Transformed, transforms
-from spatialgh.latent.random import IID
 from spatialgh.tables import Table
 
 POSITIVE = ("exp", "softplus", "sigmoid", "normal_cdf")
@@ -26,7 +25,9 @@ def private_terms(model: Mapping[str, Observed], tables: Mapping[str, Table], la
     for name, observed in model.items():
         for field in (field for part in transforms(*observed.values()) for field in part.field.fields):
             alone = sum(field.key in keys for keys in used.values()) == 1 and not isinstance(observed, PointProcess)
-            if alone and isinstance(field, IID) and layout.blocks[field.key].design(tables[name]).sum(0).max() <= 1:
+            block = layout.blocks[field.key]
+            independent = all(factor.independent for factor in block.factors)
+            if alone and independent and block.design(tables[name]).sum(0).max() <= 1:
                 found.setdefault(name, field.key)
     return found
 

@@ -73,7 +73,7 @@ def infer(resolved: ResolvedModel, method: str, start: Start | None = None, refi
     adaptive = refine and any(block.field and block.field.adapts for block in layout.blocks.values())
     try:
         objective, outer = begin_search(resolved, start.latent, start.outer, inner_tolerance)
-        for _ in range(MOST_ROUNDS if adaptive or layout.reshaping or layout.steps else 0):
+        for _ in range(MOST_ROUNDS if adaptive or layout.reshaping or layout.heavy_tailed else 0):
             objective, rough, covariance = _rough_mode(objective, outer, covariance, may_propagate)
             moved, outer, resolved = rough.outer - outer, rough.outer, objective.resolved
             if changed := (adaptive and with_finer_meshes(resolved, rough)) or with_updated_mixtures(resolved, rough):

@@ -13,8 +13,6 @@ from spatialgh.compiler.layout import Layout
 from spatialgh.compiler.resolved import ResolvedModel
 from spatialgh.inference.laplace.marginal import Evaluation
 from spatialgh.latent.blocks import Block
-from spatialgh.latent.fields import ShapedField
-from spatialgh.latent.step_prior import student_variances
 from spatialgh.mesh import Mesh
 from spatialgh.mesh.build import Region, diameter, vertex_count
 from spatialgh.mesh.mesh import Recipe
@@ -91,7 +89,7 @@ def with_finer_meshes(resolved: ResolvedModel, point: Evaluation) -> tuple[Layou
             projector = old.projector(dict(zip(old.coords, mesh.vertices.T, strict=True)))
             moved[found.key] = (moved[found.key].reshape(-1, len(old)) @ projector.T).ravel()
     for key, block in layout.blocks.items():
-        if isinstance(field := block.field, ShapedField):
+        if field := block.field:
             cut = field.mesh.cut_along(layout.value(field.stretch[1], point.outer))
             meshes |= {} if cut is field.mesh else {key: cut}
     return (layout.on_meshes(meshes), np.concatenate(list(moved.values()))) if meshes else None
@@ -103,7 +101,7 @@ def _finer(block: Block, found: Resolution) -> Mesh | None:
     if (recipe := mesh.recipe) is None:
         return None
     # Coupled copies fill in, so they count for more than their number.
-    most = MOST_VALUES / np.prod([axis.size ** (1.4 if axis.couples else 1.0) for axis in block.axes[:-1]])
+    most = MOST_VALUES / np.prod([factor.size ** (1.0 if factor.independent else 1.4) for factor in block.factors[:-1]])
     wanted, region = max(found.needed_edge, recipe.edge / 5), recipe.region
     span = diameter(mesh.surface, region.outline)
     margin = min(1.5 * found.longest, 2 * span)
@@ -136,8 +134,9 @@ def with_updated_mixtures(resolved: ResolvedModel, point: Evaluation) -> tuple[L
     """The layout with the steps' Student priors brought up to date, and the mode; None if they hardly change."""
     layout, pattern = resolved.layout, resolved.pattern
     squares = point.mean**2 + point.covariance[pattern.rows == pattern.columns]
-    scales = {key: layout.value(layout.blocks[key].sd, point.outer) for key in layout.steps}
-    variances = {key: student_variances(squares[layout.slices[key]] / scale**2) for key, scale in scales.items()}
-    if all(np.abs(np.log(variances[key] / axis.variances)).max() < 0.4 for key, axis in layout.steps.items()):
-        return None
-    return layout.with_step_variances(variances), point.mode
+    models, moves = {}, [0.0]
+    for key, model in layout.heavy_tailed.items():
+        scale = layout.value(layout.blocks[key].sd, point.outer)
+        models[key], move = model.reweighted(squares[layout.slices[key]] / scale**2)
+        moves.append(move)
+    return None if max(moves) < 0.4 else (layout.with_models(models), point.mode)

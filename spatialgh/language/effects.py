@@ -1,7 +1,7 @@
 """Terms with a few coefficients and a fixed prior: constants, slopes and categories."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,50 +10,48 @@ import pandas as pd
 
 from spatialgh.errors import InputError
 from spatialgh.language.bases import ColumnBasis, ConstantBasis, Functions, LevelBasis
-from spatialgh.language.expressions import Term
+from spatialgh.language.context import TermContext
+from spatialgh.language.expressions import Term, as_names, one_name
 from spatialgh.language.links import Link
 from spatialgh.language.priors import OuterParameter
-from spatialgh.latent.blocks import Effects, TermContext
 from spatialgh.storage.kinds import stored
 from spatialgh.tables import Table
 
 
-def as_names(columns: str | Sequence[str]) -> tuple[str, ...]:
-    names = (columns,) if isinstance(columns, str) else tuple(columns) if isinstance(columns, Sequence) else ()
-    if not names or not all(isinstance(name, str) for name in names):
-        raise InputError(f"Terms take the name of a column, or a list of names, not {type(columns).__name__}.")
-    return names
+@stored("resolved.effects")
+@dataclass(frozen=True, eq=False)
+class ResolvedEffects:
+    """A few coefficients, each shift + scale * raw, of columns computed from the data.
+
+    The raw values are standard normal latent values, or, if `outer` is given, those outer parameters.
+    """
+
+    name: str
+    labels: tuple[str, ...]
+    functions: Functions
+    shift: np.ndarray
+    scale: np.ndarray
+    start: np.ndarray  # raw
+    outer: list[OuterParameter] = field(default_factory=list)
+    means: np.ndarray | None = None  # of the columns, if the intercept `centred_by` takes them up
+    centred_by: str | None = None
+
+    @property
+    def bounded(self) -> bool:
+        """Whether the priors bound the coefficients, which are then not linear in the raw values."""
+        return any(parameter.link.name != "identity" for parameter in self.outer)
 
 
-def one_name(column: str) -> str:
-    if not isinstance(column, str):
-        raise InputError(f"This term takes the name of one column, not {column!r}. Add a term for each.")
-    return column
-
-
-@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class Effect(Term):
-    """
-    Parameters
-    ----------
-    prior
-        A NumPyro distribution for each coefficient. The default is wide, and scaled to the data.
-    outer
-        Overrides the split: False integrates the coefficients out with the fields, True makes them
-        outer parameters.
-    name
-        What `summary` and `evaluate` call the term.
-    """
+    """A term with a few coefficients, each with a fixed prior."""
 
+    _: KW_ONLY
     prior: dist.Distribution | None = None
     outer: bool | None = None
 
-    def resolve(self, table: Table, context: TermContext) -> Effects:
-        raise NotImplementedError
-
     def _effects(
         self, context: TermContext, labels: Sequence[str], functions: Functions, sizes: Any, level: bool
-    ) -> Effects:
+    ) -> ResolvedEffects:
         """Coefficients of columns whose typical `sizes` are given; `level` if they set the sum's level."""
         ones = np.ones(len(labels))
         start = context.centre * level * ones
@@ -68,32 +66,32 @@ class Effect(Term):
         if not normal and self.outer is False:
             raise InputError(f"{context.name} can be integrated out only with a normal prior. Leave out outer=False.")
         if normal and not (context.outer or len(labels) <= context.few if self.outer is None else self.outer):
-            return Effects(context.name, tuple(labels), functions, mean, sd, (start - mean) / sd)
+            return ResolvedEffects(context.name, tuple(labels), functions, mean, sd, (start - mean) / sd)
         scale = np.minimum(context.spread / sizes, sd)
         priors = [
             dist.Normal(m, s, validate_args=False) if normal else self.prior for m, s in zip(mean, sd, strict=True)
         ]
         rows = zip(labels, priors, start.tolist(), scale.tolist(), strict=True)
         outer = [OuterParameter.of(label, prior, Link("identity", at, unit), at) for label, prior, at, unit in rows]
-        return Effects(context.name, tuple(labels), functions, start, scale, 0 * ones, outer)
+        return ResolvedEffects(context.name, tuple(labels), functions, start, scale, 0 * ones, outer)
 
 
 @stored("term.constant")
-@dataclass(frozen=True, eq=False, repr=False)
 class Constant(Effect):
     """One unknown number: an intercept, or a factor on another term."""
 
-    def resolve(self, table: Table, context: TermContext) -> Effects:
+    level_priority = 3
+
+    def resolve(self, table: Table, context: TermContext) -> ResolvedEffects:
         if self.prior is None and self.outer is not False and context.lowest is not None:
             prior = dist.TruncatedNormal(
                 context.level_prior_mean, context.width, low=context.lowest, validate_args=False
             )
             return replace(self, prior=prior).resolve(table, context)
-        return self._effects(context, [context.name], ConstantBasis(1.0, 1), 1.0, not context.has_level)
+        return self._effects(context, [context.name], ConstantBasis(), 1.0, not context.has_level)
 
 
 @stored("term.linear")
-@dataclass(frozen=True, eq=False, repr=False)
 class Linear(Effect):
     """A slope on a numeric column, or on each of a list of them."""
 
@@ -102,7 +100,7 @@ class Linear(Effect):
     def columns(self) -> list[str]:
         return list(as_names(self.column))
 
-    def resolve(self, table: Table, context: TermContext) -> Effects:
+    def resolve(self, table: Table, context: TermContext) -> ResolvedEffects:
         names = self.columns()
         functions = ColumnBasis(tuple(names))
         try:
@@ -115,22 +113,22 @@ class Linear(Effect):
             raise InputError(f"Column {names[flat.argmax()]!r} never varies, so it has no slope. Leave it out.")
         labels = [context.name] if len(names) == 1 else [f"{context.name}[{name}]" for name in names]
         effects = self._effects(context, labels, functions, np.where(flat, 1, sizes), level=False)
-        if context.centred_by is None or effects.constrained:
+        if context.centred_by is None or effects.bounded:
             return effects
         return replace(effects, means=x.mean(0), centred_by=context.centred_by)
 
 
 @stored("term.categorical")
-@dataclass(frozen=True, eq=False, repr=False)
 class Categorical(Effect):
     """A coefficient for each level of a column. Beside an intercept, the first level's is 0."""
 
     column: str
+    level_priority = 2
 
     def columns(self) -> list[str]:
         return [one_name(self.column)]
 
-    def resolve(self, table: Table, context: TermContext) -> Effects:
+    def resolve(self, table: Table, context: TermContext) -> ResolvedEffects:
         levels = pd.Index(np.unique(table.labels(self.column)))
         levels = levels[np.argsort(pd.to_numeric(levels, errors="coerce"), kind="stable")]
         first = int(context.has_level)

@@ -2,16 +2,21 @@
 
 import numbers
 import uuid
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from spatialgh.errors import InputError
+from spatialgh.language.immutable import Immutable
 from spatialgh.language.operations import operate
 from spatialgh.storage.kinds import stored
 from spatialgh.tables import Table
+
+if TYPE_CHECKING:
+    from spatialgh.language.context import TermContext
+    from spatialgh.mesh import Mesh
 
 
 class Expression:
@@ -63,6 +68,10 @@ class Expression:
         """The data columns that it reads."""
         return []
 
+    def meshes(self) -> list[Mesh]:
+        """The meshes of the fields in it."""
+        return [mesh for term in self.terms() for mesh in term.meshes()]
+
 
 @stored("number")
 @dataclass(frozen=True, eq=False)
@@ -109,12 +118,27 @@ class Operation(Expression):
         return f"{self.name}({', '.join(map(repr, self.arguments))})"
 
 
-@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
-class Term(Expression):
+class Term(Expression, Immutable):
     """Something unknown. A term used twice is the same random variable, also after saving and loading."""
 
+    _: KW_ONLY
     name: str | None = None
     key: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    latent: ClassVar[bool] = False  # whether it has many values that share a standard deviation
+    smooth: ClassVar[bool] = False  # whether it is a latent term that is a smooth function of its columns
+    level_priority: ClassVar[int] = 0  # in a sum, the term with the highest one above 0 sets the level
+
+    def resolve(self, table: Table, context: TermContext) -> Any:
+        """Return the term with every prior, level and knot that it takes from the data and the defaults."""
+        raise NotImplementedError
+
+    def meshes(self) -> list[Mesh]:
+        return []
+
+    def nested_terms(self) -> list[Term]:
+        """Return the terms in its own parameters, which can stand nowhere else."""
+        return []
 
     def __repr__(self) -> str:
         return self.name or f"{type(self).__name__}({', '.join(self.columns())})"
@@ -152,6 +176,19 @@ def summands(total: Expression) -> list[Expression]:
     if isinstance(total, Operation) and total.name == "add":
         return [part for argument in total.arguments for part in summands(argument)]
     return [total]
+
+
+def as_names(columns: str | Sequence[str]) -> tuple[str, ...]:
+    names = (columns,) if isinstance(columns, str) else tuple(columns) if isinstance(columns, Sequence) else ()
+    if not names or not all(isinstance(name, str) for name in names):
+        raise InputError(f"Terms take the name of a column, or a list of names, not {type(columns).__name__}.")
+    return names
+
+
+def one_name(column: str) -> str:
+    if not isinstance(column, str):
+        raise InputError(f"This term takes the name of one column, not {column!r}. Add a term for each.")
+    return column
 
 
 def columns_of(expressions: Iterable[Expression]) -> list[str]:

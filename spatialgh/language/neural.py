@@ -8,12 +8,12 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from spatialgh.errors import InputError, check_count
-from spatialgh.language.effects import as_names
-from spatialgh.language.expressions import Expression, Operation, Term
+from spatialgh.language.context import TermContext
+from spatialgh.language.expressions import Expression, Operation, Term, as_names
 from spatialgh.language.families import family_class, parameter_names
 from spatialgh.language.networks import NeuralNetwork
+from spatialgh.language.priors import OuterParameter
 from spatialgh.language.waves import harmonics
-from spatialgh.latent.blocks import Output, TermContext
 from spatialgh.mesh import Sphere
 from spatialgh.storage.kinds import stored
 from spatialgh.tables import Table
@@ -79,8 +79,20 @@ class Spherical(Fourier):
         return Sphere().embed(super().values(table))
 
 
+@stored("resolved.output")
+@dataclass(frozen=True, eq=False)
+class NetworkOutput:
+    """shift + scale * (one output of the network with the key `network`)."""
+
+    name: str
+    network: str
+    shift: float
+    scale: float
+    telling: tuple[float, float]  # members that differ only beyond these ends agree
+    outer: tuple[OuterParameter, ...] = ()
+
+
 @stored("term.neural")
-@dataclass(frozen=True, eq=False, repr=False)
 class Neural(Term):
     """A neural network's output, as a function of some columns.
 
@@ -101,6 +113,7 @@ class Neural(Term):
     _: KW_ONLY
     hidden: Sequence[int] = (64, 64)
     batch_norm: bool = False
+    level_priority = 1
 
     def __post_init__(self) -> None:
         widths = list(self.hidden) if isinstance(self.hidden, Sequence) else [0]
@@ -150,9 +163,9 @@ class Neural(Term):
             values.mean(0), (sds > 0) / np.where(sds > 0, sds, 1), (sds[:, None] * waves).astype(np.float32)
         )
 
-    def resolve(self, table: Table, context: TermContext) -> Output:
+    def resolve(self, table: Table, context: TermContext) -> NetworkOutput:
         shift, telling = (0.0, (-np.inf, np.inf)) if context.has_level else (context.centre, context.telling)
-        return Output(context.name, self.network, shift, context.spread, telling)
+        return NetworkOutput(context.name, self.network, shift, context.spread, telling)
 
 
 def with_own_outputs(parameters: dict[str, Expression]) -> dict[str, Expression]:

@@ -17,7 +17,6 @@ from spatialgh.language.families import usual_link
 from spatialgh.language.links import Link
 from spatialgh.language.parameters import FIELDS, Parametrised
 from spatialgh.language.transformed import UnitField
-from spatialgh.latent.matern import Matern
 from spatialgh.storage.kinds import stored
 from spatialgh.tables import Table
 
@@ -144,10 +143,9 @@ class PointProcess(Observed):
     def __init__(self, intensity: Any, *, over: Any) -> None:
         super().__init__(PointIntensity, intensity=intensity, area=Column(AREA))
         if isinstance(over, shapely.Geometry):
-            fields = [term for term in self.parameters["intensity"].terms() if isinstance(term, Matern)]
-            if not fields:
+            if not (meshes := self.parameters["intensity"].meshes()):
                 raise InputError("Without a field there is no mesh. Give over=mesh.integration_points(polygon).")
-            over = max((field.mesh for field in fields), key=len).integration_points(over)
+            over = max(meshes, key=len).integration_points(over)
         try:
             domain = Table.of(over, [*self.columns(), "area"])
         except InputError as error:

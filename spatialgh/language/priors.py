@@ -85,16 +85,8 @@ class OuterParameter:
         return raw[np.isfinite(raw)][:count]
 
 
-def outer_or_fixed(
-    name: str, setting: Setting, default: dist.Distribution | OnLink, link: Link, start: float
-) -> OuterParameter | float:
-    if setting is None or isinstance(setting, dist.Distribution | OnLink):
-        return OuterParameter.of(name, default if setting is None else setting, link, start)
-    if not isinstance(setting, int | float | np.number) or not np.isfinite(link.raw(float(setting))):
-        hint = f" such as sg.{name.rpartition('.')[2]}_prior" if name.endswith((".range", ".sd")) else ""
-        hint += f". In sg.Matern it may vary, as sg.Linear({setting!r})" * isinstance(setting, str)
-        raise InputError(f"{name} cannot be fixed at {setting!r}: give a value that it may take, or a prior{hint}.")
-    return float(setting)
+type Parameter = OuterParameter | float
+"""A parameter of a latent model, which is estimated or fixed."""
 
 
 def log_prior(outer: Sequence[OuterParameter], raw: np.ndarray) -> tuple[float, np.ndarray]:

@@ -10,10 +10,8 @@ import numpyro.distributions as dist
 from spatialgh.distributions import POQ, TukeyGH
 from spatialgh.errors import InputError
 from spatialgh.language.effects import Constant
-from spatialgh.language.expressions import Expression, Number, Operation, expression, summands
+from spatialgh.language.expressions import Expression, Number, Operation, Term, expression, summands
 from spatialgh.language.parameters import Parametrised
-from spatialgh.latent.matern import Matern
-from spatialgh.latent.random import AR1, IID, Random
 from spatialgh.storage.kinds import stored
 
 
@@ -44,16 +42,17 @@ class UnitField:
             self.value = share**0.5 * field + (1 - share) ** 0.5 * self.value
 
 
-def _field_and_factor(part: Expression) -> tuple[Random, Expression | None]:
-    product = isinstance(part, Operation) and part.name == "multiply"
-    pieces = list(part.arguments) if isinstance(part, Operation) and product else [part]
-    fields = [piece for piece in pieces if isinstance(piece, Matern | AR1 | IID)]
+def _field_and_factor(part: Expression) -> tuple[Term, Expression | None]:
+    """In a product of two latent terms, a smooth function is the factor."""
+    pieces = list(part.arguments) if isinstance(part, Operation) and part.name == "multiply" else [part]
+    fields = [piece for piece in pieces if isinstance(piece, Term) and piece.latent]
+    fields = [field for field in fields if not field.smooth] or fields
     if len(fields) != 1:
         raise InputError(
-            f"A transformed field or a copula is sg.Matern, sg.AR1, sg.IID or a sum of them, not {part!r}. "
-            "Put levels and covariates into the marginal's parameters."
+            "A transformed field or a copula is a latent term, such as sg.Matern, sg.AR1 or sg.IID, or a sum of them, "
+            f"not {part!r}. Put levels and covariates into the marginal's parameters."
         )
-    if not (fields[0].sd is None or (isinstance(fields[0].sd, int | float) and fields[0].sd == 1)):
+    if getattr(fields[0], "sd", None) not in (None, 1):
         raise InputError(f"{fields[0]!r} has variance 1 here, so leave out its sd. The marginal's scale sets the size.")
     return fields[0], next((piece for piece in pieces if piece is not fields[0]), None)
 

@@ -16,7 +16,6 @@ from spatialgh.mesh.build import Region, diameter, vertex_count
 from spatialgh.mesh.geometry import nearest_turn, subdivide
 from spatialgh.mesh.lattice import halved, lattice
 from spatialgh.mesh.locate import Locator
-from spatialgh.mesh.matern import Operator
 from spatialgh.storage.kinds import stored
 from spatialgh.tables import Table
 
@@ -220,11 +219,6 @@ class Mesh:
         return sparse.csr_array((local.ravel(), (rows.ravel(), columns.ravel())), shape=(len(self),) * 2)
 
     @cached_property
-    def operator(self) -> Operator:
-        """The Matern operator, which keeps what it has worked out for later fits."""
-        return Operator(self.mass, self.stiffness)
-
-    @cached_property
     def _locator(self) -> Locator:
         return Locator(self.surface, self.points[self.triangles])
 
@@ -271,3 +265,8 @@ class Mesh:
             kept = share > 1e-9
             places, areas = shapely.get_coordinates(shapely.centroid(parts[kept])), (areas * share)[kept]
         return pd.DataFrame(places, columns=list(self.coords)).assign(area=areas)
+
+
+def uncovered(projector: sparse.csr_array) -> np.ndarray:
+    """Return which rows of a projector lie outside the mesh, or have no coordinates."""
+    return np.diff(projector.indptr) == 0

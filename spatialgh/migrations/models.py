@@ -1,4 +1,4 @@
-"""A model's fit in formats 1 to 3. The file has the model as the user wrote it, so it is bound to its data again."""
+"""A model's fit in formats 1 to 3. The file has the model as the user wrote it, so it is resolved again."""
 
 import json
 import math
@@ -10,15 +10,16 @@ import numpyro.distributions as dist
 import pandas as pd
 import xarray as xr
 
-from spatialgh.compiler.defaults import Defaults, ShapePrior
 from spatialgh.compiler.resolved import ResolvedModel
 from spatialgh.distributions import POQ, Gamma, TukeyGH
 from spatialgh.distributions.mixture import MIXTURES
 from spatialgh.inference.mcmc.sample import SampledPosterior
 from spatialgh.inference.posterior import GaussianPosterior
 from spatialgh.language import effects, expressions, neural, observed, priors, transformed
+from spatialgh.language.defaults import Defaults, ShapePrior
 from spatialgh.language.networks import NeuralNetwork
-from spatialgh.latent import matern, random, steps
+from spatialgh.latent import ar1, cosines, harmonics, iid, spline, steps
+from spatialgh.latent.matern.term import Matern
 from spatialgh.mesh import Mesh
 from spatialgh.results.fit import Fit
 from spatialgh.storage.foreign import class_called
@@ -56,7 +57,7 @@ CLASSES: dict[str, Any] = {
     for cls in (
         *(expressions.Number, expressions.Column, expressions.Operation),
         *(effects.Constant, effects.Linear, effects.Categorical),
-        *(random.IID, random.AR1, random.Spline, random.Harmonics, random.Cosines, matern.Matern, steps.Steps),
+        *(iid.IID, ar1.AR1, spline.Spline, harmonics.Harmonics, cosines.Cosines, Matern, steps.Steps),
         *(neural.Neural, neural.Fourier, neural.Spherical, *MIXTURES.values()),
         *(observed.Observed, observed.PointProcess, transformed.Transformed, priors.OnLink, POQ, Gamma, TukeyGH),
     )
@@ -70,7 +71,9 @@ def model_fit(dataset: xr.Dataset) -> Fit:
     contents = ABSENT | _Reader(dataset).decode(json.loads(dataset.attrs["contents"]))
     table = _labelled(contents["data"], **contents["labels"])
     resolved = ResolvedModel.of(contents["model"], table, defaults=DEFAULTS_THEN)
-    layout = resolved.layout.on_meshes(contents["meshes"]).with_step_variances(contents["steps"])
+    layout = resolved.layout.on_meshes(contents["meshes"])
+    sizes: dict[str, Any] = layout.heavy_tailed
+    layout = layout.with_models({key: replace(sizes[key], mixing_variances=v) for key, v in contents["steps"].items()})
     if contents["networks"]:
         layout = replace(
             layout, networks={key: NeuralNetwork(**arrays) for key, arrays in contents["networks"].items()}

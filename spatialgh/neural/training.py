@@ -22,7 +22,7 @@ from spatialgh.inference.fitting import Start, begin_search, explained
 from spatialgh.inference.marginal_posterior import find_mode
 from spatialgh.inference.spectral import square_root
 from spatialgh.language.networks import NeuralNetwork
-from spatialgh.latent.blocks import Output
+from spatialgh.language.neural import NetworkOutput
 from spatialgh.neural.descent import Part
 from spatialgh.neural.loss import tempered
 from spatialgh.neural.minibatch import Trainer
@@ -64,7 +64,7 @@ class TrainingLikelihood:
         self.held, own, places = held, self.likelihood.predictors, []
         for number, network in enumerate(layout.networks):
             for output, key in enumerate(layout.outputs(network)):
-                if key in own.outputs and isinstance(bound := layout.resolved_terms[key], Output):
+                if key in own.outputs and isinstance(bound := layout.resolved_terms[key], NetworkOutput):
                     places.append((number, output, own.outputs[key], float(bound.shift), float(bound.scale)))
         self.loss, used = RowLoss(self.likelihood.form, index, tuple(places)), {place[0] for place in places}
         table = self.likelihood.table
@@ -165,7 +165,7 @@ def trained(resolved: ResolvedModel, training: Training, seed: int) -> tuple[Res
     with np.errstate(all="ignore"), explained():
         alone = NetworksAlone(resolved, columns)
         networks = trainer.train(parts(alone.losses, alone.data), alone, alone.extra)
-        if any(not isinstance(term, Output) for term in layout.resolved_terms.values()):
+        if any(not isinstance(term, NetworkOutput) for term in layout.resolved_terms.values()):
             together = NetworksWithFields(resolved, columns)
             data = together(networks, ())[1]
             networks = trainer.train(parts([column.loss for column in columns], data), together, start=0.3)

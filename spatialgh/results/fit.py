@@ -14,13 +14,12 @@ from spatialgh.compiler.resolved import check_covariates
 from spatialgh.errors import InputError, check_count, check_probabilities, listed
 from spatialgh.inference.mcmc.sample import SampledPosterior
 from spatialgh.inference.posterior import GaussianPosterior
-from spatialgh.language.expressions import Expression, columns_of
+from spatialgh.language.expressions import Expression, Term, columns_of
 from spatialgh.language.observed import Observed, PointProcess
 from spatialgh.language.transformed import transforms
 from spatialgh.latent.blocks import Block
-from spatialgh.latent.matern import Matern
-from spatialgh.mesh import Mesh
-from spatialgh.mesh.matern import uncovered
+from spatialgh.latent.matern.term import Matern
+from spatialgh.mesh import Mesh, uncovered
 from spatialgh.results import arviz as export
 from spatialgh.results import checks, storage, summary
 from spatialgh.results.at_rows import PosteriorAtRows
@@ -140,13 +139,12 @@ class Fit:
     def local_scales(self, field: Matern | str, new: Any = None) -> pd.DataFrame | xr.Dataset:
         """A field's `range` and `sd` at the rows of `new`, given the outer parameters' posterior mean."""
         layout, term = self.posterior.resolved.layout, field if isinstance(field, Expression) else self._named(field)
-        if not isinstance(term, Matern):
+        block = layout.lookup(term) if isinstance(term, Term) else None
+        if not (isinstance(block, Block) and block.field):
             raise InputError(f"{field!r} is not an sg.Matern, so it has no range.")
-        block = layout.lookup(term)
         outer = self.sample.outer.mean((0, 1)) if self.sample else self.posterior.outer_mean
-        assert isinstance(block, Block) and block.field
-        table = Table.of(self.posterior.resolved.table if new is None else new, term.mesh.coords)
-        shape, projector = block.field.shape(layout.values(block.field, outer)), block.field.design(table)
+        table = Table.of(self.posterior.resolved.table if new is None else new, block.field.mesh.coords)
+        shape, projector = block.field.local_scales(layout.values(block.field, outer)), block.field.design(table)
         outside = np.where(uncovered(projector), np.nan, 0)
         logs = {"range": shape.log_range, "sd": shape.log_sd + np.log(layout.value(block.sd, outer))}
         scales = {name: table.shaped(np.exp(projector @ values + outside)) for name, values in logs.items()}
@@ -221,6 +219,6 @@ class Fit:
         dataset = serialiser.to_dataset(self)
         try:
             serialiser.from_dataset(dataset)
-        except (TypeError, ValueError) as error:
+        except (AttributeError, TypeError, ValueError) as error:
             raise InputError(f"This fit is not saved, since it could not be loaded. {error}") from error
         files.save_fit(dataset, "model", path)

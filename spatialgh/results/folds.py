@@ -3,7 +3,7 @@
 import numpy as np
 
 from spatialgh.errors import InputError
-from spatialgh.latent.axes import group_labels
+from spatialgh.latent.groups import group_labels
 from spatialgh.mesh import Mesh
 from spatialgh.tables import Table
 

@@ -15,8 +15,8 @@ from spatialgh.compiler.precision import times_precision
 from spatialgh.compiler.resolved import ResolvedModel
 from spatialgh.inference.mcmc.sample import SampledPosterior
 from spatialgh.inference.posterior import GaussianPosterior
+from spatialgh.language.effects import ResolvedEffects
 from spatialgh.language.priors import log_prior
-from spatialgh.latent.blocks import Effects
 from spatialgh.storage.verification import Predictions
 
 CHECKED_ROWS = 5
@@ -85,11 +85,11 @@ def _raw_outer(layout: Layout, values: np.ndarray) -> np.ndarray:
     return raw
 
 
-def _latent_terms(layout: Layout) -> Iterator[tuple[str, slice, Effects | None]]:
+def _latent_terms(layout: Layout) -> Iterator[tuple[str, slice, ResolvedEffects | None]]:
     """Each part of the latent vector with its name, and its shift and scale if it has them."""
     for key, part in layout.slices.items():
         term = layout.resolved_terms.get(key)
-        yield term.name if term else f"({key})", part, term if isinstance(term, Effects) else None
+        yield term.name if term else f"({key})", part, term if isinstance(term, ResolvedEffects) else None
 
 
 def _natural_latent(layout: Layout, raw: np.ndarray) -> dict[str, np.ndarray]:

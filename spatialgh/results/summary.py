@@ -14,13 +14,11 @@ from spatialgh.distributions.special import trapezoid
 from spatialgh.inference.cubature import cubature
 from spatialgh.inference.mcmc.sample import SampledPosterior, mixing
 from spatialgh.inference.posterior import GaussianPosterior
-from spatialgh.language.effects import Constant
+from spatialgh.language.effects import Constant, ResolvedEffects
 from spatialgh.language.links import Link
 from spatialgh.language.parameters import Parametrised
 from spatialgh.language.priors import OuterParameter
 from spatialgh.language.transformed import transforms
-from spatialgh.latent.blocks import Effects
-from spatialgh.latent.fields import ShapedField
 from spatialgh.sparse import Design
 
 
@@ -56,12 +54,12 @@ def estimands(resolved: ResolvedModel) -> Iterator[Estimand]:
     }
     whole |= {o.nugget.key: Link("logit") for o in resolved.model.values() if isinstance(o.nugget, Constant)}
     for key, term in layout.resolved_terms.items():
-        if isinstance(term, Effects) and not term.constrained:
+        if isinstance(term, ResolvedEffects) and not term.bounded:
             matrix, role = layout.coefficients(key), "outer" if term.outer else layout.role(key)
             for index, label in enumerate(term.labels):
                 yield Estimand(label, matrix[[index]], whole.get(key, Link()), role)
             continue
-        for index, label in enumerate(layout.steps[key].labels if key in layout.steps else ()):
+        for index, label in enumerate(layout.blocks[key].value_names if key in layout.blocks else ()):
             yield Estimand(f"{term.name}[{label}]", layout.raw_values(key)[[index]], Link(), layout.role(key))
         for outer in (outer for outer in term.outer if outer.shown):
             row = sparse.eye_array(1, layout.width, k=layout.size + layout.outer.index(outer), format="csr")
@@ -77,7 +75,7 @@ def _anisotropies(posterior: GaussianPosterior | SampledPosterior, level: float)
     """Each estimated stretch as a ratio and an angle. The angle's interval lies within 90 degrees of its centre."""
     layout, rows = posterior.resolved.layout, {}
     for block in layout.blocks.values():
-        if not isinstance(block.field, ShapedField) or not isinstance(block.field.stretch[0], OuterParameter):
+        if not block.field or not isinstance(block.field.stretch[0], OuterParameter):
             continue
         own = [index for index, parameter in enumerate(layout.outer) if parameter in block.field.stretch]
         if isinstance(posterior, SampledPosterior):

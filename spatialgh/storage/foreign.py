@@ -17,21 +17,24 @@ def name_of(cls: type) -> str:
     if cls in BY_CLASS:
         return BY_CLASS[cls].tag
     if not issubclass(cls, BASES):
-        raise InputError(f"A fit that has a {cls.__qualname__} cannot be saved: it is of no kind that can be loaded.")
+        raise InputError(
+            f"A fit that has a {cls.__qualname__} cannot be saved: it is of no kind that can be loaded. If the "
+            f'class is yours, put @sg.stored("{cls.__name__.lower()}") above it. If not, keep its contents as arrays.'
+        )
     module = "numpyro.distributions" if getattr(dist, cls.__name__, None) is cls else cls.__module__
     if _find(module, cls.__name__) is not cls:
         raise InputError(f"{cls.__qualname__} cannot be saved. Define your own distribution at a module's top level.")
     return f"{module}:{cls.__name__}"
 
 
-def class_called(name: str) -> Any:
+def class_called(name: str, home: str | None = None) -> Any:
     """The class of that name. Nothing is imported, so a file cannot choose code to run."""
     if name in BY_TAG:
         return BY_TAG[name].cls
     module, _, attribute = name.partition(":")
     cls = _find(module, attribute)
     if not (isinstance(cls, type) and issubclass(cls, BASES)):
-        raise InputError(f"The fit uses the distribution {name}. Import or define it before loading the fit.")
+        raise InputError(f"The fit uses the distribution {home or name}. Import or define it before loading the fit.")
     return cls
 
 

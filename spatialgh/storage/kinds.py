@@ -38,6 +38,11 @@ BY_TAG: dict[str, Kind] = {}
 BY_CLASS: dict[type, Kind] = {}
 
 
+def home_of(cls: type) -> str:
+    """Return where a class is defined, in words."""
+    return f"{cls.__qualname__} of the module {cls.__module__}"
+
+
 def stored[Class: type](
     tag: str,
     version: int = 1,
@@ -61,13 +66,25 @@ def stored[Class: type](
         In place of `fields`: a function from an instance to its state, and one back.
     upgrade
         A function from the state of an earlier version, and that version's number, to the present state.
+
+    Notes
+    -----
+    A state is made of numbers, text, arrays, sparse matrices, pandas tables and indexes, NumPyro distributions,
+    registered values, and lists, tuples and dicts of these. Loading imports nothing, so the class must be defined
+    first. Defining it again, as in a notebook, replaces it.
+
+    Examples
+    --------
+    >>> @sg.stored("example.yearly")
+    ... class Yearly(sg.IID):
+    ...     column: str = "year"
     """
     if version > 1 and upgrade is None:
         raise TypeError(f"Version {version} of {tag!r} needs an upgrade from the earlier ones.")
 
     def register(cls: Class) -> Class:
-        if tag in BY_TAG:
-            raise TypeError(f"The tag {tag!r} is taken by {BY_TAG[tag].cls.__qualname__}.")
+        if tag in BY_TAG and home_of(taken := BY_TAG[tag].cls) != home_of(cls):  # a notebook's cell may run again
+            raise TypeError(f"The tag {tag!r} is taken by {home_of(taken)}. Choose another.")
         declared = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
         names = fields or [field.name for field in declared]
 

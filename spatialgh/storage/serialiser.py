@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy import sparse
 
 from spatialgh.errors import InputError
 from spatialgh.storage import foreign
-from spatialgh.storage.kinds import BY_CLASS, BY_TAG
+from spatialgh.storage.kinds import BY_CLASS, BY_TAG, home_of
 
 SEQUENCES = {"list": list, "tuple": tuple, "frozenset": frozenset}
 NAME_PARTS = 3  # of the path to an array, which make its name
@@ -40,7 +41,7 @@ class _Writer:
         if value is None or isinstance(value, str | int | float):
             return value
         if isinstance(value, type):
-            return {"class": foreign.name_of(value)}
+            return {"class": foreign.name_of(value), "home": home_of(value)}
         if type(value) in BY_CLASS or isinstance(value, foreign.BASES):
             return self._object(value, path)
         if type(value) in SEQUENCES.values():
@@ -51,6 +52,9 @@ class _Writer:
         if isinstance(value, pd.DataFrame):
             columns = {name: self._column(column, (*path, str(name))) for name, column in value.items()}
             return {"frame": list(columns.items()), "rows": self.encode(value.index, (*path, "rows"))}
+        if sparse.issparse(value):
+            entries = sparse.coo_array(value)
+            return {"sparse": self.encode((entries.data, entries.coords), path), "shape": entries.shape}
         if isinstance(value, pd.RangeIndex) and value.name is None:
             return {"range": [value.start, value.stop, value.step]}
         if isinstance(value, pd.Index):
@@ -70,6 +74,8 @@ class _Writer:
         self.written[id(value)] = number, value
         if (kind := BY_CLASS.get(type(value))) and not isinstance(value, foreign.BASES):
             header, state = {"kind": kind.tag, "version": kind.version}, kind.state(value)
+            if not kind.cls.__module__.startswith("spatialgh."):
+                header["home"] = home_of(kind.cls)
         else:
             header, state = {"built": foreign.name_of(type(value))}, foreign.arguments_of(value)
         return header | {"number": number, "state": {n: self.encode(v, (*path, n)) for n, v in state.items()}}
@@ -110,11 +116,13 @@ class _Reader:
                 self.read[number] = self._object(value, {name: self.decode(item) for name, item in state.items()})
                 return self.read[number]
             case {"class": name}:
-                return foreign.class_called(name)
+                return foreign.class_called(name, value.get("home"))
             case {"mapping": pairs}:
                 return {self.decode(key): self.decode(item) for key, item in pairs}
             case {"frame": columns, "rows": rows}:
                 return pd.DataFrame({name: self.decode(column) for name, column in columns}, self.decode(rows))
+            case {"sparse": entries, "shape": shape}:
+                return sparse.csr_array(self.decode(entries), tuple(shape))
             case {"range": ends}:
                 return pd.RangeIndex(*ends)
             case {"index": [level], "names": [name]}:
@@ -138,6 +146,8 @@ class _Reader:
             if not issubclass(cls, foreign.BASES):
                 raise InputError(f"The fit is damaged: {header['built']} is not a distribution.")
             return foreign.built(cls, state)
+        if header["kind"] not in BY_TAG and "home" in header:
+            raise InputError(f"The fit uses the class {header['home']}. Import or define it before loading the fit.")
         if header["kind"] not in BY_TAG:
             raise InputError(f"The fit has a {header['kind']}, which this release does not know. Upgrade to open it.")
         return BY_TAG[header["kind"]].load(state, header["version"])

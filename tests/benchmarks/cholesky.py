@@ -6,18 +6,17 @@ python -m tests.benchmarks.cholesky
 import cvxopt
 import cvxopt.cholmod
 import pandas as pd
-from scipy import sparse
 
 import spatialgh as sg
-from spatialgh.latent.fields import Field
+from spatialgh.latent.matern.model import StationaryMatern
 from spatialgh.sparse import Cholesky, Pattern
 from tests.benchmarks.timing import best_times
 
 
 def compare(edge):
     corners = pd.DataFrame({"x": [0, 0, 1, 1], "y": [0, 1, 0, 1]})
-    field = Field(sg.Mesh.around(corners, ("x", "y"), edge=edge))
-    matrix = sparse.csr_array((field.precision([0.2]).values, field.entries))
+    field = StationaryMatern(sg.Mesh.around(corners, ("x", "y"), edge=edge))
+    matrix = field.precision(0.2)
     pattern = Pattern.of(matrix)
     values, ours = pattern.values(matrix), Cholesky(pattern)
     cvxopt.cholmod.options["supernodal"] = 2

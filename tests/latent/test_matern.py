@@ -18,8 +18,8 @@ from spatialgh.inference.laplace import average_information as information
 from spatialgh.inference.laplace.average_information import average_information
 from spatialgh.inference.laplace.marginal import evaluate
 from spatialgh.language.priors import log_prior
-from spatialgh.latent.fields import ShapedField
-from spatialgh.mesh.shaped import ROOTS
+from spatialgh.latent.matern.model import MaternModel
+from spatialgh.latent.matern.precision import ROOTS
 
 XY = ("x", "y")
 
@@ -46,7 +46,7 @@ def simulated(count, covariance, seed=0, noise=0.1):
 
 
 def covariances_with(field, values, vertex):
-    precision = sparse.csc_array((field.precision(values).values, field.entries))
+    precision = sparse.csc_array(field.precision(*values))
     return spsolve(precision, 1.0 * (np.arange(field.size) == vertex))
 
 
@@ -59,7 +59,7 @@ def test_the_covariance_is_materns(smoothness, tolerance, coords):
     offsets = (mesh.vertices - middle) * km
     stretch = np.log(2) * np.array([np.cos(np.radians(70)), np.sin(np.radians(70))])
     found = covariances_with(
-        ShapedField(mesh, smoothness=smoothness, roots=ROOTS[smoothness]),
+        MaternModel(mesh, smoothness=smoothness, roots=ROOTS[smoothness]),
         [1.0, *stretch],
         np.hypot(*offsets.T).argmin(),
     )

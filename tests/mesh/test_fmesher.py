@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from spatialgh.latent.fields import Field
+from spatialgh.latent.matern.model import StationaryMatern
 from spatialgh.mesh import Mesh, Sphere
 from spatialgh.sparse import Cholesky, Pattern
 
@@ -29,9 +29,9 @@ def test_matrices_agree(shared, surface):
     assert agrees(mesh.stiffness, "g1")
     assert agrees(mesh.projector({"a": points[:, 0], "b": points[:, 1]}), "A")
 
-    field = Field(mesh)
-    unit = field.precision([about["range"]])
-    precision = sparse.csr_array((unit.values / about["sigma"] ** 2, field.entries))
+    field = StationaryMatern(mesh)
+    unit = field.evaluate([about["range"]])
+    precision = field.precision(about["range"]) / about["sigma"] ** 2
     assert agrees(precision, "Q")
     assert unit.log_determinant - 2 * len(mesh) * np.log(about["sigma"]) == pytest.approx(about["logdet_Q"])
     pattern = Pattern.of(precision)

@@ -19,6 +19,7 @@ from scipy.spatial.distance import cdist
 
 from spatialgh.climate.network import Network, on_sphere
 from spatialgh.errors import ConvergenceError
+from spatialgh.latent.matern.stationary import StationaryPrecision
 from spatialgh.sparse import Factor
 
 # The root of each autoregression, and how often its filter is applied. Twice gives weather that passes smoothly.
@@ -38,17 +39,21 @@ class Spatial:
     network: Network
     range_km: float
 
+    @property
+    def _precision(self) -> StationaryPrecision:
+        return StationaryPrecision.on(self.network.mesh)
+
     @cached_property
     def _factor(self) -> Factor:
-        return self.network.mesh.operator.factor(self.range_km)
+        return self._precision.factor(self.range_km)
 
     @cached_property
     def _noise_sds(self) -> np.ndarray:
-        return self.network.mesh.operator.noise_sds(self.range_km)[:, None]
+        return self._precision.noise_sds(self.range_km)[:, None]
 
     def projector(self, places: pd.DataFrame) -> sparse.csr_array:
         plain = self.network.mesh.projector(places)
-        return sparse.diags_array(self.network.mesh.operator.variances(plain)(np.log(self.range_km)) ** -0.5) @ plain
+        return sparse.diags_array(self._precision.variances(plain)(np.log(self.range_km)) ** -0.5) @ plain
 
     def coloured(self, noise: np.ndarray) -> np.ndarray:
         return self._factor.solve(self._noise_sds * noise)

@@ -1,15 +1,13 @@
 """How a field's range or sd varies: functions of the data, carried to the vertices of a mesh."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pandas as pd
 from scipy import sparse
 from scipy.spatial import KDTree
 
 from spatialgh.language.bases import Functions
-from spatialgh.language.priors import OuterParameter
-from spatialgh.latent.axes import KroneckerFactor
+from spatialgh.language.immutable import Immutable
+from spatialgh.latent.protocol import LatentModel
 from spatialgh.mesh import Mesh
 from spatialgh.mesh.geometry import nearest_turn
 from spatialgh.storage.kinds import stored
@@ -17,20 +15,18 @@ from spatialgh.tables import Table
 
 
 @stored("basis.whitened")
-@dataclass(frozen=True, eq=False)
-class WhitenedBasis:
-    """An axis's own functions, combined by a `root` of its covariance so that their coefficients are independent."""
+class WhitenedBasis(Immutable):
+    """A latent model's design, combined by a `root` of its covariance so that the coefficients are independent."""
 
-    axis: KroneckerFactor
+    model: LatentModel
     root: np.ndarray
 
     def __call__(self, table: Table) -> np.ndarray:
-        return self.axis.design(table) @ self.root
+        return self.model.design(table) @ self.root
 
 
 @stored("profile.part")
-@dataclass(frozen=True, eq=False)
-class ProfilePart:
+class ProfilePart(Immutable):
     """Functions of some `columns`, less their `means` over the covariates."""
 
     columns: tuple[str, ...]
@@ -59,11 +55,9 @@ class ProfilePart:
 
 
 @stored("profile")
-@dataclass(frozen=True, eq=False)
-class Profile:
-    """The log of a factor at each vertex: the sum of the `offsets`, plus the `varying` parts times `coefficients`."""
+class Profile(Immutable):
+    """The log of a factor at each vertex: the sum of the `offsets`, plus the `varying` parts times coefficients."""
 
-    coefficients: tuple[OuterParameter, ...] = ()
     offsets: tuple[ProfilePart, ...] = ()
     varying: tuple[ProfilePart, ...] = ()
     covariates: Table | None = None

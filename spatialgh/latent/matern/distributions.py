@@ -10,13 +10,13 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 from numpyro.distributions import Distribution, constraints
-from scipy import sparse
 
 from spatialgh.compiled import on_host
 from spatialgh.distributions.interval import INTERVAL_FAMILIES, from_normal, has_intervals, normal_score
 from spatialgh.errors import InputError, listed
-from spatialgh.mesh.matern import ChebyshevSeries, uncovered
-from spatialgh.mesh.mesh import Mesh
+from spatialgh.latent.matern.chebyshev import ChebyshevSeries
+from spatialgh.latent.matern.stationary import EXPONENTS, StationaryPrecision
+from spatialgh.mesh import Mesh, uncovered
 from spatialgh.sparse import Cholesky, Pattern, rules
 from spatialgh.tables import Table
 
@@ -41,7 +41,7 @@ class Places:
         if (outside := uncovered(self.projector)).any():
             raise InputError(f"The mesh does not cover {table.name_rows(outside)}.")
         self.vertices, self.weights = self.projector.indices.reshape(-1, 3), self.projector.data.reshape(-1, 3)
-        self.variances = mesh.operator.variances(self.projector)
+        self.variances = StationaryPrecision.on(mesh).variances(self.projector)
 
     def interpolate(self, field: Array) -> Array:
         return (field[..., self.vertices] * self.weights).sum(-1)
@@ -69,21 +69,22 @@ class MaternField(Distribution):
         super().__init__(event_shape=(len(mesh),), validate_args=validate_args)
 
     @property
-    def _operator(self) -> Array:
-        return 8 / self.range**2 * self.mesh.operator.mass + self.mesh.operator.stiffness
+    def _precision(self) -> StationaryPrecision:
+        return StationaryPrecision.on(self.mesh)
 
     @property
     def _noise_sds(self) -> Array:
-        return self.sd * self.mesh.operator.noise_sds(self.range)
+        return self.sd * self._precision.noise_sds(self.range)
 
     @property
     def _log_determinant(self) -> Array:
-        unit = _series(self.mesh.operator.log_determinant, (), 0, jnp.log(self.range))
+        unit = _series(self._precision.log_determinant, (), 0, jnp.log(self.range))
         return unit - 2 * len(self.mesh) * jnp.log(self.sd)
 
     def _square(self, x: Array) -> Array:
         """x' Q x."""
-        return ((rules.multiply(self.mesh.operator.pattern, self._operator, x) / self._noise_sds) ** 2).sum(-1)
+        noise = rules.multiply(self._precision.operator.cholesky.pattern, self._precision.root(self.range), x)
+        return ((noise / self._noise_sds) ** 2).sum(-1)
 
     def log_prob(self, value: ArrayLike) -> Array:
         square = self._square(jnp.asarray(value, float))
@@ -91,7 +92,7 @@ class MaternField(Distribution):
 
     def from_noise(self, noise: ArrayLike) -> Array:
         """The field from a standard normal value for each vertex: the non-centred form."""
-        return rules.solve(self.mesh.operator.cholesky, self._operator, self._noise_sds * noise)
+        return rules.solve(self._precision.operator.cholesky, self._precision.root(self.range), self._noise_sds * noise)
 
     def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Array:
         return self.from_noise(jax.random.normal(key, (*sample_shape, *self.event_shape)))
@@ -111,10 +112,10 @@ class ObservedField(Places):
 
     def __init__(self, mesh: Mesh, data: Any) -> None:
         super().__init__(mesh, data)
-        squared = mesh.stiffness @ sparse.diags_array(1 / mesh.mass) @ mesh.stiffness
-        pattern = Pattern.of(mesh.stiffness, squared)
+        stencil, powers = StationaryPrecision.on(mesh).powers
+        pattern = Pattern.of(stencil.matrix())
         self.mesh, self.cholesky = mesh, Cholesky(pattern)
-        self.parts = np.array([pattern.values(m) for m in (sparse.diags_array(mesh.mass), mesh.stiffness, squared)])
+        self.powers = powers[:, stencil.rows <= stencil.columns]
         self.pairs = pattern.find(self.vertices[:, :, None], self.vertices[:, None])
         self.products = self.weights[:, :, None] * self.weights[:, None] / pattern.multiplicity[self.pairs]
 
@@ -166,11 +167,11 @@ class TransformedField(Distribution):
     def log_prob(self, value: ArrayLike) -> Array:
         places, field, (z, log_slopes) = self.places, self._field, normal_score(self.marginal, value)
         possible, z = jnp.isfinite(z).all(-1), jnp.where(jnp.isfinite(z), z, 0)
-        gain, k2 = jnp.sqrt(1 - self.nugget) / places.sds(self.range), 8 / self.range**2
-        prior = jnp.stack([k2, 2, 1 / k2]) / (4 * np.pi) @ places.parts
+        gain = jnp.sqrt(1 - self.nugget) / places.sds(self.range)
+        prior = self.range**EXPONENTS @ places.powers
         precision = prior.at[places.pairs].add(places.products * (gain**2 / self.nugget)[:, None, None])
-        pull = (z * gain / self.nugget)[..., None] * places.weights
-        right = jnp.zeros((*z.shape[:-1], len(places.mesh))).at[..., places.vertices].add(pull)
+        weighted = (z * gain / self.nugget)[..., None] * places.weights
+        right = jnp.zeros((*z.shape[:-1], len(places.mesh))).at[..., places.vertices].add(weighted)
         mode = rules.solve(places.cholesky, precision, right)
         square = ((z - gain * places.interpolate(mode)) ** 2).sum(-1) / self.nugget + field._square(mode)
         determinants = field._log_determinant - rules.log_determinant(places.cholesky, precision)

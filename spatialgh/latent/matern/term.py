@@ -2,37 +2,39 @@
 
 import math
 import numbers
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, replace
 from typing import Any
 
 import numpy as np
 import numpyro.distributions as dist
 
 from spatialgh.errors import InputError, check_choice
-from spatialgh.language.expressions import Expression, columns_of
+from spatialgh.language.context import TermContext
+from spatialgh.language.expressions import Expression, Term, columns_of
 from spatialgh.language.links import Link
-from spatialgh.language.priors import OuterParameter, Setting, outer_or_fixed, range_prior
-from spatialgh.latent.axes import KroneckerFactor
-from spatialgh.latent.blocks import Block, TermContext
-from spatialgh.latent.fields import Field, ShapedField
-from spatialgh.latent.profiles import check_cover, level_and_profile
-from spatialgh.latent.random import AR1, Harmonics, Random
+from spatialgh.language.priors import OuterParameter, Parameter, Setting, range_prior
+from spatialgh.latent.blocks import Block
+from spatialgh.latent.matern.model import MaternModel, StationaryMatern
+from spatialgh.latent.matern.precision import ROOTS
+from spatialgh.latent.matern.profiles import check_cover, profile_of, typical_value
+from spatialgh.latent.term import LatentTerm
 from spatialgh.mesh import Mesh
 from spatialgh.mesh.build import diameter, local_span
-from spatialgh.mesh.shaped import ROOTS
+from spatialgh.mesh.geometry import unbroken
 from spatialgh.storage.kinds import stored
-from spatialgh.tables import Table
+from spatialgh.tables import Data, Table
 
 STRETCHES = ("stretch_xx", "stretch_xy")
 
 
 @stored("term.matern")
-@dataclass(frozen=True, eq=False, repr=False)
-class Matern(Random):
+class Matern(LatentTerm):
     """A Matern field on a mesh. Times `sg.Column`, it is a spatially varying coefficient.
 
     Parameters
     ----------
+    mesh
+        The triangles that carry the field.
     range
         The distance at which the correlation falls to 0.14: a number to fix it, or a prior. It is in km
         on the sphere. The default is `range_prior` of a twentieth of the data's diameter, or less for tight clusters.
@@ -50,7 +52,15 @@ class Matern(Random):
         cover the places that you will predict at. The mesh takes its values from it, once and for all.
     time
         `sg.AR1(column)` for a field that evolves, or `sg.Harmonics(column)` for one whose level and
-        seasonal cycle both vary in space.
+        seasonal cycle both vary in space. Any other latent term makes a separable field in the same way.
+    replicate, name, key
+        The columns whose levels get independent copies, its name in results, and its identity. See `LatentTerm`.
+
+    Examples
+    --------
+    >>> mesh = sg.Mesh.around({"lon": [5, 9, 7], "lat": [58, 59, 62]}, edge=50)
+    >>> sg.Matern(mesh, range=sg.range_prior(30), smoothness=1.5, time=sg.AR1("date"))
+    Matern(lon, lat, date)
     """
 
     mesh: Mesh
@@ -59,14 +69,14 @@ class Matern(Random):
     sd: Setting | Expression = None  # type: ignore[assignment]
     smoothness: float = 1
     anisotropy: bool | tuple[float, float] = False
-    covariates: Any = None
-    time: AR1 | Harmonics | None = None
+    covariates: Data | None = None
+    time: LatentTerm | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.mesh, Mesh):
             raise InputError("sg.Matern takes a mesh: build one with sg.Mesh.around(data, coords).")
-        if not isinstance(self.time, AR1 | Harmonics | None):
-            raise InputError("A field's time is sg.AR1(column) or sg.Harmonics(column).")
+        if not isinstance(self.time, LatentTerm | None) or (self.time and self.time.meshes()):
+            raise InputError("A field's time is a latent term such as sg.AR1(column) or sg.Harmonics(column).")
         if self.time and (self.time.sd is not None or self.time.replicate):
             raise InputError("Give sd and replicate to sg.Matern itself, not to its time.")
         check_choice("smoothness", self.smoothness, list(ROOTS))
@@ -74,7 +84,7 @@ class Matern(Random):
             raise InputError(
                 f"anisotropy is True, False or (ratio, angle), with a ratio from 1 up, not {self.anisotropy!r}."
             )
-        needed = list(dict.fromkeys([*self.mesh.coords, *columns_of(self.varying)]))
+        needed = self._needed
         if self.covariates is None and needed[2:]:
             raise InputError(
                 f"A range or sd that varies with {needed[2]!r} needs it all over the mesh. Give sg.Matern "
@@ -93,44 +103,61 @@ class Matern(Random):
         """The expressions of its range and sd."""
         return [setting for setting in (self.range, self.sd) if isinstance(setting, Expression)]
 
-    def own_columns(self) -> list[str]:
+    @property
+    def _needed(self) -> list[str]:
+        """The columns that its covariates must have."""
+        return list(dict.fromkeys([*self.mesh.coords, *columns_of(self.varying)]))
+
+    def nested_terms(self) -> list[Term]:
+        return [term for setting in self.varying for term in setting.terms()]
+
+    def meshes(self) -> list[Mesh]:
+        return [self.mesh]
+
+    def design_columns(self) -> list[str]:
         return [*self.mesh.coords, *(self.time.columns() if self.time else ())]
 
     def resolve(self, table: Table, context: TermContext) -> Block:
-        name, mesh, covariates = context.name, self.mesh, table if self.covariates is None else Table(self.covariates)
-        reach, by_range = level_and_profile(f"{name}.range", self.range, mesh, covariates, context.defaults)
-        sd, by_sd = level_and_profile(f"{name}.sd", self.sd, mesh, covariates, context.defaults)
-        points = mesh.embed(table)
+        field = self.model(table, context)
+        times = [self.time.model(table, replace(context, as_time=True))] if self.time else []
+        return self._block(table, context, [*times, field], typical_value(self.sd, self._covariates(table)))
+
+    def model(self, table: Table, context: TermContext) -> MaternModel:
+        name, mesh, covariates, defaults = context.name, self.mesh, self._covariates(table), context.defaults
+        of_range, range_coefficients = profile_of(f"{name}.range", self.range, mesh, covariates, defaults)
+        of_sd, sd_coefficients = profile_of(f"{name}.sd", self.sd, mesh, covariates, defaults)
+        stretch = self._stretch(context)
+        parameters = (self._range(table, covariates, context), *stretch, *range_coefficients, *sd_coefficients)
+        if not (self.varying or self.anisotropy or self.smoothness != 1):
+            return StationaryMatern(mesh, parameters=parameters)
+        mesh = mesh if isinstance(stretch[1], OuterParameter) else mesh.cut_along(stretch[1])
+        smoothness = float(self.smoothness)
+        return MaternModel(mesh, smoothness, defaults.roots[smoothness], (of_range, of_sd), parameters=parameters)
+
+    def _covariates(self, table: Table) -> Table:
+        """Return the rows that the range and the sd read, with no seam in their longitudes."""
+        table, lon = table if self.covariates is None else Table.of(self.covariates, self._needed), self.mesh.coords[0]
+        if self.mesh.radius is None or not self.varying:
+            return table
+        return Table(table.frame.assign(**{lon: unbroken(table.numbers(lon))}))
+
+    def _range(self, table: Table, covariates: Table, context: TermContext) -> Parameter:
+        mesh, points = self.mesh, self.mesh.embed(table)
         whole = diameter(mesh.surface, points)
         span = max(whole, diameter(mesh.surface, mesh.points) / 20)
         local = span * local_span(mesh.surface, points) / whole if whole else span
         if self.covariates is not None:
-            check_cover(name, mesh, covariates, table, span)
-        # Fields that start alike would stay alike.
-        start = min(span / 5, 30 * mesh.edge) / 4**context.rank
+            check_cover(context.name, mesh, covariates, table, span)
+        start = min(span / 5, 30 * mesh.edge) / 4**context.rank  # fields that start alike would stay alike
         default = range_prior(context.defaults.range_limit * local, context.defaults.surprise)
-        field = Field(mesh, outer_or_fixed(f"{name}.range", reach, default, Link("log"), start))
-        if self.varying or self.anisotropy or self.smoothness != 1:
-            stretch = self._stretch(context)
-            mesh = mesh if self.anisotropy is True else mesh.cut_along(stretch[1])
-            smoothness = float(self.smoothness)
-            field = ShapedField(
-                mesh, field.parameter, smoothness, context.defaults.roots[smoothness], stretch, (by_range, by_sd)
-            )
-        return self._block(table, context, (*self._times(table, context), field), sd)
+        return context.parameter("range", typical_value(self.range, covariates), default, start)
 
-    def _times(self, table: Table, context: TermContext) -> tuple[KroneckerFactor, ...]:
-        if isinstance(self.time, Harmonics):
-            return self.time.axes(table, context, with_level=True)
-        return self.time.axes(table, context) if self.time else ()
-
-    def _stretch(self, context: TermContext) -> Any:
-        """The log of the ratio, times the cosine and the sine of twice the angle."""
+    def _stretch(self, context: TermContext) -> tuple[Parameter, ...]:
+        """Return the log of the ratio, times the cosine and the sine of twice the angle."""
         if self.anisotropy is True:
             prior = dist.Normal(0.0, context.defaults.stretch_width, validate_args=False)
-            return tuple(
-                OuterParameter(f"{context.name}.{part}", Link(), prior, 0.0, shown=False) for part in STRETCHES
-            )
+            names = (f"{context.name}.{part}" for part in STRETCHES)
+            return tuple(OuterParameter(name, Link(), prior, 0.0, shown=False) for name in names)
         ratio, angle = self.anisotropy or (1.0, 0.0)
         return tuple(np.log(ratio) * np.array([np.cos(np.radians(2 * angle)), np.sin(np.radians(2 * angle))]))
 
