@@ -175,10 +175,8 @@ def export(
     Example:
       spatialgh export climatology.nc --out for_cdo.nc
     """
-    from spatialgh.climate import export
-
     check_output(out, file)
-    export.export(file, out)
+    sg.export(file, out)
     print(f"Wrote {out}.")
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from spatialgh.errors import InputError, listed
-from spatialgh.stations.contents import SIMULATED, Contents, Note, Series, check_size
+from spatialgh.stations.contents import SIMULATED, Contents, Note, Series, check_size, if_daily
 from spatialgh.stations.conventions.flags import flags_of, rejected
 from spatialgh.stations.conventions.mappings import is_mapping
 from spatialgh.stations.conventions.roles import METHODS, candidates, roles, time_method
@@ -58,13 +58,15 @@ def read_dataset(dataset: xr.Dataset, source: str, units: str | None) -> Content
 def _series_variable(dataset: xr.Dataset, name: str, names: dict[str, str], source: str) -> tuple[xr.DataArray, str]:
     """A temperature without its idle axes, such as one of a single height; and the name of its time."""
     variable, time = dataset[name], time_of(dataset, name, source)
-    if time is not None:
-        labelled = dataset[names["station_id"]].dims if "station_id" in names else ()
-        idle = [
-            dim for dim, size in variable.sizes.items() if size == 1 and dim not in (*dataset[time].dims, *labelled)
-        ]
-        variable = variable.squeeze(idle[: max(variable.ndim - 2, 0)])
-    if time is None or variable.ndim > 2:
+    if time is None:
+        raise InputError(
+            f"{source}: {name} has no dates along its axes, {listed(variable.dims)}. Give it a time coordinate with "
+            "units such as 'days since 1970-01-01'."
+        )
+    labelled = dataset[names["station_id"]].dims if "station_id" in names else ()
+    idle = [dim for dim, size in variable.sizes.items() if size == 1 and dim not in (*dataset[time].dims, *labelled)]
+    variable = variable.squeeze(idle[: max(variable.ndim - 2, 0)])
+    if variable.ndim > 2:
         raise InputError(f"{source}: {name} is on {variable.dims}, and station series on (station, time) are needed.")
     if variable.dtype.kind not in "fiuO":
         raise InputError(f"{source}: {name} does not hold numbers.")
@@ -120,7 +122,6 @@ def _series(
         return other.set_dims(dict(variable.sizes)).transpose(*variable.dims).to_numpy()
 
     days, stamps = map(aligned, days_of(dataset, time, source, notes))
-    unit = _unit(stated_units(variable), units, where, notes)
     readings, outside = valid_values(variable)
     if outside:
         notes.append(Note("Left out, since they lie outside the file's valid range", f"{outside:,} values of {where}"))
@@ -137,12 +138,15 @@ def _series(
             raise InputError(f"{source} has values without a time, at station {station}.")
         if len(own) > 2 and np.mean((np.diff(own) == 0) & (np.diff(stamps.flat[piece]) != 0)) > 1 / 3:
             raise InputError(f"{source} {SEVERAL_A_DAY}")
-        values = in_celsius(readings[piece], None, unit, where)
-        found.append(Series(station, role, own, values, failed[piece]).take(kept))
+        series = Series(station, role, own[kept], readings[piece][kept], failed[piece][kept])
+        series = if_daily(series, f"station {station} in {source}", notes)
+        if len(series.days):  # monthly values are not asked for their units
+            series = series._replace(values=_in_celsius(series.values, stated_units(variable), units, where, notes))
+        found.append(series.take(np.ones(len(series.days), bool)))
     return found
 
 
-def _unit(stated: str, given: str | None, where: str, notes: list[Note]) -> str | None:
+def _in_celsius(values: np.ndarray, stated: str, given: str | None, where: str, notes: list[Note]) -> np.ndarray:
     """The file's own unit comes first, and then the user's."""
     own = unit_name(stated)
     if stated and not (own or given):
@@ -155,7 +159,7 @@ def _unit(stated: str, given: str | None, where: str, notes: list[Note]) -> str 
     elif own and given and own != given:
         reason = f"These files are in {own} by their own account, so --units {given} was not applied to them"
         notes.append(Note(reason, where))
-    return own or given
+    return in_celsius(values, stated, given, where)
 
 
 def _is_daily_statistic(variable: xr.DataArray, role: str, source: str, notes: list[Note]) -> bool:

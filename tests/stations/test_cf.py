@@ -17,6 +17,7 @@ from spatialgh.stations.heights import in_metres
 SERIES = ("station", "time")
 MAXIMUM = {"units": "degC", "standard_name": "air_temperature", "cell_methods": "area: point time: maximum"}
 VALUES = np.array([[3.0, 4, 5, 6], [13, 14, 15, 16]])
+GOOD_OR_BAD = {"flag_values": [0, 1], "flag_meanings": "good bad"}
 BASE = {
     "time": (("time",), np.arange(4.0), {"units": "days since 1995-03-10"}),
     "code": (("station",), np.array(["A", "B"]), {"cf_role": "timeseries_id"}),
@@ -90,12 +91,13 @@ def test_bounds_show_data_that_are_not_daily(read, length, step, message):
         read(**bounded(0, 0, length, step=step))
 
 
-@pytest.mark.parametrize("zone", ["+10:00", "-7", "+0530", "UTC"])
-def test_a_time_zone_does_not_move_the_day(read, zone):
-    assert (
-        first_day(read(time=(("time",), np.arange(4), {"units": f"days since 1995-03-10 00:00:00 {zone}"})))
-        == "1995-03-10"
-    )
+@pytest.mark.parametrize("calendar", ["standard", "noleap"])
+@pytest.mark.parametrize("decode_times", [True, False])
+@pytest.mark.parametrize("hour", [0, 23])
+@pytest.mark.parametrize("zone", ["00:00:00 +10:00", "00:00:00 -7", "00:00 +0530", "00:00 UTC", "0:0:0 +10", "+10:00"])
+def test_a_time_zone_does_not_move_the_day(read, zone, hour, decode_times, calendar):
+    about = {"units": f"hours since 1995-03-10 {zone}", "calendar": calendar}
+    assert first_day(read(decode_times, time=(("time",), hour + 24 * np.arange(4), about))) == "1995-03-10"
 
 
 def test_the_hour_of_the_maximum_is_not_its_time_axis(read):
@@ -116,6 +118,14 @@ def test_the_hour_of_the_maximum_is_not_its_time_axis(read):
         ),
         ("highest_flag", [1, 2, 1, 2], {"flag_values": [1, 2], "flag_meanings": "glass platinum"}, [3, 4, 5, 6]),
         ("highest_qc", [0, 7, 0, 8], {"flag_values": [0, 7, 8], "flag_meanings": "passed streak infilled"}, [3, 5, 6]),
+        (
+            "q",
+            np.int8([0, -56, 0, 0]),
+            GOOD_OR_BAD | {"flag_values": np.int8([0, -56]), "_Unsigned": "true"},
+            [3, 5, 6],
+        ),
+        ("q", [0, 1, 0, 0], GOOD_OR_BAD | {"_FillValue": 1}, [3, 5, 6]),
+        ("highest_qc", [0, 7, 0, 0], GOOD_OR_BAD, [3, 5, 6]),
         ("highest_qc", [0, 2, 0, 0], {}, [3, 5, 6]),
         ("highest_qc", ["NA", "X", " ", "0"], {}, [3, 5, 6]),
         ("highest_qc", [0, 2, np.nan, 0], {}, [3, 5, 6]),
@@ -175,10 +185,17 @@ def test_the_files_units_win_and_the_user_is_told(read):
         read(highest=other)
 
 
-def test_months_are_named_as_the_cause(tmp_path):
-    time = ("time", np.arange(4), {"units": "months since 1995-01-01"})
-    xr.Dataset({"tmax": (SERIES, VALUES)}, {"time": time}).to_netcdf(tmp_path / "a.nc")
-    with pytest.raises(sg.InputError, match="monthly data"):
+@pytest.mark.parametrize(
+    ("times", "about", "cause"),
+    [
+        (np.arange(9), {"units": "months since 1995-01-01"}, "monthly data"),
+        (pd.date_range("1995", periods=9, freq="MS"), {}, "monthly"),
+        (19950101.5 + np.arange(9), {"units": "day as %Y%m%d.%f"}, "no dates"),
+    ],
+)
+def test_times_are_named_as_the_cause_before_units(times, about, cause, tmp_path):
+    xr.Dataset({"tmax": ("time", np.arange(9.0))}, {"time": ("time", times, about)}).to_netcdf(tmp_path / "a.nc")
+    with pytest.raises(sg.InputError, match=cause):
         sg.read_stations(tmp_path / "a.nc")
 
 

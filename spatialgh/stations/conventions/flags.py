@@ -100,8 +100,10 @@ def rejected(flag: xr.DataArray, source: str, notes: list[Note]) -> np.ndarray:
 
     # A quality flag's other states, beside "good" or as bits that are set, are the names of checks that failed.
     strict = of_quality and ("good" in verdicts or "flag_masks" in flag.attrs)
-    failed = np.zeros(flag.shape, bool)
-    for meaning, judged, holds in zip(meanings, verdicts, _conditions(flag, len(meanings), where), strict=True):
+    failed, conditions = np.zeros(flag.shape, bool), _conditions(flag, len(meanings), where)
+    if "flag_masks" not in flag.attrs and (unlisted := _failed_checks(flag) & ~np.any(conditions, axis=0)).any():
+        meanings, verdicts, conditions = [*meanings, "no listed code"], [*verdicts, "unknown"], [*conditions, unlisted]
+    for meaning, judged, holds in zip(meanings, verdicts, conditions, strict=True):
         masks = judged in ("bad", "missing") or (judged == "unknown" and strict)
         if masks:
             failed |= holds
@@ -124,6 +126,10 @@ def _conditions(flag: xr.DataArray, count: int, where: str) -> list[np.ndarray]:
         letters = np.reshape(texts(flag)[0], flag.shape)
         return [letters == str(code) for code in codes]
     values = flag.to_numpy()
+    if flag.encoding.get("_Unsigned") == "true":  # which xarray applies to the values alone
+        codes = [int(code) % 256 ** flag.encoding["dtype"].itemsize for code in codes]
+    if flag.encoding.get("_FillValue") in codes:
+        values = np.where(np.isnan(values), flag.encoding["_FillValue"], values)
     if not masks:
         return [values == float(code) for code in codes]
     known, bits = ~np.isnan(values), np.nan_to_num(values).astype(np.int64)

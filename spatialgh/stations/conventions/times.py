@@ -1,7 +1,6 @@
 """The day that each value of a time series belongs to, from the time coordinate, its bounds and its calendar."""
 
 import re
-from datetime import timedelta
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from spatialgh.stations.source import NotDaily
 NO_DATE = np.iinfo(np.int64).min  # what NaT becomes
 NO_SUCH_DAY = NO_DATE + 1  # a value there is left out
 SHORTEST_HOURS, LONGEST_HOURS = 9, 36  # a maximum may be of the daytime alone, and a reading may be late
+ZONED = re.compile(r"(.+ since +-?\d+-\d+-\d+(?:[ T]+[\d:.]+)?) *[+-]\d\d?:?(?:\d\d)?")
 SEVERAL_A_DAY = "has several values a day. Reduce them to a daily maximum and minimum first."
 
 
@@ -74,21 +74,23 @@ def days_of(dataset: xr.Dataset, name: str, source: str, notes: list[Note]) -> t
 def _dates(variable: xr.Variable, time: xr.Variable, source: str) -> np.ndarray:
     """Flat dates, by the clock of the time zone that the units of `time` name. xarray gives them in UTC."""
     units = attribute(time, "units")
-    if variable.dtype.kind in "fiu":
+
+    def decoded(counts: Any, units: str) -> np.ndarray:
         about = {"units": units, "calendar": attribute(time, "calendar") or "standard"}
         try:
-            counts = xr.Variable(variable.dims, valid_values(variable)[0], about)
-            variable = xr.coders.CFDatetimeCoder(time_unit="s").decode(counts).load()
+            return xr.coders.CFDatetimeCoder(time_unit="s").decode(xr.Variable("time", counts, about)).to_numpy()
         except (ValueError, OverflowError) as error:
             if step := re.match(r"(month|year)s? since", units.lower()):
                 raise InputError(f"{source} has {step[1]}ly data, and daily values are needed.") from error
             raise InputError(f"{source} has times in {units!r}, which cannot be read as dates.") from error
-    dates = variable.to_numpy().ravel()
+
+    counted = variable.dtype.kind in "fiu"
+    dates = decoded(valid_values(variable)[0].ravel(), units) if counted else variable.to_numpy().ravel()
     if dates.dtype.kind == "M":  # counts in floating point may fall just short of midnight
         dates = (dates + np.timedelta64(500, "ms")).astype("datetime64[s]")
-    if zone := re.search(r"\d:\d\d(?::\d\d)?(?:\.\d*)?\s*([+-])(\d\d?):?(\d\d)?$", units):
-        offset = timedelta(hours=int(zone[2]), minutes=int(zone[3] or 0)) * int(f"{zone[1]}1")
-        dates = dates + (np.timedelta64(offset, "s") if dates.dtype.kind == "M" else offset)
+    if local := ZONED.fullmatch(units):  # each calendar's decoder knows other spellings, so it is asked what it did
+        offset = (decoded([0], local[1]) - decoded([0], units)).astype("timedelta64[s]")
+        dates = dates + (offset if dates.dtype.kind == "M" else offset.astype(object))
     return dates
 
 
