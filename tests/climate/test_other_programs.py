@@ -5,6 +5,7 @@ The last three are looked for on PATH, or in the folders that SPATIALGH_TEST_TOO
 
 import json
 import os
+import re
 import shutil
 import subprocess
 from dataclasses import replace
@@ -177,7 +178,8 @@ def test_xclim_converts_temperatures_and_differences(outputs):
 @needs("cdo")
 def test_cdo_reads_the_export(outputs, name, exported, variable, at):
     report = run("cdo", "-s", "outputf,%.9g", f"-selname,{exported}", outputs / f"{name}_export.nc")
-    assert [line for line in report.stderr.splitlines() if "station_" not in line] == []  # it has no use for text
+    # It has no use for text, and its NetCDF library looks for the program getfattr.
+    assert [line for line in report.stderr.splitlines() if not re.search("station_|getfattr", line)] == []
     with xr.open_dataset(outputs / f"{name}.nc") as original:
         expected = original[variable].sel(at).to_numpy().swapaxes(0, 1).ravel()
     np.testing.assert_array_equal(np.array(report.stdout.split(), np.float32), expected)
