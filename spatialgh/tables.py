@@ -36,10 +36,26 @@ def _restored(state: dict[str, Any]) -> Table:
 @stored("table", state=_state, restore=_restored)
 @dataclass(frozen=True, eq=False)
 class Table:
-    """Named columns of one length. The frame's index holds the labels that messages call rows by."""
+    """Named columns of one length, as a term of your own receives them. The package makes it from the user's data.
+
+    Parameters
+    ----------
+    frame
+        The columns. Its index holds the labels that messages call rows by.
+    grid
+        The shape and coordinates, if the rows are a Dataset's cells.
+
+    Examples
+    --------
+    >>> table = sg.Table(pd.DataFrame({"area": [3.0, 1.0], "date": ["1970-01-02", "1970-02-01"]}))
+    >>> table.numbers("date").tolist(), table.labels("area").tolist()
+    ([1.0, 31.0], ['3', '1'])
+    >>> table.indicators("area", [1, 2, 3]).toarray().tolist()
+    [[0.0, 0.0, 1.0], [1.0, 0.0, 0.0]]
+    """
 
     frame: pd.DataFrame
-    grid: xr.DataArray | None = None  # the shape and coordinates, if the rows are a Dataset's cells
+    grid: xr.DataArray | None = None
 
     @classmethod
     def of(cls, data: Any, needed: Iterable[str], optional: Iterable[str] = ()) -> Table:
@@ -89,7 +105,7 @@ class Table:
         return Table(self.frame.iloc[rows])
 
     def numbers(self, name: str) -> np.ndarray:
-        """A column as floats, with NaN where it is missing. Dates become days since 1970."""
+        """Return the column `name` as floats, with NaN where it is missing. Dates become days since 1970."""
         column = self.frame[name]
         values = pd.to_numeric(column, errors="coerce")
         if column.dtype.kind == "M" or values.isna().all():
@@ -112,7 +128,10 @@ class Table:
         return column.dtype.kind == "O" and bool(pd.to_numeric(column.drop_duplicates(), errors="coerce").isna().any())
 
     def labels(self, name: str) -> np.ndarray:
-        """A column as text, with "" where it is missing; 3 and 3.0 are one label, as are a date and its text."""
+        """Return the column `name` as text, with "" where it is missing.
+
+        3 and 3.0 are one label, and so are a date and its text.
+        """
         codes, levels = pd.factorize(self.frame[name])
         return np.array([*map(_label, levels.tolist()), ""])[codes]
 

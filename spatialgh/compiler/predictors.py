@@ -192,7 +192,7 @@ class _Builder:
     def term(self, term: Term) -> Any:
         resolved = self.layout.lookup(term)
         if isinstance(resolved, NetworkOutput):
-            return self.output(term.key, self.members(resolved.network)[term.key], resolved.telling)
+            return self.output(term.key, self.members(resolved.network)[term.key], resolved.effective_range)
         if isinstance(resolved, Block):
             return self.block(term.key, resolved)
         columns = sparse.csr_array(resolved.functions(self.table))
@@ -208,14 +208,14 @@ class _Builder:
             total = value if total is None else self.combine("add", total, value)
         return total
 
-    def output(self, key: str, members: np.ndarray, telling: tuple[float, float]) -> Any:
+    def output(self, key: str, members: np.ndarray, effective_range: tuple[float, float]) -> Any:
         mean = members.mean(0)
         if self.observed is not None:
             self.outputs[key] = self.tree(mean)[1]
             return self.tree(mean)
         if len(members) == 1:
             return self.layout.constants(mean)
-        members = members.clip(*telling)
+        members = members.clip(*effective_range)
         departures = sparse.csr_array((members - members.mean(0)).T / np.sqrt(len(members) - 1))
         return self.layout.constants(mean) + departures @ self.layout.raw_values(ENSEMBLE)
 

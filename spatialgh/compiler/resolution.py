@@ -175,7 +175,7 @@ def _shape_context(observed: Parametrised, parameter: str, shape: ShapePrior, de
     if parameter.endswith("_tail") and isinstance(observed.parameters[parameter], Constant):
         smooth = any(term.latent for value in observed.parameters.values() for term in value.terms())
         context = replace(context, lowest=defaults.regular_tail if smooth else defaults.lowest_tail)
-    return replace(context, level_prior_mean=shape.prior_mean, telling=shape.telling)
+    return replace(context, level_prior_mean=shape.prior_mean, effective_range=shape.effective_range)
 
 
 def _plain_context(

@@ -30,6 +30,16 @@ class GMRF(Distribution):
         One number for each matrix.
     loc
         The mean.
+    validate_args
+        Whether NumPyro checks the parameters and the values.
+
+    Examples
+    --------
+    >>> from scipy import sparse
+    >>> links = sparse.eye_array(3, k=1) + sparse.eye_array(3, k=-1)
+    >>> chain = sg.GMRF([sparse.eye_array(3), links], weights=[2.0, -1.0])
+    >>> round(float(chain.log_prob(np.zeros(3))), 3)
+    -2.064
     """
 
     support = constraints.real_vector

@@ -15,7 +15,7 @@ from spatialgh.storage.kinds import stored
 
 
 class TukeyMixture(Distribution):
-    """Component k has `loc_k`, `scale_k`, `g_k` and `h_k`. From k = 2, `logit_k` is its log odds against the first."""
+    """A mixture of `count` g-and-h distributions, whose parameters `tukey_mixture` describes."""
 
     count: ClassVar[int]
     support = constraints.real
@@ -33,7 +33,7 @@ class TukeyMixture(Distribution):
 
     @property
     def components(self) -> TukeyGH:
-        """Along a last axis."""
+        """The components, along a last axis."""
         return TukeyGH(*map(self._stacked, TukeyGH.arg_constraints), validate_args=False)
 
     @property
@@ -41,8 +41,8 @@ class TukeyMixture(Distribution):
         return jax.nn.softmax(self._stacked("logit"))
 
     def log_prob(self, value: ArrayLike) -> Array:
-        own = self.components.log_prob(jnp.asarray(value)[..., None])
-        return logsumexp(own + jax.nn.log_softmax(self._stacked("logit")), axis=-1)
+        densities = self.components.log_prob(jnp.asarray(value)[..., None])
+        return logsumexp(densities + jax.nn.log_softmax(self._stacked("logit")), axis=-1)
 
     def cdf(self, value: ArrayLike) -> Array:
         return (self.weights * self.components.cdf(jnp.asarray(value)[..., None])).sum(-1)
@@ -63,15 +63,28 @@ class TukeyMixture(Distribution):
 
 
 def _family(count: int) -> type[TukeyMixture]:
-    own = {f"{name}_{k}": bound for k in range(1, count + 1) for name, bound in TukeyGH.arg_constraints.items()}
-    own |= {f"logit_{k}": constraints.real for k in range(2, count + 1)}
-    return type(f"TukeyMixture{count}", (TukeyMixture,), {"count": count, "arg_constraints": own})
+    bounds = {f"{name}_{k}": bound for k in range(1, count + 1) for name, bound in TukeyGH.arg_constraints.items()}
+    bounds |= {f"logit_{k}": constraints.real for k in range(2, count + 1)}
+    return type(f"TukeyMixture{count}", (TukeyMixture,), {"count": count, "arg_constraints": bounds})
 
 
 MIXTURES = {count: stored(f"family.tukey_mixture_{count}")(_family(count)) for count in range(2, 7)}
 
 
 def tukey_mixture(count: int) -> type[TukeyMixture]:
-    """The family of mixtures of `count` g-and-h distributions, from 2 to 6."""
+    """Return the family of mixtures of g-and-h distributions.
+
+    Component k has `loc_k`, `scale_k`, `g_k` and `h_k`. From k = 2, `logit_k` is its log odds against the first.
+
+    Parameters
+    ----------
+    count
+        The number of components, from 2 to 6.
+
+    Examples
+    --------
+    >>> list(sg.tukey_mixture(2).arg_constraints)
+    ['loc_1', 'scale_1', 'g_1', 'h_1', 'loc_2', 'scale_2', 'g_2', 'h_2', 'logit_2']
+    """
     check_choice("A mixture's number of components", count, MIXTURES)
     return MIXTURES[count]

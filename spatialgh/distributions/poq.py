@@ -6,8 +6,6 @@ P(a, power) = (exp(power a) - 1) / power, the standard quantile is
     T = [(1 - skew) P(log 2p, -left_tail) - (1 + skew) P(log 2(1 - p), -right_tail)] / 4.
 """
 
-from typing import Any, ClassVar
-
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -80,12 +78,13 @@ def _first_guess(x: Array, near_weight: Array, near: Array, far_weight: Array, f
 def _step(s: Array, x: Array, near_weight: Array, near: Array, far_weight: Array, far: Array) -> tuple[Array, Array]:
     gone = s * exprel(-s)
     a = log1p_small(gone)
-    own, other = _power(s, near), _power(a, -far)
-    residual = near_weight * own + far_weight * other - x
+    near_part, far_part = _power(s, near), _power(a, -far)
+    residual = near_weight * near_part + far_weight * far_part - x
     # The slope is taken times (1 + gone), and the curvature times its square.
-    own, other = near_weight * (1 + near * own) * (1 + gone), far_weight * (1 - far * other) * (1 - gone)
-    bend = own * near * (1 + gone) - other * (2 + far * (1 - gone))
-    top, bottom = halley_fraction(residual, own + other, bend)
+    near_slope = near_weight * (1 + near * near_part) * (1 + gone)
+    far_slope = far_weight * (1 - far * far_part) * (1 - gone)
+    bend = near_slope * near * (1 + gone) - far_slope * (2 + far * (1 - gone))
+    top, bottom = halley_fraction(residual, near_slope + far_slope, bend)
     # Next to a bound the map is flat, and a residual at rounding level is as good as zero.
     flat = (jnp.abs(residual) <= 2 * jnp.finfo(x.dtype).eps * x) & (jnp.abs(top) >= 1e-3 * s * bottom)
     return jnp.where(flat, 0, residual), s + top * (1 + gone) / bottom
@@ -101,6 +100,7 @@ class POQ(QuantileDistribution):
     Parameters
     ----------
     median
+        The value that half of the distribution lies below.
     scale
         Positive; the inverse of the density at the median.
     skew
@@ -108,16 +108,24 @@ class POQ(QuantileDistribution):
     left_tail, right_tail
         Negative for a bounded tail, 0 for an exponential one, positive for a power tail with
         moments up to order 1 / tail. Both at -0.135 are close to a normal distribution.
+    validate_args
+        Whether NumPyro checks the parameters and the values.
+
+    Examples
+    --------
+    >>> bounded = sg.POQ(median=0, scale=1, left_tail=-0.5, right_tail=-0.5)
+    >>> round(float(bounded.icdf(1.0)), 3)
+    0.707
     """
 
-    arg_constraints: ClassVar[dict[str, Any]] = {  # type: ignore[misc]
+    arg_constraints = {
         "median": constraints.real,
         "scale": constraints.positive,
         "skew": constraints.open_interval(-1.0, 1.0),
         "left_tail": constraints.real,
         "right_tail": constraints.real,
     }
-    reparametrized_params: ClassVar[list[str]] = list(arg_constraints)  # type: ignore[misc]
+    reparametrized_params = list(arg_constraints)
 
     _forward = staticmethod(_quantile)
     _solve = staticmethod(_solve)
@@ -156,8 +164,8 @@ class POQ(QuantileDistribution):
         a, b = _log_doubles(t)
         both = _power(a, -left[..., None]) * _power(b, -right[..., None]) * jnp.exp(a + b) / 8
         covariance = both.sum(-1) - _tail_mean(left) * _tail_mean(right)
-        own = (1 - skew) ** 2 * _tail_variance(left) + (1 + skew) ** 2 * _tail_variance(right)
-        variance = (scale / 4) ** 2 * (own - 2 * (1 - skew**2) * covariance)
+        squares = (1 - skew) ** 2 * _tail_variance(left) + (1 + skew) ** 2 * _tail_variance(right)
+        variance = (scale / 4) ** 2 * (squares - 2 * (1 - skew**2) * covariance)
         return jnp.broadcast_to(jnp.where((left < 0.5) & (right < 0.5), variance, jnp.inf), self.batch_shape)
 
 

@@ -101,16 +101,28 @@ class QuantileDistribution(Distribution):
 
     @jax.jit
     def from_normal(self, z: ArrayLike) -> Array:
-        """The value whose normal score is `z`: F^-1(Phi(z))."""
+        """Return F^-1(Phi(z)), the value that has a given normal score.
+
+        Parameters
+        ----------
+        z
+            The normal scores.
+        """
         return self._from_base(self._base_from_normal(self._with_parameters(z)[0]))
 
     @jax.jit
     def to_normal(self, value: ArrayLike) -> Array:
-        """The normal score Phi^-1(F(value)), exact where F itself would round to 0 or 1."""
+        """Return the normal score Phi^-1(F(value)), which is exact where F itself would round to 0 or 1.
+
+        Parameters
+        ----------
+        value
+            Values of the distribution.
+        """
         return self._base_to_normal(self._to_base(value))
 
     def normal_and_log_prob(self, value: ArrayLike) -> tuple[Array, Array]:
-        """`to_normal` and `log_prob`, from one root."""
+        """Return `to_normal` and `log_prob` of `value`, at the cost of one of them."""
         u = self._to_base(value)
         return self._base_to_normal(u), self._log_prob_at(u)
 
@@ -120,17 +132,35 @@ class QuantileDistribution(Distribution):
 
     @jax.jit
     def log_prob_between(self, low: ArrayLike, high: ArrayLike) -> Array:
-        """log P(low < Y <= high), accurate in both tails. Either end may be infinite."""
+        """Return log P(low < Y <= high), accurately in both tails.
+
+        Parameters
+        ----------
+        low, high
+            The ends of the interval. Either may be infinite.
+        """
         ends = jnp.broadcast_arrays(self._with_parameters(low)[0], high, jnp.zeros(self.batch_shape, bool))
         return log_prob_of_span(self._base_log_cdf, self._to_base(jnp.stack(ends[:2])))
 
     def central_interval(self, level: ArrayLike) -> tuple[Array, Array]:
-        """The interval of probability `level` that leaves the same probability on each side."""
+        """Return the ends of the interval that leaves the same probability on each side.
+
+        Parameters
+        ----------
+        level
+            The interval's probability, such as 0.9.
+        """
         u = self._base_quantile(self._outside(level) / 2)
         return self._from_base(u), self._from_base(-u)
 
     def shortest_interval(self, level: ArrayLike) -> tuple[Array, Array]:
-        """The shortest interval of probability `level`. It may end at a bound of the support."""
+        """Return the ends of the shortest interval, which may end at a bound of the support.
+
+        Parameters
+        ----------
+        level
+            The interval's probability, such as 0.9.
+        """
         outside = self._outside(level)
         outside = jnp.broadcast_to(outside, jnp.broadcast_shapes(outside.shape, self.batch_shape))
         return self._shortest_interval(outside)

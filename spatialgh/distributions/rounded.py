@@ -1,6 +1,6 @@
 """Observations that were rounded to a lattice."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 import jax.numpy as jnp
 from jax import Array
@@ -13,14 +13,26 @@ from spatialgh.errors import InputError, listed
 
 
 class Rounded(Distribution):
-    """A variable rounded to the nearest multiple of `step`.
-
-    `base` is a TukeyGH, POQ, Normal, LogNormal, Logistic, Exponential or Weibull distribution.
+    """A variable that is rounded to the nearest multiple of a step.
 
     `log_prob(value)` is the log probability of the interval of width `step` centred on `value`.
+
+    Parameters
+    ----------
+    base
+        A TukeyGH, POQ, Normal, LogNormal, Logistic, Exponential or Weibull distribution.
+    step
+        The width of the intervals.
+    validate_args
+        Whether NumPyro checks the parameters and the values.
+
+    Examples
+    --------
+    >>> round(float(np.exp(sg.Rounded(dist.Normal(0, 1), step=2.0).log_prob(0.0))), 3)
+    0.683
     """
 
-    arg_constraints: ClassVar[dict[str, Any]] = {"step": constraints.positive}  # type: ignore[misc]
+    arg_constraints = {"step": constraints.positive}
     support = constraints.real
     pytree_data_fields = ("base", "step")
 

@@ -1,7 +1,7 @@
 """What modelling needs and NumPyro's own families lack."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -20,12 +20,24 @@ from spatialgh.storage.kinds import stored
 
 @stored("family.gamma")
 class Gamma(dist.Gamma):
-    """The gamma distribution by its mean, with variance mean^2 / concentration."""
+    """The gamma distribution by its mean, with variance mean^2 / concentration.
 
-    arg_constraints: ClassVar[dict[str, Any]] = {  # type: ignore[misc]
-        "mean": constraints.positive,
-        "concentration": constraints.positive,
-    }
+    Parameters
+    ----------
+    mean
+        The mean, which is positive.
+    concentration
+        The shape, which is positive.
+    validate_args
+        Whether NumPyro checks the parameters and the values.
+
+    Examples
+    --------
+    >>> round(float(sg.Gamma(mean=6.0, concentration=4.0).variance), 3)
+    9.0
+    """
+
+    arg_constraints = {"mean": constraints.positive, "concentration": constraints.positive}
 
     def __init__(self, mean: ArrayLike, concentration: ArrayLike, *, validate_args: bool | None = None) -> None:
         super().__init__(concentration, concentration / mean, validate_args=validate_args)
@@ -39,10 +51,7 @@ class Gamma(dist.Gamma):
 class PointIntensity(dist.Distribution):
     """One row of a Poisson process's likelihood: an event (value 1), or a piece of the domain (value 0)."""
 
-    arg_constraints: ClassVar[dict[str, Any]] = {  # type: ignore[misc]
-        "intensity": constraints.positive,
-        "area": constraints.nonnegative,
-    }
+    arg_constraints = {"intensity": constraints.positive, "area": constraints.nonnegative}
     support = constraints.boolean
 
     def __init__(self, intensity: ArrayLike, area: ArrayLike, *, validate_args: bool | None = None) -> None:

@@ -1,7 +1,5 @@
 """Tukey's g-and-h distribution."""
 
-from typing import Any, ClassVar
-
 import jax.numpy as jnp
 from jax import Array
 from jax.scipy.special import ndtri
@@ -65,15 +63,23 @@ class TukeyGH(QuantileDistribution):
         Skewness. With h = 0 the distribution is a shifted log-normal, bounded at loc - scale / g.
     h
         Tail weight, at least 0. Moments exist up to order 1 / h.
+    validate_args
+        Whether NumPyro checks the parameters and the values.
+
+    Examples
+    --------
+    >>> skewed = sg.TukeyGH(loc=0, scale=1, g=0.5)
+    >>> round(float(skewed.from_normal(2.0)), 3)
+    3.437
     """
 
-    arg_constraints: ClassVar[dict[str, Any]] = {  # type: ignore[misc]
+    arg_constraints = {
         "loc": constraints.real,
         "scale": constraints.positive,
         "g": constraints.real,
         "h": constraints.nonnegative,
     }
-    reparametrized_params: ClassVar[list[str]] = list(arg_constraints)  # type: ignore[misc]
+    reparametrized_params = list(arg_constraints)
 
     _forward = staticmethod(_tau)
     _solve = staticmethod(_solve)

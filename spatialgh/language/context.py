@@ -33,7 +33,7 @@ class TermContext:
     width: float = math.inf  # the prior sd of its level
     level_prior_mean: float | None = None  # if not the centre
     lowest: float | None = None  # where the default prior of a lone constant is cut off
-    telling: tuple[float, float] = (-math.inf, math.inf)  # beyond which the parameter makes no difference
+    effective_range: tuple[float, float] = (-math.inf, math.inf)  # beyond which the parameter makes no difference
     outer: bool = False  # whether effects with a few coefficients are outer parameters here
     few: int = 0  # effects with at most this many coefficients are outer anyway
     unit: bool = False  # whether it is scaled to a variance of 1

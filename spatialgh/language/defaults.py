@@ -13,7 +13,7 @@ class ShapePrior:
     prior_mean: float
     width: float
     spread: float
-    telling: tuple[float, float] = (-math.inf, math.inf)  # beyond which all values give the same distribution
+    effective_range: tuple[float, float] = (-math.inf, math.inf)  # beyond which all values give the same distribution
 
 
 @dataclass(frozen=True)

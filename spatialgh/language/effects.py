@@ -52,7 +52,7 @@ class Effect(Term):
     def _effects(
         self, context: TermContext, labels: Sequence[str], functions: Functions, sizes: Any, level: bool
     ) -> ResolvedEffects:
-        """Coefficients of columns whose typical `sizes` are given; `level` if they set the sum's level."""
+        """Resolve the coefficients of columns with these typical `sizes`. With `level`, they set the sum's level."""
         ones = np.ones(len(labels))
         start = context.centre * level * ones
         prior_mean = context.centre if context.level_prior_mean is None else context.level_prior_mean
@@ -78,7 +78,24 @@ class Effect(Term):
 
 @stored("term.constant")
 class Constant(Effect):
-    """One unknown number: an intercept, or a factor on another term."""
+    """One unknown number: an intercept, or a factor on another term.
+
+    Parameters
+    ----------
+    prior
+        A NumPyro distribution. The default is a wide normal one, scaled to the data.
+    outer
+        False integrates it out with the fields, and True makes it an outer parameter. By default the model decides.
+    name
+        What `summary` and `evaluate` call the term.
+    key
+        Terms with one key are the same random variable. Leave it out, and each term gets a new one.
+
+    Examples
+    --------
+    >>> sg.Constant(name="level") + sg.Constant(prior=dist.LogNormal(0, 1), name="gain") * sg.IID("site")
+    level + gain * IID(site)
+    """
 
     level_priority = 3
 
@@ -93,7 +110,21 @@ class Constant(Effect):
 
 @stored("term.linear")
 class Linear(Effect):
-    """A slope on a numeric column, or on each of a list of them."""
+    """A slope on a numeric column, or on each of a list of them.
+
+    Parameters
+    ----------
+    column
+        The column of numbers or dates, or a list of them.
+    prior, outer, name, key
+        Each coefficient's prior, whether they are outer parameters, the term's name in results, and its identity.
+        See `Constant`.
+
+    Examples
+    --------
+    >>> sg.Linear(["elevation", "latitude"], prior=dist.Normal(0, 1))
+    Linear(elevation, latitude)
+    """
 
     column: str | Sequence[str]
 
@@ -120,7 +151,21 @@ class Linear(Effect):
 
 @stored("term.categorical")
 class Categorical(Effect):
-    """A coefficient for each level of a column. Beside an intercept, the first level's is 0."""
+    """A coefficient for each level of a column. Beside an intercept, the first level's is 0.
+
+    Parameters
+    ----------
+    column
+        The column of labels. A prediction cannot have new ones; `IID` allows those.
+    prior, outer, name, key
+        Each coefficient's prior, whether they are outer parameters, the term's name in results, and its identity.
+        See `Constant`.
+
+    Examples
+    --------
+    >>> sg.Constant() + sg.Categorical("soil")
+    Constant() + Categorical(soil)
+    """
 
     column: str
     level_priority = 2

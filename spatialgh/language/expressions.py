@@ -24,37 +24,37 @@ class Expression:
 
     __array_ufunc__ = None  # so that a NumPy number on the left defers to the methods below
 
-    def __add__(self, other: Any) -> Expression:
+    def __add__(self, other: Expression | float) -> Expression:
         return apply("add", self, other)
 
-    def __radd__(self, other: Any) -> Expression:
+    def __radd__(self, other: Expression | float) -> Expression:
         return apply("add", other, self)
 
     def __neg__(self) -> Expression:
         return apply("multiply", -1, self)
 
-    def __sub__(self, other: Any) -> Expression:
+    def __sub__(self, other: Expression | float) -> Expression:
         return self + -expression(other)
 
-    def __rsub__(self, other: Any) -> Expression:
+    def __rsub__(self, other: Expression | float) -> Expression:
         return other + -self
 
-    def __mul__(self, other: Any) -> Expression:
+    def __mul__(self, other: Expression | float) -> Expression:
         return apply("multiply", self, other)
 
-    def __rmul__(self, other: Any) -> Expression:
+    def __rmul__(self, other: Expression | float) -> Expression:
         return apply("multiply", other, self)
 
-    def __truediv__(self, other: Any) -> Expression:
+    def __truediv__(self, other: Expression | float) -> Expression:
         return apply("divide", self, other)
 
-    def __rtruediv__(self, other: Any) -> Expression:
+    def __rtruediv__(self, other: Expression | float) -> Expression:
         return apply("divide", other, self)
 
-    def __pow__(self, other: Any) -> Expression:
+    def __pow__(self, other: Expression | float) -> Expression:
         return apply("power", self, other)
 
-    def __rpow__(self, other: Any) -> Expression:
+    def __rpow__(self, other: Expression | float) -> Expression:
         return apply("power", other, self)
 
     def parts(self) -> Iterator[Expression]:
@@ -85,7 +85,18 @@ class Number(Expression):
 @stored("column")
 @dataclass(frozen=True, eq=False)
 class Column(Expression):
-    """A numeric data column, taken as it is: an offset, a known scale, or a factor on a term."""
+    """A numeric data column, taken as it is: an offset, a known scale, or a factor on a term.
+
+    Parameters
+    ----------
+    name
+        The name of the column.
+
+    Examples
+    --------
+    >>> sg.Column("depth") * sg.IID("site")
+    Column('depth') * IID(site)
+    """
 
     name: str
 
@@ -162,13 +173,35 @@ def apply(name: str, *arguments: Any) -> Expression:
     return Operation(name, tuple(map(expression, arguments)))
 
 
-def exp(value: Any) -> Expression:
-    """The exponential of an expression."""
+def exp(value: Expression | float) -> Expression:
+    """Return the exponential of an expression.
+
+    Parameters
+    ----------
+    value
+        An expression or a number.
+
+    Examples
+    --------
+    >>> sg.exp(sg.Linear("depth"))
+    exp(Linear(depth))
+    """
     return apply("exp", value)
 
 
-def log(value: Any) -> Expression:
-    """The natural logarithm of an expression."""
+def log(value: Expression | float) -> Expression:
+    """Return the natural logarithm of an expression.
+
+    Parameters
+    ----------
+    value
+        An expression or a number.
+
+    Examples
+    --------
+    >>> sg.log(sg.Column("area"))
+    log(Column('area'))
+    """
     return apply("log", value)
 
 

@@ -1,7 +1,7 @@
 """What a model needs to know about a NumPyro family: its parameters and their links."""
 
 import inspect
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpyro.distributions as dist
@@ -10,6 +10,9 @@ from spatialgh.distributions import TukeyGH
 from spatialgh.distributions.mixture import TukeyMixture
 from spatialgh.errors import InputError
 from spatialgh.language.links import Link
+
+type Family = Callable[..., dist.Distribution]
+"""A NumPyro distribution class, or one of the functions that NumPyro has in place of some, such as `Binomial`."""
 
 LOCATIONS = ("loc", "median", "mean", "intensity", "logits", "probs", "rate", "scale")
 

@@ -91,4 +91,4 @@ def folded(layers: Any, x: Any, norms: Any) -> list[Any]:
 @jax.jit
 def _outputs(layers: Any, frequencies: Any, inputs: Any) -> jax.Array:
     x = features(frequencies, inputs)
-    return jax.lax.map(lambda own: forward(own, x).T, layers)
+    return jax.lax.map(lambda member: forward(member, x).T, layers)

@@ -10,7 +10,7 @@ from scipy.linalg import block_diag
 from spatialgh.errors import InputError, check_count
 from spatialgh.language.context import TermContext
 from spatialgh.language.expressions import Expression, Operation, Term, as_names
-from spatialgh.language.families import family_class, parameter_names
+from spatialgh.language.families import Family, family_class, parameter_names
 from spatialgh.language.networks import NeuralNetwork
 from spatialgh.language.priors import OuterParameter
 from spatialgh.language.waves import harmonics
@@ -28,6 +28,8 @@ class Fourier:
 
     Parameters
     ----------
+    column
+        A numeric column, or several in one unit.
     shortest
         The shortest wavelength, in the columns' common unit. The default is a twentieth of the data's extent.
         The others are spread evenly on a log scale up to that extent.
@@ -35,6 +37,11 @@ class Fourier:
         The number of waves. The default is 64.
     period
         For a cyclic column: its first `count` harmonics (3 by default) stand in for it.
+
+    Examples
+    --------
+    >>> sg.Neural([sg.Fourier(["x", "y"], shortest=0.1), sg.Fourier("hour", period=24)])
+    Neural(x, y, hour)
     """
 
     column: str | Sequence[str]
@@ -67,7 +74,24 @@ class Fourier:
 @stored("input.spherical")
 @dataclass(frozen=True)
 class Spherical(Fourier):
-    """The same for longitude and latitude, with lengths in km. There is no seam at the dateline or the poles."""
+    """Inputs of a network that are random waves on the sphere, with no seam at the dateline or the poles.
+
+    Parameters
+    ----------
+    column
+        The columns of longitude and latitude.
+    shortest
+        The shortest wavelength, in km. The default is a twentieth of the data's extent.
+    count
+        The number of waves. The default is 64.
+    period
+        It must be left out.
+
+    Examples
+    --------
+    >>> sg.Neural([sg.Spherical(shortest=200), "elevation"])
+    Neural(lon, lat, elevation)
+    """
 
     column: str | Sequence[str] = ("lon", "lat")
 
@@ -88,7 +112,7 @@ class NetworkOutput:
     network: str
     shift: float
     scale: float
-    telling: tuple[float, float]  # members that differ only beyond these ends agree
+    effective_range: tuple[float, float]  # members that differ only beyond these ends agree
     outer: tuple[OuterParameter, ...] = ()
 
 
@@ -107,9 +131,17 @@ class Neural(Term):
         The widths of the hidden layers.
     batch_norm
         Whether hidden layers are normalised over each minibatch.
+    name, key
+        Its name in results, and its identity. See `Constant`.
+
+    Examples
+    --------
+    >>> network = sg.Neural("x", hidden=(16, 16), name="net")
+    >>> sg.Observed(dist.Normal, **network.outputs(dist.Normal))
+    Normal(loc=net[loc], scale=net[scale])
     """
 
-    inputs: Any
+    inputs: str | Fourier | Sequence[str | Fourier]
     _: KW_ONLY
     hidden: Sequence[int] = (64, 64)
     batch_norm: bool = False
@@ -133,8 +165,14 @@ class Neural(Term):
             raise InputError(f"A network's outputs have names, such as network['loc'], not {output!r}.")
         return replace(self, key=f"{self.network}/{output}", name=self.name and f"{self.name}[{output}]")
 
-    def outputs(self, family: Any) -> dict[str, Neural]:
-        """An output for each of a family's parameters: `sg.Observed(family, **network.outputs(family))`."""
+    def outputs(self, family: Family) -> dict[str, Neural]:
+        """Return an output for each of a family's parameters, by their names.
+
+        Parameters
+        ----------
+        family
+            A family, as `sg.Observed` takes it.
+        """
         return {name: self[name] for name in parameter_names(family_class(family, ()))}
 
     @property
@@ -143,41 +181,43 @@ class Neural(Term):
 
     def columns(self) -> list[str]:
         names = (as_names(part.column if isinstance(part, Fourier) else part) for part in self._inputs)
-        return list(dict.fromkeys(name for own in names for name in own))
+        return list(dict.fromkeys(name for group in names for name in group))
 
     def _parts(self, table: Table) -> list[np.ndarray]:
         return [(part if isinstance(part, Fourier) else Fourier(part)).values(table) for part in self._inputs]
 
     def values(self, table: Table) -> np.ndarray:
-        """(rows, inputs), before they are standardised."""
+        """Return the (rows, inputs) values, before they are standardised."""
         return np.hstack(self._parts(table))
 
     def untrained(self, table: Table) -> NeuralNetwork:
-        """An input that never varies is ignored."""
+        """Return the network without weights, with its inputs' scales and waves. A constant input is ignored."""
         parts, rng = self._parts(table), np.random.default_rng(0)
         values = np.hstack(parts)
         sds = np.where(np.ptp(values, axis=0) > 1e-12 * np.abs(values).max(0), values.std(0), 0)
         pairs = zip(self._inputs, parts, strict=True)
-        waves = block_diag(*(own.waves(v, rng) if isinstance(own, Fourier) else v[:0].T for own, v in pairs))
+        waves = block_diag(*(part.waves(v, rng) if isinstance(part, Fourier) else v[:0].T for part, v in pairs))
         return NeuralNetwork(
             values.mean(0), (sds > 0) / np.where(sds > 0, sds, 1), (sds[:, None] * waves).astype(np.float32)
         )
 
     def resolve(self, table: Table, context: TermContext) -> NetworkOutput:
-        shift, telling = (0.0, (-np.inf, np.inf)) if context.has_level else (context.centre, context.telling)
-        return NetworkOutput(context.name, self.network, shift, context.spread, telling)
+        shift, effective_range = (
+            (0.0, (-np.inf, np.inf)) if context.has_level else (context.centre, context.effective_range)
+        )
+        return NetworkOutput(context.name, self.network, shift, context.spread, effective_range)
 
 
-def with_own_outputs(parameters: dict[str, Expression]) -> dict[str, Expression]:
+def with_separate_outputs(parameters: dict[str, Expression]) -> dict[str, Expression]:
     """Give each parameter its own output of a network that stands in several."""
     uses = [term for value in parameters.values() for term in value.terms() if isinstance(term, Neural)]
     keys = [term.key for term in uses if term.key == term.network]
 
-    def own(part: Expression, name: str) -> Expression:
+    def indexed(part: Expression, name: str) -> Expression:
         if isinstance(part, Neural) and keys.count(part.key) > 1:
             return part[name]
         if type(part) is Operation:
-            return Operation(part.name, tuple(own(argument, name) for argument in part.arguments))
+            return Operation(part.name, tuple(indexed(argument, name) for argument in part.arguments))
         return part
 
-    return {name: own(value, name) for name, value in parameters.items()} if keys else parameters
+    return {name: indexed(value, name) for name, value in parameters.items()} if keys else parameters

@@ -1,7 +1,6 @@
 """Observations: a family whose parameters are expressions."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import numpyro.distributions as dist
@@ -13,19 +12,19 @@ from spatialgh.distributions.standard import PointIntensity
 from spatialgh.errors import InputError, listed
 from spatialgh.language.effects import Constant
 from spatialgh.language.expressions import Column, Expression, columns_of, expression, log
-from spatialgh.language.families import usual_link
+from spatialgh.language.families import Family, usual_link
 from spatialgh.language.links import Link
-from spatialgh.language.parameters import FIELDS, Parametrised
+from spatialgh.language.parameters import FIELDS, Given, Parametrised
 from spatialgh.language.transformed import UnitField
 from spatialgh.storage.kinds import stored
-from spatialgh.tables import Table
+from spatialgh.tables import Data, Table
 
 type Known = float | str | Expression | None
 AREA = "area of the domain"  # a column name that no user's table has
-OWN_FIELDS = (*FIELDS, "copula", "nugget", "settings")
+OBSERVED_FIELDS = (*FIELDS, "copula", "nugget", "settings")
 
 
-@stored("observed", fields=OWN_FIELDS)
+@stored("observed", fields=OBSERVED_FIELDS)
 class Observed(Parametrised):
     """How one column of data arises.
 
@@ -53,16 +52,21 @@ class Observed(Parametrised):
     lower, upper
         Censoring limits: a value at or beyond one only says that the truth is beyond it.
     copula
-        `sg.Matern`, `sg.AR1`, `sg.IID` or a sum of them, scaled to variance 1. The family is then each value's
-        marginal distribution, and the values' normal scores are this field plus a nugget.
+        A latent term such as `sg.Matern`, or a sum of them, which is scaled to variance 1. The family is then each
+        value's marginal distribution, and the values' normal scores are this field plus a nugget.
     nugget
         The share of the scores' variance that is independent between rows: a number above 0, a prior, or an
         expression on the logit scale. The default prior is uniform.
+
+    Examples
+    --------
+    >>> sg.Observed(dist.Poisson, rate=sg.Constant() + sg.IID("site"), exposure="hours")
+    Poisson(rate=Constant() + IID(site), exposure=Column('hours'))
     """
 
     def __init__(
         self,
-        family: Any,
+        family: Family,
         *,
         links: Mapping[str, str] | None = None,
         exposure: Known = None,
@@ -70,9 +74,9 @@ class Observed(Parametrised):
         rounding: Known = None,
         lower: Known = None,
         upper: Known = None,
-        copula: Any = None,
-        nugget: Any = None,
-        **parameters: Any,
+        copula: Expression | None = None,
+        nugget: Given = None,
+        **parameters: Given,
     ) -> None:
         super().__init__(family, links, parameters)
         if copula is None and nugget is not None:
@@ -126,7 +130,7 @@ class Observed(Parametrised):
         return f"{self.family.__name__}({', '.join(parts)})"
 
 
-@stored("point_process", fields=(*OWN_FIELDS, "over"))
+@stored("point_process", fields=(*OBSERVED_FIELDS, "over"))
 class PointProcess(Observed):
     """Events of a Poisson process. They are the data's rows, or those marked true in a column of its name.
 
@@ -138,9 +142,15 @@ class PointProcess(Observed):
         Where events were looked for: a shapely polygon, which is integrated over the mesh of the
         intensity's field, or a table of integration points with an `area` column and every covariate.
         `Mesh.integration_points` starts such a table.
+
+    Examples
+    --------
+    >>> cells = pd.DataFrame({"slope": [0.1, 0.4, 0.2], "area": 25.0})
+    >>> sg.PointProcess(sg.Constant() + sg.Linear("slope"), over=cells).columns()
+    ['slope']
     """
 
-    def __init__(self, intensity: Any, *, over: Any) -> None:
+    def __init__(self, intensity: Expression, *, over: shapely.Geometry | Data) -> None:
         super().__init__(PointIntensity, intensity=intensity, area=Column(AREA))
         if isinstance(over, shapely.Geometry):
             if not (meshes := self.parameters["intensity"].meshes()):
@@ -164,7 +174,7 @@ class PointProcess(Observed):
         return Table(pd.concat([events.assign(**{name: 1.0, AREA: 0.0}), pieces]))
 
 
-def _nugget(given: Any) -> Expression:
+def _nugget(given: Given) -> Expression:
     if given is None or isinstance(given, dist.Distribution):
         prior = dist.Uniform(0.0, 1.0, validate_args=False) if given is None else given
         link = Link.onto(prior.support)

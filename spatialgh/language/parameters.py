@@ -10,8 +10,11 @@ from spatialgh.language.effects import Constant
 from spatialgh.language.expressions import Expression, expression
 from spatialgh.language.families import family_class, parameter_names, usual_link
 from spatialgh.language.links import LINKS, Link
-from spatialgh.language.neural import with_own_outputs
+from spatialgh.language.neural import with_separate_outputs
 from spatialgh.storage.kinds import stored
+
+type Given = Expression | float | dist.Distribution | None
+"""A family's parameter: an expression, a known value, a prior, or None for an estimated constant."""
 
 FIELDS = ("family", "link_names", "parameters", "links")
 
@@ -26,7 +29,7 @@ class Parametrised:
         self.link_names = dict(links or {})
         for name in (*parameters, *self.link_names):
             check_choice(f"A parameter of {self.family.__name__}", name, names)
-        self.parameters = with_own_outputs({name: self._expression(name, parameters.get(name)) for name in names})
+        self.parameters = with_separate_outputs({name: self._expression(name, parameters.get(name)) for name in names})
         self.links = {name: self._link(name) for name in names}
 
     def _expression(self, name: str, given: Any) -> Expression:

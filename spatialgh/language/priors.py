@@ -16,15 +16,38 @@ from spatialgh.storage.kinds import stored
 
 
 def range_prior(below: float, probability: float = 0.05) -> dist.Distribution:
-    """The penalised-complexity prior of a Matern range, with P(range < below) = probability.
+    """Return the penalised-complexity prior of a Matern range, with P(range < below) = probability.
 
-    `below` is in km on the sphere, and in the coordinates' units on the plane.
+    Parameters
+    ----------
+    below
+        A range that would be surprisingly short, in km on the sphere and in the coordinates' units on the plane.
+    probability
+        How unlikely that is.
+
+    Examples
+    --------
+    >>> round(float(sg.range_prior(30, 0.1).cdf(30.0)), 3)
+    0.1
     """
     return dist.InverseGamma(1.0, _surprise(below, probability) * below, validate_args=False)
 
 
 def sd_prior(above: float, probability: float = 0.05) -> dist.Distribution:
-    """The penalised-complexity prior of a standard deviation, with P(sd > above) = probability."""
+    """Return the penalised-complexity prior of a standard deviation, with P(sd > above) = probability.
+
+    Parameters
+    ----------
+    above
+        A standard deviation that would be surprisingly large.
+    probability
+        How unlikely that is.
+
+    Examples
+    --------
+    >>> round(float(sg.sd_prior(2).cdf(2.0)), 3)
+    0.95
+    """
     return dist.Exponential(_surprise(above, probability) / above, validate_args=False)
 
 
@@ -37,7 +60,18 @@ def _surprise(limit: float, probability: float) -> float:
 @stored("on_link")
 @dataclass(frozen=True, eq=False)
 class OnLink:
-    """A prior for a parameter's link scale: log sd, log range, or log((1 + rho) / (1 - rho))."""
+    """A prior for a parameter's link scale: log sd, log range, or log((1 + rho) / (1 - rho)).
+
+    Parameters
+    ----------
+    prior
+        A NumPyro distribution on the real line.
+
+    Examples
+    --------
+    >>> sg.IID("site", sd=sg.OnLink(dist.Normal(0, 1)))
+    IID(site)
+    """
 
     prior: dist.Distribution
 

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from functools import reduce
 from operator import add
-from typing import Any
 
 import numpyro.distributions as dist
 
@@ -11,7 +10,7 @@ from spatialgh.distributions import POQ, TukeyGH
 from spatialgh.errors import InputError
 from spatialgh.language.effects import Constant
 from spatialgh.language.expressions import Expression, Number, Operation, Term, expression, summands
-from spatialgh.language.parameters import Parametrised
+from spatialgh.language.parameters import Given, Parametrised
 from spatialgh.storage.kinds import stored
 
 
@@ -23,7 +22,7 @@ class UnitField:
     leave, and all splits are equally likely. If any field has a factor, the factors set the proportions.
     """
 
-    def __init__(self, given: Any) -> None:
+    def __init__(self, given: Expression) -> None:
         self.given = expression(given)
         pairs = [_field_and_factor(part) for part in summands(self.given)]
         self.fields, self.factors = [field for field, _ in pairs], [factor for _, factor in pairs if factor]
@@ -64,14 +63,19 @@ class Transformed(Operation):
     Parameters
     ----------
     field
-        `sg.Matern`, `sg.AR1`, `sg.IID` or a sum of them. An `sg.IID` with a level for each row is a nugget
+        A latent term such as `sg.Matern`, or a sum of them. An `sg.IID` with a level for each row is a nugget
         inside the transform, and is integrated out by quadrature.
     family
         `sg.TukeyGH` or `sg.POQ`.
     name
         What `summary` and `evaluate` call it. Default: the family's name.
     links, **parameters
-        As for `sg.Observed`.
+        The family's links and parameters, as for `sg.Observed`.
+
+    Examples
+    --------
+    >>> sg.Transformed(sg.AR1("date"), sg.TukeyGH, g=0.5, h=dist.HalfNormal(0.1))
+    Transformed(AR1(date), TukeyGH)
     """
 
     field: UnitField
@@ -80,12 +84,12 @@ class Transformed(Operation):
 
     def __init__(
         self,
-        field: Any,
-        family: Any,
+        field: Expression,
+        family: type[TukeyGH | POQ],
         *,
         name: str | None = None,
         links: Mapping[str, str] | None = None,
-        **parameters: Any,
+        **parameters: Given,
     ) -> None:
         if family is not TukeyGH and family is not POQ:
             raise InputError(f"sg.Transformed takes a field, and then the class sg.TukeyGH or sg.POQ, not {family!r}.")

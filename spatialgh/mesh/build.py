@@ -66,7 +66,7 @@ class Region:
         if count > MOST_CLUSTERS:
             return self.clustered(2 * gap, padding)
         clusters = (self.points[labels[cell_of] == label] for label in range(count))
-        hulls = (Hull.around(self.surface, own, max(padding, diameter(self.surface, own) / 50)) for own in clusters)
+        hulls = (Hull.around(self.surface, part, max(padding, diameter(self.surface, part) / 50)) for part in clusters)
         return Region(self.surface, self.points, tuple(hulls))
 
     @property

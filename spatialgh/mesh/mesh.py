@@ -17,7 +17,7 @@ from spatialgh.mesh.geometry import nearest_turn, subdivide
 from spatialgh.mesh.lattice import halved, lattice
 from spatialgh.mesh.locate import Locator
 from spatialgh.storage.kinds import stored
-from spatialgh.tables import Table
+from spatialgh.tables import Data, Table
 
 FIRST_VERTICES = 300
 
@@ -49,7 +49,15 @@ class Mesh:
     coords
         The two data columns that hold coordinates. ("lon", "lat") means the sphere, with lengths in km.
     radius
-        Puts a mesh on a sphere of this radius, whatever `coords` are called.
+        It puts the mesh on a sphere of this radius, whatever `coords` are called.
+
+    Examples
+    --------
+    >>> square = sg.Mesh([[0, 0], [1, 0], [1, 1], [0, 1]], [[0, 1, 2], [0, 2, 3]], coords=("x", "y"))
+    >>> square.projector({"x": [0.5], "y": [0.25]}).toarray()
+    array([[0.5 , 0.25, 0.25, 0.  ]])
+    >>> float(square.integration_points()["area"].sum())
+    1.0
     """
 
     recipe: Recipe | None = None
@@ -74,7 +82,7 @@ class Mesh:
     @classmethod
     def around(
         cls,
-        data: Any,
+        data: Data,
         coords: tuple[str, str] = ("lon", "lat"),
         *,
         edge: float | None = None,
@@ -96,6 +104,13 @@ class Mesh:
             data's diameter.
         padding
             How far the fine part reaches beyond the hull. Default: 2% of the diameter.
+        coords, radius
+            The coordinates' columns, and any sphere's radius, as for `Mesh`.
+
+        Examples
+        --------
+        >>> sg.Mesh.around({"lon": [5, 9, 7], "lat": [58, 59, 62]}, edge=50).radius
+        6371.0
         """
         surface = inputs.surface_of(coords, radius)
         inputs.check_lengths(edge=edge, margin=margin, padding=padding)
@@ -113,7 +128,7 @@ class Mesh:
     @classmethod
     def from_grid(
         cls,
-        data: Any,
+        data: Data,
         coords: tuple[str, str] = ("lon", "lat"),
         *,
         every: int = 1,
@@ -127,10 +142,18 @@ class Mesh:
         data
             A Dataset on the axes `coords`, or a table of a grid's cells. It may have gaps.
         every
-            Keeps one row and one column in this many.
+            The mesh keeps one row and one column in this many.
         margin
             The width of the outer band, which should be about the field's range. Default: 10% of the
             grid's diameter.
+        coords, radius
+            The coordinates' columns, and any sphere's radius, as for `Mesh`.
+
+        Examples
+        --------
+        >>> cells = {"x": np.tile(np.arange(4), 3), "y": np.repeat(np.arange(3), 4)}
+        >>> sg.Mesh.from_grid(cells, ("x", "y"), margin=1)
+        Mesh(30 vertices on the plane, coords=('x', 'y'))
         """
         surface = inputs.surface_of(coords, radius)
         inputs.check_lengths(margin=margin)
@@ -146,7 +169,13 @@ class Mesh:
         return mesh
 
     def cut_along(self, stretch: float) -> Mesh:
-        """With a grid's cells cut along the diagonal that a field is stretched in. The other would misshape it."""
+        """Return a grid's mesh with its cells cut along the diagonal that a field is stretched in.
+
+        Parameters
+        ----------
+        stretch
+            It is positive for the diagonal from south-west to north-east, and negative for the other.
+        """
         if self.cells is None or abs(stretch) < 0.05 or (stretch > 0) == self.rising:
             return self
         return self._halving(self.points, self.cells, stretch > 0, self.coords, self.radius)
@@ -159,7 +188,15 @@ class Mesh:
         return mesh
 
     def rebuilt(self, recipe: Recipe, outer_edge: float) -> Mesh:
-        """A default mesh again, from another recipe."""
+        """Return a default mesh that is built again, as a fit does to refine it.
+
+        Parameters
+        ----------
+        recipe
+            The region, the inner edge and the margin.
+        outer_edge
+            The longest edge within the margin.
+        """
         return self._following(recipe, self.coords, outer_edge)
 
     def __len__(self) -> int:
@@ -171,7 +208,7 @@ class Mesh:
 
     @property
     def vertices(self) -> np.ndarray:
-        """(n, 2) coordinates."""
+        """The (n, 2) coordinates of the vertices."""
         return self.surface.coordinates(self.points)
 
     @property
@@ -196,12 +233,12 @@ class Mesh:
 
     @cached_property
     def stiffness(self) -> sparse.csr_array:
-        """G_ij, the integral of grad(phi_i) . grad(phi_j), over flat triangles."""
+        """The stiffness matrix G, where G_ij is the integral of grad(phi_i) . grad(phi_j) over flat triangles."""
         sides = self._sides()
         return self._assembled(sides @ sides.swapaxes(1, 2))
 
     def directional_stiffness(self) -> tuple[sparse.csr_array, sparse.csr_array]:
-        """G_xx - G_yy and G_xy + G_yx, where x points east on the sphere."""
+        """Return G_xx - G_yy and G_xy + G_yx, where x points east on the sphere."""
         east, north = self.surface.directions(self.points[self.triangles].sum(1))
         x, y = np.moveaxis(self._sides() @ np.stack([north, -east], axis=2), 2, 0)  # a gradient is a side, turned
         mixed = x[:, :, None] * y[:, None]
@@ -222,14 +259,25 @@ class Mesh:
     def _locator(self) -> Locator:
         return Locator(self.surface, self.points[self.triangles])
 
-    def embed(self, data: Any) -> np.ndarray:
-        """The rows' places as (n, 3) points on the surface."""
+    def embed(self, data: Data) -> np.ndarray:
+        """Return the rows' places as (rows, 3) points on the surface.
+
+        Parameters
+        ----------
+        data
+            A DataFrame or Dataset with the mesh's coordinates.
+        """
         return self.surface.embed(inputs.coordinates(self.surface, Table.of(data, self.coords), self.coords))
 
-    def projector(self, data: Any) -> sparse.csr_array:
-        """The (rows, vertices) matrix that interpolates to the rows' places.
+    def projector(self, data: Data) -> sparse.csr_array:
+        """Return the (rows, vertices) matrix that interpolates to the rows' places.
 
         A row outside the mesh, or without coordinates, is empty.
+
+        Parameters
+        ----------
+        data
+            A DataFrame or Dataset with the mesh's coordinates.
         """
         points = self.embed(data)
         triangle = np.full(len(points), -1)
@@ -244,10 +292,13 @@ class Mesh:
         starts = np.concatenate([[0], np.cumsum(3 * inside)])
         return sparse.csr_array((weights.ravel(), vertices.ravel(), starts), shape=(len(points), len(self)))
 
-    def integration_points(self, region: Any = None) -> pd.DataFrame:
-        """Points, with an `area` each, for integrals over the mesh or over its part inside `region`.
+    def integration_points(self, region: shapely.Geometry | None = None) -> pd.DataFrame:
+        """Return points, with an `area` each, for integrals over the mesh.
 
-        `region` is a shapely polygon in the mesh's coordinates.
+        Parameters
+        ----------
+        region
+            A shapely polygon in the mesh's coordinates, to integrate over its inside alone.
         """
         corners = subdivide(self.surface, self.points[self.triangles])
         areas = self.surface.area(*corners.swapaxes(0, 1))

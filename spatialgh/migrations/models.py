@@ -124,6 +124,6 @@ class _Reader:
 
 def _labelled(frame: pd.DataFrame, sizes: Any = None, coords: Any = (), levels: Any = ()) -> Table:
     if sizes is not None:
-        own = {name: (dims, v["values"].to_numpy().reshape([sizes[dim] for dim in dims])) for name, dims, v in coords}
-        return Table(frame, xr.DataArray(np.broadcast_to(False, tuple(sizes.values())), own, list(sizes)))
+        axes = {name: (dims, v["values"].to_numpy().reshape([sizes[dim] for dim in dims])) for name, dims, v in coords}
+        return Table(frame, xr.DataArray(np.broadcast_to(False, tuple(sizes.values())), axes, list(sizes)))
     return Table(frame.set_index([pd.Index(v["values"]).rename(name) for name, v in levels]) if levels else frame)

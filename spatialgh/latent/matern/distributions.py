@@ -2,7 +2,7 @@
 
 import math
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -18,7 +18,7 @@ from spatialgh.latent.matern.chebyshev import ChebyshevSeries
 from spatialgh.latent.matern.stationary import EXPONENTS, StationaryPrecision
 from spatialgh.mesh import Mesh, uncovered
 from spatialgh.sparse import Cholesky, Pattern, rules
-from spatialgh.tables import Table
+from spatialgh.tables import Data, Table
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0, 1, 2))
@@ -35,7 +35,7 @@ def _series_jvp(series: ChebyshevSeries, shape: tuple[int, ...], derivative: int
 class Places:
     """The rows of some data on a mesh."""
 
-    def __init__(self, mesh: Mesh, data: Any) -> None:
+    def __init__(self, mesh: Mesh, data: Data) -> None:
         table = Table.of(data, mesh.coords)
         self.projector = mesh.projector(table)
         if (outside := uncovered(self.projector)).any():
@@ -47,18 +47,31 @@ class Places:
         return (field[..., self.vertices] * self.weights).sum(-1)
 
     def sds(self, range_: Array) -> Array:
-        """Of a field whose sd is nominally 1."""
+        """Return the sd at each row of a field whose sd is nominally 1."""
         return jnp.sqrt(_series(self.variances, (len(self.weights),), 0, jnp.log(range_)))
 
 
 class MaternField(Distribution):
-    """The values at a mesh's vertices of a Matern field of smoothness 1. `range` and `sd` are single numbers."""
+    """The values at a mesh's vertices of a Matern field of smoothness 1.
 
-    arg_constraints: ClassVar[dict[str, Any]] = {  # type: ignore[misc]
-        "range": constraints.positive,
-        "sd": constraints.positive,
-    }
-    reparametrized_params: ClassVar[list[str]] = ["range", "sd"]  # type: ignore[misc]
+    Parameters
+    ----------
+    mesh
+        The triangles that carry the field.
+    range, sd
+        The distance at which the correlation falls to 0.14, and the standard deviation. Each is one number.
+    validate_args
+        Whether NumPyro checks the parameters and the values.
+
+    Examples
+    --------
+    >>> mesh = sg.Mesh([[0, 0], [1, 0], [1, 1], [0, 1]], [[0, 1, 2], [0, 2, 3]], coords=("x", "y"))
+    >>> sg.MaternField(mesh, range=0.5).at(np.arange(4.0), {"x": [1.0], "y": [0.5]}).tolist()
+    [1.5]
+    """
+
+    arg_constraints = {"range": constraints.positive, "sd": constraints.positive}
+    reparametrized_params = ["range", "sd"]
     support = constraints.real_vector
     pytree_aux_fields = ("mesh",)
 
@@ -82,7 +95,7 @@ class MaternField(Distribution):
         return unit - 2 * len(self.mesh) * jnp.log(self.sd)
 
     def _square(self, x: Array) -> Array:
-        """x' Q x."""
+        """Return x' Q x."""
         noise = rules.multiply(self._precision.operator.cholesky.pattern, self._precision.root(self.range), x)
         return ((noise / self._noise_sds) ** 2).sum(-1)
 
@@ -91,26 +104,48 @@ class MaternField(Distribution):
         return (self._log_determinant - square - len(self.mesh) * math.log(2 * math.pi)) / 2
 
     def from_noise(self, noise: ArrayLike) -> Array:
-        """The field from a standard normal value for each vertex: the non-centred form."""
+        """Return the field in its non-centred form, as a linear function of independent noise.
+
+        Parameters
+        ----------
+        noise
+            A standard normal value for each vertex, along the last axis.
+        """
         return rules.solve(self._precision.operator.cholesky, self._precision.root(self.range), self._noise_sds * noise)
 
     def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Array:
         return self.from_noise(jax.random.normal(key, (*sample_shape, *self.event_shape)))
 
-    def at(self, value: ArrayLike, data: Any) -> Array:
-        """A value of the field, interpolated to the rows of `data`."""
+    def at(self, value: ArrayLike, data: Data) -> Array:
+        """Interpolate the field to some places.
+
+        Parameters
+        ----------
+        value
+            The field's values at the vertices, along the last axis.
+        data
+            A DataFrame or Dataset with the mesh's coordinates.
+        """
         return Places(self.mesh, data).interpolate(jnp.asarray(value))
 
-    def normal_scores(self, value: ArrayLike, data: Any) -> Array:
-        """The same with a variance of exactly 1 at every row, ready for a marginal's `from_normal`."""
+    def normal_scores(self, value: ArrayLike, data: Data) -> Array:
+        """Interpolate the field, and scale it to a variance of exactly 1, ready for a marginal's `from_normal`.
+
+        Parameters
+        ----------
+        value
+            The field's values at the vertices, along the last axis.
+        data
+            A DataFrame or Dataset with the mesh's coordinates.
+        """
         places = Places(self.mesh, data)
         return places.interpolate(jnp.asarray(value)) / (self.sd * places.sds(self.range))
 
 
 class ObservedField(Places):
-    """The posterior precision of a field that is seen at some places, as the pieces of its values."""
+    """What the posterior precision of a field is made from, given that it is seen at some places."""
 
-    def __init__(self, mesh: Mesh, data: Any) -> None:
+    def __init__(self, mesh: Mesh, data: Data) -> None:
         super().__init__(mesh, data)
         stencil, powers = StationaryPrecision.on(mesh).powers
         pattern = Pattern.of(stencil.matrix())
@@ -130,16 +165,26 @@ class TransformedField(Distribution):
     marginal
         A TukeyGH, POQ, Normal, LogNormal, Logistic, Exponential or Weibull distribution, with single parameters
         or one for each row.
+    mesh
+        The triangles that carry the field.
+    data
+        A DataFrame or Dataset with the mesh's coordinates.
     range
         The field's range.
     nugget
         The share of the scores' variance that is independent between rows, above 0.
+    validate_args
+        Whether NumPyro checks the parameters and the values.
+
+    Examples
+    --------
+    >>> mesh = sg.Mesh([[0, 0], [1, 0], [1, 1], [0, 1]], [[0, 1, 2], [0, 2, 3]], coords=("x", "y"))
+    >>> places = {"x": [0.2, 0.7, 0.9], "y": [0.1, 0.5, 0.3]}
+    >>> sg.TransformedField(sg.TukeyGH(g=0.3), mesh, places, range=0.5, nugget=0.2).event_shape
+    (3,)
     """
 
-    arg_constraints: ClassVar[dict[str, Any]] = {  # type: ignore[misc]
-        "range": constraints.positive,
-        "nugget": constraints.unit_interval,
-    }
+    arg_constraints = {"range": constraints.positive, "nugget": constraints.unit_interval}
     support = constraints.real_vector
     pytree_data_fields = ("marginal", "range", "nugget")
     pytree_aux_fields = ("places",)
@@ -148,7 +193,7 @@ class TransformedField(Distribution):
         self,
         marginal: Distribution,
         mesh: Mesh,
-        data: Any,
+        data: Data,
         range: ArrayLike,
         nugget: ArrayLike,
         *,

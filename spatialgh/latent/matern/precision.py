@@ -54,7 +54,10 @@ class MaternOperator:
         for _ in roots[1:]:
             self.stencils.append(Stencil.of(self.stencils[-1].matrix() @ first.matrix()))
         keys = [stencil.rows.astype(np.int64) * len(areas) + stencil.columns for stencil in self.stencils]
-        self.places = [self.stencils[-1].diagonal, *(np.searchsorted(keys[-1], own) for own in keys)]  # of each power
+        self.places = [
+            self.stencils[-1].diagonal,
+            *(np.searchsorted(keys[-1], narrow) for narrow in keys),
+        ]  # of each power
         self.cholesky = Cholesky(Pattern.of(stiffnesses[0]))  # of every K_j
         self.lower = np.flatnonzero(first.rows <= first.columns)
         self.lower_of = self.cholesky.pattern.find(first.rows, first.columns)
