@@ -9,10 +9,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from spatialgh.errors import InputError, listed
 from spatialgh.storage.kinds import stored
+
+type Data = pd.DataFrame | xr.Dataset | xr.DataArray | Mapping[str, ArrayLike] | Table
+"""Rows of data, as users give them."""
+type ByRow = np.ndarray | xr.DataArray
+"""One value for each row: an array for a table, and a DataArray for a Dataset."""
 
 ISO_DATE = r"\d{4}-(0[1-9]|1[0-2])(-\d\d([T ]\d\d.*)?)?"
 
@@ -22,7 +28,7 @@ type Data = pd.DataFrame | xr.Dataset | xr.DataArray | Mapping[str, Any] | Table
 def _state(table: Table) -> dict[str, Any]:
     if table.grid is None:
         return {"columns": table.frame, "sizes": None, "coords": None}
-    coords = {str(name): (own.dims, own.to_numpy()) for name, own in table.grid.coords.items()}
+    coords = {str(name): (coord.dims, coord.to_numpy()) for name, coord in table.grid.coords.items()}
     return {"columns": table.frame, "sizes": dict(table.grid.sizes), "coords": coords}
 
 

@@ -1,12 +1,12 @@
 """Scores of daily values under the posterior predictive distribution at their station."""
 
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import jax
 import numpy as np
 import pandas as pd
-from scipy.integrate import cumulative_trapezoid
 from scipy.special import logsumexp
 
 from spatialgh.climate.daily import Daily
@@ -16,6 +16,7 @@ from spatialgh.climate.station_modes import BATCH, score_edges
 from spatialgh.climate.surfaces import Surfaces
 from spatialgh.compiled import in_batches
 from spatialgh.inference.cubature import cubature
+from spatialgh.results.row_distributions import RowDistributions
 from spatialgh.results.scores import interval_score
 
 GRID = 160
@@ -24,6 +25,25 @@ GRID = 160
 @jax.jit(static_argnums=0)
 def _between(marginal: Marginal, links: Any, low: Any, high: Any) -> jax.Array:
     return marginal.log_prob_between(links, low, high)
+
+
+@dataclass(frozen=True, eq=False)
+class _Tabulated(RowDistributions):
+    """Days' distributions, from the (pentads, GRID) values of each pentad's CDF on an even grid."""
+
+    grid: np.ndarray
+    table: np.ndarray
+    pentad: np.ndarray
+
+    def cdf(self, value: np.ndarray) -> np.ndarray:
+        first, last = self.grid[self.pentad, 0], self.grid[self.pentad, -1]
+        place = np.clip((value - first) / (last - first), 0, 1) * (GRID - 1)
+        return np.interp(self.pentad * GRID + place, np.arange(self.table.size), self.table.ravel())
+
+    def quantile(self, probability: float) -> np.ndarray:
+        return np.array([np.interp(probability, *pair) for pair in zip(self.table, self.grid, strict=True)])[
+            self.pentad
+        ]
 
 
 def _predictive_links(surfaces: Surfaces, place: pd.DataFrame) -> np.ndarray:
@@ -59,16 +79,11 @@ def score_station(
     edges = score_edges(marginal, links).reshape(PENTADS, -1)
     grid = np.linspace(np.maximum(edges.min(1), 0 if marginal.positive else -np.inf), edges.max(1), GRID, axis=1)
     table = cdf(np.repeat(np.arange(PENTADS), GRID), grid.ravel()).reshape(grid.shape)
-    under, over = (cumulative_trapezoid(part**2, grid, initial=0) for part in (table, 1 - table))
     means = grid[:, 0] + np.trapezoid(1 - table, grid)
 
     y, pentad = daily.values[station, cells.present], cells.pentad[cells.cell_of]
-    crps, low, high = np.empty((3, len(y)))
-    for index in np.unique(pentad):
-        rows, x = pentad == index, grid[index]
-        beyond = np.abs(y[rows] - np.clip(y[rows], x[0], x[-1]))
-        crps[rows] = np.interp(y[rows], x, under[index] + over[index, -1] - over[index]) + beyond
-        low[rows], high[rows] = np.interp([(1 - level) / 2, (1 + level) / 2], table[index], x)
+    low, high = map(_Tabulated(grid, table, pentad).quantile, [(1 - level) / 2, (1 + level) / 2])
+    distinct, distinct_of = np.unique([pentad, y], axis=1, return_inverse=True)  # rounding makes many days alike
     logs = log_prob(cells.pentad, cells.low, cells.high)
     widths = np.where(np.isfinite(cells.low), cells.high - cells.low, 2 * cells.high)
     tops = cdf(cells.pentad, cells.high)
@@ -77,7 +92,7 @@ def score_station(
         "observed": y,
         "mean": means[pentad],
         "log_score": (np.log(widths) - logs)[cells.cell_of],
-        "crps": crps,
+        "crps": _Tabulated(grid, table, distinct[0].astype(int)).crps(distinct[1])[distinct_of],
         "interval_score": interval_score(y, low, high, level),
         "pit": np.clip(tops[cells.cell_of] - rng.random(len(y)) * np.exp(logs)[cells.cell_of], 0, 1),
     }

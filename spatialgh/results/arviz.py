@@ -27,10 +27,10 @@ def to_arviz(posterior: GaussianPosterior | SampledPosterior, draws: int, seed: 
         for parameter in named:
             values[parameter.name][numbers] = parameter.values(latent, outer)
         for part in columns:
-            leaves, known = part.predictors.linear_predictors(latent, outer), part.predictors.known
-            drawn = realise(part.form, leaves, known, rng).T
+            eta, known = part.predictors.linear_predictors(latent, outer), part.predictors.known
+            drawn = realise(part.form, eta, known, rng).T
             simulated[part.name][numbers] = as_recorded(resolved.model[part.name], part.table, drawn)
-            densities[part.name][numbers] = [part.by_row(own) for own in np.moveaxis(leaves, 2, 0)]
+            densities[part.name][numbers] = [part.by_row(draw) for draw in np.moveaxis(eta, 2, 0)]
 
     def chained(arrays: dict[str, np.ndarray]) -> xr.Dataset:
         variables = {

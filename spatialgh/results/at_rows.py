@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from spatialgh.compiled import chunks
 from spatialgh.compiler.layout import Layout
 from spatialgh.compiler.predictors import Predictors
 from spatialgh.compiler.trees import Tree
 from spatialgh.errors import DataWarning, InputError
 from spatialgh.inference.mcmc.sample import SampledPosterior
 from spatialgh.inference.posterior import GaussianPosterior
-from spatialgh.inference.private import complete, private_places
+from spatialgh.inference.row_effects import draw_row_effects, row_effect_places
 from spatialgh.language.expressions import Expression, columns_of
 from spatialgh.results.predictor_posterior import PredictorPosterior
 from spatialgh.sparse import PlacedDesign
@@ -24,10 +25,10 @@ from spatialgh.tables import Table
 CHUNK = 100_000  # rows whose design matrices are built at once
 GAUSSIAN_ROWS, DRAWN_ROWS = 4000, 500  # whose distributions are computed at once
 MOST_DRAWN = 4_000_000  # values in one batch of draws
-MARGINAL_DRAWS = 1000  # that stand for a Laplace fit's private values
+MARGINAL_DRAWS = 1000  # that stand for a Laplace fit's observation-level effects
 
 type Chunks = list[tuple[np.ndarray, Callable[[], PredictorPosterior]]]
-"""Rows, and a function for their leaves."""
+"""Rows, and a function that gives the posterior of their linear predictors."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +47,7 @@ class PosteriorAtRows:
         table: Table,
         seed: int,
     ) -> PosteriorAtRows:
-        """Each group of expressions is wanted at the rows that have its columns."""
+        """Extend the posterior. Each group of expressions is wanted at the rows that have its columns."""
         for expressions in groups:
             for column in columns_of(expressions):
                 _check_dates(column, posterior.resolved.table, table)
@@ -62,38 +63,38 @@ class PosteriorAtRows:
         return np.flatnonzero(~reduce(np.logical_or, lacking, np.zeros(len(self.table), bool)))
 
     def predictors(self, layout: Layout, expressions: Sequence[Expression]) -> Iterator[tuple[np.ndarray, Predictors]]:
-        for rows in _chunks(self.rows(expressions), CHUNK):
+        for rows in chunks(self.rows(expressions), CHUNK):
             yield rows, Predictors.of(layout, expressions, self.table.take(rows))
 
     def covariance_pairs(self, layout: Layout, expressions: Sequence[Expression]) -> tuple[Any, ...]:
-        """The pairs of latent values whose covariances the rows need; none if the rows cannot be predicted."""
+        """Return the pairs of latent values whose covariances the rows need, if they can be predicted."""
         try:
             return (reduce(add, (predictors.design.links() for _, predictors in self.predictors(layout, expressions))),)
         except InputError:  # raised again if this prediction is asked for
             return ()
 
-    def leaves(self, expressions: Sequence[Expression]) -> tuple[np.ndarray, tuple[Tree, ...], Chunks]:
-        """The rows where the expressions exist, their trees, and the posterior of the trees' leaves."""
+    def predictor_posteriors(self, expressions: Sequence[Expression]) -> tuple[np.ndarray, tuple[Tree, ...], Chunks]:
+        """Return the rows where the expressions exist, their trees, and the posterior of the trees' predictors."""
         posterior, layout, parts = self.posterior, self.posterior.resolved.layout, []
-        (outside, broken), private = np.zeros((2, len(self.table)), bool), False
+        (outside, broken), row_effects = np.zeros((2, len(self.table)), bool), False
         for rows, predictors in self.predictors(layout, expressions):
             outside[rows], broken[rows], trees = predictors.outside, predictors.broken, predictors.trees
-            private = private or self._private(predictors)
+            row_effects = row_effects or self._takes_row_effects(predictors)
             if isinstance(posterior, GaussianPosterior):
                 posterior, design = self._placed(posterior, predictors, expressions)
                 parts.append(PredictorPosterior.of(posterior, predictors, design))
         self._warn_of_gaps(expressions, outside, broken)
         usable = self.rows(expressions)
         kept = ~(outside | broken)[usable]
-        if private or not parts:
-            return usable[kept], trees, self._drawn(expressions, usable[kept], private)
-        leaves, pieces = PredictorPosterior.joined(parts), _chunks(np.flatnonzero(kept), GAUSSIAN_ROWS)
-        return usable[kept], trees, [(usable[part], partial(leaves.take, part)) for part in pieces]
+        if row_effects or not parts:
+            return usable[kept], trees, self._drawn(expressions, usable[kept], row_effects)
+        whole, pieces = PredictorPosterior.joined(parts), chunks(np.flatnonzero(kept), GAUSSIAN_ROWS)
+        return usable[kept], trees, [(usable[part], partial(whole.take, part)) for part in pieces]
 
     def _placed(
         self, posterior: GaussianPosterior, predictors: Predictors, expressions: Sequence[Expression]
     ) -> tuple[GaussianPosterior, PlacedDesign]:
-        """The posterior with all the covariances that the rows need, and their design on its pattern."""
+        """Return the posterior with all the covariances that the rows need, and their design on its pattern."""
         if not (design := predictors.design.on(posterior.resolved.pattern)).complete:
             layout = posterior.resolved.layout
             posterior = posterior.extended(layout, np.arange(layout.size), self.covariance_pairs(layout, expressions))
@@ -109,42 +110,40 @@ class PosteriorAtRows:
                 message = f"{cause} {self.table.name_rows(rows)}, so the prediction there is missing."
                 warnings.warn(message, DataWarning, stacklevel=4)
 
-    def _private(self, predictors: Predictors) -> bool:
-        """Whether some row takes a private value that an observation tells about."""
+    def _takes_row_effects(self, predictors: Predictors) -> bool:
+        """Say whether some row takes an observation-level effect that an observation tells about."""
         seen = np.zeros(predictors.layout.size, bool)
-        for places in private_places(self.posterior.resolved).values():
+        for places in row_effect_places(self.posterior.resolved).values():
             seen[places] = True
         return bool(seen.any() and predictors.touching(seen))
 
-    def _drawn(self, expressions: Sequence[Expression], rows: np.ndarray, private: bool) -> Chunks:
+    def _drawn(self, expressions: Sequence[Expression], rows: np.ndarray, row_effects: bool) -> Chunks:
         count = len(self.posterior) if isinstance(self.posterior, SampledPosterior) else MARGINAL_DRAWS
-        batches = list(self._joint(count, self.seed, count, private))
+        batches = list(self._joint(count, self.seed, count, row_effects))
         latent, outer = (np.concatenate([batch[k] for batch in batches], axis=1) for k in (1, 2))
 
-        def leaves(part: np.ndarray) -> PredictorPosterior:
+        def at(part: np.ndarray) -> PredictorPosterior:
             predictors = Predictors.of(self.posterior.resolved.layout, expressions, self.table.take(part))
             return PredictorPosterior.of_draws(predictors, latent, outer)
 
-        return [(part, partial(leaves, part)) for part in _chunks(rows, DRAWN_ROWS)]
+        return [(part, partial(at, part)) for part in chunks(rows, DRAWN_ROWS)]
 
-    def draws(self, expressions: Sequence[Expression], count: int, seed: int) -> Iterator[tuple[np.ndarray, Any]]:
-        """Batches of joint draws: their numbers, and for each chunk its rows, leaves and known values."""
+    def draws(self, expressions: Sequence[Expression], count: int, seed: int) -> Iterator[tuple[np.ndarray, ...]]:
+        """Yield pieces of joint draws: their numbers, their rows, and the predictors and known values there."""
         layout = self.posterior.resolved.layout
-        chunks = list(self.predictors(layout, expressions))
-        most = max(1, MOST_DRAWN // max(layout.size, len(chunks[0][0])))
-        for numbers, latent, outer in self._joint(count, seed, most, any(self._private(own) for _, own in chunks)):
-            yield numbers, ((rows, own.linear_predictors(latent, outer), own.known) for rows, own in chunks)
+        parts = list(self.predictors(layout, expressions))
+        most = max(1, MOST_DRAWN // max(layout.size, len(parts[0][0])))
+        row_effects = any(self._takes_row_effects(predictors) for _, predictors in parts)
+        for numbers, latent, outer in self._joint(count, seed, most, row_effects):
+            for rows, predictors in parts:
+                yield numbers, rows, predictors.linear_predictors(latent, outer), predictors.known
 
-    def _joint(self, count: int, seed: int, most: int, private: bool) -> Iterator[tuple[np.ndarray, ...]]:
-        own = np.random.default_rng([seed, 1])
+    def _joint(self, count: int, seed: int, most: int, row_effects: bool) -> Iterator[tuple[np.ndarray, ...]]:
+        rng = np.random.default_rng([seed, 1])
         for numbers, latent, outer in self.posterior.draws(count, np.random.default_rng(seed), most):
-            if private:
-                complete(self.posterior.resolved, latent, outer, own)
+            if row_effects:
+                draw_row_effects(self.posterior.resolved, latent, outer, rng)
             yield numbers, latent, outer
-
-
-def _chunks(rows: np.ndarray, size: int) -> list[np.ndarray]:
-    return np.array_split(rows, max(1, -(-len(rows) // size)))
 
 
 def _check_dates(column: str, fitted: Table, new: Table) -> None:

@@ -16,7 +16,7 @@ from spatialgh.language.observed import PointProcess
 from spatialgh.language.priors import OuterParameter
 from spatialgh.latent.blocks import Block
 from spatialgh.mesh.build import diameter
-from spatialgh.results.outcomes import OutcomeDistributions
+from spatialgh.results.outcome_distributions import OutcomeDistributions
 from spatialgh.results.predictor_posterior import PredictorPosterior
 
 

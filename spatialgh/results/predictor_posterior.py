@@ -16,7 +16,7 @@ BANDWIDTH = 0.35  # of the normal kernel on a draw, in sds
 
 @dataclass(frozen=True, eq=False)
 class PredictorPosterior:
-    """(rows, L) means, (rows, L, L) covariances, and the (rows, J) known values beside them.
+    """The (rows, L) means and (rows, L, L) covariances of L predictors, and the (rows, J) known values beside them.
 
     The posterior is Gaussian unless there are (L, rows, m) `draws`.
     """
@@ -52,18 +52,18 @@ class PredictorPosterior:
         return PredictorPosterior(self.mean[rows], self.covariance[rows], self.known[rows])
 
     def root(self, last: Sequence[int] = ()) -> np.ndarray:
-        """R with R R' = covariance, whose last columns move the leaves `last` alone."""
+        """Return R with R R' = covariance, whose last columns move the predictors `last` alone."""
         count = self.mean.shape[1]
         rest, columns = self.covariance.copy(), []
-        for leaf in [*(k for k in range(count) if k not in last), *last]:
-            pivot = rest[:, leaf, leaf]
-            alive = pivot > 1e-12 * self.covariance[:, leaf, leaf]
-            columns.append(rest[:, leaf] * (alive / np.sqrt(np.where(alive, pivot, 1)))[:, None])
+        for predictor in [*(k for k in range(count) if k not in last), *last]:
+            pivot = rest[:, predictor, predictor]
+            alive = pivot > 1e-12 * self.covariance[:, predictor, predictor]
+            columns.append(rest[:, predictor] * (alive / np.sqrt(np.where(alive, pivot, 1)))[:, None])
             rest -= columns[-1][:, :, None] * columns[-1][:, None, :]
         return np.stack(columns, axis=-1)
 
     def mixture(self, last: Sequence[int], count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The posterior as a mixture of normals that vary in the leaves `last` alone.
+        """Write the posterior as a mixture of normals that vary in the predictors `last` alone.
 
         The results are (L, rows, nodes) centres, their weights, and the normals' (L, rows, len(last)) root.
         A Gaussian gets about `count` nodes. Draws are thinned and given a kernel, with their moments kept.

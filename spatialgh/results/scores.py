@@ -14,11 +14,12 @@ PROBABILITIES = (0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99)
 
 
 def interval_score(value: Any, low: Any, high: Any, level: float) -> Any:
-    """The interval's width, plus 2 / (1 - level) times the distance by which it misses the value."""
+    """Return the interval's width, plus 2 / (1 - level) times the distance by which it misses the value."""
     return high - low + 2 / (1 - level) * (np.maximum(low - value, 0) + np.maximum(value - high, 0))
 
 
-def score_rows(predictive: Predictive, y: np.ndarray, level: float) -> dict[str, np.ndarray]:
+def score_rows(predictive: Predictive, y: np.ndarray, level: float) -> dict[str, Any]:
+    """Return the columns of `Scores.rows` for the observed values `y`."""
     low, high = predictive.quantile([(1 - level) / 2, (1 + level) / 2])
     return {
         "observed": y,
@@ -42,13 +43,28 @@ class Scores:
         or censored value, has a probability in place of a density. A station's day has its interval's mean density.
     level
         The probability of the central interval behind `interval_score` and `coverage`.
+
+    Examples
+    --------
+    >>> fit = sg.Model(y=sg.Observed(dist.Normal, loc=0.0, scale=1.0)).fit({"y": [0.0]})
+    >>> scores = fit.score({"y": [-1.0, 0.0, 1.0, 3.0]})
+    >>> scores.summary().loc["y", ["log_score", "coverage"]].round(2).tolist()
+    [2.29, 0.75]
+    >>> scores.quantile_coverage([0.25, 0.75]).loc["y"].tolist()
+    [0.25, 0.5]
     """
 
     rows: pd.DataFrame
     level: float
 
     def summary(self, by: str | Sequence[str] = "variable") -> pd.DataFrame:
-        """Means over the rows, for each variable or each level of other columns of `rows`."""
+        """Return the mean scores, the RMSE, the intervals' coverage and the number of values.
+
+        Parameters
+        ----------
+        by
+            The column or columns of `rows` to group by.
+        """
         rows = self.rows.assign(
             rmse=(self.rows["observed"] - self.rows["mean"]) ** 2,
             coverage=(self.rows["pit"] - 0.5).abs().le(self.level / 2).where(self.rows["pit"].notna()).astype(float),
@@ -58,7 +74,13 @@ class Scores:
         return means.assign(rmse=np.sqrt(means["rmse"]), count=groups["log_score"].count())
 
     def quantile_coverage(self, probabilities: Sequence[float] = PROBABILITIES) -> pd.DataFrame:
-        """The share of values below each predicted quantile, which should be its probability."""
+        """Return the share of each variable's values below each predicted quantile.
+
+        Parameters
+        ----------
+        probabilities
+            Those of the quantiles. Calibrated predictions give the same shares.
+        """
         pit = self.rows.dropna(subset="pit").set_index("variable")["pit"]
         shares = {p: pit.le(p) for p in check_probabilities("probabilities", probabilities)}
         return pd.DataFrame(shares).groupby("variable").mean()

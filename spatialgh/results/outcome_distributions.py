@@ -1,6 +1,6 @@
 """Predictive distributions of observations: the family, mixed over the posterior of its parameters."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any
 
@@ -11,7 +11,7 @@ import numpyro.distributions as dist
 from scipy.optimize import elementwise
 from scipy.special import logsumexp, ndtri
 
-from spatialgh.compiled import in_batches
+from spatialgh.compiled import chunks, in_batches
 from spatialgh.compiler.form import LikelihoodForm, log_density
 from spatialgh.compiler.trees import evaluate, predictors_in
 from spatialgh.distributions.special import trapezoid
@@ -50,8 +50,8 @@ def _measured(measure: Measure, family: Any, names: tuple[str, ...], parameters:
     return measure(form.distribution(parameters, (), *parameters[len(names) :]), record)
 
 
-def conditional(measure: Measure, form: LikelihoodForm, parameters: Parameters, record: Record) -> Any:
-    """`measure` of the family at each row's nodes, (..., rows, nodes), with a record for each row."""
+def _at_nodes(measure: Measure, form: LikelihoodForm, parameters: Parameters, record: Record) -> Any:
+    """Apply `measure` to the family at each row's nodes and with its record. The result is (..., rows, nodes)."""
     arrays = [array.reshape(len(array), -1) for array in np.broadcast_arrays(*parameters)]
     rows, nodes = arrays[0].shape
     if measure is _cdf and form.family in SCIPY_CDFS:
@@ -65,87 +65,85 @@ def conditional(measure: Measure, form: LikelihoodForm, parameters: Parameters, 
     return result.reshape(*result.shape[:-1], rows, nodes)
 
 
-def _linear_leaves(form: LikelihoodForm, candidates: Iterable[int]) -> list[int]:
-    """As many as can be integrated exactly together, with the earlier ones preferred."""
-    linear: list[int] = []
-    for leaf in candidates:
-        if form.is_normal_in([*linear, leaf]):
-            linear.append(leaf)
-    return linear
-
-
 class OutcomeDistributions(RowDistributions):
-    """The predictors that shift a normal's mean or a copula's score are integrated exactly. Otherwise the one
-    that moves the location most gets a trapezoid rule that is fine enough for the family's own width. The rest,
-    which matter less, get a small cubature."""
+    """The predictive distribution of a new observation at each row.
 
-    def __init__(self, form: LikelihoodForm, leaves: PredictorPosterior) -> None:
-        super().__init__(leaves)
-        self.form, self.known, self._tables = form, leaves.known.T, dict[int, Any]()
+    The predictors that shift a normal's mean or a copula's score are integrated out exactly. Otherwise the `main`
+    one, which moves the location most, gets a trapezoid rule that is fine enough for the family's width. The rest
+    matter less, and get a small cubature.
+    """
+
+    def __init__(self, form: LikelihoodForm, eta: PredictorPosterior) -> None:
+        self.form, self.eta, self.known, self.count = form, eta, eta.known.T, len(eta.mean)
+        self._tables: dict[int, Any] = {}
         effects = self._effects()
-        (self.main, *others), linear = effects, _linear_leaves(form, effects)
-        minor = sum(effects[leaf] for leaf in others) <= 0.3 * effects[self.main] and not form.copula
+        self.main, *others = effects
+        linear: list[int] = []  # as many as can be integrated exactly together
+        for predictor in effects:
+            if form.is_normal_in([*linear, predictor]):
+                linear.append(predictor)
         exact = self.main in linear
-        self.centres, self.weights, root = leaves.mixture(linear if exact else [self.main], 16 if minor else 64)
-        self.spread = np.zeros(self.count) if exact else root[self.main, :, 0]
+        others_are_minor = sum(effects[k] for k in others) <= 0.3 * effects[self.main] and not form.copula
+        self.centres, self.weights, root = eta.mixture(linear if exact else [self.main], 16 if others_are_minor else 64)
+        self.main_sd = np.zeros(self.count) if exact else root[self.main, :, 0]
         self.blur = [self._centre_sd(root)] if exact else []
         support = form.family.support
         if isinstance(support, property):
-            support = form.distribution(leaves.mean[0], leaves.known[0]).support
+            support = form.distribution(eta.mean[0], eta.known[0]).support
         self.discrete = support.is_discrete
 
+    def _centre(self, eta: np.ndarray) -> np.ndarray:
+        return np.broadcast_to(evaluate(self.form.centre, eta, self.known[..., None], plain=True), eta.shape[1:])
+
     def _centre_sd(self, root: np.ndarray) -> np.ndarray:
-        """From leaves that it is linear in, with this root of their covariance."""
+        """Return the sd that the centre gets from predictors that it is linear in, given their covariance's root."""
         moved = np.array([self._centre(self.centres + column[..., None]) for column in np.moveaxis(root, 2, 0)])
         return np.linalg.norm(moved - self._centre(self.centres), axis=0)
 
-    def _centre(self, leaves: np.ndarray) -> np.ndarray:
-        return np.broadcast_to(evaluate(self.form.centre, leaves, self.known[..., None], plain=True), leaves.shape[1:])
-
     def _effects(self) -> dict[int, float]:
-        """How far the uncertainty of each of the centre's leaves moves it, the largest first."""
-        own, mean = sorted(predictors_in(self.form.centre)) or [0], self.leaves.mean.T[..., None]
-        steps = np.sqrt(np.einsum("ikk->ki", self.leaves.covariance))[..., None] * np.eye(len(mean))[:, None, own]
+        """Return how far the uncertainty of each of the centre's predictors moves it, the largest first."""
+        used, mean = sorted(predictors_in(self.form.centre)) or [0], self.eta.mean.T[..., None]
+        steps = np.sqrt(np.linalg.diagonal(self.eta.covariance)).T[..., None] * np.eye(len(mean))[:, None, used]
         sizes = np.nansum(np.abs(self._centre(mean + steps) - self._centre(mean - steps)), axis=0)
-        return {own[index]: sizes[index] for index in np.argsort(-sizes)}
+        return {used[index]: sizes[index] for index in np.argsort(-sizes)}
 
-    def _parameters(
-        self, centres: np.ndarray, along: Sequence[float] | np.ndarray, rows: Any = slice(None)
-    ) -> Parameters:
-        """At (L, rows, m) centres, with the main leaf moved `along` its normal: (rows, m, along) at most."""
-        leaves = list(centres[:, rows, :, None])
-        leaves[self.main] = leaves[self.main] + self.spread[rows, None, None] * along
-        return [evaluate(tree, leaves, self.known[:, rows, None, None], plain=True) for tree in self.form.trees]
+    def _parameters(self, centres: np.ndarray, along: Any, rows: Any = slice(None)) -> Parameters:
+        """Return the parameters at (L, rows, m) centres, with the main predictor moved by the normal scores `along`."""
+        eta = list(centres[:, rows, :, None])
+        eta[self.main] = eta[self.main] + self.main_sd[rows, None, None] * along
+        parameters = [evaluate(tree, eta, self.known[:, rows, None, None], plain=True) for tree in self.form.trees]
+        parameters[0] = np.broadcast_to(parameters[0], eta[self.main].shape)
+        return parameters
 
     def _mixture(self, rows: np.ndarray, step: float, reach: float) -> tuple[Parameters, np.ndarray]:
-        """The parameters at every node, and the nodes' weights."""
-        along, weights = trapezoid(step, (reach if self.leaves.draws is None else 4) * bool(self.spread.any()))
+        """Return the parameters at every node, and the nodes' weights."""
+        along, weights = trapezoid(step, (reach if self.eta.draws is None else 4) * bool(self.main_sd.any()))
         parameters = self._parameters(self.centres, along, rows) + [blur[rows, :, None] for blur in self.blur]
-        parameters[0] = np.broadcast_to(parameters[0], (len(rows), len(self.weights), len(along)))
         return parameters, np.outer(self.weights, weights).ravel()
 
     def _integral(self, measure: Measure, record: Record, rows: np.ndarray, total: Callable[..., Any]) -> np.ndarray:
+        """Apply `measure` at every node, and combine each row's results with their weights by `total`."""
         result, halvings = np.empty(len(rows)), self._halvings[rows]
         for level in np.unique(halvings):
             members, chosen = np.flatnonzero(self._halvings == level), np.flatnonzero(halvings == level)
             if level not in self._tables:
                 self._tables[level] = self._mixture(members, 0.5**level, 6)
             parameters, weights = self._tables[level]
-            for part in np.array_split(chosen, -(-len(chosen) * len(weights) // 2**20)):
-                own, values = np.searchsorted(members, rows[part]), {name: v[part] for name, v in record.items()}
-                result[part] = total(conditional(measure, self.form, [p[own] for p in parameters], values), weights)
+            for part in chunks(chosen, max(1, 2**20 // len(weights))):
+                places, values = np.searchsorted(members, rows[part]), {name: v[part] for name, v in record.items()}
+                result[part] = total(_at_nodes(measure, self.form, [p[places] for p in parameters], values), weights)
         return result
 
     def _typical(self, score: float) -> np.ndarray:
-        """A value in the middle of the family, with the main leaf at this normal score."""
-        parameters = self._parameters(self.leaves.mean.T[..., None], [score])
+        """Return a value in the middle of the family, with the main predictor at this normal score."""
+        parameters = self._parameters(self.eta.mean.T[..., None], [score])
         if self.form.copula:
-            return conditional(_median, self.form, parameters, {})[:, 0]
+            return _at_nodes(_median, self.form, parameters, {})[:, 0]
         first = parameters[0].ravel()
         if self.form.names[0] in ("loc", "median") and self.form.family is not dist.LogNormal:
             return first
         try:
-            mean = conditional(_moments, self.form, parameters, {})[0, :, 0]
+            mean = _at_nodes(_moments, self.form, parameters, {})[0, :, 0]
         except NotImplementedError:
             return first
         mean = np.where(np.isfinite(mean), mean, first)
@@ -155,17 +153,16 @@ class OutcomeDistributions(RowDistributions):
     def _halvings(self) -> np.ndarray:
         """How often to halve the trapezoid's step, from the log density's curvature along the location."""
         sharpness = np.zeros(self.count)
-        for score in (-2, 2) if self.spread.any() else ():
-            near = self._parameters(self.leaves.mean.T[..., None], score + np.array([-0.02, 0, 0.02]))
-            near[0] = np.broadcast_to(near[0], (self.count, 1, 3))
-            densities = conditional(_log_prob, self.form, near, {"y": self._typical(score)})
+        for score in (-2, 2) if self.main_sd.any() else ():
+            near = self._parameters(self.eta.mean.T[..., None], score + np.array([-0.02, 0, 0.02]))
+            densities = _at_nodes(_log_prob, self.form, near, {"y": self._typical(score)})
             sharpness = np.maximum(sharpness, np.abs(densities @ [1, -2, 1]) / 0.02**2)
         wanted = np.nan_to_num(np.ceil(np.log2((1 + sharpness) / 1.7) / 2), nan=MOST_HALVINGS)
         return np.clip(wanted, 0, MOST_HALVINGS).astype(int)
 
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
         parameters, weights = self._mixture(np.arange(self.count), 1, 8)
-        means, variances = conditional(_moments, self.form, parameters, {})
+        means, variances = _at_nodes(_moments, self.form, parameters, {})
         # A tail that is too heavy for moments at nodes of no real weight does not make the mixture's infinite.
         kept = np.isfinite(variances) | (weights > 1e-6) | np.isinf(means)
         means, variances = np.where(kept, means, 0), np.where(kept, variances, 0)
@@ -180,6 +177,8 @@ class OutcomeDistributions(RowDistributions):
         return self._integral(_log_prob, record, np.arange(self.count), lambda logs, w: logsumexp(logs, 1, w))
 
     def quantile(self, probability: Any) -> np.ndarray:
+        """Find the root in the mixture's normal score, which is nearly linear, or in a step for a count."""
+
         def gap(value: np.ndarray, rows: np.ndarray, probability: np.ndarray) -> np.ndarray:
             below = self.cdf(value.ravel(), rows.ravel().astype(int)).reshape(value.shape)
             if self.discrete:
