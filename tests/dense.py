@@ -8,7 +8,11 @@ def vertex_covariance(mesh, reach):
     return 32 * np.pi / reach**2 * operator * mesh.mass @ operator
 
 
-def correlation(mesh, table, reach):
+def covariance(mesh, table, reach):
     projector = mesh.projector(table).toarray()
-    covariance = projector @ vertex_covariance(mesh, reach) @ projector.T
-    return covariance / np.sqrt(np.outer(np.diag(covariance), np.diag(covariance)))
+    return projector @ vertex_covariance(mesh, reach) @ projector.T
+
+
+def correlation(mesh, table, reach):
+    matrix = covariance(mesh, table, reach)
+    return matrix / np.sqrt(np.outer(np.diag(matrix), np.diag(matrix)))

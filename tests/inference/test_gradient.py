@@ -9,7 +9,8 @@ import shapely
 
 import spatialgh as sg
 from spatialgh.compiler.resolved import ResolvedModel
-from spatialgh.inference.laplace import marginal
+from spatialgh.inference.laplace import marginal, reshaping
+from spatialgh.inference.laplace.expected_curvature import with_expected_curvatures
 
 
 def field(mesh, **options):
@@ -62,3 +63,27 @@ def test_gradient(name, sites, mesh, rng, float64):
     here = evaluate(outer + 0.05, latent)
     values = [[evaluate(here.outer + s * step, here.mode).value for s in (1, -1)] for step in 1e-4 * np.eye(len(outer))]
     np.testing.assert_allclose(here.gradient, np.array(values) @ [1, -1] / 2e-4, rtol=2e-5, atol=2e-4)
+
+
+def transformed(mesh, **parameters):
+    return sg.Transformed(sg.Matern(mesh), sg.TukeyGH, **{"g": 0.0, "h": 0.0} | parameters)
+
+
+RESHAPED = {
+    "scale by group": lambda m: transformed(m, scale=sg.Constant() + sg.IID("group")),
+    "scale surface": lambda m: transformed(m, scale=sg.Constant() + sg.Matern(m), g=sg.Constant()),
+    "product": lambda m: sg.Constant() + sg.Matern(m) * sg.exp(sg.AR1("t")),
+}
+
+
+@pytest.mark.parametrize("name", RESHAPED)
+def test_the_gradient_of_three_levels(name, sites, mesh, float64):
+    resolved = ResolvedModel.of({"y": sg.Observed(dist.Normal, loc=RESHAPED[name](mesh))}, sites)
+    assert resolved.layout.reshaping
+    latent, outer = resolved.layout.start()
+    evaluate = partial(reshaping.evaluate, with_expected_curvatures(resolved, outer, latent), tolerance=1e-11)
+    here = evaluate(outer + 0.05, latent)
+    values = [[evaluate(here.outer + s * step, here.mode).value for s in (1, -1)] for step in 1e-3 * np.eye(len(outer))]
+    np.testing.assert_allclose(here.gradient, np.array(values) @ [1, -1] / 2e-3, rtol=2e-5, atol=2e-4)
+    two_levels = marginal.evaluate(resolved, here.outer, here.mode)
+    assert np.abs(here.gradient - two_levels.gradient).max() > 0.5  # so the third level's part is under test

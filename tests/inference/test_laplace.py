@@ -1,5 +1,6 @@
 """Fits against dense algebra, quadrature and known truths."""
 
+import jax
 import numpy as np
 import numpyro.distributions as dist
 import pandas as pd
@@ -11,16 +12,11 @@ from scipy.special import logsumexp
 import spatialgh as sg
 from spatialgh.inference import optimiser
 from spatialgh.inference.laplace import marginal
+from tests import dense
 
 
 def normal(**parameters):
     return sg.Model(y=sg.Observed(dist.Normal, **parameters))
-
-
-def matern_covariance(mesh, reach, rows):
-    k2, mass, stiffness = 8 / reach**2, np.diag(mesh.mass), mesh.stiffness.toarray()
-    root, projector = k2 * mass + stiffness, mesh.projector(rows).toarray()
-    return projector @ np.linalg.inv(root @ np.linalg.solve(mass, root) / (4 * np.pi * k2)) @ projector.T
 
 
 def same(column):
@@ -39,22 +35,22 @@ TERMS = {
     "iid": (lambda m: sg.IID("group", sd=0.7), lambda m, d: same(d["group"])),
     "ar1": (lambda m: sg.AR1("t", sd=0.7, rho=-0.6), lambda m, d: (-0.6) ** lag(d["t"])),
     "harmonic": (lambda m: sg.Harmonics("t", sd=0.7, order=1, period=7), lambda m, d: 2 * seasonal(d["t"], 7) - 1),
-    "field": (lambda m: sg.Matern(m, sd=0.7, range=0.5), lambda m, d: matern_covariance(m, 0.5, d)),
+    "field": (lambda m: sg.Matern(m, sd=0.7, range=0.5), lambda m, d: dense.covariance(m, d, 0.5)),
     "varying slope": (
         lambda m: sg.Matern(m, sd=0.7, range=0.5) * sg.Column("z"),
-        lambda m, d: matern_covariance(m, 0.5, d) * np.outer(d["z"], d["z"]),
+        lambda m, d: dense.covariance(m, d, 0.5) * np.outer(d["z"], d["z"]),
     ),
     "replicated": (
         lambda m: sg.Matern(m, sd=0.7, range=0.5, replicate="group"),
-        lambda m, d: matern_covariance(m, 0.5, d) * same(d["group"]),
+        lambda m, d: dense.covariance(m, d, 0.5) * same(d["group"]),
     ),
     "evolving": (
         lambda m: sg.Matern(m, sd=0.7, range=0.5, time=sg.AR1("t", rho=0.6)),
-        lambda m, d: matern_covariance(m, 0.5, d) * 0.6 ** lag(d["t"]),
+        lambda m, d: dense.covariance(m, d, 0.5) * 0.6 ** lag(d["t"]),
     ),
     "seasonal": (
         lambda m: sg.Matern(m, sd=0.7, range=0.5, time=sg.Harmonics("t", order=1, period=7)),
-        lambda m, d: matern_covariance(m, 0.5, d) * seasonal(d["t"], 7),
+        lambda m, d: dense.covariance(m, d, 0.5) * seasonal(d["t"], 7),
     ),
 }
 
@@ -169,8 +165,6 @@ def test_rounded_and_censored_values_match_maximum_likelihood(rng):
     ],
 )
 def test_constant_parameters_are_recovered_in_any_units(family, truth, float64):
-    import jax
-
     y = np.asarray(family(**truth).sample(jax.random.key(1), (3000,)))
     summary = sg.Model(y=sg.Observed(family)).fit({"y": y}).summary()
     errors = (summary["mean"] - pd.Series(truth)) / summary["sd"]

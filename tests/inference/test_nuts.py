@@ -9,10 +9,11 @@ import numpyro.distributions as dist
 import pandas as pd
 import pytest
 from numpyro.infer import MCMC, NUTS
-from scipy import special, stats
+from scipy import signal, special, stats
 
 import spatialgh as sg
 from spatialgh.inference.mcmc import collapsed, nuts
+from spatialgh.inference.mcmc.sample import mixing
 
 LOG_SDS = np.linspace(-7, 2, 400)
 
@@ -56,8 +57,17 @@ def test_diagnostics_reach_the_check_and_arviz(count_fit):
     assert data.posterior["effect.sd"].shape == data.sample_stats["diverging"].shape == (2, 750)
     assert int(data.sample_stats["diverging"].sum()) == found["divergences"]
     own = count_fit.summary().loc["effect.sd"]
-    assert float(arviz.ess(data)["effect.sd"]) == pytest.approx(own["ess"], rel=0.2)
+    assert float(arviz.ess(data)["effect.sd"]) == pytest.approx(own["ess"])
     assert found["r_hat"] >= own["r_hat"] > 0.99
+
+
+@pytest.mark.parametrize("chains", [1, 4])
+def test_mixing_knows_an_autoregression_and_a_drift(chains, rng):
+    values = signal.lfilter([1], [1, -0.6], rng.standard_normal((chains, 40_000 // chains, 1)), axis=1)
+    r_hat, size = mixing(values)
+    assert r_hat < 1.005
+    assert size == pytest.approx(40_000 * 0.4 / 1.6, rel=0.1)
+    assert mixing(values + np.linspace(0, 3, values.shape[1])[:, None])[0] > 1.1
 
 
 def test_a_saved_sample_is_whole(count_fit, tmp_path):

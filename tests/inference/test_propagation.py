@@ -54,5 +54,6 @@ def test_the_posterior_of_the_noise_agrees_with_a_grid(triples, tmp_path):
         assert found["sd"] == pytest.approx(np.sqrt((weights * (values - mean) ** 2).sum()), rel=0.25)
     fit.save(tmp_path / "fit.nc")
     loaded, new = sg.load(tmp_path / "fit.nc"), {"group": [0, 1, 999]}
+    assert loaded.posterior.latent_method == fit.posterior.latent_method == "expectation propagation"
     np.testing.assert_allclose(loaded.evaluate("loc", new).sd, fit.evaluate("loc", new).sd)
     assert loaded.check().measures["shift"] < 0.5

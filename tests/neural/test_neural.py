@@ -144,9 +144,9 @@ def test_a_field_trained_with_a_network_sharpens_it(kind, mesh, rng):
         observed = sg.Observed(dist.Normal, loc=network, copula=sg.Matern(mesh))
     fit = sg.Model(y=observed).fit(table[:1000], training=QUICK)
     assert np.std(fit.evaluate(network, table).mean - np.sin(8 * table["z"])) < 0.06
-    scores = fit.score(table[1000:], 0.9).summary().iloc[0]
-    assert scores["rmse"] < 0.27
-    assert 0.85 < scores["coverage"] < 0.95
+    assert fit.score(table[1000:]).summary().loc["y", "rmse"] < 0.27
+    predicted = fit.predict(table[1000:])["y"]
+    assert np.std((table["y"][1000:] - predicted.mean) / predicted.sd) == pytest.approx(1, abs=0.08)
 
 
 @pytest.mark.slow
