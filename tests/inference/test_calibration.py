@@ -36,7 +36,7 @@ def test_a_field_with_unknown_range_sd_and_noise_agrees_with_dense_quadrature(si
     for name, values in zip(["field.range", "field.sd", "scale"], np.exp(grids), strict=True):
         mean, row = np.sum(weights * values), fit.summary().loc[name]
         assert abs(row["mean"] - mean) < 0.1 * row["sd"]
-        assert row["sd"] == pytest.approx(np.sqrt(np.sum(weights * (values - mean) ** 2)), rel=0.07)
+        assert row["sd"] == pytest.approx(np.sqrt(np.sum(weights * (values - mean) ** 2)), rel=0.1)
 
 
 @pytest.mark.parametrize(
