@@ -9,20 +9,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
-from numpy.typing import ArrayLike
 from scipy import sparse
 
 from spatialgh.errors import InputError, listed
 from spatialgh.storage.kinds import stored
 
-type Data = pd.DataFrame | xr.Dataset | xr.DataArray | Mapping[str, ArrayLike] | Table
+type Data = pd.DataFrame | xr.Dataset | xr.DataArray | Mapping[str, Any] | Table
 """Rows of data, as users give them."""
 type ByRow = np.ndarray | xr.DataArray
 """One value for each row: an array for a table, and a DataArray for a Dataset."""
 
 ISO_DATE = r"\d{4}-(0[1-9]|1[0-2])(-\d\d([T ]\d\d.*)?)?"
-
-type Data = pd.DataFrame | xr.Dataset | xr.DataArray | Mapping[str, Any] | Table
 
 
 def _state(table: Table) -> dict[str, Any]:
