@@ -58,6 +58,17 @@ def test_real_local_climates_stay(seed):
     assert named(network) == {}
 
 
+@pytest.mark.parametrize(("degrees", "expected"), [(3, []), (9, [0])])
+def test_a_coast_may_share_its_weather_with_a_place_some_way_off(degrees, expected):
+    inland, coast = simulated_network(6), simulated_network(6, seed=1)
+    network = xr.concat([inland, coast], "station")
+    network["lat"].to_numpy()[:] = 47 + np.repeat([0, degrees], 6) + np.arange(12) / 100
+    network["lon"].to_numpy()[:] = 12 + np.arange(12) % 6 / 10
+    for name in ("tmax", "tmin"):
+        network[name][0] = coast[name].to_numpy()[0] + 0.006 * (coast["elevation"][0] - inland["elevation"][0]).item()
+    assert list(named(network)) == expected
+
+
 def test_a_misplaced_station_is_left_out_of_any_variable():
     network = simulated_network(years=2)
     network["elevation"].to_numpy()[3] /= 0.3048

@@ -13,6 +13,7 @@ MATCHES = 3
 ALIKE = 0.7  # the correlation of stations that share their weather
 CLEARLY_LESS = 0.25  # in correlation
 NEAR_KM, FAR_KM = 250.0, 700.0  # stations share their weather within the first, and never beyond the second
+COAST_KM = 450.0  # within which a coast may share more of its weather along its length than with the land behind it
 ISOLATED = 3.5  # in the network's usual distances to a second neighbour
 CHUNK = 500  # stations whose correlations are held at once
 
@@ -66,7 +67,7 @@ def _belongs_elsewhere(
     # Two stations may share a mistake, so it takes two neighbours to vouch for a place.
     neighbours = np.sort(correlations[distances < away / 2])
     if len(neighbours) >= 2:
-        return bool(neighbours[-2] < likeness - CLEARLY_LESS)
+        return bool(away > COAST_KM and neighbours[-2] < likeness - CLEARLY_LESS)
 
     # It stands alone. That is suspect only if the other stations do not.
     isolation = np.sort(distances)[1]
