@@ -1,4 +1,7 @@
-"""The shape of a likelihood, and each row's log density and draws under it, in JAX."""
+"""The shape of a likelihood, and each row's log density and draws under it, in JAX.
+
+`eta` holds the values of the rows' linear predictors, and `known` those of the parts without unknowns.
+"""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -41,15 +44,15 @@ class LikelihoodForm:
         """The tree that moves a row's distribution: its copula field, or else its location."""
         return self.trees[self.names.index("copula") if self.copula else 0]
 
-    def is_normal_in(self, eta: Collection[int]) -> bool:
-        """Whether these predictors only shift the mean of a normal variable, and do so linearly."""
+    def is_normal_in(self, predictors: Collection[int]) -> bool:
+        """Return whether these predictors only shift the mean of a normal variable, and do so linearly."""
         others = list(self.trees)
         others.remove(self.centre)
         normal = (self.copula or self.family is dist.Normal) and not self.private
-        return normal and degree(self.centre, eta) <= 1 and not any(degree(tree, eta) for tree in others)
+        return normal and degree(self.centre, predictors) <= 1 and not any(degree(tree, predictors) for tree in others)
 
     def distribution(self, eta: Any, known: Any, blur: Any = None) -> dist.Distribution:
-        """`blur` is the sd of a normal `centre`, which is then integrated out."""
+        """Return the rows' distribution. `blur` is the sd of a normal `centre`, which is then integrated out."""
         parameters = {name: evaluate(tree, eta, known) for name, tree in zip(self.names, self.trees, strict=True)}
         field, nugget = parameters.pop("copula", None), parameters.pop("nugget", None)
         for name, value in parameters.items():
@@ -64,14 +67,14 @@ class LikelihoodForm:
         return Warped(marginal, jnp.sqrt(1 - nugget) * field, jnp.sqrt(variance))
 
     def log_densities(self, eta: Any, known: Any, record: dict[str, Any]) -> jax.Array:
-        """Of each row, with its private value integrated out."""
+        """Return each row's log density, with any private value integrated out."""
         if self.private:
             return logsumexp(self.private_masses(eta, known, record)[1], axis=0)
         values = log_density(self.distribution(eta, known), record)
         return jnp.logaddexp(values, record["floor"]) if "floor" in record else values
 
     def private_masses(self, eta: Any, known: Any, record: dict[str, Any]) -> tuple[jax.Array, jax.Array]:
-        """(nodes, rows) private values, and the log of each one's part in its row's density."""
+        """Return (nodes, rows) private values, and the log of each one's part in its row's density."""
 
         def given(eta: Any, values: Any) -> jax.Array:
             values = jnp.broadcast_to(values, (len(values), len(record["y"])))
@@ -83,7 +86,7 @@ class LikelihoodForm:
 
 
 def log_density(distribution: dist.Distribution, record: dict[str, Any]) -> jax.Array:
-    """The log density of an exact value, or the log probability of an interval."""
+    """Return the log density of an exact value, or the log probability of an interval."""
     if "low" not in record:
         return distribution.log_prob(record["y"])
     exact = record["low"] == record["high"]
@@ -94,7 +97,7 @@ def log_density(distribution: dist.Distribution, record: dict[str, Any]) -> jax.
 
 
 def realise(target: LikelihoodForm | Tree, eta: np.ndarray, known: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """(rows, m) values of a tree, or draws from a family, at (L, rows, m) predictors. Private values are new."""
+    """Return a tree's (rows, m) values, or draw them from a family, at the linear predictors `eta` (K, rows, m)."""
     if not isinstance(target, LikelihoodForm):
         return np.broadcast_to(evaluate(target, eta, known[..., None], plain=True), eta.shape[1:])
     width = 2 ** int(np.ceil(np.log2(eta.shape[2])))  # few shapes, so few compilations

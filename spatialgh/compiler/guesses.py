@@ -22,7 +22,7 @@ def first_guesses(
     exposure: np.ndarray,
     defaults: Defaults,
 ) -> tuple[dict[str, float], float]:
-    """A rough constant value of each parameter, and the spread of the response on the location's scale."""
+    """Return a rough constant value of each parameter, and the spread of the response on the location's scale."""
     if family is dist.LogNormal:
         return first_guesses(dist.Normal, np.log(np.maximum(y, y[y > 0].min(initial=1))), known, exposure, defaults)
     if issubclass(family, TukeyMixture):
@@ -50,7 +50,7 @@ def first_guesses(
 def _searched(
     family: type[dist.Distribution], names: list[str], y: np.ndarray, known: dict[str, np.ndarray]
 ) -> dict[str, float]:
-    """A coordinate search for constant parameters, on a few hundred rows."""
+    """Find constant parameters by a coordinate search, on a few hundred rows."""
     rows, links = slice(None, None, 1 + len(y) // 300), [usual_link(family, name) for name in names]
 
     def score(raw: jax.Array) -> jax.Array:

@@ -53,15 +53,12 @@ class Layout:
         return blocks
 
     def outputs(self, network: str) -> list[str]:
-        """The keys of a network's outputs, in its own order."""
-        return [
-            key
-            for key, term in self.resolved_terms.items()
-            if isinstance(term, NetworkOutput) and term.network == network
-        ]
+        """Return the keys of a network's outputs, in its own order."""
+        terms = self.resolved_terms.items()
+        return [key for key, term in terms if isinstance(term, NetworkOutput) and term.network == network]
 
     def inputs(self, network: str, table: Table) -> np.ndarray:
-        """A network's standardised inputs."""
+        """Return a network's standardised inputs."""
         term = self.terms[self.outputs(network)[0]]
         assert isinstance(term, Neural)
         return self.networks[network].standardised(term.values(table))
@@ -76,12 +73,12 @@ class Layout:
         return sum(block.size for block in self.blocks.values())
 
     def mask(self, keys: Collection[str]) -> np.ndarray:
-        """Where these terms are in the latent vector."""
+        """Return where these terms are in the latent vector."""
         return np.concatenate([np.full(block.size, key in keys) for key, block in self.blocks.items()])
 
     @cached_property
     def held(self) -> np.ndarray:
-        """Where the reshaping terms are."""
+        """The mask of the reshaping terms in the latent vector."""
         return self.mask(self.reshaping)
 
     def role(self, key: str) -> str:
@@ -97,7 +94,7 @@ class Layout:
         return self.size + len(self.outer) + 1
 
     def start(self) -> tuple[np.ndarray, np.ndarray]:
-        """The latent values and raw outer parameters that a fit starts from."""
+        """Return the latent values and raw outer parameters that a fit starts from."""
         latent = np.zeros(self.size)
         for key, term in self.resolved_terms.items():
             if isinstance(term, ResolvedEffects) and not term.outer:
@@ -114,18 +111,16 @@ class Layout:
         return [self.value(parameter, raw) for parameter in model.parameters]
 
     def raw_values(self, key: str) -> sparse.csr_array:
-        """The matrix that picks a term's raw values from the joint vector."""
+        """Return the matrix that picks a term's raw values from the joint vector."""
         if key in self.blocks:
             count, first = self.blocks[key].size, self.slices[key].start
         else:
-            count, first = (
-                len(self.resolved_terms[key].outer),
-                self.size + self.outer.index(self.resolved_terms[key].outer[0]),
-            )
+            parameters = self.resolved_terms[key].outer
+            count, first = len(parameters), self.size + self.outer.index(parameters[0])
         return sparse.eye_array(count, self.width, k=first, format="csr")
 
     def coefficients(self, key: str) -> sparse.csr_array:
-        """The matrix that gives an unconstrained effect's coefficients, in the data's units.
+        """Return the matrix that gives an unbounded effect's coefficients, in the data's units.
 
         An intercept's raw value stands for its sum with the slopes at the covariates' means, which
         keeps its prior sound and the fit well conditioned.
@@ -170,7 +165,7 @@ class Layout:
         return {key: model for key, model in alone.items() if model.heavy_tailed}
 
     def extended(self, terms: list[Term], table: Table) -> tuple[Layout, np.ndarray]:
-        """The layout with the new groups and times at which `terms` are wanted, and where this one's are."""
+        """Return the layout with the new groups and times that `terms` have in `table`, and where this one's are."""
         resolved, places = dict(self.resolved_terms), {key: np.arange(block.size) for key, block in self.blocks.items()}
         for term in terms:
             if isinstance(block := self.lookup(term), Block):

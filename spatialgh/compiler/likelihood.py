@@ -27,7 +27,7 @@ def form_of(
 
 
 def coarsening(observed: Observed, table: Table) -> tuple[np.ndarray, ...]:
-    """Each row's rounding step, and its lower and upper censoring limits."""
+    """Return each row's rounding step, and its lower and upper censoring limits."""
     defaults = {"rounding": 0.0, "lower": -np.inf, "upper": np.inf}
     step, lower, upper = (known_values(observed.settings.get(n, Number(v)), table) for n, v in defaults.items())
     if np.any(step < 0) or np.any(lower >= upper):
@@ -36,7 +36,7 @@ def coarsening(observed: Observed, table: Table) -> tuple[np.ndarray, ...]:
 
 
 def recorded(observed: Observed, table: Table, y: np.ndarray) -> dict[str, np.ndarray]:
-    """The values `y`, and for rounded or censored data the interval from `low` to `high` that each stands for."""
+    """Return the values `y`, and for rounded or censored data the interval from `low` to `high` around each."""
     if not observed.coarse:
         return {"y": y}
     step, lower, upper = coarsening(observed, table)
@@ -46,14 +46,14 @@ def recorded(observed: Observed, table: Table, y: np.ndarray) -> dict[str, np.nd
 
 
 def as_recorded(observed: Observed, table: Table, y: np.ndarray) -> np.ndarray:
-    """True values, rounded and censored."""
+    """Round and censor true values as the data are."""
     step, lower, upper = coarsening(observed, table)
     return np.clip(np.where(step > 0, np.round(y / np.where(step > 0, step, 1)) * step, y), lower, upper)
 
 
 @dataclass(frozen=True, eq=False)
 class Likelihood:
-    """One observed column."""
+    """The likelihood of one observed column."""
 
     name: str
     table: Table
@@ -94,7 +94,7 @@ class Likelihood:
         return not latent or (len(self.record) == 1 and self.form.is_normal_in(latent))
 
     def by_row(self, eta: np.ndarray) -> np.ndarray:
-        """Each row's weighted log density."""
+        """Return each row's weighted log density."""
         return self.weights * np.asarray(_by_row(self.form, eta, self.predictors.known, self.record))
 
     def expansion(self, eta: np.ndarray) -> Derivatives:
@@ -109,7 +109,7 @@ class Likelihood:
         return Derivatives(float(value), np.asarray(gradient), np.asarray(hessian), list(inner))
 
     def skewness(self, eta: np.ndarray, covariances: np.ndarray) -> np.ndarray:
-        """The gradient, (predictors, rows), of -tr(covariances curvature) / 2."""
+        """Return the gradient, (predictors, rows), of -tr(covariances curvature) / 2."""
         if not self.predictors.latent:
             return np.zeros(eta.shape)
         inner, by_predictor = self.predictors.inner, np.ascontiguousarray(covariances.transpose(1, 2, 0))
@@ -130,7 +130,7 @@ class Derivatives(NamedTuple):
 
     @property
     def curvature(self) -> np.ndarray:
-        """(rows, K, K): minus the Hessian in the inner predictors."""
+        """Minus the (rows, K, K) Hessian in the inner predictors."""
         return np.negative(self.hessian[:, self.inner].transpose(2, 0, 1), order="C")
 
 
@@ -145,7 +145,7 @@ _value_and_gradient = jax.jit(jax.value_and_grad(log_likelihood, 1), static_argn
 def row_derivatives(
     form: LikelihoodForm, inner: tuple[int, ...], eta: Any, covariances: Any, known: Any, record: Any, weights: Any
 ) -> tuple[Any, ...]:
-    """Rows are independent, so a tangent of ones in one predictor gives that predictor's column of every row's Hessian.
+    """Differentiate each row's log density. Rows are independent, so one tangent gives a column of every Hessian.
 
     The predictors are taken in a loop: mapped side by side, XLA repeats shared work and is six times slower.
     """

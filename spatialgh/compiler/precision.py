@@ -39,16 +39,14 @@ class PriorStructure:
         for block, lower, positions in zip(layout.blocks.values(), self.lower, self.positions, strict=True):
             precisions = [factor.evaluate(layout.values(factor, raw)) for factor in block.factors]
             sd = layout.value(block.sd, raw)
-            values[positions] = _outer_product([part.entries for part in precisions])[lower] / sd**2
-            log_determinant += block.size * (
-                sum(p.log_determinant / factor.size for p, factor in zip(precisions, block.factors, strict=True))
-                - 2 * np.log(sd)
-            )
+            values[positions] = _kronecker(precisions)[lower] / sd**2
+            by_value = sum(p.log_determinant / factor.size for p, factor in zip(precisions, block.factors, strict=True))
+            log_determinant += block.size * (by_value - 2 * np.log(sd))
             parts.append(precisions)
         return Prior(self, raw, values, log_determinant, parts)
 
     def changes(self, raw: np.ndarray, latent: np.ndarray) -> dict[int, np.ndarray]:
-        """The slope of Q x in each raw outer parameter that Q depends on, by its number."""
+        """Return the slope of Q x in each raw outer parameter that Q depends on, by its number."""
         layout, found = self.layout, {}
         for key, block in layout.blocks.items():
             x = latent[layout.slices[key]]
@@ -60,7 +58,7 @@ class PriorStructure:
 
 
 def times_precision(layout: Layout, block: Block, raw: np.ndarray, x: np.ndarray) -> np.ndarray:
-    """One block's prior precision times its latent values."""
+    """Return one block's prior precision times its latent values."""
     for factor in block.factors:  # each turn brings the next factor to the front
         x = factor.multiply(layout.values(factor, raw), x.reshape(factor.size, -1)).T
     return x.ravel() / layout.value(block.sd, raw) ** 2
@@ -79,14 +77,14 @@ class Prior:
     def expected_gradient(
         self, covariance: np.ndarray, mean: np.ndarray, shift: np.ndarray | None = None
     ) -> np.ndarray:
-        """The expected gradient of the latent vector's log prior density. The square of `shift` is left out."""
+        """Return the expected gradient of the latent vector's log prior density. The square of `shift` is left out."""
         pattern = self.structure.pattern
         i, j = pattern.rows, pattern.columns
         moment = covariance + mean[i] * mean[j] - (shift[i] * shift[j] if shift is not None and shift.any() else 0)
         return self.gradient(-pattern.multiplicity * moment / 2)
 
     def gradient(self, cotangent: np.ndarray) -> np.ndarray:
-        """The gradient of cotangent . values + log|Q| / 2 in the raw outer parameters."""
+        """Return the gradient of cotangent . values + log|Q| / 2 in the raw outer parameters."""
         structure, layout = self.structure, self.structure.layout
         by_value: dict[Parameter, float] = {}
         rows = zip(layout.blocks.values(), structure.lower, structure.positions, self.parts, strict=True)
@@ -98,16 +96,13 @@ class Prior:
             whole[lower] = weights / sd**2
             for index, (factor, part) in enumerate(zip(block.factors, parts, strict=True)):
                 if any(isinstance(parameter, OuterParameter) for parameter in factor.parameters):
-                    before, after = (
-                        _outer_product([p.entries for p in ps]) for ps in (parts[:index], parts[index + 1 :])
-                    )
+                    before, after = _kronecker(parts[:index]), _kronecker(parts[index + 1 :])
                     by_entry = (before @ whole.reshape(len(before), -1)).reshape(-1, len(after)) @ after
-                    by_value |= zip(
-                        factor.parameters, part.gradient(by_entry, block.size / factor.size / 2), strict=True
-                    )
+                    slopes = part.gradient(by_entry, block.size / factor.size / 2)
+                    by_value |= zip(factor.parameters, slopes, strict=True)
         pairs = zip(layout.outer, self.raw.tolist(), strict=True)
         return np.array([by_value.get(parameter, 0.0) * parameter.link.slope(raw) for parameter, raw in pairs])
 
 
-def _outer_product(factors: list) -> np.ndarray:
-    return reduce(np.multiply.outer, factors).ravel() if factors else np.ones(1)
+def _kronecker(parts: list[Precision]) -> np.ndarray:
+    return reduce(np.multiply.outer, [part.entries for part in parts]).ravel() if parts else np.ones(1)

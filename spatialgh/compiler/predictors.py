@@ -24,7 +24,7 @@ from spatialgh.tables import Table
 
 
 def member_outputs(layout: Layout, table: Table, network: str) -> dict[str, np.ndarray]:
-    """The (members, rows) values of each of a network's outputs, by its key."""
+    """Return the (members, rows) values of each of a network's outputs, by its key."""
     keys, ensemble = layout.outputs(network), layout.networks[network]
     raw = np.zeros((1, len(keys), len(table)))
     if ensemble.layers and len(table):
@@ -66,7 +66,7 @@ class Predictors:
     def of(
         cls, layout: Layout, expressions: Sequence[Expression], table: Table, observed: str | None = None
     ) -> Predictors:
-        """For the likelihood of the column `observed`, any private term is left to quadrature."""
+        """Build the predictors. For the likelihood of the column `observed`, any private term is left to quadrature."""
         builder = _Builder(layout, table, observed)
         trees = tuple(builder.tree(builder.reduce(expression)) for expression in expressions)
         matrices = builder.matrices or [layout.constants(np.zeros(len(table)))]
@@ -84,7 +84,7 @@ class Predictors:
         return ~np.isfinite([*(matrix.sum(1) for matrix in self.matrices), *self.known]).all(0)
 
     def touching(self, mask: np.ndarray) -> tuple[int, ...]:
-        """The predictors that depend on these latent values."""
+        """Return the predictors that depend on these latent values."""
         whole = np.pad(mask, (0, self.layout.width - len(mask)))
         return tuple(k for k, matrix in enumerate(self.matrices) if whole[matrix.indices].any())
 
@@ -95,17 +95,17 @@ class Predictors:
 
     @property
     def inner(self) -> tuple[int, ...]:
-        """The same, but at least one."""
+        """The predictors that depend on the latent vector, or the first if none does."""
         return self.latent or (0,)
 
     @cached_property
     def design(self) -> Design:
-        """The inner leaves' dependence on the latent vector."""
+        """The inner predictors' dependence on the latent vector."""
         return Design([self.matrices[k][:, : self.layout.size] for k in self.inner])
 
     @cached_property
     def outer_design(self) -> sparse.csr_array:
-        """(predictors * rows, outer + 1): every predictor's dependence on the outer parameters, and its offset."""
+        """The (predictors * rows, outer + 1) dependence on the outer parameters, with the offsets last."""
         return sparse.csr_array(sparse.vstack([matrix[:, self.layout.size :] for matrix in self.matrices]))
 
     @cached_property
@@ -113,14 +113,14 @@ class Predictors:
         return sparse.csr_array(self.outer_design.T)[:-1]
 
     def linear_predictors(self, latent: np.ndarray, outer: np.ndarray) -> np.ndarray:
-        """(predictors, rows) values; or (predictors, rows, m), for m columns of latent and outer values."""
+        """Return (predictors, rows) values, or (predictors, rows, m) for m columns of latent and outer values."""
         values = self._linear(latent, outer, 1.0)
         for predictor, normaliser in self.normalisers.items():
             values[predictor] = normaliser.values(outer)
         return values
 
     def changes(self, outer: np.ndarray, latent_steps: np.ndarray, outer_steps: np.ndarray) -> np.ndarray:
-        """(predictors, rows, m): the first-order changes for m steps from `outer`."""
+        """Return the (predictors, rows, m) first-order changes for m steps from `outer`."""
         values = self._linear(latent_steps, outer_steps, 0.0)
         for predictor, normaliser in self.normalisers.items():
             values[predictor] = normaliser.slopes(outer).T @ outer_steps[normaliser.indices]
@@ -141,7 +141,7 @@ class Predictors:
 
 
 class _Builder:
-    """Reduces each subexpression to known values (an array), a linear predictor (a matrix) or a tree."""
+    """It reduces each subexpression to known values (an array), a linear predictor (a matrix) or a tree."""
 
     def __init__(self, layout: Layout, table: Table, observed: str | None) -> None:
         self.layout, self.table, self.observed = layout, table, observed

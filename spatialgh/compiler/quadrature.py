@@ -22,7 +22,7 @@ _GOLDEN = (3 - 5**0.5) / 2
 
 
 def rule(log_likelihood: Callable[[Any], Array]) -> tuple[Array, Array]:
-    """(NODES, rows) nodes, and log weights that include the normal density.
+    """Return (NODES, rows) nodes, and log weights that include the normal density.
 
     `log_likelihood` maps (m, rows or 1) values to (m, rows).
     """
@@ -48,7 +48,7 @@ def rule(log_likelihood: Callable[[Any], Array]) -> tuple[Array, Array]:
 
 
 def quantiles(nodes: Array, log_masses: Array, probabilities: Array) -> Array:
-    """Each row's quantile of the distribution that has these masses around the nodes."""
+    """Return each row's quantile of the distribution that has these masses around the nodes."""
     masses = jax.nn.softmax(log_masses, axis=0)
     passed = jnp.clip((probabilities - jnp.cumsum(masses, 0) + masses) / (masses + 1e-300), 0, 1)
     widths = jnp.asarray(jnp.gradient(nodes, axis=0))

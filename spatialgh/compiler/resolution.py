@@ -26,6 +26,8 @@ from spatialgh.language.parameters import Parametrised
 from spatialgh.language.transformed import Transformed, UnitField
 from spatialgh.tables import Table
 
+type Uses = Iterator[tuple[Term, TermContext]]
+
 
 def resolve(model: Mapping[str, Observed], tables: Mapping[str, Table], defaults: Defaults = DEFAULTS) -> Layout:
     """Lay out the model's terms, given the rows of each observed column."""
@@ -66,14 +68,11 @@ def _check_profiles(terms: Mapping[str, Term]) -> None:
         seen.add(term.key)
 
 
-def _uses(
-    name: str, observed: Observed, table: Table, prefix: str, defaults: Defaults
-) -> Iterator[tuple[Term, TermContext]]:
-    """Each use of a term in one observed column."""
+def _uses(name: str, observed: Observed, table: Table, prefix: str, defaults: Defaults) -> Uses:
+    """Yield each use of a term in one observed column, with its context."""
     known = _known_parameters(observed, name, table)
-    for parameter, context in _parameter_contexts(
-        observed, *_guesses(name, observed, table, known, defaults), defaults
-    ).items():
+    guesses, spread = _guesses(name, observed, table, known, defaults)
+    for parameter, context in _parameter_contexts(observed, guesses, spread, defaults).items():
         # With outer parameters alone in the marginal, a copula's likelihood is exact.
         context = replace(context, few=defaults.few) if observed.copula else context
         if parameter in ("loc", "median") and observed.link(parameter).name == "identity" and name in table:
@@ -90,7 +89,7 @@ def _uses(
 def _guesses(
     name: str, observed: Observed, table: Table, known: dict[str, np.ndarray], defaults: Defaults
 ) -> tuple[dict[str, float], float]:
-    """The parameters and the spread that any observed values suggest."""
+    """Return the parameters and the spread that any observed values suggest."""
     if name not in table or not (seen := ~np.isnan(table.numbers(name))).any():
         return {}, 1.0
     y, known = table.numbers(name)[seen], {parameter: values[seen] for parameter, values in known.items()}
@@ -101,7 +100,7 @@ def _guesses(
 
 
 def _unexplained(observed: Observed, name: str, table: Table) -> float:
-    """The sd that least squares leaves. Under a far wider prior, a field's range and sd drift up together."""
+    """Return the sd that least squares leaves. Under a far wider prior, a field's range and sd drift up together."""
     parts = summands(observed.parameters[observed.location])
     slopes = [column for part in parts if isinstance(part, Linear) for column in part.columns()]
     offsets = [known_values(part, table) for part in parts if not part.terms()]
@@ -122,13 +121,13 @@ def _known_parameters(marginal: Parametrised, name: str, table: Table) -> dict[s
     return known
 
 
-def _named(prefix: str, whole: Expression, context: TermContext, table: Table) -> Iterator[tuple[Term, TermContext]]:
-    """The uses in one parameter, named after it unless a transform in it has named them."""
+def _named(prefix: str, whole: Expression, context: TermContext, table: Table) -> Uses:
+    """Yield the uses in one parameter, named after it unless a transform in it has named them."""
     for term, use in _walk(whole, context, table):
         yield term, replace(use, name=use.name or (prefix if isinstance(whole, Constant) else f"{prefix}.{term!r}"))
 
 
-def _field_uses(prefix: str, field: UnitField, table: Table, defaults: Defaults) -> Iterator[tuple[Term, TermContext]]:
+def _field_uses(prefix: str, field: UnitField, table: Table, defaults: Defaults) -> Uses:
     names = [term.name or (prefix if len(field.fields) == 1 else f"{prefix}.{term!r}") for term in field.fields]
     for name, term in zip(names, field.fields, strict=True):
         yield term, TermContext(defaults, name, unit=True)
@@ -138,7 +137,7 @@ def _field_uses(prefix: str, field: UnitField, table: Table, defaults: Defaults)
         yield from _named(f"{prefix}.factor", factor, replace(_modest(defaults), outer=True), table)
 
 
-def _transform_uses(transform: Transformed, context: TermContext, table: Table) -> Iterator[tuple[Term, TermContext]]:
+def _transform_uses(transform: Transformed, context: TermContext, table: Table) -> Uses:
     marginal, label, defaults = transform.marginal, transform.label, context.defaults
     _known_parameters(marginal, label, table)
     yield from _field_uses(f"{label}.field", transform.field, table, defaults)
@@ -156,7 +155,7 @@ def _transform_uses(transform: Transformed, context: TermContext, table: Table) 
 def _parameter_contexts(
     observed: Parametrised, guesses: dict[str, float], data_spread: float, defaults: Defaults
 ) -> dict[str, TermContext]:
-    """For each parameter with unknowns, what the data suggest about its level and its variation."""
+    """Return what the data suggest about the level and the variation of each parameter with unknowns."""
     contexts = {}
     for parameter in (parameter for parameter, value in observed.parameters.items() if value.terms()):
         if shape := defaults.shapes.get(component(observed.family, parameter)):
@@ -193,18 +192,18 @@ def _plain_context(
 
 
 def _modest(defaults: Defaults) -> TermContext:
-    """Of a factor, a scale's log or a share's logit."""
+    """Return the context of a factor, a scale's log or a share's logit."""
     return TermContext(defaults, centre=1.0, spread=defaults.modest_spread, width=defaults.modest_width)
 
 
 def _inherited(context: TermContext) -> TermContext:
-    """What passes from a summand to the main part of it."""
+    """Return what passes from a summand to the main part of it."""
     centre = 0.0 if context.has_level else context.centre
     return TermContext(context.defaults, centre=centre, spread=context.spread, width=context.width, outer=context.outer)
 
 
-def _walk(expression: Expression, context: TermContext, table: Table) -> Iterator[tuple[Term, TermContext]]:
-    """Each use of a term in a sum, with the part of the parameter's usage that falls to it."""
+def _walk(expression: Expression, context: TermContext, table: Table) -> Uses:
+    """Yield each use of a term in a sum, with the part of the parameter's context that falls to it."""
     parts = summands(expression)
     offset = sum(known_values(part, table).mean() for part in parts if not part.terms())
     context = replace(context, centre=context.centre - offset) if offset and math.isfinite(offset) else context

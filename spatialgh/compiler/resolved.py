@@ -26,7 +26,7 @@ MOST_OUTER = 200
 
 
 def training_table(model: Mapping[str, Observed], data: Any, more: Sequence[str] = ()) -> Table:
-    """The columns that the model reads."""
+    """Return the columns that the model reads."""
     responses = [name for name, observed in model.items() if not isinstance(observed, PointProcess)]
     columns = [column for observed in model.values() for column in observed.columns()]
     return Table.of(data, [*responses, *columns, *more], optional=model)
@@ -88,7 +88,7 @@ class ResolvedModel:
         return cls(model, table, layout, likelihoods, engine)
 
     def with_layout(self, layout: Layout, links: tuple[sparse.sparray, ...] = ()) -> ResolvedModel:
-        """The same model and data on other meshes, with more levels, or with more covariances."""
+        """Return the same model and data on other meshes, with more levels, or with more covariances."""
         if layout is self.layout:
             return replace(self, links=links)
         tables = {likelihood.name: likelihood.table for likelihood in self.likelihoods}
@@ -97,7 +97,7 @@ class ResolvedModel:
         )
 
     def with_values(self, table: Table) -> ResolvedModel:
-        """The same rows with other responses and known values. The design and its analysis are shared."""
+        """Return the same rows with other responses and known values. The design and its analysis are shared."""
         likelihoods = [Likelihood.of(name, observed, self.layout, table) for name, observed in self.model.items()]
         return self._sharing_analysis(replace(self, table=table, likelihoods=likelihoods))
 
@@ -108,7 +108,7 @@ class ResolvedModel:
         return self._sharing_analysis(replace(self, curvatures=tuple(curvatures)))
 
     def analysed(self) -> ResolvedModel:
-        """With its pattern's analysis done, so that threads and workers share it."""
+        """Return the model with its pattern's analysis done, so that threads and workers share it."""
         return self._sharing_analysis(self)
 
     def _sharing_analysis(self, other: ResolvedModel) -> ResolvedModel:
@@ -120,7 +120,7 @@ class ResolvedModel:
     def structure(self) -> PriorStructure:
         designs = [likelihood.predictors.design for likelihood in self.likelihoods]
         links: list[Any] = [matrix for design in designs for matrix in (design.links(), design.common_links())]
-        if ENSEMBLE in self.layout.blocks:  # no data tie these to the rest, but every prediction does
+        if ENSEMBLE in self.layout.blocks:  # no data link these to the rest, but every prediction does
             links.append(full_rows(np.flatnonzero(self.layout.mask([ENSEMBLE])), self.layout.size))
         return PriorStructure(self.layout, *links, *self.links)
 
@@ -136,7 +136,7 @@ class ResolvedModel:
 
     @cached_property
     def inner_cholesky(self) -> Cholesky | PartCholesky:
-        """For the latent values that are integrated out while the reshaping terms are held."""
+        """The analysis for the latent values that are integrated out while the reshaping terms are held."""
         held = self.layout.held
         return PartCholesky(self.pattern, ~held, self.engine) if held.any() else self.cholesky
 
@@ -150,7 +150,7 @@ class ResolvedModel:
 
 
 def expected_entries(layout: Layout) -> float:
-    """A low estimate of the factor's size, from the sizes alone, before anything large is built.
+    """Return a low estimate of the factor's size, from the sizes alone, before anything large is built.
 
     Under nested dissection a field has about 4 log2(n) entries for each vertex. T coupled copies have
     T times as many, until they fill the band between neighbouring times.
@@ -164,7 +164,7 @@ def expected_entries(layout: Layout) -> float:
 
 
 def memory_needed(layout: Layout, entries: float) -> float:
-    """Bytes: the factor, its inverse and one more, and the precision with its indices."""
+    """Return the bytes for the factor, its inverse and one more, and for the precision with its indices."""
     return 24 * entries + 1000 * layout.size
 
 

@@ -19,7 +19,7 @@ POSITIVE = ("exp", "softplus", "sigmoid", "normal_cdf")
 
 
 def private_terms(model: Mapping[str, Observed], tables: Mapping[str, Table], layout: Layout) -> dict[str, str]:
-    """The key of each observed column's private term, if it has one."""
+    """Return the key of each observed column's private term, if it has one."""
     used = {name: {t.key for value in o.values() for t in value.terms()} for name, o in model.items()}
     found: dict[str, str] = {}
     for name, observed in model.items():
@@ -39,7 +39,7 @@ def reshaping_terms(model: Mapping[str, Observed], layout: Layout) -> frozenset[
         return {term.key for part in parts for term in part.terms()} & latent
 
     def rank(factor: Expression) -> tuple[bool, int]:
-        """The factor that stays inner is linear if possible, and has the more coefficients."""
+        """Return the factor that stays inner is linear if possible, and has the more coefficients."""
         linear = not (isinstance(factor, Operation) and factor.name in POSITIVE)
         return linear, sum(layout.blocks[key].size for key in keys(factor))
 

@@ -12,7 +12,7 @@ PRIVATE: Tree = ("known", -1)
 
 
 def evaluate(tree: Tree, predictors: Any, known: Any, plain: bool = False) -> Any:
-    """The tree's value from sequences of predictors and known values: in JAX, or in NumPy if `plain`."""
+    """Return the tree's value from sequences of predictors and known values: in JAX, or in NumPy if `plain`."""
     if tree[0] in ("predictor", "known"):
         return (predictors if tree[0] == "predictor" else known)[tree[1]]
     return operate(tree[0], *(evaluate(branch, predictors, known, plain) for branch in tree[1:]), plain=plain)
@@ -29,7 +29,7 @@ def contains(tree: Tree, part: Tree) -> bool:
 
 
 def degree(tree: Tree, predictors: Collection[int]) -> int:
-    """0 if the tree is free of these predictors, 1 if it is linear in them, and otherwise more."""
+    """Return 0 if the tree is free of these predictors, 1 if it is linear in them, and otherwise more."""
     if tree[0] in ("predictor", "known"):
         return int(tree[0] == "predictor" and tree[1] in predictors)
     degrees = [degree(branch, predictors) for branch in tree[1:]]

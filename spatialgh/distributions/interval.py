@@ -49,7 +49,7 @@ def has_intervals(family: type) -> bool:
 
 
 def _standard(distribution: Any, value: Any) -> tuple[Array, Array]:
-    """The standard variable, infinite beyond the support, and the value with a harmless one there."""
+    """Return the standard variable, infinite beyond the support, and the value with a harmless one there."""
     under, over = value <= getattr(distribution.support, "lower_bound", -jnp.inf), value == jnp.inf
     safe = jnp.where(under | over, 1, value)
     u = _STANDARDISED[type(distribution)].there(distribution, safe)
@@ -57,7 +57,7 @@ def _standard(distribution: Any, value: Any) -> tuple[Array, Array]:
 
 
 def log_prob_between(distribution: Any, low: ArrayLike, high: ArrayLike) -> Array:
-    """log P(low < Y <= high), accurate in both tails, with derivatives of any order."""
+    """Return log P(low < Y <= high), accurately in both tails and with derivatives of any order."""
     if type(distribution) not in _STANDARDISED:
         return distribution.log_prob_between(low, high)
     ends = jnp.stack(jnp.broadcast_arrays(low, high, jnp.zeros(distribution.batch_shape))[:2])
@@ -66,7 +66,7 @@ def log_prob_between(distribution: Any, low: ArrayLike, high: ArrayLike) -> Arra
 
 
 def normal_score(distribution: Any, value: ArrayLike) -> tuple[Array, Array]:
-    """z = Phi^-1(F(value)), which is infinite beyond the support, and log dz/dvalue where it is finite."""
+    """Return z = Phi^-1(F(value)), which is infinite beyond the support, and log dz/dvalue where it is finite."""
     if isinstance(distribution, QuantileDistribution):
         z, log_density = distribution.normal_and_log_prob(value)
     else:
@@ -77,7 +77,7 @@ def normal_score(distribution: Any, value: ArrayLike) -> tuple[Array, Array]:
 
 
 def from_normal(distribution: Any, z: Array) -> Array:
-    """F^-1(Phi(z))."""
+    """Return F^-1(Phi(z))."""
     if isinstance(distribution, QuantileDistribution):
         return distribution.from_normal(z)
     maps = _STANDARDISED[type(distribution)]

@@ -16,7 +16,7 @@ type Map = Callable[..., Array]
 
 
 def find_root(step: Step, start: Array, low: ArrayLike, high: ArrayLike, tolerance: ArrayLike = 0.0) -> Array:
-    """Roots of an increasing function, element by element, kept inside a shrinking bracket.
+    """Find the roots of an increasing function, element by element, inside a shrinking bracket.
 
     Parameters
     ----------
@@ -48,7 +48,7 @@ def find_root(step: Step, start: Array, low: ArrayLike, high: ArrayLike, toleran
 
 
 def halley_root(first_guess: Map, step: Callable[..., tuple[Array, Array]], *arguments: Array) -> Array:
-    """The root >= 0 of `step(x, *arguments)`, a step of Halley's order; infinite if the first guess is.
+    """Find the root >= 0 by `step(x, *arguments)`, a step of Halley's order. It is infinite if the first guess is.
 
     Unguarded steps compile to one vectorised pass each: first in float32, then in full precision, where
     one step triples the digits. Only if a few leave some element unsettled does `find_root` take over.
@@ -75,7 +75,7 @@ def halley_root(first_guess: Map, step: Callable[..., tuple[Array, Array]], *arg
 
 
 def halley_fraction(residual: Array, slope: Array, curvature: Array) -> tuple[Array, Array]:
-    """Halley's correction as numerator and denominator, held within a factor of three of Newton's.
+    """Return Halley's correction as numerator and denominator, held within a factor of three of Newton's.
 
     The caller divides once, at the end: XLA breaks a fused loop at each division that is used twice.
     """
@@ -85,7 +85,7 @@ def halley_fraction(residual: Array, slope: Array, curvature: Array) -> tuple[Ar
 
 @partial(jax.custom_jvp, nondiff_argnums=(0, 1))
 def inverse(forward: Map, solve: Map, x: Array, *shape: Array) -> Array:
-    """The u with forward(u, *shape) = x, as `solve` finds it; infinite beyond a bound of `forward`.
+    """Return the u with forward(u, *shape) = x, as `solve` finds it; infinite beyond a bound of `forward`.
 
     Derivatives of any order come from the implicit function, never from the iterations.
     """

@@ -32,7 +32,7 @@ def _power(a: Array | float, power: Array) -> Array:
 
 
 def _log_doubles(t: Array) -> tuple[Array, Array]:
-    """log 2p and log 2(1 - p)."""
+    """Return log 2p and log 2(1 - p)."""
     size = t * side(t)
     larger = -log1p_small(-size * exprel(-size) / 2)
     return jnp.where(t < 0, larger - size, larger), jnp.where(t < 0, larger, larger - size)
@@ -44,7 +44,7 @@ def _quantile(t: Array, skew: Array, left: Array, right: Array) -> Array:
 
 
 def _log_density(t: Array, skew: Array, left: Array, right: Array) -> Array:
-    """Minus the log of dT/dp = [(1 - skew) (2p)^(-left - 1) + (1 + skew) (2 - 2p)^(-right - 1)] / 2."""
+    """Return minus the log of dT/dp = [(1 - skew) (2p)^(-left - 1) + (1 + skew) (2 - 2p)^(-right - 1)] / 2."""
     a, b = _log_doubles(t)
     a, b = -(left + 1) * a, -(right + 1) * b
     top = jax.lax.stop_gradient(jnp.maximum(a, b))
@@ -52,7 +52,7 @@ def _log_density(t: Array, skew: Array, left: Array, right: Array) -> Array:
 
 
 def _facing(sign: Array, skew: Array, left: Array, right: Array) -> tuple[Array, Array, Array, Array]:
-    """The weight and power of the tail on the side `sign`, then those of the other tail."""
+    """Return the weight and power of the tail on the side `sign`, then those of the other tail."""
     near, far = jnp.where(sign < 0, left, right), jnp.where(sign < 0, right, left)
     return (1 + sign * skew) / 4, near, (1 - sign * skew) / 4, far
 
@@ -150,13 +150,13 @@ class POQ(QuantileDistribution):
 
     @property
     def mean(self) -> Array:
-        """Infinite where one tail is 1 or more, NaN where both are."""
+        """The mean, which is infinite where one tail is 1 or more, and NaN where both are."""
         _, median, scale, skew, left, right = self._with_parameters()
         return median + scale / 4 * ((1 - skew) * _tail_mean(left) - (1 + skew) * _tail_mean(right))
 
     @property
     def variance(self) -> Array:
-        """Infinite where a tail is 1/2 or more."""
+        """The variance, which is infinite where a tail is 1/2 or more."""
         _, _, scale, skew, left, right = self._with_parameters()
         # The closed form of the tails' covariance is 0/0 at tail = 0. The trapezoid rule in t is exact
         # to rounding, since the integrand is analytic and decays exponentially.

@@ -15,7 +15,7 @@ from spatialgh.errors import InputError
 
 
 def log_prob_of_span(log_cdf: Callable[[Array], Array], u: Array) -> Array:
-    """log P(u[0] < U <= u[1]) for a symmetric U: an interval on the right is measured on the left."""
+    """Return log P(u[0] < U <= u[1]) for a symmetric U. An interval on the right is measured on the left."""
     outer, inner = _with_ends(log_cdf, jnp.where(u[0] > 0, -u[::-1], u))
     empty = outer >= inner
     log_ratio = jnp.where(empty, -1, outer - jnp.where(empty, 0, inner))
@@ -23,7 +23,7 @@ def log_prob_of_span(log_cdf: Callable[[Array], Array], u: Array) -> Array:
 
 
 def _with_ends(log_cdf: Callable[[Array], Array], u: Array) -> Array:
-    """`log_cdf(u)`, with derivatives of zero where u is infinite."""
+    """Return `log_cdf(u)`, with derivatives of zero where u is infinite."""
     end = jnp.isinf(u)
     return jnp.where(end, jnp.where(u < 0, -jnp.inf, 0), log_cdf(jnp.where(end, 0, u)))
 
@@ -59,7 +59,7 @@ class QuantileDistribution(Distribution):
     _base_to_normal: ClassVar[Map] = staticmethod(lambda u: u)
 
     def _with_parameters(self, value: ArrayLike = 0.0) -> list[Array]:
-        """`value` and the parameters, as arrays of one floating-point type."""
+        """Return `value` and the parameters, as arrays of one floating-point type."""
         arrays = [value, *(getattr(self, name) for name in self.arg_constraints)]
         kind = jnp.result_type(*arrays, float)
         return [jnp.asarray(array, kind) for array in arrays]

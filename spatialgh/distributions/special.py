@@ -17,13 +17,13 @@ LOG_ROOT_2PI = math.log(2 * math.pi) / 2
 
 
 def exprel(x: Array) -> Array:
-    """(exp(x) - 1) / x, which is 1 at 0."""
+    """Return (exp(x) - 1) / x, which is 1 at 0."""
     return _exprel_derivative(0, x)
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
 def _exprel_derivative(order: int, x: Array) -> Array:
-    """The integral of t^order exp(t x) over 0..1: a series near 0, integration by parts elsewhere."""
+    """Return the integral of t^order exp(t x) over 0..1: a series near 0, integration by parts elsewhere."""
     near = jnp.abs(x) < 0.5
     series = jnp.zeros_like(x)
     for k in reversed(range(15 if x.dtype == jnp.float64 else 9)):
@@ -42,7 +42,7 @@ def _exprel_jvp(order: int, primals: tuple[Array], tangents: tuple[Array]) -> tu
 
 @jax.custom_jvp
 def log1p_small(x: Array) -> Array:
-    """log(1 + x) for -1/2 <= x <= 1, by the series of 2 atanh. XLA's log1p is 100 roundings off there."""
+    """Return log(1 + x) for -1/2 <= x <= 1, by the series of 2 atanh. XLA's log1p is 100 roundings off there."""
     w = x / (2 + x)
     series = jnp.zeros_like(x)
     for k in reversed(range(17 if x.dtype == jnp.float64 else 8)):
@@ -54,18 +54,18 @@ log1p_small.defjvps(lambda tangent, _, x: tangent / (1 + x))
 
 
 def inverse_power(x: Array, power: Array) -> Array:
-    """The s >= 0 with s exprel(power s) = x >= 0; infinite where a negative power cannot reach x."""
+    """Return the s >= 0 with s exprel(power s) = x >= 0; infinite where a negative power cannot reach x."""
     product = power * x
     return jnp.where(product <= -1, jnp.inf, jnp.where((product == 0) | (power == 0), x, jnp.log1p(product) / power))
 
 
 def side(x: Array) -> Array:
-    """-1 below zero, else 1. Unlike abs(x), x * side(x) keeps the derivatives of smooth formulas at 0."""
+    """Return -1 below zero, else 1. Unlike abs(x), x * side(x) keeps the derivatives of smooth formulas at 0."""
     return jnp.where(x < 0, -1, 1).astype(x.dtype)
 
 
 def trapezoid(step: float, reach: float) -> tuple[np.ndarray, np.ndarray]:
-    """Nodes and weights for a standard normal. The error falls as exp(-2 pi^2 / step^2)."""
+    """Return nodes and weights for a standard normal. The error falls as exp(-2 pi^2 / step^2)."""
     nodes = np.arange(-reach, reach + step / 2, step)
     weights = np.exp(-(nodes**2) / 2)
     return nodes, weights / weights.sum()
@@ -76,12 +76,12 @@ def normal_log_pdf(z: Any) -> Any:
 
 
 def normal_log_cdf(z: Array) -> Array:
-    """log Phi(z), with enough of the asymptotic series to be exact to rounding."""
+    """Return log Phi(z), with enough of the asymptotic series to be exact to rounding."""
     return special.log_ndtr(z, series_order=8)
 
 
 def normal_to_logistic(z: Array) -> Array:
-    """logit Phi(z)."""
+    """Return logit Phi(z)."""
     near = jnp.abs(z) < 0.6
     excess = special.erf(jnp.where(near, z, 0) / math.sqrt(2))
     centre = log1p_small(excess) - log1p_small(-excess)
@@ -90,7 +90,7 @@ def normal_to_logistic(z: Array) -> Array:
 
 
 def logistic_to_normal(t: Array) -> Array:
-    """The z with logit Phi(z) = t."""
+    """Return the z with logit Phi(z) = t."""
     return inverse(normal_to_logistic, _solve_normal, t)
 
 

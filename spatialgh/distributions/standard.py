@@ -86,7 +86,7 @@ SCIPY_CDFS: dict[type, Callable[..., Any]] = {
 
 
 def cdf(distribution: Any, value: Any) -> Array:
-    """The CDF at any real value, also outside the support."""
+    """Return the CDF at any real value, also outside the support."""
     support = distribution.support
     if support.is_discrete:
         value = jnp.floor(value)
@@ -106,7 +106,7 @@ def cdf(distribution: Any, value: Any) -> Array:
 
 
 def _summed(distribution: Any, value: Array) -> Array:
-    """The CDF of a count, term by term."""
+    """Return the CDF of a count, term by term."""
 
     def add(state: Any) -> Any:
         count, total = state

@@ -38,7 +38,7 @@ def _first_guess(x: Array, g: Array, h: Array) -> Array:
 
 
 def _step(z: Array, x: Array, g: Array, h: Array) -> tuple[Array, Array]:
-    """Halley's method on log tau against log z, for x >= 0."""
+    """Take a step of Halley's method on log tau against log z, for x >= 0."""
     growth, tail = exprel(g * z), h * z * z
     residual = jnp.where(x == 0, 0, jnp.log(z * growth / x) + tail / 2)
     # The slope is exp(g z) / growth + tail. It is taken times `growth`, and the curvature times its square.
@@ -101,13 +101,13 @@ class TukeyGH(QuantileDistribution):
 
     @property
     def mean(self) -> Array:
-        """NaN for h >= 1."""
+        """The mean, which is NaN for h >= 1."""
         _, loc, scale, g, h = self._with_parameters()
         return jnp.where(h < 1, loc + scale * _standard_mean(g, h), jnp.nan)
 
     @property
     def variance(self) -> Array:
-        """Infinite for h >= 1/2."""
+        """The variance, which is infinite for h >= 1/2."""
         _, _, scale, g, h = self._with_parameters()
         a = g * g / (2 - 4 * h)
         square = (2 * exprel(4 * a) - exprel(a)) / (1 - 2 * h) ** 1.5

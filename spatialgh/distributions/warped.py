@@ -31,7 +31,7 @@ class Warped(Distribution):
         return self.marginal.support
 
     def _standardised(self, value: ArrayLike) -> tuple[Array, Array]:
-        """Z at `value`, infinite beyond the support, and the log of its slope."""
+        """Return Z at `value`, which is infinite beyond the support, and the log of its slope."""
         score, log_slope = normal_score(self.marginal, value)
         beyond = jnp.isinf(score)
         inside = (jnp.where(beyond, 0, score) - self.centre) / self.width

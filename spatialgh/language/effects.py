@@ -101,9 +101,8 @@ class Constant(Effect):
 
     def resolve(self, table: Table, context: TermContext) -> ResolvedEffects:
         if self.prior is None and self.outer is not False and context.lowest is not None:
-            prior = dist.TruncatedNormal(
-                context.level_prior_mean, context.width, low=context.lowest, validate_args=False
-            )
+            normal = context.level_prior_mean, context.width
+            prior = dist.TruncatedNormal(*normal, low=context.lowest, validate_args=False)
             return replace(self, prior=prior).resolve(table, context)
         return self._effects(context, [context.name], ConstantBasis(), 1.0, not context.has_level)
 

@@ -58,18 +58,18 @@ class Expression:
         return apply("power", other, self)
 
     def parts(self) -> Iterator[Expression]:
-        """Itself and every expression in it, from left to right."""
+        """Yield the expression and every expression in it, from left to right."""
         yield self
 
     def terms(self) -> list[Term]:
         return list({part.key: part for part in self.parts() if isinstance(part, Term)}.values())
 
     def columns(self) -> list[str]:
-        """The data columns that it reads."""
+        """Return the data columns that it reads."""
         return []
 
     def meshes(self) -> list[Mesh]:
-        """The meshes of the fields in it."""
+        """Return the meshes of the fields in it."""
         return [mesh for term in self.terms() for mesh in term.meshes()]
 
 
@@ -229,7 +229,7 @@ def columns_of(expressions: Iterable[Expression]) -> list[str]:
 
 
 def known_values(expression: Expression, table: Table) -> np.ndarray:
-    """The value at each row of an expression without terms."""
+    """Return the value at each row of an expression without terms."""
     if isinstance(expression, Operation):
         with np.errstate(all="ignore"):
             return operate(expression.name, *(known_values(a, table) for a in expression.arguments), plain=True)

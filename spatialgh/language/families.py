@@ -34,7 +34,7 @@ def family_class(family: Any, given: Iterable[str]) -> type[dist.Distribution]:
 
 
 def parameter_names(family: type[dist.Distribution]) -> list[str]:
-    """The family's parameters, its location first."""
+    """Return the family's parameters, its location first."""
     names = [name for name in inspect.signature(family.__init__).parameters if name in family.arg_constraints]
     names = list(family.arg_constraints) if issubclass(family, TukeyMixture) else names
     if not names or any(getattr(family.arg_constraints[name], "event_dim", 0) for name in names):
@@ -43,7 +43,7 @@ def parameter_names(family: type[dist.Distribution]) -> list[str]:
 
 
 def component(family: type[dist.Distribution], name: str) -> tuple[type, str]:
-    """The family and the parameter that a mixture's parameter stands for."""
+    """Return the family and the parameter that a mixture's parameter stands for."""
     return (TukeyGH, name.partition("_")[0]) if issubclass(family, TukeyMixture) else (family, name)
 
 

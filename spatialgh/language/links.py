@@ -24,7 +24,7 @@ LINKS: dict[str, tuple[str | None, Any]] = {
 @stored("link")
 @dataclass(frozen=True)
 class Link:
-    """value = shift + scale * inverse_link(raw)."""
+    """A map from a raw number to a parameter's value: shift + scale * inverse_link(raw)."""
 
     name: str = "identity"
     shift: float = 0.0
@@ -32,7 +32,7 @@ class Link:
 
     @classmethod
     def onto(cls, constraint: Any) -> Link:
-        """The usual link for a NumPyro constraint."""
+        """Return the usual link for a NumPyro constraint."""
         low = float(np.max(getattr(constraint, "lower_bound", -np.inf)))
         high = float(np.min(getattr(constraint, "upper_bound", np.inf)))
         if np.isfinite(low):
@@ -40,26 +40,26 @@ class Link:
         return cls("log", high, -1.0) if np.isfinite(high) else cls()
 
     def value(self, raw: Any) -> Any:
-        """The value, as a NumPy array for a NumPy array or a number, else as a JAX array."""
+        """Return the value, as a NumPy array for a NumPy array or a number, else as a JAX array."""
         operation, plain = LINKS[self.name][0], isinstance(raw, np.ndarray | float)
         return self.shift + self.scale * (operate(operation, raw, plain=plain) if operation else raw)
 
     def slope(self, raw: float) -> float:
-        """The derivative of `value`, for the links that `onto` gives."""
+        """Return the derivative of `value`, for the links that `onto` gives."""
         unit = (self.value(raw) - self.shift) / self.scale
         return self.scale * {"identity": 1.0, "log": unit, "logit": unit * (1 - unit)}[self.name]
 
     def bend(self, raw: float) -> float:
-        """The derivative of the log of `slope`."""
+        """Return the derivative of the log of `slope`."""
         return {"identity": 0.0, "log": 1.0, "logit": -np.tanh(raw / 2)}[self.name]
 
     def raw(self, value: float) -> float:
-        """NaN or infinite where the link cannot reach `value`."""
+        """Return the raw number behind a value. It is NaN or infinite where the link cannot reach the value."""
         with np.errstate(all="ignore"):
             return float(LINKS[self.name][1]((np.float64(value) - self.shift) / self.scale))
 
     def inverse(self, values: np.ndarray) -> np.ndarray:
-        """The raw numbers behind what `value` gave, which rounding may have put on an end of the link's range."""
+        """Return the raw numbers behind what `value` gave, even if rounding put them on an end of the link's range."""
         unit = (values - self.shift) / self.scale
         if self.name != "identity":
             unit = np.clip(unit, np.finfo(float).tiny, np.nextafter(1, 0) if self.name == "logit" else np.inf)

@@ -52,7 +52,7 @@ class NeuralNetwork(NamedTuple):
         return ((inputs - self.centre) * self.gain).astype(np.float32)
 
     def outputs(self, inputs: np.ndarray) -> np.ndarray:
-        """(members, outputs, rows), from standardised inputs."""
+        """Return the (members, outputs, rows) values at standardised inputs."""
         function, size = partial(_outputs, self.layers, self.frequencies), BATCH if len(inputs) > 512 else 512
         return in_batches(function, len(inputs), size, lambda rows: (inputs[rows],)).astype(float)
 
@@ -68,7 +68,7 @@ def features(frequencies: Any, inputs: Any) -> jax.Array:
 
 
 def forward(layers: Any, x: Any, norms: Any = ()) -> jax.Array:
-    """One member's (rows, outputs). `norms` are each hidden layer's gain and shift, for batch normalisation."""
+    """Return one member's (rows, outputs) values. `norms` are each layer's gain and shift in batch normalisation."""
     for index, (weights, bias) in enumerate(layers[:-1]):
         x = x @ weights + bias
         if norms:
@@ -78,7 +78,7 @@ def forward(layers: Any, x: Any, norms: Any = ()) -> jax.Array:
 
 
 def folded(layers: Any, x: Any, norms: Any) -> list[Any]:
-    """Plain layers that do what batch normalisation does on the batch `x`."""
+    """Return plain layers that do what batch normalisation does on the batch `x`."""
     plain = []
     for (weights, bias), (gain, shift) in zip(layers[:-1], norms, strict=True):
         sums = x @ weights + bias

@@ -62,7 +62,7 @@ class Fourier:
         return values
 
     def waves(self, values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """(columns, waves) frequencies, in radians for one unit."""
+        """Draw the (columns, waves) frequencies, in radians for one unit."""
         extent, count = float(np.linalg.norm(np.ptp(values, axis=0))), self.count or 64
         if self.period or not extent:
             return np.zeros((values.shape[1], 0))
@@ -106,7 +106,7 @@ class Spherical(Fourier):
 @stored("resolved.output")
 @dataclass(frozen=True, eq=False)
 class NetworkOutput:
-    """shift + scale * (one output of the network with the key `network`)."""
+    """A resolved neural term: shift + scale * (one output of the network with the key `network`)."""
 
     name: str
     network: str

@@ -97,11 +97,11 @@ class Observed(Parametrised):
 
     @property
     def names(self) -> tuple[str, ...]:
-        """Those that `value` takes."""
+        """The names that `value` takes."""
         return (*self.parameters, *(("copula", "nugget") if self.copula else ()))
 
     def value(self, name: str) -> Expression:
-        """A parameter on its own scale, the copula's field, or its nugget."""
+        """Return a parameter on its own scale, the copula's field, or its nugget."""
         if self.copula and name == "copula":
             return self.copula.value
         if self.nugget and name == "nugget":
@@ -121,7 +121,7 @@ class Observed(Parametrised):
         return columns_of([*self.parameters.values(), *self.settings.values(), *self._dependence.values()])
 
     def rows(self, name: str, table: Table) -> Table:
-        """The rows at which `name` was observed."""
+        """Return the rows at which `name` was observed."""
         table.require([name])
         return table.take(np.flatnonzero(~np.isnan(table.numbers(name))))
 

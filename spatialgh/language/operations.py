@@ -53,5 +53,5 @@ OPERATIONS = {
 
 
 def operate(name: str, *arguments: Any, plain: bool) -> Any:
-    """In NumPy if `plain`, and otherwise in JAX."""
+    """Apply an operation, in NumPy if `plain`, and otherwise in JAX."""
     return (OPERATIONS[name].numpy if plain else OPERATIONS[name].jax)(*arguments)

@@ -21,7 +21,7 @@ FIELDS = ("family", "link_names", "parameters", "links")
 
 @stored("marginal", fields=FIELDS)
 class Parametrised:
-    """`parameters` hold the expressions on their link scales, the location first. `links` has each one's link."""
+    """A family with its `parameters` as expressions on their `links`. The location comes first."""
 
     def __init__(self, family: Any, links: Mapping[str, str] | None, parameters: Mapping[str, Any]) -> None:
         self.family = family_class(family, parameters)
@@ -57,5 +57,5 @@ class Parametrised:
         return Link() if chosen == "identity" else Link(chosen, usual.shift, usual.scale)
 
     def value(self, name: str) -> Expression:
-        """A parameter on its own scale."""
+        """Return a parameter on its own scale."""
         return self.link(name).expression(self.parameters[name])

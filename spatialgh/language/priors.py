@@ -94,7 +94,7 @@ class OuterParameter:
 
     @classmethod
     def of(cls, name: str, prior: dist.Distribution | OnLink, link: Link, start: float) -> OuterParameter:
-        """A parameter that starts at the value `start`, or as near as its prior allows."""
+        """Return a parameter that starts at the value `start`, or as near as its prior allows."""
         on_link = isinstance(prior, OnLink)
         density = prior.prior if isinstance(prior, OnLink) else prior
         if not isinstance(density, dist.Distribution) or density.shape() or density.support.is_discrete:
@@ -107,11 +107,11 @@ class OuterParameter:
 
     @property
     def prior_link(self) -> Link:
-        """From the raw number to the one that has the prior."""
+        """The map from the raw number to the one that has the prior."""
         return Link() if self.on_link else self.link
 
     def draws(self, key: Any, count: int) -> np.ndarray:
-        """Raw values from the prior, cut to the values that the parameter may take."""
+        """Draw raw values from the prior, cut to the values that the parameter may take."""
         values = np.asarray(self.prior.sample(key, (20 * count + 200,)))
         raw = values if self.on_link else np.array([self.link.raw(value) for value in values])
         if np.isfinite(raw).sum() < count:
@@ -124,7 +124,7 @@ type Parameter = OuterParameter | float
 
 
 def log_prior(outer: Sequence[OuterParameter], raw: np.ndarray) -> tuple[float, np.ndarray]:
-    """The log prior density of the raw parameters, and its gradient."""
+    """Return the log prior density of the raw parameters, and its gradient."""
     total, gradient = 0.0, np.zeros(len(raw))
     for index, (parameter, at) in enumerate(zip(outer, raw.tolist(), strict=True)):
         link = parameter.prior_link
@@ -135,13 +135,13 @@ def log_prior(outer: Sequence[OuterParameter], raw: np.ndarray) -> tuple[float, 
 
 
 def traced_log_prior(priors: Sequence[dist.Distribution], links: Sequence[Link], raw: jax.Array) -> Any:
-    """The same density inside compiled code."""
+    """Return the density of `log_prior` inside compiled code."""
     pairs = (jax.value_and_grad(link.value)(at) for link, at in zip(links, raw, strict=True))
     return sum(prior.log_prob(x) + jnp.log(jnp.abs(slope)) for prior, (x, slope) in zip(priors, pairs, strict=True))
 
 
 def _log_density(prior: Any, x: np.float64) -> tuple[Any, Any]:
-    """With its slope. The default priors are written out, since compiling them takes as long as a small fit."""
+    """Return a log density and its slope. The default priors are written out, since compiling them is slow."""
     if type(prior) is dist.Normal:
         z = (x - float(prior.loc)) / float(prior.scale)
         return -z * z / 2 - math.log(float(prior.scale) * math.sqrt(2 * math.pi)), -z / float(prior.scale)

@@ -102,6 +102,6 @@ class Transformed(Operation):
 
 
 def transforms(*expressions: Expression) -> list[Transformed]:
-    """The transformed fields in some expressions, each once."""
+    """Return the transformed fields in some expressions, each once."""
     found = (part for whole in expressions for part in whole.parts() if isinstance(part, Transformed))
     return list({tuple(term.key for term in part.terms()): part for part in found}.values())

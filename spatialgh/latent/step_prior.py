@@ -6,7 +6,7 @@ FREEDOM = 3.0
 
 
 def student_variances(squares: np.ndarray) -> np.ndarray:
-    """The variances of the normal priors that stand for Student's, from the steps' posterior mean squares.
+    """Return the variances of the normal priors that stand for Student's, from the steps' posterior mean squares.
 
     Both are in units of the prior's scale. This is the variational update of a scale mixture.
     """

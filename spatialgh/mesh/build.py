@@ -31,14 +31,14 @@ class Hull:
         return cls(surface, outline, surface.hull_sides(outline))
 
     def distance(self, points: np.ndarray) -> np.ndarray:
-        """How far outside each point lies; 0 inside."""
+        """Return how far outside each point lies, which is 0 inside."""
         product = np.zeros(len(points))
         for side in self.sides:
             np.maximum(product, points @ side, out=product)
         return self.surface.height(product)
 
     def area(self) -> float:
-        """The area, counted on a lattice to within a few per cent."""
+        """Return the area, counted on a lattice to within a few per cent."""
         corners = self.surface.seeds(self.outline, 0, edge := diameter(self.surface, self.outline) / 100)
         while (size := _sizes(corners).mean()) > 1.4 * edge:
             corners = subdivide(self.surface, corners[self.distance(_centres(self.surface, corners)) < size])
@@ -59,7 +59,7 @@ class Region:
         return cls(surface, points, (Hull.around(surface, points, padding),))
 
     def clustered(self, gap: float, padding: float) -> Region:
-        """With a hull for each cluster that lies over `gap` from the others; the gap grows until they are few."""
+        """Give a hull to each cluster that lies over `gap` from the others. The gap grows until they are few."""
         kept, cell_of = _thinned(self.points, gap / 2)
         near = KDTree(self.points[kept]).query_pairs(2 * gap, output_type="ndarray")
         count, labels = connected_components(sparse.coo_array((np.ones(len(near)), near.T), (len(kept),) * 2))
@@ -80,7 +80,7 @@ class Region:
         return sum(hull.area() for hull in self.hulls)
 
     def mesh(self, edge: float, margin: float, outer_edge: float) -> tuple[np.ndarray, np.ndarray]:
-        """Vertices and triangles: nested halvings give the vertices, and Delaunay joins them."""
+        """Return vertices and triangles. Nested halvings give the vertices, and Delaunay's method joins them."""
         if (count := vertex_count(self.area(), edge)) > MOST_VERTICES:
             raise InputError(
                 f"An edge of {edge:g} would need about {count:,.0f} vertices, and the limit is "
@@ -103,13 +103,13 @@ class Region:
 
 
 def diameter(surface: Surface, points: np.ndarray) -> float:
-    """Nearly the largest distance between two points: the farthest from the farthest from the first."""
+    """Estimate the largest distance between two points, from the one that is farthest from the first."""
     end = points[np.linalg.norm(points - points[0], axis=1).argmax()]
     return float(surface.length(np.linalg.norm(points - end, axis=1).max()))
 
 
 def local_span(surface: Surface, points: np.ndarray) -> float:
-    """The diameter; or less if the points lie in tight clusters, or a few of them stray."""
+    """Return the diameter, or less if the points lie in tight clusters or a few of them stray."""
     places = np.unique(points[np.random.default_rng(0).permutation(len(points))[:2000]], axis=0)
     rank = max(len(places) // 20, 10)  # in an even square, that neighbour is a tenth of the diameter away
     return min(diameter(surface, points), 25 * float(np.median(KDTree(places).query(places, [rank + 1])[0])))
@@ -128,6 +128,6 @@ def _centres(surface: Surface, corners: np.ndarray) -> np.ndarray:
 
 
 def _thinned(points: np.ndarray, side: float) -> tuple[np.ndarray, np.ndarray]:
-    """The first point in each occupied cube of this side, and each point's number among those."""
+    """Return the first point in each occupied cube of this side, and each point's number among those."""
     cells = np.floor((points - points.min(0)) / side).astype(np.int64)
     return np.unique(np.ravel_multi_index(cells.T, cells.max(0) + 1), return_index=True, return_inverse=True)[1:]

@@ -24,37 +24,37 @@ class Plane:
         return points[:, :2]
 
     def onto(self, points: np.ndarray) -> np.ndarray:
-        """Combinations of points, put back on the surface."""
+        """Put combinations of points back on the surface."""
         return points / points[..., 2:]
 
     def length(self, chord: np.ndarray) -> np.ndarray:
-        """The distance along the surface that a straight distance stands for."""
+        """Return the distance along the surface that a straight distance stands for."""
         return chord
 
     def area(self, a: np.ndarray, b: np.ndarray, c: np.ndarray) -> np.ndarray:
         return np.abs(np.cross(b - a, c - a)[..., 2]) / 2
 
     def directions(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Unit vectors along the first and the second coordinate."""
+        """Return unit vectors along the first and the second coordinate."""
         return np.broadcast_to([1.0, 0, 0], points.shape), np.broadcast_to([0, 1.0, 0], points.shape)
 
     def ring(self, points: np.ndarray, distance: float, angles: np.ndarray) -> np.ndarray:
-        """The points at `distance` from each point, in the directions `angles`."""
+        """Return the points at `distance` from each point, in the directions `angles`."""
         steps = distance * np.column_stack([np.cos(angles), np.sin(angles), np.zeros_like(angles)])
         return (points[:, None] + steps).reshape(-1, 3)
 
     def hull_sides(self, points: np.ndarray) -> np.ndarray:
-        """Vectors n, one for each side of the convex hull, such that n . p is p's height above that side."""
+        """Return a vector n for each side of the convex hull, such that n . p is p's height above that side."""
         middle = points[:, :2].mean(0)
         sides = ConvexHull(points[:, :2] - middle).equations
         return np.column_stack([sides[:, :2], sides[:, 2] - sides[:, :2] @ middle])
 
     def height(self, product: np.ndarray) -> np.ndarray:
-        """Distance from a side, given n . p."""
+        """Return the distance from a side, given n . p."""
         return product
 
     def seeds(self, points: np.ndarray, reach: float, edge: float) -> np.ndarray:
-        """Corners (m, 3, 3) of triangles that halve down to `edge`, and cover `reach` around the points."""
+        """Return the (m, 3, 3) corners of triangles that halve down to `edge`, and cover `reach` around the points."""
         low, high = points.min(0), points.max(0)
         side = edge * 2 ** np.ceil(np.log2((np.linalg.norm(high - low) + 2 * reach) / edge))
         rim = self.ring((low + high)[None] / 2, side, np.arange(6) * np.pi / 3)
@@ -83,7 +83,7 @@ class Sphere:
         return 2 * self.radius * np.arcsin(np.minimum(chord / (2 * self.radius), 1))
 
     def area(self, a: np.ndarray, b: np.ndarray, c: np.ndarray) -> np.ndarray:
-        """The spherical excess, by the formula of Van Oosterom and Strackee."""
+        """Return the spherical excess, by the formula of Van Oosterom and Strackee."""
         volume = np.abs(np.vecdot(a, np.cross(b - a, c - a))) / self.radius
         dots = self.radius**2 + np.vecdot(a, b) + np.vecdot(b, c) + np.vecdot(c, a)
         return 2 * self.radius**2 * np.arctan2(volume, dots)
@@ -101,7 +101,7 @@ class Sphere:
         return self.radius * (np.cos(turn) * up + np.sin(turn) * steps).reshape(-1, 3)
 
     def hull_sides(self, points: np.ndarray) -> np.ndarray:
-        """The hull's faces through the centre. There are none if no hemisphere holds all the points."""
+        """Return the hull's faces through the centre. There are none if no hemisphere holds all the points."""
         hull = ConvexHull(np.vstack([np.zeros(3), points / self.radius]))
         return hull.equations[(hull.simplices == 0).any(1), :3]
 
@@ -109,7 +109,7 @@ class Sphere:
         return self.radius * np.arcsin(np.clip(product / self.radius, -1, 1))
 
     def seeds(self, points: np.ndarray, reach: float, edge: float) -> np.ndarray:
-        """An icosahedron whose faces are cut so that halving ends near `edge`."""
+        """Return an icosahedron whose faces are cut so that halving ends near `edge`."""
         golden = (1 + 5**0.5) / 2
         signs = itertools.product([-1, 1], [-golden, golden], range(3))
         corners = self.onto(np.array([np.roll([0, a, b], shift) for a, b, shift in signs]))
@@ -121,7 +121,7 @@ class Sphere:
         return vertices[self.triangulate(vertices)]
 
     def triangulate(self, points: np.ndarray) -> np.ndarray:
-        """Delaunay's triangles, for points all over the sphere."""
+        """Return Delaunay's triangles, for points all over the sphere."""
         return ConvexHull(points).simplices
 
 
@@ -129,13 +129,13 @@ type Surface = Plane | Sphere
 
 
 def distinct(points: np.ndarray, tolerance: float) -> np.ndarray:
-    """The points without those that repeat an earlier one."""
+    """Return the points without those that repeat an earlier one."""
     repeats = KDTree(points).query_pairs(tolerance, output_type="ndarray")[:, 1]
     return np.delete(points, repeats, axis=0)
 
 
 def unbroken(lon: np.ndarray) -> np.ndarray:
-    """Longitudes in one run that starts after their widest gap. Those that are so already stay as they are."""
+    """Return longitudes in one run that starts after their widest gap. Those that are so stay as they are."""
     turned = np.unique(lon % 360)
     gaps = np.diff(turned, prepend=turned[-1] - 360)
     if 360 - np.ptp(lon) >= 0.99 * gaps.max():
@@ -144,7 +144,7 @@ def unbroken(lon: np.ndarray) -> np.ndarray:
 
 
 def nearest_turn(lon: np.ndarray, middle: float | np.ndarray) -> np.ndarray:
-    """The same longitudes, within 180 degrees of `middle`."""
+    """Return the same longitudes, within 180 degrees of `middle`."""
     return lon + 360 * np.round((middle - lon) / 360)
 
 

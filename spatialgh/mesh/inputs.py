@@ -27,7 +27,7 @@ def check_lengths(**lengths: float | None) -> None:
 
 
 def known_places(surface: Surface, data: Any, coords: Any) -> np.ndarray:
-    """The coordinates of the rows that have both."""
+    """Return the coordinates of the rows that have both."""
     places = coordinates(surface, Table.of(data, coords), coords)
     if not len(places := places[np.isfinite(places).all(1)]):
         raise InputError(f"No row has both of the coordinates {listed(coords)}.")

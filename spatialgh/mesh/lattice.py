@@ -11,7 +11,7 @@ MOST_NODES_PER_ROW = 20  # beyond which the rows are scattered places
 
 
 def lattice(surface: Surface, places: np.ndarray, every: int, margin: float) -> tuple[np.ndarray, np.ndarray]:
-    """Vertices and cells, by their corners anticlockwise from the south-west, for the grid that `places` lie on."""
+    """Return the vertices and cells of the grid that `places` lie on. Corners go anticlockwise from the south-west."""
     x, y = (_distinct(values) for values in places.T)
     if min(len(x), len(y)) < 2 or len(x) * len(y) > MOST_NODES_PER_ROW * len(places):
         raise InputError(
@@ -34,13 +34,13 @@ def lattice(surface: Surface, places: np.ndarray, every: int, margin: float) -> 
 
 
 def _distinct(values: np.ndarray) -> np.ndarray:
-    """In order. Values that differ only in their last digits are one."""
+    """Return the distinct values in order. Those that differ only in their last digits are one."""
     values = np.unique(values)
     return values[np.diff(values, prepend=-np.inf) > 1e-6 * np.ptp(values)]
 
 
 def _lines(values: np.ndarray, every: int) -> np.ndarray:
-    """With the missing lines put in, and then thinned."""
+    """Put in a grid's missing lines, and then keep one in `every`."""
     numbers = np.cumsum([0, *np.maximum(np.round(np.diff(values) / np.median(np.diff(values))), 1)])
     if numbers[-1] > MOST_VERTICES:
         raise InputError(f"The coordinates from {values[0]:g} to {values[-1]:g} have too wide a gap for one grid.")
@@ -55,7 +55,7 @@ def _widened(lines: np.ndarray, margin: float) -> np.ndarray:
 
 
 def _joined(surface: Surface, x: np.ndarray, y: np.ndarray, ring: bool = False) -> tuple[np.ndarray, np.ndarray]:
-    """A pole is one vertex."""
+    """Return the vertices and cells of these lines. A pole is one vertex."""
     number = np.arange(len(x) * len(y)).reshape(len(y), len(x))
     if ring:
         number[:, -1] = number[:, 0]
@@ -67,6 +67,6 @@ def _joined(surface: Surface, x: np.ndarray, y: np.ndarray, ring: bool = False) 
 
 
 def halved(cells: np.ndarray, rising: bool) -> np.ndarray:
-    """Triangles, by cuts from south-west to north-east if `rising`, and otherwise the other way."""
+    """Cut cells into triangles, from south-west to north-east if `rising`, and otherwise the other way."""
     triangles = cells[:, [0, 1, 2, 0, 2, 3] if rising else [0, 1, 3, 1, 2, 3]].reshape(-1, 3)
     return triangles[(triangles != np.roll(triangles, 1, 1)).all(1)]

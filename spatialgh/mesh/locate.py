@@ -21,7 +21,7 @@ class Locator:
         self.groups = [(group, KDTree(self.centres[group]), 1.01 * radii[group].max()) for group in groups]
 
     def locate(self, points: np.ndarray) -> np.ndarray:
-        """The triangle of each point; -1 outside the mesh."""
+        """Return the triangle of each point, or -1 outside the mesh."""
         found = np.full(len(points), -1)
         for group, tree, radius in self.groups:
             todo, rank = np.flatnonzero(found < 0), 0

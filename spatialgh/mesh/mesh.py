@@ -246,7 +246,7 @@ class Mesh:
         return self._assembled(difference), self._assembled(mixed + mixed.swapaxes(1, 2))
 
     def _sides(self) -> np.ndarray:
-        """The side opposite each corner, over twice the root of its triangle's area."""
+        """Return the side opposite each corner, over twice the root of its triangle's area."""
         corners = self.points[self.triangles]
         sides = np.roll(corners, 1, axis=1) - np.roll(corners, -1, axis=1)
         return sides / np.sqrt(2 * np.linalg.norm(np.cross(sides[:, 0], sides[:, 1]), axis=1))[:, None, None]

@@ -42,7 +42,7 @@ class ProfilePart(Immutable):
         return (values.toarray() if isinstance(values, sparse.csr_array) else values) - self.means
 
     def on_vertices(self, mesh: Mesh, covariates: Table) -> np.ndarray:
-        """A function of place is evaluated. Another is averaged over the rows around a vertex, or is the nearest's."""
+        """Evaluate a function of place at the vertices. Average any other over the rows around each vertex."""
         if set(self.columns) <= set(mesh.coords):
             places, seen = mesh.vertices.copy(), np.column_stack([covariates.numbers(name) for name in mesh.coords])
             low, high = seen.min(0), seen.max(0)
@@ -63,7 +63,7 @@ class Profile(Immutable):
     covariates: Table | None = None
 
     def columns(self, mesh: Mesh) -> np.ndarray:
-        """(1 + coefficients, vertices), with the offset first."""
+        """Return the (1 + coefficients, vertices) values, with the offset first."""
         offset = np.zeros((len(mesh), 1))
         if self.covariates is None:
             return offset.T
@@ -72,6 +72,6 @@ class Profile(Immutable):
 
 
 def by_place(mesh: Mesh, table: Table, values: np.ndarray) -> tuple[pd.DataFrame, np.ndarray]:
-    """The distinct places, and the mean of the rows' values at each."""
+    """Return the distinct places, and the mean of the rows' values at each."""
     means = pd.DataFrame(values).groupby([table.numbers(name) for name in mesh.coords]).mean()
     return means.index.to_frame(index=False, name=list(mesh.coords)), means.to_numpy()
