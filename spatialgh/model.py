@@ -1,7 +1,7 @@
 """The model: observed columns, fitted, simulated and cross-validated."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Literal, get_args
 
 import jax
 import numpy as np
@@ -14,7 +14,7 @@ from spatialgh.compiler.precision import PriorStructure
 from spatialgh.compiler.resolution import resolve
 from spatialgh.compiler.resolved import ResolvedModel, check_covariates, training_table
 from spatialgh.errors import InputError, check_choice, check_count
-from spatialgh.inference.fitting import Start, infer
+from spatialgh.inference.fitting import Method, Start, infer
 from spatialgh.inference.mcmc import nuts
 from spatialgh.language.observed import Observed, PointProcess
 from spatialgh.neural.schedule import Training
@@ -25,15 +25,29 @@ from spatialgh.results.folds import assign_folds
 from spatialgh.results.scores import Scores
 from spatialgh.sparse import Cholesky
 from spatialgh.sparse.blas import one_thread
-from spatialgh.tables import Table
-
-METHODS = ("laplace", "map", "nuts")
+from spatialgh.tables import ByRow, Data, Table
 
 
 class Model:
-    """A latent Gaussian model, with one keyword for each observed column: `Model(y=Observed(...))`.
+    """A latent Gaussian model of one or more observed columns.
 
-    Columns may share terms, and each may be missing in some rows.
+    Parameters
+    ----------
+    **observed
+        An `Observed` or a `PointProcess` for each column, under that column's name. Columns may share terms, and
+        each may be missing in some rows.
+
+    Examples
+    --------
+    >>> data = pd.DataFrame({"x": np.arange(40) / 10})
+    >>> data["y"] = 1 + 2 * data["x"] + np.random.default_rng(0).normal(0, 0.1, 40)
+    >>> model = sg.Model(y=sg.Observed(dist.Normal, loc=sg.Constant() + sg.Linear("x", name="slope")))
+    >>> print(model.fit(data).summary().loc["slope", "mean"].round(1))
+    2.0
+    >>> model.simulate(data, count=3)["y"].shape
+    (3, 40)
+    >>> print(model.cross_validate(data, folds=2).summary().loc["y", "rmse"].round(1))
+    0.1
     """
 
     def __init__(self, **observed: Observed) -> None:
@@ -47,35 +61,37 @@ class Model:
     @in_float64
     def fit(
         self,
-        data: Any,
-        method: str = "laplace",
+        data: Data,
+        method: Method = "laplace",
         *,
         seed: int = 0,
         start: Fit | None = None,
         chains: int = 4,
         draws: int = 500,
         training: Training | None = None,
-        engine: str = "numba",
+        engine: Literal["numba", "cholmod"] = "numba",
     ) -> Fit:
-        """Fit the model to a DataFrame or a Dataset. A fit that does not converge raises ConvergenceError.
+        """Fit the model. A fit that does not converge raises `ConvergenceError`.
 
         Parameters
         ----------
+        data
+            A DataFrame, a mapping of columns, or a Dataset, whose cells are the rows.
         method
             "laplace" averages over the outer parameters. "map" holds them at their marginal mode. "nuts"
             samples the posterior, guided by the Laplace fit.
         seed
             The seed of the chains and of the networks' training, and the default seed of the fit's draws.
+        start
+            An earlier fit to start from. Parameters are matched by name.
         chains, draws
             For "nuts": the number of chains, and of draws kept from each.
         training
             How any networks are trained. `method` then applies to the rest of the model, given them.
-        start
-            An earlier fit to start from. Parameters are matched by name.
         engine
-            The sparse Cholesky: "numba", or "cholmod" with the extra of that name.
+            The sparse Cholesky factorisation. "cholmod" needs the extra of that name.
         """
-        check_choice("method", method, METHODS)
+        check_choice("method", method, get_args(Method.__value__))
         nuts.check_lengths(chains, draws)
         training, history = training or Training(), None
         with one_thread():  # idle BLAS threads spin, and take a core from JAX and the factor
@@ -88,11 +104,15 @@ class Model:
         return Fit(posterior, method, seed, sample, history)
 
     @in_float64
-    def simulate(self, data: Any, count: int = 1, seed: int = 0) -> dict[str, Any]:
-        """`count` draws from the prior at the rows of `data`, along a first axis.
+    def simulate(self, data: Data, count: int = 1, seed: int = 0) -> dict[str, ByRow]:
+        """Draw each observed column from the prior, and each of its parameters under a name such as "y.loc".
 
-        The result holds each observed column, and each of its parameters under a name such as "y.loc".
-        Default priors take their scale from an observed column if `data` has it, and otherwise from 1.
+        Parameters
+        ----------
+        data
+            The rows. Default priors take their scale from an observed column if it is there, and otherwise from 1.
+        count, seed
+            The number of draws, which lie along a first axis, and their seed.
         """
         if any(isinstance(observed, PointProcess) for observed in self.observed.values()):
             raise InputError("To simulate a point process, use dist.Poisson with exposure= on its integration points.")
@@ -122,13 +142,13 @@ class Model:
 
     def cross_validate(
         self,
-        data: Any,
+        data: Data,
         *,
         site: str | Sequence[str] | None = None,
         block: float | None = None,
         time: str | None = None,
         folds: int = 5,
-        method: str = "laplace",
+        method: Method = "laplace",
         training: Training | None = None,
         level: float = 0.95,
         seed: int = 0,
@@ -137,21 +157,28 @@ class Model:
 
         Parameters
         ----------
+        data, method, training
+            As for `fit`.
         site
-            A column, or the coordinate columns: rows that agree in it are held out together.
+            A column, or the coordinate columns. Rows that agree in it are held out together.
         block
             The side of spatial blocks that are held out whole, in the units of the model's mesh.
         time
-            A column: each fold is one unbroken stretch of it.
+            A column, of which each fold is one unbroken stretch.
+        folds
+            The number of folds.
+        level
+            The probability of the intervals that are scored.
+        seed
+            The seed of the folds and of their fits.
         """
-        grouping = [site] if isinstance(site, str) else list(site or ())
-        table = training_table(
-            self.observed, data, [*grouping, *([time] if time else []), *(training.columns if training else [])]
-        )
-        values = (value for observed in self.observed.values() for value in observed.values())
-        mesh = next((mesh for value in values for mesh in value.meshes()), None)
         if any(isinstance(observed, PointProcess) for observed in self.observed.values()):
             raise InputError("A point process has no rows to hold out. Compare fits by log_marginal_likelihood.")
+        grouping = [site] if isinstance(site, str) else list(site or ())
+        columns = grouping + ([time] if time else []) + (training.columns if training else [])
+        table = training_table(self.observed, data, columns)
+        values = (value for observed in self.observed.values() for value in observed.values())
+        mesh = next((mesh for value in values for mesh in value.meshes()), None)
         present = np.flatnonzero(~np.all([np.isnan(table.numbers(name)) for name in self.observed], axis=0))
         table = table.take(present)
         fold_of = assign_folds(table, folds, seed, grouping, time, block, mesh)

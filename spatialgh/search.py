@@ -12,11 +12,12 @@ from spatialgh.model import Model
 from spatialgh.neural.schedule import Training
 from spatialgh.progress import each
 from spatialgh.results.fit import Fit
+from spatialgh.tables import Data
 
 
 def search_networks(
     build: Callable[..., Model],
-    data: Any,
+    data: Data,
     trials: int = 50,
     *,
     layers: tuple[int, int] = (2, 6),
@@ -24,7 +25,7 @@ def search_networks(
     training: Training | None = None,
     seed: int = 0,
 ) -> tuple[Fit, pd.DataFrame]:
-    """The fit with the best settings that a search finds, and a table of its trials, the best first.
+    """Search for networks' settings. Return the fit with the best, and a table of the trials, the best first.
 
     The search covers the layers' number and width, batch normalisation, batch sizes from 256 to 4,096 and learning
     rates from 1e-5 to 0.1. Each trial trains one member, and all are judged on the same validation rows.
@@ -32,11 +33,26 @@ def search_networks(
     Parameters
     ----------
     build
-        Gives the model from the keywords `hidden` and `batch_norm`, which it passes on to `sg.Neural`.
+        A function that gives the model from the keywords `hidden` and `batch_norm`, which it passes to `sg.Neural`.
+    data
+        As for `Model.fit`.
+    trials
+        The number of settings to try.
     layers, widths
-        The least and the most.
+        The least and the most hidden layers, and units in each.
     training
         The other settings. The default is 50 epochs.
+    seed
+        The seed of the search and of each fit.
+
+    Examples
+    --------
+    >>> def build(**settings):
+    ...     return sg.Model(y=sg.Observed(dist.Normal, loc=sg.Neural("x", **settings), scale=0.1))
+    >>> data, brief = {"x": np.arange(50), "y": np.sin(np.arange(50) / 9)}, sg.Training(members=1, epochs=2)
+    >>> fit, trials = sg.search_networks(build, data, 1, layers=(1, 1), widths=(8, 8), training=brief)
+    >>> trials[["layers", "width"]].to_numpy().tolist()
+    [[1, 8]]
     """
     try:
         import optuna
@@ -47,8 +63,8 @@ def search_networks(
 
     def fitted(row: Any, members: int) -> Fit:
         model = build(hidden=(int(row["width"]),) * int(row["layers"]), batch_norm=bool(row["batch_norm"]))
-        own = replace(base, members=members, batch_size=int(row["batch_size"]), learning_rate=row["learning_rate"])
-        return model.fit(data, seed=seed, training=own)
+        settings = replace(base, members=members, batch_size=int(row["batch_size"]), learning_rate=row["learning_rate"])
+        return model.fit(data, seed=seed, training=settings)
 
     for _ in each(range(trials), "Searching"):
         trial = study.ask()

@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
+from spatialgh.compiler.layout import Layout
 from spatialgh.compiler.resolved import ResolvedModel
 from spatialgh.errors import ConvergenceError
 from spatialgh.inference import expectation_propagation
@@ -13,9 +15,11 @@ from spatialgh.inference.approximation import around_mode, at_mode, at_point
 from spatialgh.inference.expectation_propagation import ExpectationPropagation
 from spatialgh.inference.laplace.marginal import Evaluation
 from spatialgh.inference.marginal_posterior import ROUGH, MarginalPosterior, find_mode
+from spatialgh.inference.mesh_refinement import with_finer_meshes
 from spatialgh.inference.posterior import GaussianPosterior
-from spatialgh.inference.refine import with_finer_meshes, with_updated_mixtures
 from spatialgh.sparse import NotPositiveDefiniteError
+
+type Method = Literal["laplace", "map", "nuts"]
 
 MOST_SKEW = 10.0
 MOST_ROUNDS = 4  # of refining meshes and priors, and of renewing expected curvatures
@@ -60,7 +64,9 @@ def explained() -> Iterator[None]:
 
 
 @explained()
-def infer(resolved: ResolvedModel, method: str, start: Start | None = None, refine: bool = True) -> GaussianPosterior:
+def infer(
+    resolved: ResolvedModel, method: Method, start: Start | None = None, refine: bool = True
+) -> GaussianPosterior:
     """Find the outer parameters' mode, refine default meshes, and approximate the posterior.
 
     For "nuts" the result only guides the sampler, so a rough one will do.
@@ -76,7 +82,7 @@ def infer(resolved: ResolvedModel, method: str, start: Start | None = None, refi
         for _ in range(MOST_ROUNDS if adaptive or layout.reshaping or layout.heavy_tailed else 0):
             objective, rough, covariance = _rough_mode(objective, outer, covariance, may_propagate)
             moved, outer, resolved = rough.outer - outer, rough.outer, objective.resolved
-            if changed := (adaptive and with_finer_meshes(resolved, rough)) or with_updated_mixtures(resolved, rough):
+            if changed := (adaptive and with_finer_meshes(resolved, rough)) or _with_updated_mixtures(resolved, rough):
                 objective, outer = begin_search(resolved.with_layout(changed[0]), changed[1], outer, inner_tolerance)
                 continue
             objective.renew(outer, rough.mode)
@@ -112,6 +118,18 @@ def _rough_mode(
             point, covariance = objective.best, None
         objective, outer = ExpectationPropagation(objective.resolved, point.outer, point.centre), point.outer
     return objective, *find_mode(objective, outer, covariance, ROUGH)
+
+
+def _with_updated_mixtures(resolved: ResolvedModel, point: Evaluation) -> tuple[Layout, np.ndarray] | None:
+    """Update the variances of heavy-tailed priors, which are scale mixtures. Return None if they hardly change."""
+    layout, pattern = resolved.layout, resolved.pattern
+    squares = point.mean**2 + point.covariance[pattern.rows == pattern.columns]
+    models, moves = {}, [0.0]
+    for key, model in layout.heavy_tailed.items():
+        scale = layout.value(layout.blocks[key].sd, point.outer)
+        models[key], move = model.reweighted(squares[layout.slices[key]] / scale**2)
+        moves.append(move)
+    return None if max(moves) < 0.4 else (layout.with_models(models), point.mode)
 
 
 def begin_search(

@@ -1,7 +1,8 @@
 """One round of Adam's steps for each member of an ensemble."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from math import ceil
 from typing import Any, NamedTuple
 
 import jax
@@ -48,18 +49,18 @@ class Batches(NamedTuple):
     def of(cls, parts: Sequence[Part], training: Training) -> Batches:
         total = sum(part.rows.shape[1] for part in parts)
         sizes = [max(round(part.rows.shape[1] * min(training.batch_size / total, 1)), 1) for part in parts]
-        epoch = -(-total // sum(sizes))
+        epoch = ceil(total / sum(sizes))
         steps = int(np.clip(epoch, FEWEST_STEPS, MOST_STEPS))
         if training.epochs is None:
             return cls(sizes, steps, None)
         steps = min(steps, training.epochs * epoch)
-        return cls(sizes, steps, -(-training.epochs * epoch // steps))
+        return cls(sizes, steps, ceil(training.epochs * epoch / steps))
 
     def drawn(self, rows: Sequence[np.ndarray], rng: np.random.Generator) -> list[np.ndarray]:
-        """From each part's rows, a round's (steps, size) batches."""
+        """Draw a round's (steps, size) batches from each part's rows."""
         batches = []
-        for own, size in zip(rows, self.sizes, strict=True):
-            orders = [rng.permutation(own) for _ in range(-(-self.steps * size // len(own)))]
+        for available, size in zip(rows, self.sizes, strict=True):
+            orders = [rng.permutation(available) for _ in range(ceil(self.steps * size / len(available)))]
             batches.append(np.concatenate(orders)[: self.steps * size].reshape(self.steps, size))
         return batches
 
@@ -71,12 +72,12 @@ class Members:
         self.parts, self.frequencies, self.decay = parts, frequencies, np.float32(training.weight_decay)
         self.inputs, self.data = jax.device_put(([part.inputs for part in parts], [part.data for part in parts]))
         singles = (jax.tree.map(lambda array, k=k: array[k], weights) for k in range(training.members))
-        self.states = [(own, _adam(0.0, 0.0).init(own)) for own in singles]
+        self.states = [(single, _adam(0.0, 0.0).init(single)) for single in singles]
 
     def descended(
         self, batches: Batches, rates: np.ndarray, data: Sequence[Any] | None, rng: np.random.Generator
     ) -> Any:
-        """The weights' average over one more round, on any new `data`. Two members train at a time."""
+        """Train one more round, on any new `data`, and return its average weights. Two members train at a time."""
         self.data = jax.device_put(list(data)) if data else self.data
         fixed = self.frequencies, self.inputs, self.data
 
@@ -86,9 +87,10 @@ class Members:
             return jax.block_until_ready(descend(losses, state, *fixed, rows, np.float32(rates), self.decay, seed))
 
         with ThreadPoolExecutor(2) as pool:
-            rows = ([part.rows[member] for part in self.parts] for member in range(len(self.states)))
-            tasks = zip(self.states, rows, strict=True)
-            futures = [pool.submit(run, state, batches.drawn(own, rng), rng.integers(2**31)) for state, own in tasks]
+            futures = []
+            for member, state in enumerate(self.states):
+                rows = batches.drawn([part.rows[member] for part in self.parts], rng)
+                futures.append(pool.submit(run, state, rows, rng.integers(2**31)))
             self.states, means = map(list, zip(*(future.result() for future in futures), strict=True))
         return jax.tree.map(lambda *arrays: np.stack(arrays), *means)
 
@@ -102,7 +104,7 @@ def _adam(rate: Any, decay: Any) -> Any:
 
 @jax.jit(static_argnums=0)
 def descend(
-    losses: tuple[Hashable, ...],
+    losses: tuple[Callable[..., Any], ...],
     state: Any,
     frequencies: Any,
     inputs: Any,
@@ -112,15 +114,15 @@ def descend(
     decay: Any,
     seed: Any,
 ) -> tuple[Any, Any]:
-    """One member's Adam steps, one for each of `rates`: its new weights and moments, and the weights' average."""
+    """Take one member's step at each of `rates`. Return its new weights and moments, and the weights' average."""
 
     def loss(weights: Any, rows: Any, key: Any) -> jax.Array:
         total: Any = 0.0
-        for own_loss, own_inputs, own_data, batch in zip(losses, inputs, data, rows, strict=True):
-            networks = zip(weights[0], frequencies, own_inputs, strict=True)
+        for part_loss, part_inputs, part_data, batch in zip(losses, inputs, data, rows, strict=True):
+            networks = zip(weights[0], frequencies, part_inputs, strict=True)
             outputs = [x if x is None else forward(w, features(f, x[batch]), norms) for (w, norms), f, x in networks]
-            values = jax.tree.map(lambda array, batch=batch: array[batch], own_data)
-            total += own_loss(*guarded((outputs, weights[1])), values, key).sum()  # type: ignore[operator]
+            values = jax.tree.map(lambda array, batch=batch: array[batch], part_data)
+            total += part_loss(*guarded((outputs, weights[1])), values, key).sum()
         return total / sum(len(batch) for batch in rows)
 
     def step(carry: Any, batch: Any) -> Any:

@@ -4,6 +4,8 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax.typing import ArrayLike
+from numpyro.distributions import Distribution
 
 from spatialgh.compiler.likelihood import LARGEST_LOSS
 from spatialgh.errors import InputError
@@ -12,12 +14,25 @@ from spatialgh.language.families import family_class, parameter_names, usual_lin
 LARGEST_SLOPE = 1e6
 
 
-def network_loss(family: Any, outputs: Any, y: Any) -> jax.Array:
-    """The mean of minus the log density of `y`, with its constants: a plain JAX function for your own networks.
+def network_loss(family: type[Distribution], outputs: ArrayLike, y: ArrayLike) -> jax.Array:
+    """Return the mean of minus the log density, with its constants. It is a plain JAX function for your own networks.
 
-    The last axis of `outputs` holds the family's parameters on their link scales, the location first: for
-    `sg.TukeyGH` loc, log scale, g, and h before a softplus. Beyond 100 a row's loss grows by its logarithm, and
-    neither the loss nor its gradient is ever NaN.
+    Beyond 100 a row's loss grows by its logarithm, and neither the loss nor its gradient is ever NaN.
+
+    Parameters
+    ----------
+    family
+        A NumPyro distribution class, such as `sg.TukeyGH`.
+    outputs
+        The family's parameters on their link scales, along a last axis and with the location first. For `sg.TukeyGH`
+        they are loc, the log of the scale, g, and h before a softplus.
+    y
+        The observed values, with the shape of the other axes.
+
+    Examples
+    --------
+    >>> round(float(sg.network_loss(dist.Normal, np.zeros((1, 2)), np.array([1.0]))), 3)
+    1.419
     """
     family, outputs = family_class(family, ()), jnp.asarray(outputs, float)
     names = parameter_names(family)
@@ -29,14 +44,14 @@ def network_loss(family: Any, outputs: Any, y: Any) -> jax.Array:
 
 
 def tempered(losses: Any) -> jax.Array:
-    """So that one wild value, or one that has no density, cannot take over a batch."""
+    """Flatten large losses, so that one wild value, or one that has no density, cannot take over a batch."""
     losses = jnp.where(jnp.isfinite(losses), losses, 100 * LARGEST_LOSS)
     return jnp.minimum(losses, LARGEST_LOSS) + LARGEST_LOSS * jnp.log(jnp.maximum(losses, LARGEST_LOSS) / LARGEST_LOSS)
 
 
 @jax.custom_vjp
 def guarded(values: Any) -> Any:
-    """The values themselves. Their gradient is bounded, and 0 where it does not exist."""
+    """Return the values themselves, with a gradient that is bounded, and 0 where it does not exist."""
     return values
 
 

@@ -20,11 +20,11 @@ NORMALISING_ROWS = 8192
 
 
 type Judge = Callable[[list[NeuralNetwork], Any], tuple[float, Sequence[Any] | None]]
-"""Of the networks and the members' extra parameters: the validation loss, and any new `data` for each part."""
+"""It takes the networks and the members' extra parameters, and gives the validation loss and any new `data`."""
 
 
 class Trainer:
-    """Members differ in their first weights and in the order of their batches."""
+    """Trains an ensemble, whose members differ in their first weights and in the order of their batches."""
 
     def __init__(
         self, shapes: Mapping[Neural, tuple[NeuralNetwork, int]], training: Training, rng: np.random.Generator
@@ -35,23 +35,19 @@ class Trainer:
         self.weights = [self._first_weights(term, *shape) for term, shape in shapes.items()]
 
     def _first_weights(self, term: Neural, network: NeuralNetwork, outputs: int) -> Any:
-        """The last layer is 0, so that training starts from what the data suggest."""
+        """Draw the first weights. The last layer is 0, so that training starts from what the data suggest."""
         members, (inputs, waves) = self.training.members, network.frequencies.shape
         layers, widths = list[Any](), [inputs + 2 * waves, *term.hidden, outputs]
         for ins, outs in pairwise(widths):
             spread = 1.0 if not layers else 0.1  # the first layer's bends are spread over the data
-            layers.append(
-                (
-                    self.rng.normal(0, (2 / ins) ** 0.5, (members, ins, outs)),
-                    self.rng.normal(0, spread, (members, outs)),
-                )
-            )
+            matrix = self.rng.normal(0, (2 / ins) ** 0.5, (members, ins, outs))
+            layers.append((matrix, self.rng.normal(0, spread, (members, outs))))
         layers[-1] = 0 * layers[-1][0], 0 * layers[-1][1]
         norms = [(np.ones((members, width)), np.zeros((members, width))) for width in term.hidden if term.batch_norm]
         return jax.tree.map(lambda array: array.astype(np.float32), (layers, norms))
 
     def train(self, parts: Sequence[Part], judge: Judge, extra: Any = (), start: float = 1.0) -> list[NeuralNetwork]:
-        """The best networks, from the present weights and `start` times the learning rate."""
+        """Train on from the present weights, at `start` times the learning rate, and return the best networks."""
         training, batches = self.training, Batches.of(parts, self.training)
         schedule = Schedule(start * training.learning_rate, batches.steps, batches.rounds)
         weights = self.weights, jax.tree.map(lambda v: np.tile(v, (training.members, 1)).astype(np.float32), extra)

@@ -15,7 +15,7 @@ LEAST_GAIN = 1e-4  # in the mean validation loss
 class Training:
     """How a model's networks are trained.
 
-    Attributes
+    Parameters
     ----------
     members
         The size of the ensemble. Its spread stands for the uncertainty in the weights.
@@ -24,6 +24,15 @@ class Training:
     epochs
         By default the learning rate is cut whenever the validation loss stalls, and training ends when that no
         longer helps. With a number, it falls along a cosine over that many epochs. The best weights are kept.
+    batch_size, learning_rate, weight_decay
+        AdamW's rows in each step, its first learning rate, and its decay of the weights.
+
+    Examples
+    --------
+    >>> model = sg.Model(y=sg.Observed(dist.Normal, loc=sg.Neural("x", hidden=(8,)), scale=0.1))
+    >>> data = {"x": np.arange(50), "y": np.sin(np.arange(50) / 9)}
+    >>> model.fit(data, training=sg.Training(members=1, epochs=2)).history.shape
+    (2, 2)
     """
 
     members: int = 5
@@ -48,7 +57,7 @@ class Training:
 
 @dataclass
 class Schedule:
-    """A cosine over `rounds` of `steps` each; or, with `rounds` None, a cut at each plateau."""
+    """The learning rate follows a cosine over `rounds` of `steps` each, or without `rounds` is cut at plateaus."""
 
     first_rate: float
     steps: int
@@ -65,7 +74,7 @@ class Schedule:
 
     @property
     def rates(self) -> np.ndarray:
-        """For each step of the round. The first round warms up."""
+        """The rate in each step of the round. The first round warms up."""
         return self.rate * (np.ones(self.steps) if self.done else np.linspace(0.05, 1, self.steps))
 
     @property
@@ -76,7 +85,9 @@ class Schedule:
         """Take a round's validation loss, and say whether it is the best so far."""
         improved, patience = loss < self.best or not self.done, np.clip(400 // self.steps, 3, 12)
         self.stalled = 0 if loss < self.best - LEAST_GAIN else self.stalled + 1
-        self.best, self.done = np.nan_to_num(loss, nan=np.inf) if improved else self.best, self.done + 1
+        if improved:
+            self.best = np.nan_to_num(loss, nan=np.inf)
+        self.done += 1
         if self.stalled >= patience:
             self.stalled, self.cuts = 0, self.cuts + 1
         if self.rounds is None and self.done > MOST_ROUNDS:

@@ -10,8 +10,8 @@ from scipy import stats
 from spatialgh.errors import InputError, listed
 from spatialgh.inference.importance import reweighted
 from spatialgh.inference.mcmc.sample import SampledPosterior, mixing
+from spatialgh.inference.mesh_refinement import MISSED_SHARE, resolutions
 from spatialgh.inference.posterior import GaussianPosterior
-from spatialgh.inference.refine import MISSED_SHARE, resolutions
 from spatialgh.language.observed import PointProcess
 from spatialgh.language.priors import OuterParameter
 from spatialgh.latent.blocks import Block
@@ -22,6 +22,8 @@ from spatialgh.results.predictor_posterior import PredictorPosterior
 
 @dataclass(frozen=True)
 class Finding:
+    """One problem: what it concerns, what is wrong, and what to do."""
+
     subject: str
     problem: str
     remedy: str
@@ -29,10 +31,21 @@ class Finding:
 
 @dataclass(frozen=True)
 class Check:
-    """The findings of `check`. It is true if there are none.
+    """What `check` found. It is true if it found nothing, and prints each problem with its remedy.
 
-    `measures` has `r_hat`, `ess` and `divergences` for NUTS. For Laplace's method it has the `effective_share` of
-    importance weights on the outer parameters, and the largest `shift` that they cause, in posterior sds.
+    Attributes
+    ----------
+    findings
+        The problems. Each has a `subject`, a `problem` and a `remedy`.
+    measures
+        `r_hat`, `ess` and `divergences` for NUTS. For Laplace's method, the `effective_share` of importance weights
+        on the outer parameters, and the largest `shift` that they cause, in posterior sds.
+
+    Examples
+    --------
+    >>> fit = sg.Model(y=sg.Observed(dist.Normal, loc=0.0, scale=1.0)).fit({"y": [0.2, -1.0, 9.0]})
+    >>> bool(fit.check()), fit.check().findings[0].problem
+    (False, 'Values lie too far out for Normal, in row 2.')
     """
 
     findings: tuple[Finding, ...]
@@ -56,12 +69,8 @@ def check(posterior: GaussianPosterior, sample: SampledPosterior | None) -> Chec
             findings += [*_priors(moved), *_identification(moved)]
     else:
         measures, findings = _importance(posterior)
-        findings += [
-            *_priors(posterior),
-            *_identification(posterior),
-            *_fixed_at_mode(posterior),
-            *_skewness(posterior),
-        ]
+        for test in (_priors, _identification, _fixed_at_mode, _skewness):
+            findings += test(posterior)
     return Check((*_meshes(posterior), *findings, *_residuals(posterior)), measures)
 
 
@@ -76,14 +85,11 @@ def _chains(sample: SampledPosterior) -> tuple[dict[str, float], list[Finding]]:
     }
     findings = []
     if slow := [name for name in sizes if r_hats[name] > 1.02 or sizes[name] < 200]:
-        problem = "The chains mix slowly: R-hat is up to {r_hat:.3f}, with {ess:.0f} effective draws.".format(
-            **measures
-        )
-        findings.append(Finding(listed(slow), problem, "Ask for more draws, above all for the ends of intervals."))
-    if sample.divergences:
-        problem = (
-            f"{sample.divergences:,} of {len(sample):,} transitions diverged, so part of the posterior may be missed."
-        )
+        problem = "The chains mix slowly: R-hat is up to {r_hat:.3f}, with {ess:.0f} effective draws."
+        remedy = "Ask for more draws, above all for the ends of intervals."
+        findings.append(Finding(listed(slow), problem.format(**measures), remedy))
+    if count := sample.divergences:
+        problem = f"{count:,} of {len(sample):,} transitions diverged, so part of the posterior may be missed."
         findings.append(Finding("NUTS", problem, "A few are usual at a bounded tail. Otherwise use firmer priors."))
     return measures, findings
 
@@ -175,7 +181,7 @@ def _fixed_at_mode(posterior: GaussianPosterior) -> Iterator[Finding]:
 def _skewness(posterior: GaussianPosterior) -> Iterator[Finding]:
     shift = (posterior.means - posterior.modes).mean(0)
     for likelihood, design in zip(posterior.resolved.likelihoods, posterior.resolved.designs, strict=True):
-        sds = np.sqrt(np.einsum("ikk->ik", design.covariances(posterior.covariance)))
+        sds = np.sqrt(np.linalg.diagonal(design.covariances(posterior.covariance)))
         if np.mean(np.abs(design.design.apply(shift)) > 0.7 * sds) > 0.1:
             yield Finding(
                 likelihood.name,
@@ -186,15 +192,13 @@ def _skewness(posterior: GaussianPosterior) -> Iterator[Finding]:
 
 
 def _residuals(posterior: GaussianPosterior) -> Iterator[Finding]:
-    """Values in the far tails of their own fitted distributions."""
+    """Find values in the far tails of their fitted distributions."""
     resolved = posterior.resolved
     for likelihood, design in zip(resolved.likelihoods, resolved.designs, strict=True):
         if isinstance(resolved.model[likelihood.name], PointProcess) or likelihood.form.private:
             continue
-        leaves = PredictorPosterior.of(posterior, likelihood.predictors, design)
-        outcomes = OutcomeDistributions(
-            likelihood.form, PredictorPosterior(leaves.mean, 0 * leaves.covariance, leaves.known)
-        )
+        eta = PredictorPosterior.of(posterior, likelihood.predictors, design)
+        outcomes = OutcomeDistributions(likelihood.form, replace(eta, covariance=0 * eta.covariance))
         y = likelihood.record["y"]
         try:
             below = outcomes.cdf(likelihood.record.get("high", y))

@@ -12,6 +12,7 @@ from spatialgh import files
 from spatialgh.compiled import in_float64
 from spatialgh.compiler.resolved import check_covariates
 from spatialgh.errors import InputError, check_count, check_probabilities, listed
+from spatialgh.inference.fitting import Method
 from spatialgh.inference.mcmc.sample import SampledPosterior
 from spatialgh.inference.posterior import GaussianPosterior
 from spatialgh.language.expressions import Expression, Term, columns_of
@@ -20,15 +21,14 @@ from spatialgh.language.transformed import transforms
 from spatialgh.latent.blocks import Block
 from spatialgh.latent.matern.term import Matern
 from spatialgh.mesh import Mesh, uncovered
-from spatialgh.results import arviz as export
-from spatialgh.results import checks, storage, summary
+from spatialgh.results import arviz, checks, storage, summary
 from spatialgh.results.at_rows import PosteriorAtRows
 from spatialgh.results.predictive import Predictive, PredictiveByColumn
 from spatialgh.results.scores import Scores, score_rows
 from spatialgh.storage import serialiser
 from spatialgh.storage.kinds import stored
 from spatialgh.storage.verification import verify
-from spatialgh.tables import Table
+from spatialgh.tables import ByRow, Data, Table
 
 
 def _state(fit: Fit) -> dict[str, Any]:
@@ -36,14 +36,14 @@ def _state(fit: Fit) -> dict[str, Any]:
         "resolved": fit.posterior.resolved,
         "posterior": storage.posterior_state(fit.posterior),
         "draws": fit.sample and storage.sample_state(fit.sample),
-        "predictions": storage.own_predictions(fit.posterior),
+        "predictions": storage.recorded_predictions(fit.posterior),
         **{name: getattr(fit, name) for name in ("method", "seed", "rounds")},
     }
 
 
 def _restored(state: dict[str, Any]) -> Fit:
     posterior = storage.restored_posterior(state["resolved"], state["posterior"])
-    verify(state["predictions"], storage.own_predictions(posterior))
+    verify(state["predictions"], storage.recorded_predictions(posterior))
     sample = state["draws"] and storage.restored_sample(state["resolved"], state["draws"])
     return Fit(posterior, state["method"], state["seed"], sample, state["rounds"])
 
@@ -51,16 +51,32 @@ def _restored(state: dict[str, Any]) -> Fit:
 @stored("fit.model", state=_state, restore=_restored)
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """What `Model.fit` returns. Wherever `new` rows are left out, the training rows are used."""
+    """A fitted model, as `Model.fit` and `load` return it.
+
+    Examples
+    --------
+    >>> data = pd.DataFrame({"x": np.arange(40) / 10})
+    >>> data["y"] = 1 + 2 * data["x"] + np.random.default_rng(0).normal(0, 0.1, 40)
+    >>> fit = sg.Model(y=sg.Observed(dist.Normal, loc=sg.Constant(name="a") + sg.Linear("x", name="b"))).fit(data)
+    >>> fit.summary()["mean"].round(1).to_dict()
+    {'a': 1.0, 'b': 2.0, 'scale': 0.1}
+    >>> fit.predict({"x": [1.0, 2.0]})["y"].mean.round(1), fit.evaluate("y.scale", data[:1]).mean.round(1)
+    (array([3., 5.]), array([0.1]))
+    >>> fit.simulate(count=3)["y"].shape, fit.to_arviz(draws=200).posterior["b"].shape
+    ((3, 40), (4, 50))
+    >>> print(fit.score(data).summary().loc["y", "rmse"].round(1), bool(fit.check()))
+    0.1 True
+    """
 
     posterior: GaussianPosterior
-    method: str
+    method: Method
     seed: int
     sample: SampledPosterior | None = None  # of a NUTS fit, which `posterior` only guided
     rounds: np.ndarray | None = None  # of the networks' training
 
     @property
     def model(self) -> Mapping[str, Observed]:
+        """The model's observed columns, by name."""
         return self.posterior.resolved.model
 
     @property
@@ -85,24 +101,30 @@ class Fit:
         """The mesh that each field ended on, by the field's name."""
         return {block.name: block.field.mesh for block in self.posterior.resolved.layout.blocks.values() if block.field}
 
+    @property
+    def _final(self) -> GaussianPosterior | SampledPosterior:
+        return self.sample or self.posterior
+
     @in_float64
-    def _at_rows(self, groups: list[list[Expression]], new: Any, optional: Sequence[str] = ()) -> PosteriorAtRows:
-        """For the groups whose columns `new` has, which must be at least one."""
-        wanted = [*optional, *(column for group in groups for column in columns_of(group))]
+    def _at_rows(
+        self, groups: list[list[Expression]], new: Data | None, optional: Sequence[str] = ()
+    ) -> PosteriorAtRows:
+        """Carry the posterior to `new`, for each group of expressions whose columns it has."""
         data = self.posterior.resolved.table if new is None else new
-        table = Table.of(data, [], wanted)
+        table = Table.of(data, [], [*optional, *(column for group in groups for column in columns_of(group))])
         present = [group for group in groups if all(column in table for column in columns_of(group))]
-        return PosteriorAtRows.of(
-            self.sample or self.posterior,
-            present,
-            table if present else Table.of(data, columns_of(groups[0])),
-            self.seed,
-        )
+        if not present:
+            table = Table.of(data, columns_of(groups[0]))  # which names a missing column
+        return PosteriorAtRows.of(self._final, present, table, self.seed)
 
-    def predict(self, new: Any = None) -> Mapping[str, Predictive]:
-        """The distribution of a new observation of each column, at a DataFrame's rows or a Dataset's cells.
+    def predict(self, new: Data | None = None) -> Mapping[str, Predictive]:
+        """Return the distribution of a new observation of each column, or of a point process's intensity.
 
-        Places, times and the groups of `sg.IID` may be new. For a point process it is the intensity's.
+        Parameters
+        ----------
+        new
+            A DataFrame's rows or a Dataset's cells. The default is the training rows.
+            Places, times and the groups of `sg.IID` may be new.
         """
         targets = {n: o.value("intensity") if isinstance(o, PointProcess) else o for n, o in self.model.items()}
         parts = [target.values() if isinstance(target, Observed) else [target] for target in targets.values()]
@@ -110,10 +132,15 @@ class Fit:
         predictions = PredictiveByColumn(self._at_rows(parts, new, [*settings, *self.model]), targets)
         return predictions if len(targets) > 1 else dict(predictions)
 
-    def evaluate(self, what: Expression | str, new: Any = None) -> Predictive:
-        """The posterior of a term or an expression, or of one by name.
+    def evaluate(self, what: Expression | str, new: Data | None = None) -> Predictive:
+        """Return the posterior of a term or an expression.
 
-        A name is a term's, or a parameter's such as "y.scale", which gives it on its own scale.
+        Parameters
+        ----------
+        what
+            The expression, the name of a term, or a name such as "y.scale" for a parameter on its natural scale.
+        new
+            A DataFrame's rows or a Dataset's cells. The default is the training rows.
         """
         expression = what if isinstance(what, Expression) else self._named(what)
         return Predictive(self._at_rows([[expression]], new), expression, str(what))
@@ -136,8 +163,24 @@ class Fit:
             raise InputError(f"The model has nothing called {given}. It has: {listed(known, 20)}.{hint}")
         return known[name]
 
-    def local_scales(self, field: Matern | str, new: Any = None) -> pd.DataFrame | xr.Dataset:
-        """A field's `range` and `sd` at the rows of `new`, given the outer parameters' posterior mean."""
+    def local_scales(self, field: Matern | str, new: Data | None = None) -> pd.DataFrame | xr.Dataset:
+        """Return a field's `range` and `sd` at some places, given the outer parameters' posterior mean.
+
+        Parameters
+        ----------
+        field
+            An `sg.Matern` of the model, or its name.
+        new
+            A DataFrame's rows or a Dataset's cells. The default is the training rows.
+
+        Examples
+        --------
+        >>> data = pd.DataFrame({"u": [0, 1, 0], "v": [0, 0, 1], "y": [0.1, 0.4, 0.2]})
+        >>> field = sg.Matern(sg.Mesh.around(data, ("u", "v"), edge=0.5), range=2.0, sd=0.5)
+        >>> fit = sg.Model(y=sg.Observed(dist.Normal, loc=field, scale=0.1)).fit(data)
+        >>> fit.local_scales(field).iloc[0].round(2).to_dict()
+        {'range': 2.0, 'sd': 0.5}
+        """
         layout, term = self.posterior.resolved.layout, field if isinstance(field, Expression) else self._named(field)
         block = layout.lookup(term) if isinstance(term, Term) else None
         if not (isinstance(block, Block) and block.field):
@@ -150,12 +193,28 @@ class Fit:
         scales = {name: table.shaped(np.exp(projector @ values + outside)) for name, values in logs.items()}
         return pd.DataFrame(scales, table.frame.index) if table.grid is None else xr.Dataset(scales)
 
-    def simulate(self, new: Any = None, count: int = 1, seed: int | None = None) -> dict[str, Any]:
-        """`count` joint draws of every observed column from the posterior predictive distribution."""
+    def simulate(self, new: Data | None = None, count: int = 1, seed: int | None = None) -> dict[str, ByRow]:
+        """Draw every observed column jointly from the posterior predictive distribution.
+
+        Parameters
+        ----------
+        new
+            A DataFrame's rows or a Dataset's cells. The default is the training rows.
+        count, seed
+            The number of draws, which lie along a first axis, and their seed. The default seed is the fit's.
+        """
         return {name: predictive.sample(count, seed) for name, predictive in self.predict(new).items()}
 
-    def score(self, new: Any, level: float = 0.95) -> Scores:
-        """Score the predictions of the observed columns in `new`. Missing values are passed over."""
+    def score(self, new: Data, level: float = 0.95) -> Scores:
+        """Score the predictions of observed values.
+
+        Parameters
+        ----------
+        new
+            Rows with one or more of the observed columns. Missing values are passed over.
+        level
+            The probability of the intervals that are scored.
+        """
         check_probabilities("level", level)
         scored = {name: observed for name, observed in self.model.items() if not isinstance(observed, PointProcess)}
         columns = [column for observed in scored.values() for column in observed.columns()]
@@ -173,33 +232,44 @@ class Fit:
 
     @in_float64
     def summary(self, level: float = 0.95) -> pd.DataFrame:
-        """Each coefficient and parameter, with a central interval.
+        """Tabulate the posterior of each coefficient and parameter.
 
         `role` is "inner" for what is integrated out with the fields, "reshaping" for what is integrated out
         after them, and "outer" for the rest. A NUTS fit adds `r_hat` and `ess`.
+
+        Parameters
+        ----------
+        level
+            The probability of the central interval from `lower` to `upper`.
         """
-        return summary.summary(self.sample or self.posterior, check_probabilities("level", level)[0])
+        return summary.summary(self._final, check_probabilities("level", level)[0])
 
     @in_float64
     def check(self) -> checks.Check:
-        """Problems of the mesh, the priors, identification, the approximation and the family, with remedies."""
+        """Look for problems with the mesh, the priors, identification, the approximation and the family."""
         with np.errstate(all="ignore"):
             return checks.check(self.posterior, self.sample)
 
     @in_float64
-    def to_arviz(self, draws: int = 1000, seed: int | None = None) -> Any:
-        """Draws with the posterior predictive and the log likelihood.
+    def to_arviz(self, draws: int = 1000, seed: int | None = None) -> xr.DataTree:
+        """Return draws in ArviZ's layout, with the posterior predictive and the log likelihood.
 
-        A NUTS fit gives its own chains and their statistics. Another gives `draws` independent ones, as four chains.
+        Parameters
+        ----------
+        draws
+            The number of independent draws, which form four chains. A NUTS fit gives its chains instead.
+        seed
+            The default is the fit's.
         """
         check_count("draws", draws)
-        return export.to_arviz(self.sample or self.posterior, draws, self.seed if seed is None else seed)
+        return arviz.to_arviz(self._final, draws, self.seed if seed is None else seed)
 
     def __repr__(self) -> str:
         resolved = self.posterior.resolved
         blocks = {key: block for key, block in resolved.layout.resolved_terms.items() if isinstance(block, Block)}
+        propagated = "" if self.posterior.latent_method == "laplace" else f" with {self.posterior.latent_method}"
         lines = [
-            f"Fit by {self.method}, log marginal likelihood {self.log_marginal_likelihood:.2f}",
+            f"Fit by {self.method}{propagated}, log marginal likelihood {self.log_marginal_likelihood:.2f}",
             *(f"{part.name} ~ {self.model[part.name]!r}, {len(part.table):,} rows" for part in resolved.likelihoods),
             *(f"{block.name}: {block.sizes} values, {resolved.layout.role(key)}" for key, block in blocks.items()),
         ]
@@ -213,7 +283,10 @@ class Fit:
     def save(self, path: files.PathLike) -> None:
         """Write the fit, with the columns of data that it used, as NetCDF. `spatialgh.load` reads it.
 
-        The fit is loaded again first, and refused if it does not give the same predictions.
+        Parameters
+        ----------
+        path
+            The file. Nothing is written if the fit would not give the same predictions after loading.
         """
         files.check_writable(path)
         dataset = serialiser.to_dataset(self)

@@ -11,7 +11,7 @@ from spatialgh.tables import Table
 def assign_folds(
     table: Table, folds: int, seed: int, site: list[str], time: str | None, block: float | None, mesh: Mesh | None
 ) -> np.ndarray:
-    """Each row's fold, when sites, stretches of time, spatial blocks or single rows are held out."""
+    """Return each row's fold, when sites, stretches of time, spatial blocks or single rows are held out."""
     if bool(site) + (time is not None) + (block is not None) > 1:
         raise InputError("Give one of site, block and time.")
     for column in [*site, *([time] if time else [])]:
@@ -30,7 +30,7 @@ def assign_folds(
 
 
 def _blocks(table: Table, mesh: Mesh, side: float) -> np.ndarray:
-    """Squares on the plane; on the sphere, bands of latitude cut into pieces of equal width."""
+    """Label squares on the plane; or on the sphere, pieces of equal width in bands of latitude."""
     x, y = mesh.surface.coordinates(mesh.embed(table)).T
     if mesh.radius is None:
         return np.floor(np.column_stack([x - x.min(), y - y.min()]) / side)

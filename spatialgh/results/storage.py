@@ -71,7 +71,7 @@ def restored_sample(resolved: ResolvedModel, state: dict[str, Any]) -> SampledPo
 
 
 def _natural_outer(layout: Layout, raw: np.ndarray) -> np.ndarray:
-    """The parameters are on the last axis."""
+    """Convert raw parameters, which lie on the last axis, to natural units."""
     values = np.empty(raw.shape)
     for index, parameter in enumerate(layout.outer):
         values[..., index] = parameter.link.value(np.asarray(raw[..., index], float))
@@ -86,14 +86,14 @@ def _raw_outer(layout: Layout, values: np.ndarray) -> np.ndarray:
 
 
 def _latent_terms(layout: Layout) -> Iterator[tuple[str, slice, ResolvedEffects | None]]:
-    """Each part of the latent vector with its name, and its shift and scale if it has them."""
+    """Yield each part of the latent vector with its name, and its shift and scale if it has them."""
     for key, part in layout.slices.items():
         term = layout.resolved_terms.get(key)
         yield term.name if term else f"({key})", part, term if isinstance(term, ResolvedEffects) else None
 
 
 def _natural_latent(layout: Layout, raw: np.ndarray) -> dict[str, np.ndarray]:
-    """By term. An intercept's value is that at its covariates' means."""
+    """Split latent values by term, in natural units. An intercept's value is that at its covariates' means."""
     return {
         name: raw[..., part] if effects is None else effects.shift + effects.scale * raw[..., part]
         for name, part, effects in _latent_terms(layout)
@@ -108,18 +108,18 @@ def _raw_latent(layout: Layout, values: dict[str, np.ndarray], dtype: type = flo
     return np.concatenate(parts, axis=-1, dtype=dtype)
 
 
-def own_predictions(posterior: GaussianPosterior) -> Predictions:
-    """What a fit says of a few of its rows at its first point, and what its priors say of that point."""
+def recorded_predictions(posterior: GaussianPosterior) -> Predictions:
+    """Return what a fit says of a few of its rows at its first point, and what its priors say of that point."""
     resolved, latent, outer = posterior.resolved, posterior.modes[0], posterior.points[0]
     layout, found = resolved.layout, dict[str, Any]()
     for whole in resolved.likelihoods:
         rows = whole.table.take(np.linspace(0, len(whole.table) - 1, CHECKED_ROWS).astype(int))
         part = Likelihood.of(whole.name, resolved.model[whole.name], layout, rows)
-        leaves = part.predictors.linear_predictors(latent, outer)
-        found[f"linear predictors of {whole.name}"] = leaves
-        found[f"log density of {whole.name}"] = np.append(part.by_row(leaves), 1.0)  # 1 sets the least scale
-    for key, (name, own, _) in zip(layout.blocks, _latent_terms(layout), strict=True):
-        pulled = times_precision(layout, layout.blocks[key], outer, latent[own])
-        found[f"prior precision of {name}"] = np.array([latent[own] @ pulled, 1.0])
+        eta = part.predictors.linear_predictors(latent, outer)
+        found[f"linear predictors of {whole.name}"] = eta
+        found[f"log density of {whole.name}"] = np.append(part.by_row(eta), 1.0)  # 1 sets the least scale
+    for key, (name, place, _) in zip(layout.blocks, _latent_terms(layout), strict=True):
+        product = times_precision(layout, layout.blocks[key], outer, latent[place])
+        found[f"prior precision of {name}"] = np.array([latent[place] @ product, 1.0])
     found["log prior of the parameters"] = np.array([log_prior(layout.outer, outer)[0], 1.0])
     return found

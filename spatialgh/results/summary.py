@@ -24,7 +24,7 @@ from spatialgh.sparse import Design
 
 @dataclass(frozen=True, eq=False)
 class Estimand:
-    """The value link.value(row @ joint vector)."""
+    """One row of the summary. Its value is link.value(row @ v), where v holds x, then psi, and then a 1."""
 
     name: str
     row: sparse.csr_array
@@ -32,17 +32,14 @@ class Estimand:
     role: str
 
     def values(self, latent: np.ndarray, outer: np.ndarray) -> np.ndarray:
-        """For (size, m) and (outer, m) draws."""
-        size = len(latent)
-        inner = self.row[:, :size]
-        total = (
-            inner.data @ latent[inner.indices] + (self.row[:, size:] @ np.vstack([outer, np.ones(outer.shape[1])]))[0]
-        )
-        return self.link.value(total)
+        """Return its value in each of some (size, m) and (outer, m) draws."""
+        inner, rest = self.row[:, : len(latent)], self.row[:, len(latent) :]
+        from_outer = rest @ np.vstack([outer, np.ones(outer.shape[1])])
+        return self.link.value(inner.data @ latent[inner.indices] + from_outer[0])
 
 
 def estimands(resolved: ResolvedModel) -> Iterator[Estimand]:
-    """A constant that is a whole parameter of a family is given on that parameter's own scale."""
+    """Yield the named numbers. A constant that is a whole parameter of a family has that parameter's link."""
     layout = resolved.layout
     marginals: list[Parametrised] = list(resolved.model.values())
     marginals += [part.marginal for observed in resolved.model.values() for part in transforms(*observed.values())]
@@ -72,17 +69,17 @@ def summary(posterior: GaussianPosterior | SampledPosterior, level: float) -> pd
 
 
 def _anisotropies(posterior: GaussianPosterior | SampledPosterior, level: float) -> dict[str, dict[str, Any]]:
-    """Each estimated stretch as a ratio and an angle. The angle's interval lies within 90 degrees of its centre."""
+    """Give each estimated stretch as a ratio and an angle, whose interval lies within 90 degrees of its centre."""
     layout, rows = posterior.resolved.layout, {}
     for block in layout.blocks.values():
         if not block.field or not isinstance(block.field.stretch[0], OuterParameter):
             continue
-        own = [index for index, parameter in enumerate(layout.outer) if parameter in block.field.stretch]
+        indices = [index for index, parameter in enumerate(layout.outer) if parameter in block.field.stretch]
         if isinstance(posterior, SampledPosterior):
-            stretch = posterior.outer[..., own] @ [1, 1j]
+            stretch = posterior.outer[..., indices] @ [1, 1j]
         else:
-            root = np.linalg.cholesky(posterior.marginal_covariance[np.ix_(own, own)])
-            stretch = (posterior.outer_mean[own] + cubature(2, 4096)[0] @ root.T) @ [1, 1j]
+            root = np.linalg.cholesky(posterior.marginal_covariance[np.ix_(indices, indices)])
+            stretch = (posterior.outer_mean[indices] + cubature(2, 4096)[0] @ root.T) @ [1, 1j]
         angle = np.degrees(np.angle(stretch.mean()) + np.angle(stretch / stretch.mean())) / 2
         for name, values in {"ratio": np.exp(np.abs(stretch)), "angle": angle}.items():
             rows[f"{block.name}.{name}"] = _of_draws(values, level, "outer")
@@ -90,7 +87,7 @@ def _anisotropies(posterior: GaussianPosterior | SampledPosterior, level: float)
 
 
 def _of_draws(values: np.ndarray, level: float, role: str) -> dict[str, Any]:
-    """With their mixing, if they are (chains, draws)."""
+    """Summarise draws, with their mixing if they are (chains, draws)."""
     ends = zip(("lower", "median", "upper"), np.quantile(values, 0.5 + level * np.array([-0.5, 0, 0.5])), strict=True)
     quality = zip(("r_hat", "ess"), mixing(values[..., None]), strict=True) if values.ndim > 1 else ()
     return {"mean": values.mean(), "sd": values.std(), **dict(ends), "role": role, **dict(quality)}

@@ -42,7 +42,7 @@ potri = _bind("lapack", "dpotri", 5)
 
 @_intrinsic
 def ref(typing_context: Any, value: Any) -> Any:
-    """The address of a copy of `value` on the stack: a double, or a 32-bit integer or character."""
+    """Return the address of a copy of `value` on the stack: a double, or a 32-bit integer or character."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         kind = types.float64 if isinstance(value, types.Float) else types.int32
@@ -54,7 +54,7 @@ def ref(typing_context: Any, value: Any) -> Any:
 
 @_intrinsic
 def at(typing_context: Any, array: Any, offset: Any) -> Any:
-    """The address of element `offset` of a contiguous array."""
+    """Return the address of element `offset` of a contiguous array."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         data = context.make_array(array)(context, builder, arguments[0]).data

@@ -8,7 +8,7 @@ from spatialgh.sparse.symbolic import Supernodes
 
 
 def cholmod_blocks(matrix: sparse.csc_array, nodes: Supernodes) -> np.ndarray:
-    """CHOLMOD's factor of an ordered matrix, laid out as `nodes`; all zero if there is none.
+    """Return CHOLMOD's factor of an ordered matrix, laid out as `nodes`; all zero if there is none.
 
     CHOLMOD has no selected inverse, so its factor is handed over to the kernels that have.
     """

@@ -24,11 +24,11 @@ class Design:
         self.predictor = np.repeat(np.tile(np.arange(self.count), self.rows), np.diff(self.stacked.indptr))
 
     def apply(self, x: np.ndarray) -> np.ndarray:
-        """A_i x for every row: (rows, K), or (rows, K, m) for x of shape (size, m)."""
+        """Return A_i x for every row: (rows, K), or (rows, K, m) for x of shape (size, m)."""
         return (self.stacked @ x).reshape(self.rows, self.count, *x.shape[1:])
 
     def transpose(self, values: np.ndarray) -> np.ndarray:
-        """The sum of A_i' values_i."""
+        """Return the sum of A_i' values_i."""
         return self._transposed @ values.ravel()
 
     @cached_property
@@ -36,13 +36,13 @@ class Design:
         return self.stacked.T
 
     def links(self) -> sparse.csr_array:
-        """A matrix with an entry for each pair of latent values that some row joins."""
+        """Return a matrix with an entry for each pair of latent values that some row joins."""
         parts = (np.ones(self.stacked.nnz, np.float32), self.stacked.indices, self.starts)
         joined = sparse.csr_array(parts, shape=(self.rows, self.stacked.shape[1]))
         return joined.T @ joined
 
     def common_links(self) -> sparse.coo_array:
-        """Entries between every latent value and those that most rows use, such as an intercept.
+        """Return entries between every latent value and those that most rows use, such as an intercept.
 
         The factor fills in there anyway, and with them new rows seldom leave the pattern.
         """
@@ -59,7 +59,7 @@ class Design:
 
 
 def full_rows(rows: np.ndarray, size: int) -> sparse.coo_array:
-    """The lower triangle of a symmetric pattern in which these rows are full."""
+    """Return the lower triangle of a symmetric pattern in which these rows are full."""
     pairs = np.repeat(rows, size), np.tile(np.arange(size), len(rows))
     return sparse.coo_array((np.ones(len(pairs[0]), bool), (np.maximum(*pairs), np.minimum(*pairs))), (size, size))
 
@@ -74,13 +74,13 @@ class PlacedDesign:
     complete: bool
 
     def gram(self, weights: np.ndarray) -> np.ndarray:
-        """The values of the sum of A_i' W_i A_i, for symmetric `weights` of shape (rows, K, K)."""
+        """Return the values of the sum of A_i' W_i A_i, for symmetric `weights` of shape (rows, K, K)."""
         values = np.zeros(len(self.pattern.keys))
         self._sweep(values, np.array(weights, dtype=np.float64, order="C"), gather=False)
         return values * (2 / self.pattern.multiplicity)
 
     def covariances(self, values: np.ndarray) -> np.ndarray:
-        """A_i S A_i' for every row, (rows, K, K), from the values of S on the pattern."""
+        """Return A_i S A_i' for every row, (rows, K, K), from the values of S on the pattern."""
         half = np.zeros((self.design.rows, self.design.count, self.design.count))
         self._sweep(np.ascontiguousarray(values, dtype=np.float64), half, gather=True)
         return half + half.swapaxes(1, 2)

@@ -97,7 +97,7 @@ class Factor:
         return 2 * float(np.log(self.blocks[self.analysis.diagonal]).sum())
 
     def solve(self, right: np.ndarray) -> np.ndarray:
-        """Q^-1 right, for `right` of shape (size,) or (size, k)."""
+        """Return Q^-1 right, for `right` of shape (size,) or (size, k)."""
         return self._substitute(right, (False, True))
 
     def colour(self, noise: np.ndarray) -> np.ndarray:
@@ -105,11 +105,11 @@ class Factor:
         return self._substitute(noise, (True,))
 
     def whiten(self, gradient: np.ndarray) -> np.ndarray:
-        """The transpose of `colour`: a gradient in the draw, as one in the noise."""
+        """Apply the transpose of `colour`, which turns a gradient in the draw into one in the noise."""
         return self._substitute(gradient, (False,))
 
     def selected_inverse(self) -> np.ndarray:
-        """The values of Q^-1 on the pattern."""
+        """Return the values of Q^-1 on the pattern."""
         analysis, blocks = self.analysis, self.blocks.copy()
 
         def invert(lane: np.ndarray) -> None:

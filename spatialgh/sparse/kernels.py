@@ -141,7 +141,7 @@ def substitute(
 
 @kernel(nogil=True, fastmath={"reassoc", "contract"})
 def substitute_vector(nodes: Supernodes, blocks: np.ndarray, x: np.ndarray, work: np.ndarray, backward: bool) -> None:
-    """The same for one right-hand side. BLAS would copy each block first, which takes longer than the arithmetic."""
+    """Substitute for one right-hand side. BLAS would copy each block first, which takes longer than the arithmetic."""
     last = len(nodes.first) - 2
     for step in range(last + 1):
         node = last - step if backward else step

@@ -63,7 +63,7 @@ def _subtree_sums(parent: np.ndarray, work: np.ndarray) -> np.ndarray:
 
 @kernel()
 def _dealt(parent: np.ndarray, roots: np.ndarray, subtree: np.ndarray) -> tuple[np.ndarray, float]:
-    """Each node's lane, or -1 above the `roots`, when each subtree goes to the lighter lane; the heavier's work."""
+    """Deal each subtree to the lighter lane. Return each node's lane, or -1 above `roots`, and the heavier load."""
     lane, loads = np.full(len(parent), -1), np.zeros(2)
     for root in roots:
         lane[root] = loads.argmin()

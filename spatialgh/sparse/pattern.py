@@ -20,7 +20,7 @@ class Pattern:
 
     @classmethod
     def of(cls, *matrices: sparse.sparray) -> Pattern:
-        """The union of the diagonal and the stored entries of symmetric `matrices`."""
+        """Return the union of the diagonal and the stored entries of symmetric `matrices`."""
         size = matrices[0].shape[0]
         keys = [np.arange(size) * (size + 1), *(_lower(matrix)[0] for matrix in matrices)]
         ordered = np.sort(np.concatenate(keys))
@@ -44,24 +44,24 @@ class Pattern:
         return np.searchsorted(self.keys, np.arange(self.size + 1) * self.size)
 
     def find(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        """Positions of entries that lie on the pattern, given in either triangle."""
+        """Return positions of entries that lie on the pattern, given in either triangle."""
         keys = np.minimum(rows, columns).astype(np.int64) * self.size + np.maximum(rows, columns)
         return np.searchsorted(self.keys, keys)
 
     def values(self, matrix: sparse.sparray) -> np.ndarray:
-        """The values of a symmetric matrix whose entries all lie on the pattern."""
+        """Return the values of a symmetric matrix whose entries all lie on the pattern."""
         keys, data = _lower(matrix)
         return np.bincount(np.searchsorted(self.keys, keys), data, len(self.keys))
 
     def multiplier(self, values: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-        """Multiplication by the symmetric matrix with these values, without building its upper triangle."""
+        """Return multiplication by the symmetric matrix with these values, without building its upper triangle."""
         parts = (values * self.multiplicity / 2, self.rows, self.column_start)
         half = sparse.csc_array(parts, shape=(self.size, self.size))
         mirrored = half.T
         return lambda x: half @ x + mirrored @ x
 
     def matrix(self, values: np.ndarray) -> sparse.csc_array:
-        """The full symmetric matrix with these values."""
+        """Return the full symmetric matrix with these values."""
         lower = sparse.csc_array((values, (self.rows, self.columns)), shape=(self.size, self.size))
         return sparse.csc_array(lower + sparse.tril(lower, -1).T)
 

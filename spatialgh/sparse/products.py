@@ -43,7 +43,7 @@ class Stencil:
         return np.add.reduceat(values, self.starts[:-1])
 
     def product(self, left: sparse.csr_array, right: sparse.csr_array) -> np.ndarray:
-        """The entries of left @ right that lie on this stencil."""
+        """Return the entries of left @ right that lie on this stencil."""
         arrays = (left.indptr, left.indices, left.data, right.indptr, right.indices, right.data)
         return _product(self.starts, self.columns, *arrays)
 

@@ -18,7 +18,7 @@ from spatialgh.sparse.pattern import Pattern
 
 
 def multiply(pattern: Pattern, values: Array, x: Array) -> Array:
-    """Q x, along the last axis of x."""
+    """Return Q x, along the last axis of x."""
     half, rows, columns = values * pattern.multiplicity / 2, pattern.rows, pattern.columns
     return jnp.zeros_like(x).at[..., rows].add(half * x[..., columns]).at[..., columns].add(half * x[..., rows])
 
@@ -39,7 +39,7 @@ def _log_determinant_jvp(cholesky: Cholesky, primals: tuple[Array], tangents: tu
 
 
 def solve(cholesky: Cholesky, values: Array, right: Array) -> Array:
-    """Q^-1 right, along the last axis of `right`."""
+    """Return Q^-1 right, along the last axis of `right`."""
     return jax.lax.custom_linear_solve(
         partial(multiply, cholesky.pattern, values),
         right,

@@ -34,7 +34,7 @@ class Supernodes(NamedTuple):
 
 
 def analyse(pattern: Pattern) -> tuple[np.ndarray, Supernodes]:
-    """The elimination order (new position to old index) and the supernodes of the factor."""
+    """Return the elimination order (new position to old index) and the supernodes of the factor."""
     graph = pattern.matrix((pattern.rows != pattern.columns).astype(float))
     graph.eliminate_zeros()
     order = _nested_dissection(graph)
@@ -54,7 +54,7 @@ def analyse(pattern: Pattern) -> tuple[np.ndarray, Supernodes]:
 
 
 def _nested_dissection(graph: sparse.csc_array) -> np.ndarray:
-    """METIS's order, with dense rows such as intercepts last: they would join every separator."""
+    """Return METIS's order, with dense rows such as intercepts last: they would join every separator."""
     degree = np.diff(graph.indptr)
     dense = degree > max(40, 4 * np.sqrt(len(degree)))
     order = np.flatnonzero(~dense)
@@ -66,14 +66,14 @@ def _nested_dissection(graph: sparse.csc_array) -> np.ndarray:
 
 
 def _permuted(graph: sparse.csc_array, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each vertex's earlier neighbours under `order`, in compressed rows."""
+    """Return each vertex's earlier neighbours under `order`, in compressed rows."""
     lower = sparse.tril(graph[order][:, order], format="csr")
     return lower.indptr.astype(np.int64), lower.indices.astype(np.int64)
 
 
 @kernel()
 def _elimination_tree(starts: np.ndarray, neighbours: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each column's parent (-1 at a root) and its number of entries, by walking every row's subtree."""
+    """Return each column's parent (-1 at a root) and its number of entries, by walking every row's subtree."""
     size = len(starts) - 1
     parent, counts, seen = np.empty(size, np.int64), np.empty(size, np.int64), np.empty(size, np.int64)
     for row in range(size):
@@ -90,7 +90,7 @@ def _elimination_tree(starts: np.ndarray, neighbours: np.ndarray) -> tuple[np.nd
 
 
 def _postorder(parent: np.ndarray) -> np.ndarray:
-    """An order in which every subtree is contiguous and ends with its root."""
+    """Return an order in which every subtree is contiguous and ends with its root."""
     above = parent.tolist()
     sizes = [1] * (len(above) + 1)  # the last slot, index -1, stands above all roots
     for node, up in enumerate(above):
@@ -105,7 +105,7 @@ def _postorder(parent: np.ndarray) -> np.ndarray:
 
 
 def _merge_columns(parent: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """The first column of each supernode, and the size.
+    """Return the first column of each supernode, and the size.
 
     A run of columns joins its parent's if few zeros are added. Small blocks may take more,
     since a BLAS call costs more than they do.

@@ -1,9 +1,10 @@
-"""Refining default meshes until they stop mattering, and the priors of steps until they settle.
+"""Refining default meshes until they stop mattering.
 
 Linear interpolation on edges of length h misses about 0.1 (kappa h)^2 of a Matern field's variance.
 Intervals cover once that is small beside the posterior variance of the predictor that the field is in.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,51 +36,44 @@ class Resolution:
     missed_share: float
 
 
-def resolutions(resolved: ResolvedModel, outer: np.ndarray, covariance: np.ndarray) -> list[Resolution]:
-    layout, found = resolved.layout, []
-    variances = [np.einsum("ikk->ki", design.covariances(covariance)) for design in resolved.designs]
+def resolutions(resolved: ResolvedModel, outer: np.ndarray, covariance: np.ndarray) -> Iterator[Resolution]:
+    """Judge the mesh of each field, given the latent vector's covariance on the model's pattern."""
+    layout = resolved.layout
+    variances = [np.linalg.diagonal(design.covariances(covariance)).T for design in resolved.designs]
     for key, block in layout.blocks.items():
         if block.field is None:
             continue
-        mesh, ratios, areas, between = block.field.mesh, [], [], False
-        for likelihood, by_leaf in zip(resolved.likelihoods, variances, strict=True):
-            for leaf, variance in zip(likelihood.predictors.inner, by_leaf, strict=True):
-                part = likelihood.predictors.matrices[leaf][:, layout.slices[key]]
-                factors = _row_factors(part, len(mesh))
-                if part.nnz:
-                    weight, between = factors.power(2).sum(1), between or part.nnz > 1.1 * factors.nnz
-                    ratios.append(variance[weight > 0] / weight[weight > 0])
-                    areas.append(mesh.mass[part.indices % len(mesh)])
-        if not ratios:
+        mesh, field_variances, areas, interpolates = block.field.mesh, [], [], False
+        for likelihood, by_predictor in zip(resolved.likelihoods, variances, strict=True):
+            for predictor, variance in zip(likelihood.predictors.inner, by_predictor, strict=True):
+                design = likelihood.predictors.matrices[predictor][:, layout.slices[key]]
+                if design.nnz:
+                    factors = _row_factors(design, len(mesh))
+                    interpolates |= design.nnz > 1.1 * factors.nnz  # rows on vertices miss nothing
+                    weight = factors.power(2).sum(1)
+                    field_variances.append(variance[weight > 0] / weight[weight > 0])
+                    areas.append(mesh.mass[design.indices % len(mesh)])
+        if not areas:
             continue
-        (reach, longest), sd = block.field.ranges(layout.values(block.field, outer)), layout.value(block.sd, outer)
+        (shortest, longest), sd = block.field.ranges(layout.values(block.field, outer)), layout.value(block.sd, outer)
         edge = float(np.sqrt(np.median(np.concatenate(areas)) / (3**0.5 / 2)))
-        missed = between * sd**2 * min(0.8 * (edge / reach) ** 2, 1)  # rows on vertices miss nothing
-        total = float(np.median(np.concatenate(ratios))) + missed
-        needed = reach * np.sqrt(MISSED_SHARE * total / (0.8 * sd**2))
-        found.append(
-            Resolution(
-                key,
-                block.name,
-                reach,
-                longest,
-                edge,
-                max(needed, edge * (missed < MISSED_SHARE * total)),
-                missed / total,
-            )
-        )
-    return found
+        missed = interpolates * sd**2 * min(0.8 * (edge / shortest) ** 2, 1)
+        total = float(np.median(np.concatenate(field_variances))) + missed
+        needed = shortest * np.sqrt(MISSED_SHARE * total / (0.8 * sd**2))
+        if missed < MISSED_SHARE * total:
+            needed = max(needed, edge)
+        yield Resolution(key, block.name, shortest, longest, edge, needed, missed / total)
 
 
 def _row_factors(design: sparse.csr_array, vertices: int) -> sparse.csr_array:
-    """The factor by which each row takes each of the field's copies."""
+    """Return the factor by which each row takes each of the field's copies."""
     merged = sparse.csr_array((design.data, design.indices // vertices, design.indptr), design.shape, copy=True)
     merged.sum_duplicates()
     return merged
 
 
 def with_finer_meshes(resolved: ResolvedModel, point: Evaluation) -> tuple[Layout, np.ndarray] | None:
-    """The layout on finer meshes, or on grids cut the other way, and the latent mode there; None if none is needed."""
+    """Return the layout on finer meshes or on grids cut the other way, and the mode there; or None if all will do."""
     layout = resolved.layout
     meshes, moved = {}, {key: point.mode[part] for key, part in layout.slices.items()}
     for found in resolutions(resolved, point.outer, point.covariance):
@@ -96,6 +90,7 @@ def with_finer_meshes(resolved: ResolvedModel, point: Evaluation) -> tuple[Layou
 
 
 def _finer(block: Block, found: Resolution) -> Mesh | None:
+    """Rebuild a default mesh with shorter edges or a wider margin, if that would gain enough."""
     assert block.field is not None
     mesh = block.field.mesh
     if (recipe := mesh.recipe) is None:
@@ -117,26 +112,15 @@ def _finer(block: Block, found: Resolution) -> Mesh | None:
 
 
 def _finest(region: Region, vertices: float) -> float:
+    """Return the edge length at which a region has this many vertices."""
     return np.sqrt(vertex_count(region.area(), 1) / vertices)
 
 
 def _clusters(region: Region, edge: float, gap: float, vertices: float) -> Region | None:
-    """Where the whole hull is too large for this edge, clusters that lie far apart need no mesh between them."""
+    """Split a region that is too large for this edge into clusters, which need no mesh between them."""
     split = len(region.hulls) > 1
     if not split and edge > 0.7 * _finest(region, vertices):
         return None
     clusters = region.clustered(gap, edge / 10)
     crowded = 1 < len(clusters.hulls) <= len(np.unique(region.points, axis=0)) / LEAST_CROWD
     return clusters if split or (crowded and clusters.area() < region.area() / 4) else None
-
-
-def with_updated_mixtures(resolved: ResolvedModel, point: Evaluation) -> tuple[Layout, np.ndarray] | None:
-    """The layout with the steps' Student priors brought up to date, and the mode; None if they hardly change."""
-    layout, pattern = resolved.layout, resolved.pattern
-    squares = point.mean**2 + point.covariance[pattern.rows == pattern.columns]
-    models, moves = {}, [0.0]
-    for key, model in layout.heavy_tailed.items():
-        scale = layout.value(layout.blocks[key].sd, point.outer)
-        models[key], move = model.reweighted(squares[layout.slices[key]] / scale**2)
-        moves.append(move)
-    return None if max(moves) < 0.4 else (layout.with_models(models), point.mode)
