@@ -53,7 +53,7 @@ def _is_from_demo(path: Path) -> bool:
     attributes = attributes_of(path)
     if path.name == "elevation.nc" and not attributes and is_netcdf(path):  # release 0.4.0 did not mark it
         with open_netcdf(path) as grid:
-            return grid.equals(World().grid())
+            return grid.equals(World().grid().drop_vars("crs"))
     return any(SIMULATED in str(attributes.get(name)) for name in ("comment", "contents"))  # a fit has the latter
 
 

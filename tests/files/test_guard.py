@@ -198,13 +198,14 @@ def test_a_demo_folder_of_release_040_is_the_demos_own():
     for name in ("stations.nc", "climatology.nc"):
         DATA.assign_attrs(note).to_netcdf(name)
     Path("fit.nc").write_bytes((STORED / "stations_3.nc").read_bytes())
-    World().grid().drop_attrs().to_netcdf("elevation.nc")
+    grid = World().grid().drop_vars("crs").drop_attrs()
+    grid.to_netcdf("elevation.nc")
     Figure((1, 1)).savefig("station.png")
     check_free(Path())
     os.utime("station.png", (0, Path("climatology.nc").stat().st_mtime + 3600))
     with pytest.raises(sg.InputError, match=r"already has station\.png"):
         check_free(Path())
-    (World().grid().drop_attrs() + 1).to_netcdf("elevation.nc")
+    (grid + 1).to_netcdf("elevation.nc")
     with pytest.raises(sg.InputError, match=r"already has elevation\.nc"):
         check_free(Path())
 
