@@ -4,6 +4,8 @@ from spatialgh.lazy import on_first_use
 
 _HOMES = {
     "": ["plot"],
+    "climate.families": ["SeasonalFamily", "SeasonalParameter"],
+    "stations.variables": ["Variable"],
     "climate.fit": ["StationFit"],
     "climate.fitting": ["fit_stations"],
     "distributions": ["Gamma", "POQ", "Rounded", "TukeyGH"],

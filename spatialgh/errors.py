@@ -25,6 +25,12 @@ def listed(items: Iterable[object], most: int = 6) -> str:
     return ", ".join(names[:most]) + rest
 
 
+def either(items: Iterable[object]) -> str:
+    """Name alternatives, as in "a, b or c"."""
+    *others, last = map(str, items)
+    return f"{', '.join(others)} or {last}" if others else last
+
+
 def check_choice(name: str, value: object, choices: Iterable[object]) -> None:
     """Refuse an option that is not one of `choices`."""
     allowed = list(choices)

@@ -6,24 +6,12 @@ import numpy as np
 from scipy.optimize import least_squares
 from scipy.spatial.distance import cdist
 
-from spatialgh.climate.seasons import PENTADS, elapsed_years, pentad_numbers
+from spatialgh.climate.months import Calendar
+from spatialgh.climate.seasons import PENTADS, pentad_numbers
 
+FEWEST_DAYS = 15  # for a month to have an anomaly
 NEIGHBOURS = 8
 MOST_COMPARED = 400
-
-
-def month_numbers(days: np.ndarray) -> np.ndarray:
-    """Twelfths of a year, counted from a January."""
-    numbers = np.floor(elapsed_years(days) * 12).astype(int)
-    return numbers - numbers[0] // 12 * 12
-
-
-def monthly_means(days: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """(years, 12) means of daily normal scores; NaN for a month with under 15."""
-    months, present = month_numbers(days), np.isfinite(scores)
-    size = (months[-1] // 12 + 1) * 12
-    counts = np.bincount(months, present, size)
-    return (np.bincount(months[present], scores[present], size) / np.where(counts < 15, np.nan, counts)).reshape(-1, 12)
 
 
 @dataclass(frozen=True)
@@ -78,8 +66,7 @@ def tie(points: np.ndarray, anomalies: np.ndarray, correlation: Correlation) -> 
     return predicted, explained
 
 
-def pentad_sums(days: np.ndarray, present: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+def pentad_sums(calendar: Calendar, present: np.ndarray, predicted: np.ndarray) -> np.ndarray:
     """The sum of the predicted anomalies over a station's days in each pentad."""
-    return np.bincount(
-        pentad_numbers(days[present]) % PENTADS, predicted.ravel()[month_numbers(days)[present]], PENTADS
-    )
+    pentads = pentad_numbers(calendar.days[present]) % PENTADS
+    return np.bincount(pentads, predicted.ravel()[calendar.month[present]], PENTADS)

@@ -1,6 +1,6 @@
 """The axes of a climatology, described as CF asks."""
 
-from collections.abc import Collection
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,19 +8,18 @@ import pandas as pd
 import xarray as xr
 
 from spatialgh.climate.seasons import Periods
-from spatialgh.stations.conventions.writing import DATES, DIFFERENCE, MIXED, NUMBER, ON_SCALE
+from spatialgh.stations.conventions.writing import DATES, MIXED, NUMBER
+from spatialgh.stations.variables import Variable
 
 BOUNDS = "climatology_bounds"
 CLIMATOLOGICAL_MEAN = "time: mean within years time: mean over years"
 PERIOD_NAMES = {"dayofyear": "day of a year of 365", "month": "month", "season": "season", "period": "part of the year"}
-IN_DEGREES = ("median", "scale")  # the other parameters are pure numbers
 
 
-def units_of(variables: Collection[str]) -> dict[str, str]:
+def units_of(variables: Sequence[Variable]) -> dict[str, str]:
     """A range is a difference of temperatures. CF has no word for an array that holds both kinds."""
-    if "range" not in variables:
-        return ON_SCALE
-    return DIFFERENCE if len(variables) == 1 else MIXED
+    first, *others = (variable.unit_attributes for variable in variables)
+    return first if all(units == first for units in others) else MIXED
 
 
 def described_axes(labels: dict[str, Any], units: dict[str, str]) -> dict[str, xr.Variable]:

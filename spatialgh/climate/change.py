@@ -32,7 +32,6 @@ class Contrast:
 
     name: str
     description: str
-    units: str
     weights: np.ndarray
     design: np.ndarray
 
@@ -49,7 +48,7 @@ class Contrast:
         every = np.arange(years[0], years[1] + 1)
         inside = np.column_stack([(start <= every) & (every <= end) for start, end in (first, second)]).astype(float)
         description = "change from {}-{} to {}-{}".format(*first, *second)
-        return cls("change", description, "K", inside / inside.sum(0) @ [-1, 1], inside)
+        return cls("change", description, inside / inside.sum(0) @ [-1, 1], inside)
 
     @classmethod
     def trend(cls, years: tuple[int, int]) -> Contrast:
@@ -57,7 +56,7 @@ class Contrast:
         if len(decades) < 2 * FEWEST_YEARS:
             raise InputError(f"A trend needs at least {2 * FEWEST_YEARS} years, and the fit has {len(decades)}.")
         design = np.column_stack([np.ones(len(decades)), decades])
-        return cls("trend", "trend", "K / (10 year)", decades / (decades @ decades), design)
+        return cls("trend", "trend", decades / (decades @ decades), design)
 
 
 def changes(parts: Mapping[str, Surfaces], records: Mapping[str, Records], contrast: Contrast) -> dict[str, Surfaces]:
@@ -67,19 +66,19 @@ def changes(parts: Mapping[str, Surfaces], records: Mapping[str, Records], contr
 
 def _surfaces(part: Surfaces, records: Records, contrast: Contrast) -> Surfaces:
     known = records.breaks.query("station_id in @records.ids")
-    history = History.of({records.quantity: records.values}, records.days, part.network.stations, known, detect=True)
-    yearly, present = _yearly(history, records, part.marginal.positive)
+    history = History.of({records.variable: records.values}, records.days, part.network.stations, known, detect=True)
+    yearly, present = _yearly(history, records)
     sides = np.column_stack([np.maximum(sign * contrast.weights, 0) for sign in (1, -1)])
     coverage = (present @ sides / sides.sum(0)).min(1)
     counts = (coverage >= LEAST_COVERAGE) & np.isfinite(yearly[:, contrast.weights != 0]).all((1, 2))
     if not counts.any():
         raise InputError(f"The {contrast.description} needs a station with a third of all earlier and later months.")
-    references = history.breaks.comparisons[records.quantity].references
+    references = history.breaks.comparisons[records.variable.name].references
     near = {station: references[station].neighbours for station in np.flatnonzero(counts).tolist()}
     neighbours = {station: own[counts[own]] for station, own in near.items()}
 
     # A break stretches a range, so its level and its sd move together, and so do the errors that breaks leave.
-    stepped = (np.diff(OWNER, prepend=-1) > 0) & (part.marginal.positive >= OWNER)
+    stepped = (np.diff(OWNER, prepend=-1) > 0) & (part.marginal.multiplicative >= OWNER)
     step = np.outer(stepped, stepped)
     tied = step | np.eye(len(OWNER), dtype=bool)
 
@@ -87,7 +86,7 @@ def _surfaces(part: Surfaces, records: Records, contrast: Contrast) -> Surfaces:
     design, estimates = contrast.design[used], contrast.weights @ filled
     residuals = filled[:, used] - design @ np.linalg.pinv(design) @ filled[:, used]
     own, shared = change_errors.of_weather(residuals, contrast.weights[used], neighbours, tied)
-    by_station, regional = change_errors.of_steps(history.breaks, records.quantity, contrast.weights, neighbours)
+    by_station, regional = change_errors.of_steps(history.breaks, records.variable.name, contrast.weights, neighbours)
     levels = np.where(present > 0.5, yearly[..., 0], np.nan)
     regional += change_errors.of_missed_steps(levels, contrast.weights, neighbours)
 
@@ -99,22 +98,25 @@ def _surfaces(part: Surfaces, records: Records, contrast: Contrast) -> Surfaces:
     return part.smoothing(summaries, Rotation(estimates[counts].mean(0), np.linalg.cholesky(spread * tied)))
 
 
-def _yearly(history: History, records: Records, relative: bool) -> tuple[np.ndarray, np.ndarray]:
+def _yearly(history: History, records: Records) -> tuple[np.ndarray, np.ndarray]:
     """(stations, years, coefficients) anomalies with their gaps filled, and the share of each year that was seen."""
-    calendar, moments = history.calendar, []
+    calendar, variable, moments = history.calendar, records.variable, []
     for row, line in enumerate(records.values):
-        added = history.adjustment(records.quantity, row)[0]
-        line = line * np.exp(added) if relative else line + added
+        line = variable.adjusted(line, history.adjustment(variable.name, row)[0])
         departures = calendar.departures(line)
-        sds = np.sqrt(np.maximum(calendar.cycle(departures**2), 0.01))
+        sds = np.sqrt(np.maximum(calendar.cycle(departures**2), 0.01 * variable.scale**2))
         z = departures / sds
         skewness = calendar.cycle(z**3)
-        level = departures / np.maximum(calendar.cycle(line), 0.1) if relative else departures
+        level = (
+            departures / np.maximum(calendar.cycle(line), 0.1 * variable.scale)
+            if variable.multiplicative
+            else departures
+        )
         moments.append(
             [calendar.means(v) for v in (level, (z**2 - 1) / 2, z**3 - 3 * z - skewness * (1.5 * z**2 - 0.5))]
         )
     monthly = np.swapaxes(moments, 0, 1)
-    present, references = np.isfinite(monthly[0]), history.breaks.comparisons[records.quantity].references
+    present, references = np.isfinite(monthly[0]), history.breaks.comparisons[variable.name].references
     for values in monthly:
         for _ in range(3):  # records of different years have different levels, which their neighbours reconcile
             for row, reference in enumerate(references):

@@ -13,13 +13,18 @@ import xarray as xr
 
 from spatialgh.climate import change, statistics
 from spatialgh.climate.axes import CLIMATOLOGICAL_MEAN, described_axes, period_axes, units_of
-from spatialgh.climate.daily import DESCRIPTIONS, lattice_cut
+from spatialgh.climate.daily import lattice_cut
 from spatialgh.climate.product import Product
 from spatialgh.climate.seasons import Periods
 from spatialgh.climate.surfaces import Surfaces
 from spatialgh.cluster import spread
 from spatialgh.errors import DataWarning, InputError, listed
-from spatialgh.stations.conventions.writing import DIFFERENCE, NUMBER, ON_SCALE, TREND, as_difference, file_attributes
+from spatialgh.stations.conventions.writing import (
+    NUMBER,
+    as_difference,
+    file_attributes,
+    per_decade,
+)
 
 SLAB = 300_000  # places, times days of the quadrature
 MOST_DRAWS = 2000
@@ -46,12 +51,13 @@ class Request:
             if thresholds:
                 kinds[side] = ({side: thresholds}, f"share of days {side} the threshold", NUMBER)
         for contrast, _ in self.changes:
-            own = TREND if contrast.name == "trend" else DIFFERENCE
+            own = per_decade(units) if contrast.name == "trend" else as_difference(units)
             kinds[f"quantile_{contrast.name}"] = quantiles, f"quantile's {contrast.description}", own
             kinds[f"mean_{contrast.name}"] = {}, f"mean's {contrast.description}", own
         if self.parameters:
-            names = {"parameter": surfaces.marginal.reported}
-            kinds["parameter"] = names, "parameter (median and scale in degC)", NUMBER
+            names = [parameter.name for parameter in surfaces.marginal.parameters]
+            what = f"parameter ({names[0]} and {names[1]} in {units['units']})"
+            kinds["parameter"] = {"parameter": names}, what, NUMBER
         outputs = {}
         for kind, (axes, what, own) in kinds.items():
             estimate = {"long_name": f"posterior mean of the {what}", "ancillary_variables": f"{kind}_sd", **own}
@@ -62,8 +68,8 @@ class Request:
                 axes,
                 {"long_name": f"posterior standard deviation of the {what}", **as_difference(own)},
             )
-        if units == ON_SCALE:
-            outputs["mean_mean"][1]["standard_name"] = "air_temperature"
+        if units == surfaces.variable.unit_attributes and "standard_name" in surfaces.variable.attributes:
+            outputs["mean_mean"][1]["standard_name"] = surfaces.variable.attributes["standard_name"]
         if self.draws:
             axes = {"draw": np.arange(self.draws), **quantiles}
             outputs["quantile_draws"] = axes, {"long_name": "posterior draw of the quantile", **units}
@@ -78,8 +84,7 @@ def _results(
     posterior = statistics.Posterior(marginal, request.periods, surfaces.at(places, at_station))
     found: dict[str, Any] = {"mean": posterior.statistic(statistics.mean, 0.0)}
     found["quantile"] = np.stack([posterior.statistic(statistics.quantile, p) for p in request.quantiles], axis=1)
-    if marginal.positive:
-        found["quantile"] = statistics.censored_moments(*found["quantile"])
+    found["quantile"] = statistics.censored_moments(marginal.support, *found["quantile"])
     if request.changes:
         mean, (low, high) = (
             found["mean"][0],
@@ -87,7 +92,7 @@ def _results(
         )
         rows = [(None, 0 * mean), *zip(request.quantiles, found["quantile"][0] - mean, strict=True)]
         slopes = [
-            change.slopes(request.periods, mean if marginal.positive else 1.0, gap, (high - low) / 2, p)
+            change.slopes(request.periods, mean if marginal.multiplicative else 1.0, gap, (high - low) / 2, p)
             for p, gap in rows
         ]
         for contrast, changed in request.changes:
@@ -101,11 +106,15 @@ def _results(
     steps = surfaces.network.steps[surfaces.network.nearest(places)[1]]
     own, stations = surfaces.network.matches(places)
     steps[own] = surfaces.network.steps[stations]
+    if not at_station:
+        steps[:] = 1e-6 * marginal.scale
     for side, thresholds in (("below", request.below), ("above", request.above)):
         shares = []
         for threshold in thresholds:
-            cuts = lattice_cut(threshold, steps if at_station else 0 * steps + 1e-6, side == "above")
-            share, sd = np.array(posterior.below(cuts)) * ((cuts > 0) | (not marginal.positive))[:, None]
+            cuts = lattice_cut(threshold, steps, surfaces.variable, side == "above")
+            over, under = (cuts > marginal.support[1])[:, None], (cuts <= marginal.support[0])[:, None]
+            share, sd = np.array(posterior.below(cuts)) * ~(over | under)
+            share += over
             shares.append((1 - share if side == "above" else share, sd))
         found |= {side: np.stack(shares, axis=1)} if shares else {}
     results = {f"{kind}_{moment}": pair[k] for kind, pair in found.items() for k, moment in enumerate(["mean", "sd"])}
@@ -114,7 +123,7 @@ def _results(
         climate = statistics.Climate(marginal, request.periods, links)
         drawn = np.array([climate.statistic(statistics.quantile, p) for p in request.quantiles])
         drawn = drawn.reshape(len(drawn), request.draws, len(places), -1).swapaxes(0, 1)
-        results["quantile_draws"] = np.maximum(drawn, 0) if marginal.positive else drawn
+        results["quantile_draws"] = np.clip(drawn, *marginal.support)
     return results
 
 
@@ -136,14 +145,14 @@ class Climatology(Product):
         if not 0 <= request.draws <= MOST_DRAWS:
             raise InputError(f"draws must lie between 0 and {MOST_DRAWS:,}, not {request.draws}.")
         super().__init__(parts, places, request.max_distance_km)
-        units = units_of(parts)
+        units = units_of([part.variable for part in parts.values()])
         self.request, self.outputs = request, request.outputs(next(iter(parts.values())), units)
         self.leading = {"variable": list(parts)} if len(parts) > 1 else {}
         axes = self.leading | {name: labels for own, _ in self.outputs.values() for name, labels in own.items()}
         first, last = map(int, attributes["years"].split("-"))
         self.skeleton = self.skeleton.assign_coords(described_axes(axes, units))
         self.skeleton = self.skeleton.assign_coords(period_axes(request.periods, first, last))
-        descriptions = [DESCRIPTIONS[part.quantity] for part in parts.values()]
+        descriptions = [part.variable.description for part in parts.values()]
         title = f"Climatology for {first}-{last} of the {' and of the '.join(descriptions)}"
         self.skeleton.attrs |= {
             **file_attributes(title, "climatology"),

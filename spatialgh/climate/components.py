@@ -8,6 +8,7 @@ from scipy import linalg
 from spatialgh.climate.marginals import Marginal
 from spatialgh.climate.network import Network
 from spatialgh.climate.summaries import Summaries
+from spatialgh.storage.kinds import stored
 
 TYPICAL_STATIONS = 1  # the weight of the typical differences between stations, beside the network's own
 FEW_STATIONS = 40
@@ -15,6 +16,7 @@ NEIGHBOURS = 3
 CYCLE_SIZES = (1000, 20, 2)  # of the level, the annual wave and the faster ones, in typical differences
 
 
+@stored("rotation")
 @dataclass(frozen=True, eq=False)
 class Rotation:
     """coefficients = centre + matrix @ components. A component varies by about 1 between stations."""

@@ -118,6 +118,6 @@ def pair_sums(counts: np.ndarray, period: np.ndarray) -> np.ndarray:
 def persistence(days: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The precision, and the precision times the estimate, of the seasonal regression of a day on the day before."""
     paired = np.isfinite(scores[1:] + scores[:-1])
-    x = harmonics(elapsed_years(days[1:][paired]), PERSISTENCE.order) * scores[:-1][paired, None]
+    x = harmonics(elapsed_years(days[1:][paired]), PERSISTENCE.harmonics) * scores[:-1][paired, None]
     # The residual variance is below 1, and longer memory inflates the error by about as much.
     return x.T @ x, x.T @ scores[1:][paired]

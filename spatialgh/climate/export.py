@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 from collections.abc import Iterator
 from contextlib import nullcontext
 from typing import Any, NamedTuple
@@ -11,12 +12,12 @@ import numpy as np
 import xarray as xr
 
 from spatialgh import files
-from spatialgh.climate.axes import BOUNDS, IN_DEGREES, PERIOD_NAMES, period_axes, units_of
+from spatialgh.climate.axes import BOUNDS, PERIOD_NAMES, period_axes
 from spatialgh.climate.georeferencing import unused_name, with_crs
 from spatialgh.climate.seasons import PERIODS
 from spatialgh.errors import InputError
 from spatialgh.progress import each
-from spatialgh.stations.conventions.writing import DIFFERENCE, NUMBER, TIME, TREND, file_attributes, with_cf_encoding
+from spatialgh.stations.conventions.writing import DIFFERENCE, ON_SCALE, TIME, TREND, file_attributes, with_cf_encoding
 
 SLAB = 4_000_000  # values that are read at once
 PREFIXES = {"mean": "tmean", "range": "range"}
@@ -116,6 +117,8 @@ def _fields(dataset: xr.Dataset, name: str, along: str, places: list[Any]) -> It
         variable = part["variable"].item() if "variable" in part.coords else "range" * ("range" in quantities[0])
         about = {key: value for key, value in part.attrs.items() if key not in ("ancillary_variables", "coordinates")}
         parameter = part["parameter"].item() if "parameter" in part.coords else None
+        if "parameter" in labels and (found := re.search(r"\((\w+) and (\w+) in (.+)\)", about["long_name"])):
+            about["units"] = found[3] if labels["parameter"] in found.groups()[:2] else about["units"]
         about |= _units(name, variable or name, parameter, about.get("units"))
         new = name
         if "parameter" in labels:
@@ -137,9 +140,9 @@ def _units(name: str, variable: str, parameter: str | None, stated: str | None) 
         return TREND
     if stated == "K" and "change" in words:
         return DIFFERENCE
-    if stated != DIFFERENCE["units"] and not (parameter in IN_DEGREES and stated == NUMBER["units"]):
+    if stated != DIFFERENCE["units"]:
         return {}
-    return DIFFERENCE if {"sd", "change"} & set(words) or parameter == "scale" else units_of([variable])
+    return DIFFERENCE if {"sd", "change"} & set(words) or parameter == "scale" or variable == "range" else ON_SCALE
 
 
 def _write(file: netCDF4.Dataset, field: Field, skeleton: xr.Dataset, place_axes: int) -> None:

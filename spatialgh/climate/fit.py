@@ -1,9 +1,8 @@
 """A fitted station network."""
 
-import json
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,11 +12,10 @@ import pandas as pd
 import xarray as xr
 
 from spatialgh import files
-from spatialgh.climate import storage, stored_days
-from spatialgh.climate.breaks.homogenise import break_table, table_variables
+from spatialgh.climate import stored_days
 from spatialgh.climate.change import Contrast, changes
 from spatialgh.climate.climatology import Climatology, Request
-from spatialgh.climate.daily import DESCRIPTIONS, Daily
+from spatialgh.climate.daily import Daily
 from spatialgh.climate.network import own_label
 from spatialgh.climate.places import read_places, station_table
 from spatialgh.climate.records import NO_TABLE, Records
@@ -35,6 +33,10 @@ from spatialgh.results.checks import Check, Finding
 from spatialgh.results.scores import Scores
 from spatialgh.stations.datasets import as_stations
 from spatialgh.stations.read import Years, day_range, parse_years
+from spatialgh.stations.variables import Variable
+from spatialgh.storage import serialiser
+from spatialgh.storage.kinds import stored
+from spatialgh.storage.verification import verify
 
 type Thresholds = float | Sequence[float] | None
 SAVED_APART = (
@@ -44,6 +46,21 @@ SAVED_APART = (
 logger = logging.getLogger("spatialgh")
 
 
+def _state(fit: StationFit) -> dict[str, Any]:
+    names = ("parts", "years", "skipped", "days_with_data", "method", "note", "breaks", "reading")
+    return {name: getattr(fit, name) for name in names} | {"predictions": _check_quantiles(fit.parts)}
+
+
+def _restored(state: dict[str, Any]) -> StationFit:
+    verify(state.pop("predictions"), _check_quantiles(state["parts"]))
+    return StationFit(**state)
+
+
+def _check_quantiles(parts: Mapping[str, Surfaces]) -> dict[str, np.ndarray]:
+    return {f"quantiles of {name}": part.check_quantiles() for name, part in parts.items()}
+
+
+@stored("fit.stations", state=_state, restore=_restored)
 @dataclass(frozen=True, eq=False)
 class StationFit:
     """What `fit_stations` returns.
@@ -87,7 +104,13 @@ class StationFit:
         return next(iter(self.parts.values()))
 
     @property
+    def variables(self) -> list[Variable]:
+        """The variables that were fitted."""
+        return [part.variable for part in self.parts.values()]
+
+    @property
     def covariates(self) -> tuple[str, ...]:
+        """The names of the covariates, which every place of a product needs."""
         return self._first.network.covariates
 
     @in_float64
@@ -116,7 +139,7 @@ class StationFit:
             A grid or sites, with lon, lat and the fit's covariates: a Dataset, a DataFrame, or a NetCDF or
             CSV file. A site with a fitted station's `station_id` is that station. Default: the stations.
         below, above
-            Thresholds in degC, for the share of days strictly beyond them.
+            Thresholds in the variable's units, for the share of days strictly beyond them.
         by
             "day", "month", "season" or "year".
         parameters
@@ -159,7 +182,7 @@ class StationFit:
         request = Request(PERIODS[by], levels, *limits, parameters, draws, target, max_distance_km, seed, changed)
         attributes = {
             "years": "{}-{}".format(*self.years),
-            "marginal": self._first.marginal.family,
+            "marginal": self._first.marginal.family.name,
             "comment": self.note,
         }
         return Climatology(self.parts, places, request, attributes).result(out)
@@ -221,10 +244,14 @@ class StationFit:
     def score(self, stations: Any, years: Years = None, level: float = 0.9, seed: int = 0) -> Scores:
         """Score every daily value of fitted or new stations: a Dataset from `read_stations`, or paths."""
         check_probabilities("level", level)
-        stations, rng, frames = as_stations(stations, years), np.random.default_rng(seed), []
+        stations, rng, frames = (
+            as_stations(stations, years, variable=self._first.variable),
+            np.random.default_rng(seed),
+            [],
+        )
         table = station_table(stations, self.covariates)
         for variable, part in self.parts.items():
-            daily = Daily.of(stations, part.quantity)
+            daily = Daily.of(stations, part.variable)
             rows = np.flatnonzero(np.isfinite(daily.values).any(1))
             lost = table.iloc[rows].isna().any(axis=1).to_numpy() | ~part.covers(table.iloc[rows])
             if lost.any():
@@ -270,9 +297,9 @@ class StationFit:
         for part in self.parts.values():
             days = part.network.days
             lines.append(
-                f"{DESCRIPTIONS[part.quantity].capitalize()}, {self.years[0]}-{self.years[1]}: {part.marginal.family} "
-                f"marginals{' and neural surfaces' * bool(part.trend)} by the {self.method} method, "
-                f"on {len(days):,} stations and {days.sum():,} station-days. "
+                f"{part.variable.description.capitalize()}, {self.years[0]}-{self.years[1]}: "
+                f"{part.marginal.family.name} marginals{' and neural surfaces' * bool(part.trend)} "
+                f"by the {self.method} method, on {len(days):,} stations and {days.sum():,} station-days. "
                 f"The median station covers {np.median(days) / length:.0%} of the period."
             )
         lines.append(f"Some station has a value on {self.days_with_data / length:.0%} of the period's days.")
@@ -283,6 +310,7 @@ class StationFit:
         lines.append(f"Covariates: {', '.join(self.covariates) or 'none'}.")
         return "\n".join([*lines, *describe_skipped(self.skipped)])
 
+    @in_float64
     def save(self, path: files.PathLike) -> Path | None:
         """Write the fit as NetCDF, for `spatialgh.load`. The file holds no daily value, so it can be handed on.
 
@@ -295,7 +323,7 @@ class StationFit:
             The companion, if the fit has daily values.
         """
         files.check_writable(path, self.inputs)
-        dataset = self._to_dataset()
+        dataset = serialiser.to_verified_dataset(self)
         if self.has_days:
             companion = files.save_fit(dataset, "stations", path, stored_days.to_dataset(self.records, self.parts))
             logger.warning(SAVED_APART, companion, path)
@@ -306,27 +334,11 @@ class StationFit:
             logger.warning("%s is saved without its daily values, since %s could not be read.", path, absent.name)
         return files.save_fit(dataset, "stations", path)
 
-    def _to_dataset(self) -> xr.Dataset:
-        about = {
-            name: getattr(self, name) for name in ("years", "skipped", "days_with_data", "method", "note", "reading")
-        }
-        parts = [storage.to_dataset(part, variable) for variable, part in self.parts.items()]
-        dataset = xr.merge([*parts, table_variables(self.breaks)], combine_attrs="no_conflicts")
-        return dataset.assign_attrs(contents=json.dumps({"variables": list(self.parts), **about}))
-
-    @classmethod
-    def from_dataset(cls, dataset: xr.Dataset, path: files.PathLike) -> StationFit:
-        """The fit in the contents of the file at `path`."""
-        about = json.loads(dataset.attrs["contents"])
-        parts = {variable: storage.from_dataset(dataset, variable) for variable in about.pop("variables")}
-        years = tuple(about.pop("years"))
-        breaks = break_table(dataset) if "break_date" in dataset else NO_TABLE
-        records: Mapping[str, Records]
-        if companion := Companion.of(path, dataset.attrs):
-            records = stored_days.read(companion, parts, years, breaks)
-        else:
-            records = stored_days.from_dataset(dataset, parts, years, breaks)
-        return cls(parts, years, breaks=breaks, records=records, path=files.resolved(path), **about)
+    def loaded_from(self, path: files.PathLike, attributes: dict[str, Any]) -> StationFit:
+        """This fit as the one in the file at `path`, with the daily values of the companion that its header names."""
+        companion = Companion.of(path, attributes)
+        records = stored_days.read(companion, self.parts, self.years, self.breaks) if companion else self.records
+        return replace(self, records=records, path=files.resolved(path))
 
 
 def describe_skipped(skipped: dict[str, str]) -> list[str]:
@@ -337,5 +349,5 @@ def describe_skipped(skipped: dict[str, str]) -> list[str]:
 def _thresholds(name: str, values: Thresholds) -> list[float]:
     numbers = pd.to_numeric(np.ravel([] if values is None else values), errors="coerce")
     if not np.isfinite(numbers).all():
-        raise InputError(f"{name} takes temperatures in degC, not {values!r}.")
+        raise InputError(f"{name} takes numbers, in the variable's units, not {values!r}.")
     return list(dict.fromkeys(numbers.astype(float).tolist()))

@@ -10,11 +10,12 @@ import xarray as xr
 
 from spatialgh.climate.breaks.homogenise import History
 from spatialgh.climate.breaks.known import read_breaks
-from spatialgh.climate.daily import SOURCES, Daily, years_with_data
+from spatialgh.climate.daily import Daily, years_with_data
+from spatialgh.climate.families import SeasonalFamily, as_family
 from spatialgh.climate.fit import StationFit, describe_skipped
 from spatialgh.climate.groups import fit_each
 from spatialgh.climate.joint import fit_jointly
-from spatialgh.climate.marginals import SHAPES, Marginal
+from spatialgh.climate.marginals import Marginal
 from spatialgh.climate.network import Network, on_sphere, own_label
 from spatialgh.climate.places import read_places, sampled, station_table
 from spatialgh.climate.records import NO_TABLE, Records
@@ -28,6 +29,7 @@ from spatialgh.stations.datasets import account, as_stations
 from spatialgh.stations.quality.marks import is_off
 from spatialgh.stations.read import Years, day_range, parse_years
 from spatialgh.stations.report import without_data
+from spatialgh.stations.variables import BUILT_IN, MIDRANGE, TMEAN, Variable
 
 VARIABLES = ("range", "mean", "tmax", "tmin", "both")
 METHODS = ("two-step", "map", "laplace", "nuts")
@@ -38,9 +40,9 @@ MOST_YEARS = 400
 @in_float64
 def fit_stations(
     stations: Any,
-    variable: str = "range",
+    variable: str | Variable = "range",
     *,
-    marginal: str = "poq",
+    marginal: str | SeasonalFamily | None = None,
     years: Years = None,
     method: str = "two-step",
     surfaces: str = "matern",
@@ -58,9 +60,10 @@ def fit_stations(
     stations
         A Dataset from `read_stations`, or what that function takes.
     variable
-        "range", "mean", "tmax", "tmin", or "both" for the mean and the range.
+        "range", "mean", "tmax", "tmin", or "both" for the mean and the range, or a `Variable` of your own.
     marginal
-        "poq", "gh" (Tukey's g-and-h) or "normal".
+        "poq", "gh" (Tukey's g-and-h), "normal", or a `SeasonalFamily`. Default: the variable's own, which is "poq" for
+        temperatures.
     years
         The period whose climate is wanted, such as "1981-2010". Default: all the years of the data.
     method
@@ -85,20 +88,20 @@ def fit_stations(
     checkpoint
         A folder that keeps the stations' own fits, so that an interrupted fit does not repeat them.
     """
-    check_choice("variable", variable, VARIABLES)
-    check_choice("marginal", marginal, SHAPES)
+    custom = variable if isinstance(variable, Variable) else None
+    check_choice("variable", variable, [custom] if custom else VARIABLES)
+    if custom and custom.name in (*VARIABLES, *BUILT_IN) and vars(custom) != vars(BUILT_IN.get(custom.name, TMEAN)):
+        raise InputError(f"The name {custom.name!r} is that of a built-in variable. Give yours another.")
+    chosen_family = None if marginal is None else as_family(marginal)
     check_choice("method", method, METHODS)
     check_choice("surfaces", surfaces, ["matern", "neural"])
     check_choice("daily_mean", daily_mean, [None, "measured", "midrange"])
-    given, stations = stations, as_stations(stations, years, quality_control)
+    given, stations = stations, as_stations(stations, years, quality_control, custom)
     reading = account(given, stations)
     stations, period = _whole_years(stations, years)
     table, names, grid = _with_covariates(stations, covariates)
     doubts = np.full(len(table), "", object) if is_off(stations) else misplaced(stations, table, names)
-    quantities = {
-        name: _mean_quantity(stations, daily_mean) if name == "mean" else name
-        for name in (("mean", "range") if variable == "both" else (variable,))
-    }
+    quantities = _fitted_variables(variable, stations, daily_mean)
     parts, records, covered, history, found = {}, {}, [], None, NO_TABLE
     tables, detect = _break_sources(breaks)
     known = pd.concat(map(read_breaks, tables)) if tables else None
@@ -108,7 +111,8 @@ def fit_stations(
         if (detect or known is not None) and not history:
             history = History.of_stations(stations, known, detect, quantity)
             found = history.table()
-        family, reasons = Marginal(marginal, daily.positive), _faults(table, daily, period, doubts)
+        family = Marginal.of(chosen_family or as_family(quantity.family), quantity)
+        reasons = _faults(table, daily, period, doubts)
         raw, daily = daily.values.astype(np.float32), history.applied(daily) if history else daily
         locals_ = _step_one(family, daily, reasons, history, checkpoint)
         skipped |= {station: why for station, why in zip(table["station_id"], reasons, strict=True) if why}
@@ -153,7 +157,9 @@ def _step_one(
     if not history:
         return by_row
     return {
-        row: local._replace(step_variance=history.level_variance(daily.quantity, row, np.isfinite(daily.values[row])))
+        row: local._replace(
+            step_variance=history.level_variance(daily.variable.name, row, np.isfinite(daily.values[row]))
+        )
         for row, local in by_row.items()
     }
 
@@ -166,13 +172,21 @@ def _break_sources(breaks: Any) -> tuple[list[Any], bool]:
     return tables, "detect" in words
 
 
-def _mean_quantity(stations: xr.Dataset, choice: str | None) -> str:
-    def count(quantity: str) -> int:
-        if not all(name in stations for name in SOURCES[quantity]):
-            return 0
-        return int(np.all([stations[name].notnull() for name in SOURCES[quantity]], axis=0).sum())
+def _fitted_variables(variable: str | Variable, stations: xr.Dataset, daily_mean: str | None) -> dict[str, Variable]:
+    """By the name that the fit will have for it, each variable that the user asked for."""
+    if isinstance(variable, Variable):
+        return {variable.name: variable}
+    names = ("mean", "range") if variable == "both" else (variable,)
+    return {name: _mean_quantity(stations, daily_mean) if name == "mean" else BUILT_IN[name] for name in names}
 
-    return {"measured": "tmean", "midrange": "midrange"}[choice] if choice else max(["tmean", "midrange"], key=count)
+
+def _mean_quantity(stations: xr.Dataset, choice: str | None) -> Variable:
+    def count(variable: Variable) -> int:
+        if not all(name in stations for name in variable.sources):
+            return 0
+        return int(np.all([stations[name].notnull() for name in variable.sources], axis=0).sum())
+
+    return {"measured": TMEAN, "midrange": MIDRANGE}[choice] if choice else max([TMEAN, MIDRANGE], key=count)
 
 
 def _with_covariates(stations: xr.Dataset, covariates: Any) -> tuple[pd.DataFrame, tuple[str, ...], Any]:
@@ -194,11 +208,11 @@ def _faults(table: pd.DataFrame, daily: Daily, period: tuple[int, int], doubts: 
     reasons = doubts.copy()
     for name in reversed(table.columns.drop(["station_id", "station_name"])):
         reasons[table[name].isna()] = f"for lack of {'coordinates' if name in ('lon', 'lat') else name}"
-    years = years_with_data(daily.days, daily.values)
+    years, scale = years_with_data(daily.days, daily.values), daily.variable.scale
     for row, line in enumerate(daily.values):
         if len(values := line[np.isfinite(line)]) < FEWEST_DAYS:
             reasons[row] = f"with under {FEWEST_DAYS} days of data in {period[0]}-{period[1]}"
-        elif _filled_in(values, daily.steps[row].max(where=years[row], initial=0)):
+        elif _filled_in(values / scale, daily.steps[row].max(where=years[row], initial=0) / scale):
             reasons[row] = "since most of their values are the same"
     return reasons
 

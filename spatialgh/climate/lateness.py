@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial import KDTree
 
-from spatialgh.climate.breaks.monthly import Calendar
+from spatialgh.climate.months import Calendar
 
 NEIGHBOURS = 8
 FEWEST_DAYS = 100

@@ -32,13 +32,13 @@ class SeasonalMean(NamedTuple):
     def of(cls, marginal: Marginal, cells: Cells, edges: np.ndarray, scores: np.ndarray) -> SeasonalMean:
         """`edges` are the quantiles at SCORE_EDGES, and `scores` the score's Hermite coefficients."""
         nodes, weights = INNER_SCORES
-        values = np.maximum(edges, 0) if marginal.positive else edges
+        values = np.clip(edges, *marginal.support)
         series = values * weights @ hermite(nodes)
-        middles = np.where(np.isfinite(cells.low), cells.low + cells.high, cells.high) / 2
-        departures = np.clip(middles, *values[cells.pentad][:, [0, -1]].T) - (values @ weights)[cells.pentad]
+        departures = np.clip(cells.middle, *values[cells.pentad][:, [0, -1]].T) - (values @ weights)[cells.pentad]
         counts, sums = (np.bincount(cells.pentad, cells.counts * term, PENTADS) for term in (1, departures))
-        waves = harmonics(PENTAD_PHASES, marginal.parameters[0].order)
-        return cls(counts, sums, np.maximum(series[:, 0], 0.01), np.einsum("pk,kpd->pd", series, scores), waves)
+        waves = harmonics(PENTAD_PHASES, marginal.parameters[0].harmonics)
+        sds = np.maximum(series[:, 0], 0.01 * marginal.scale)
+        return cls(counts, sums, sds, np.einsum("pk,kpd->pd", series, scores), waves)
 
     def observation(self, coverage: float, explained: float) -> tuple[np.ndarray, np.ndarray]:
         """The precision that it adds, and the (coefficients, pentads) slopes of its score in `departures`."""

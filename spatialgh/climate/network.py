@@ -10,6 +10,7 @@ from scipy.spatial import KDTree
 from spatialgh.mesh import Mesh, Sphere
 from spatialgh.mesh.build import Region, diameter, vertex_count
 from spatialgh.stations.names import station_rows
+from spatialgh.storage.kinds import stored
 
 SPHERE = Sphere()
 LEAST_REACH_KM = 50.0
@@ -26,6 +27,18 @@ def own_label(name: str, covariates: tuple[str, ...]) -> str:
     return own_label(f"station_{name}", covariates) if name in covariates else name
 
 
+def standardisation(
+    stations: pd.DataFrame, covariates: tuple[str, ...], least_elevation_sd: float
+) -> dict[str, tuple[float, float]]:
+    """Each covariate's mean and standard deviation over the stations."""
+    scaling = {}
+    for name in covariates:
+        values = stations[name].to_numpy(float)
+        scaling[name] = values.mean(), max(values.std(), least_elevation_sd * (name == "elevation")) or 1.0
+    return scaling
+
+
+@stored("station_network")
 @dataclass(frozen=True, eq=False)
 class Network:
     """
@@ -34,6 +47,8 @@ class Network:
     stations
         `station_id`, `station_name`, `lon`, `lat`, the covariates, the number of `days` with a value, and
         the usual rounding `step`. `own_label` gives the names of those two, which yield to a covariate's.
+    scaling
+        For each covariate, the centre and the unit by which it is standardised.
     reach_km
         Places farther than this from every station are masked by default.
     years
@@ -41,7 +56,7 @@ class Network:
     """
 
     stations: pd.DataFrame
-    covariates: tuple[str, ...]
+    scaling: dict[str, tuple[float, float]]
     mesh: Mesh
     reach_km: float
     shortest_range_km: float
@@ -57,7 +72,12 @@ class Network:
         # The station-level term hides detail finer than the stations' spacing.
         edge = float(np.sqrt(vertex_count(area, 1) / np.clip(4 * len(points), 800, 20_000)))
         mesh = Mesh.around(stations[["lon", "lat"]], edge=edge, padding=reach, margin=span / 2)
-        return cls(stations, covariates, mesh, reach, max(2 * edge, min(span / 20, 200)), years)
+        scaling = standardisation(stations, covariates, LEAST_ELEVATION_SD)
+        return cls(stations, scaling, mesh, reach, max(2 * edge, min(span / 20, 200)), years)
+
+    @property
+    def covariates(self) -> tuple[str, ...]:
+        return tuple(self.scaling)
 
     @property
     def days(self) -> np.ndarray:
@@ -72,10 +92,8 @@ class Network:
     def standardised(self, places: pd.DataFrame) -> pd.DataFrame:
         """`lon`, `lat`, then the covariates in units of their spread over the stations."""
         columns = {"lon": places["lon"].to_numpy(float), "lat": places["lat"].to_numpy(float)}
-        for index, name in enumerate(self.covariates):
-            own = self.stations[name].to_numpy(float)
-            unit = max(own.std(), LEAST_ELEVATION_SD * (name == "elevation")) or 1.0
-            columns[f"covariate {index}"] = (places[name].to_numpy(float) - own.mean()) / unit
+        for index, (name, (centre, unit)) in enumerate(self.scaling.items()):
+            columns[f"covariate {index}"] = (places[name].to_numpy(float) - centre) / unit
         return pd.DataFrame(columns)
 
     @cached_property

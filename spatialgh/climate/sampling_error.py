@@ -54,7 +54,7 @@ class Weather:
         common[0] = max(common[0], KEPT_WEATHER)
         counts = np.array([dependence.pentad_counts(days, row).sum(0) for row in present])
         years = np.maximum(counts.sum(1) / (counts > 0).sum(1) / 5, 1)  # in the seasons that it has
-        orders = [*(parameter.order for parameter in marginal.parameters[:-1]), 0, 0][:HERMITE_ORDERS]
+        orders = [*(parameter.harmonics for parameter in marginal.parameters[:-1]), 0, 0][:HERMITE_ORDERS]
         memory = dependence.memory_weights(lag_sums, years, orders)
         return cls(marginal, days, present, *anomalies.tie(points, monthly, correlation), common, *memory)
 
@@ -69,6 +69,6 @@ class Weather:
         fast = hermite.swapaxes(1, 2) @ np.tensordot(memory * dependence.WEATHER, pairs, 1) @ hermite
         # A change of site or screen stretches a range, so it moves the level and the spread together.
         history = np.sqrt(HISTORY_MARGIN * memory[:, -1])[:, None, None] * hermite
-        history = history[:2].sum(0, keepdims=True) if self.marginal.positive else history
+        history = history[:2].sum(0, keepdims=True) if self.marginal.multiplicative else history
         added = fast.sum(0) + (history.swapaxes(1, 2) @ pairs[-1] @ history).sum(0)
         return added, fast + hermite.swapaxes(1, 2) * counts.sum(0) @ hermite

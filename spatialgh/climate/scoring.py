@@ -77,7 +77,8 @@ def score_station(
         return np.exp(log_prob(pentad, np.full(len(value), -np.inf), value))
 
     edges = score_edges(marginal, links).reshape(PENTADS, -1)
-    grid = np.linspace(np.maximum(edges.min(1), 0 if marginal.positive else -np.inf), edges.max(1), GRID, axis=1)
+    edges = np.clip(edges, *marginal.support)
+    grid = np.linspace(edges.min(1), edges.max(1), GRID, axis=1)
     table = cdf(np.repeat(np.arange(PENTADS), GRID), grid.ravel()).reshape(grid.shape)
     means = grid[:, 0] + np.trapezoid(1 - table, grid)
 
@@ -85,13 +86,12 @@ def score_station(
     low, high = map(_Tabulated(grid, table, pentad).quantile, [(1 - level) / 2, (1 + level) / 2])
     distinct, distinct_of = np.unique([pentad, y], axis=1, return_inverse=True)  # rounding makes many days alike
     logs = log_prob(cells.pentad, cells.low, cells.high)
-    widths = np.where(np.isfinite(cells.low), cells.high - cells.low, 2 * cells.high)
     tops = cdf(cells.pentad, cells.high)
     return {
         "time": daily.days[cells.present].astype("datetime64[D]"),
         "observed": y,
         "mean": means[pentad],
-        "log_score": (np.log(widths) - logs)[cells.cell_of],
+        "log_score": (np.log(cells.width) - logs)[cells.cell_of],
         "crps": _Tabulated(grid, table, distinct[0].astype(int)).crps(distinct[1])[distinct_of],
         "interval_score": interval_score(y, low, high, level),
         "pit": np.clip(tops[cells.cell_of] - rng.random(len(y)) * np.exp(logs)[cells.cell_of], 0, 1),

@@ -6,7 +6,7 @@ A component's hyperparameters are its field's range in km, that field's sd, and 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import numpyro.distributions as dist
@@ -14,6 +14,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from spatialgh.climate.network import Network
 from spatialgh.cluster import spread
+from spatialgh.compiler.defaults import DEFAULTS, Defaults
 from spatialgh.compiler.resolved import ResolvedModel
 from spatialgh.errors import ConvergenceError
 from spatialgh.inference.fitting import Start, infer
@@ -32,17 +33,35 @@ VAGUE = 0.01  # a precision that gives a component an estimate at a station that
 CHAINS, DRAWS, KEPT_DRAWS = 2, 50, 20
 
 
-def component_model(network: Network) -> ResolvedModel:
+class ComponentPriors(NamedTuple):
+    """A component varies by about 1 between stations. Each sd is above its limit with the probability `surprise`."""
+
+    level_sd: float
+    slope_sd: float
+    field_sd_limit: float
+    station_sd_limit: float
+    surprise: float
+
+
+PRIORS = ComponentPriors(level_sd=10.0, slope_sd=2.0, field_sd_limit=3.0, station_sd_limit=2.0, surprise=0.05)
+
+
+def component_model(network: Network, priors: ComponentPriors, defaults: Defaults = DEFAULTS) -> ResolvedModel:
     """The model of one component, whose data are put in later."""
     table = network.standardised(network.stations)
-    location: Expression = Constant(prior=dist.Normal(0.0, 10.0))
+    location: Expression = Constant(prior=dist.Normal(0.0, priors.level_sd))
     if network.covariates:
-        location += Linear(list(table.columns[2:]), prior=dist.Normal(0.0, 2.0))
-    location += Matern(network.mesh, range=range_prior(network.shortest_range_km), sd=sd_prior(3))
-    scale = (Column("error") ** 2 + Constant(prior=sd_prior(2)) ** 2) ** 0.5
+        location += Linear(list(table.columns[2:]), prior=dist.Normal(0.0, priors.slope_sd))
+    ranges = range_prior(network.shortest_range_km, priors.surprise)
+    location += Matern(network.mesh, range=ranges, sd=sd_prior(priors.field_sd_limit, priors.surprise))
+    scale = (Column("error") ** 2 + Constant(prior=sd_prior(priors.station_sd_limit, priors.surprise)) ** 2) ** 0.5
     model = {"y": Observed(dist.Normal, loc=location, scale=scale, links={"scale": "identity"})}
-    resolved = ResolvedModel.of(model, table.assign(y=np.arange(len(table)), error=1.0))
-    # A covariate that is at its mean at every station still needs its covariances with the field.
+    resolved = ResolvedModel.of(model, table.assign(y=np.arange(len(table)), error=1.0), defaults=defaults)
+    return with_effect_covariances(resolved, network)
+
+
+def with_effect_covariances(resolved: ResolvedModel, network: Network) -> ResolvedModel:
+    """A covariate that is at its mean at every station still needs its covariances with the field."""
     effects = full_rows(np.arange(1 + len(network.covariates)), resolved.layout.size)
     return resolved.with_layout(resolved.layout, (effects,))
 

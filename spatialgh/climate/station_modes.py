@@ -15,6 +15,7 @@ from spatialgh.climate.seasons import PENTAD_PHASES, PENTADS, pentad_numbers
 from spatialgh.compiled import in_batches
 from spatialgh.distributions.special import normal_log_pdf, trapezoid
 from spatialgh.inference.optimiser import BFGS, Point, Trial, run_together
+from spatialgh.language.links import Link
 from spatialgh.language.waves import harmonics
 
 BATCH = 32_768
@@ -104,16 +105,14 @@ def first_guess(marginal: Marginal, daily: Daily, station: int) -> tuple[np.ndar
         ridge = np.diag(((np.arange(2 * order + 1) + 1) // 2) ** 4.0)
         return np.linalg.solve(waves.T * counts @ waves + ridge, waves.T * counts @ medians)
 
-    floor = 0.1 * y.std() + 0.05
-    median = smoothed(np.log(np.maximum(y, floor)) if marginal.positive else y, marginal.parameters[0].order)
-    centre = harmonics(PENTAD_PHASES, marginal.parameters[0].order) @ median
-    distances = np.abs(y - (np.exp(centre) if marginal.positive else centre)[pentad]) / 0.6745
+    centre, spread_link = marginal.parameters[0], Link(marginal.parameters[1].link)
+    floor, link = 0.1 * y.std() + 0.05 * marginal.scale, Link(centre.link)
+    median = smoothed(link.inverse(np.maximum(y, floor) if centre.link == "log" else y), centre.harmonics)
+    distances = np.abs(y - link.value(harmonics(PENTAD_PHASES, centre.harmonics) @ median)[pentad]) / 0.6745
     spread = max(float(np.median(distances)), floor)
-    coefficients = np.where(
-        marginal.harmonic == 0, np.array([p.normal for p in marginal.parameters])[marginal.owner], 0
-    )
+    coefficients = np.array([p.start for p in marginal.parameters])[marginal.owner] * (marginal.harmonic == 0)
     coefficients[marginal.owner == 0] = median
-    coefficients[np.argmax(marginal.owner == 1)] = np.log(spread)
+    coefficients[np.argmax(marginal.owner == 1)] = spread_link.raw(spread)
     return coefficients[marginal.owner < marginal.count], spread
 
 
@@ -155,9 +154,8 @@ def hermite(scores: np.ndarray, first: int = 1) -> np.ndarray:
 
 def expected_scores(marginal: Marginal, links: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """One day's Fisher information, (groups, K, K), and its score's Hermite coefficients, (groups, K, orders)."""
-    ends = np.pad(
-        np.maximum(edges, 0.05) if marginal.positive else edges, [(0, 0), (1, 1)], constant_values=(-np.inf, np.inf)
-    )
+    inside = np.clip(edges, *(marginal.support + marginal.scale * np.array([0.05, -0.05])))
+    ends = np.pad(inside, [(0, 0), (1, 1)], constant_values=(-np.inf, np.inf))
     group = np.repeat(np.arange(len(ends)), ends.shape[1] - 1)
     values, scores = scored(marginal, links, group, ends[:, :-1].ravel(), ends[:, 1:].ravel())
     scores = scores.reshape(marginal.count, len(ends), -1).swapaxes(0, 1)
@@ -170,9 +168,8 @@ def expected_scores(marginal: Marginal, links: np.ndarray, edges: np.ndarray) ->
 
 def normal_scores(cells: Cells, edges: np.ndarray, length: int) -> np.ndarray:
     """A station's days as normal scores within +-3.5, NaN where missing, from its (pentads, edges) quantiles."""
-    middle = np.where(np.isfinite(cells.low), (cells.low + cells.high) / 2, cells.high)
-    apart = 1e4 * np.arange(PENTADS)[:, None]  # one increasing table serves all pentads
-    within = np.clip(middle, edges[cells.pentad, 0], edges[cells.pentad, -1]) + apart[cells.pentad, 0]
+    apart = 2 * np.ptp(edges) * np.arange(PENTADS)[:, None]  # one increasing table serves all pentads
+    within = np.clip(cells.middle, edges[cells.pentad, 0], edges[cells.pentad, -1]) + apart[cells.pentad, 0]
     scores = np.full(length, np.nan)
     scores[cells.present] = np.interp(within, (edges + apart).ravel(), np.tile(SCORE_EDGES[1:-1], PENTADS))[
         cells.cell_of

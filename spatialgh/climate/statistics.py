@@ -15,6 +15,7 @@ from spatialgh.climate.marginals import Marginal
 from spatialgh.climate.seasons import Periods
 from spatialgh.compiled import in_batches
 from spatialgh.distributions.inverse import find_root
+from spatialgh.distributions.special import normal_log_pdf
 from spatialgh.inference.cubature import cubature
 
 BATCH = 24_576  # days of the quadrature in each compiled call
@@ -30,8 +31,8 @@ def quantile(marginal: Marginal, links: Any, weights: Any, probability: Any) -> 
         below, density = jax.jvp(lambda x: (weights * fixed.cdf(x)).sum(0), (x,), (jnp.ones_like(x),))
         return below - probability, x - (below - probability) / density
 
-    days = fixed.icdf(probability)
-    root = find_root(newton, (weights * days).sum(0), days.min(0) - 1e-4, days.max(0) + 1e-4, 1e-3)
+    days, margin = fixed.icdf(probability), 1e-4 * marginal.scale
+    root = find_root(newton, (weights * days).sum(0), days.min(0) - margin, days.max(0) + margin, 10 * margin)
     # One more Newton step carries the derivative of the root.
     below = (weights * marginal.distribution(links).cdf(root)).sum(0)
     density = (weights * jnp.exp(fixed.log_prob(root))).sum(0)
@@ -41,12 +42,12 @@ def quantile(marginal: Marginal, links: Any, weights: Any, probability: Any) -> 
 def mean(marginal: Marginal, links: Any, weights: Any, _: Any) -> jax.Array:
     scores, shares = cubature(1, 24)
     probabilities = ndtr(scores)[..., None]
-    days = marginal.censored(marginal.distribution(links).icdf(probabilities))
+    days = jnp.clip(marginal.distribution(links).icdf(probabilities), *marginal.support)
     return (shares[:, None, None] * weights * days).sum((0, 1))
 
 
 def parameter(marginal: Marginal, links: Any, weights: Any, chosen: Any) -> jax.Array:
-    return (weights * jnp.stack(marginal.natural(links))[chosen]).sum(0)
+    return (weights * jnp.stack(marginal.reported(links))[chosen]).sum(0)
 
 
 @jax.jit(static_argnums=(0, 1, 2))
@@ -118,11 +119,11 @@ class Posterior:
 
     @cached_property
     def centre(self) -> Climate:
-        """At the posterior means of the median and the spread themselves, not of their logarithms."""
+        """At the posterior means of the parameters themselves, where they have a log link."""
         marginal, links = self.marginal, self.marginal.at(self.coefficients.mean, self.periods.phases)
         middle = self._waves[:, self._waves.shape[1] // 2]
         waves = self._waves.reshape(-1, 1, middle.shape[1]) if len(middle) < 12 else middle[:, None]
-        for index in (0, 1) if marginal.positive else (1,):
+        for index in (k for k, parameter in enumerate(marginal.parameters) if parameter.link == "log"):
             variances = self.coefficients.variance(waves * (marginal.owner == index))
             links[index] += variances.T.reshape(*links.shape[1:3], -1) / 2
         return Climate(marginal, self.periods, links)
@@ -160,10 +161,13 @@ class Posterior:
         return average, agreement * np.sqrt(np.tensordot(shares, (values - average) ** 2, 1))
 
 
-def censored_moments(centre: np.ndarray, sd: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The mean and sd of max(0, a normal variable)."""
-    score = centre / np.maximum(sd, 1e-12)
-    inside, density = ndtr(score), np.exp(-(score**2) / 2) / np.sqrt(2 * np.pi)
-    average = centre * inside + sd * density
-    square = (centre**2 + sd**2) * inside + centre * sd * density
-    return np.maximum(average, 0), np.sqrt(np.maximum(square - average**2, 0))
+def censored_moments(support: tuple[float, float], centre: np.ndarray, sd: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and the sd of a normal variable that is clipped to the support."""
+    if np.isinf(support).all():
+        return centre, sd
+    low, high = (np.clip((end - centre.astype(float)) / np.maximum(sd, 1e-12), -8, 8) for end in support)
+    under, over = ndtr(low), ndtr(-high)
+    at_low, at_high = np.exp(normal_log_pdf(low)), np.exp(normal_log_pdf(high))
+    first = low * under + high * over + at_low - at_high
+    second = (low**2 - 1) * under + (high**2 - 1) * over + 1 + low * at_low - high * at_high
+    return np.clip(centre + sd * first, *support), sd * np.sqrt(np.maximum(second - first**2, 0))

@@ -38,7 +38,7 @@ def from_dataset(
     for variable, part in parts.items():
         if (values := dataset.get(f"{variable}_values")) is not None:
             ids = part.network.stations["station_id"].to_numpy(str)
-            records[variable] = Records(part.quantity, ids, days, values.to_numpy(), breaks)
+            records[variable] = Records(part.variable, ids, days, values.to_numpy(), breaks)
     return records
 
 

@@ -10,6 +10,7 @@ from spatialgh.climate import anomalies, dependence
 from spatialgh.climate.daily import Cells, Daily
 from spatialgh.climate.marginals import Marginal
 from spatialgh.climate.means import SeasonalMean
+from spatialgh.climate.months import Calendar
 from spatialgh.climate.sampling_error import Weather
 from spatialgh.climate.seasons import PENTAD_PHASES, PENTADS
 from spatialgh.climate.station_modes import (
@@ -22,6 +23,7 @@ from spatialgh.climate.station_modes import (
     padded,
     score_edges,
 )
+from spatialgh.storage.kinds import stored
 
 GROUP = 128  # stations that are fitted together
 MOST_SAMPLED = 100  # records that the shared error is averaged over
@@ -29,6 +31,7 @@ LEAST_RATIO = 0.1  # of the score's own variance to that for independent days
 PRIOR_WIDTH = 3.0  # in typical differences between stations
 
 
+@stored("station_summaries")
 @dataclass(frozen=True, eq=False)
 class Summaries:
     """A station's log likelihood is theta' pull - theta' precision theta / 2.
@@ -79,9 +82,14 @@ def fit_group(marginal: Marginal, daily: Daily, shape: np.ndarray | None) -> dic
     centre = np.where(is_shape, shape, start)
     modes, converged = find_modes(likelihoods, rough, centre, precision)
     expansions, edges = _expansions(marginal, cells, modes, np.matvec(precision, modes - centre))
+    calendar = Calendar(daily.days)
     for index in np.flatnonzero(converged).tolist():
         z, days = normal_scores(cells[index], edges[index], len(daily.days)), daily.days
-        serial = dependence.lag_sums(z), anomalies.monthly_means(days, z), dependence.persistence(days, z)
+        serial = (
+            dependence.lag_sums(z),
+            calendar.means(z, anomalies.FEWEST_DAYS).reshape(-1, 12),
+            dependence.persistence(days, z),
+        )
         found[index] = Local(expansions[index], centre[index], spreads[index] / 6, *serial)
     return found
 
@@ -129,10 +137,9 @@ def summarise(marginal: Marginal, daily: Daily, points: np.ndarray, locals_: lis
     weather = Weather.of(marginal, daily.days, present, points, monthly, lag_sums)
     size, whole = len(locals_[0].prior_mean), len(marginal.owner)
     precision, pull = np.zeros((len(locals_), whole, whole)), np.zeros((len(locals_), whole))
-    prior, shared = _prior_precision(marginal, 1)[0], []
-    # Most stations want an h below 0. Without its prior that would put its link at minus infinity.
-    bounded = np.array([parameter.name == "h" for parameter in marginal.parameters])[marginal.owner[:size]]
-    stepped = ((marginal.harmonic == 0) & (marginal.owner <= marginal.positive))[:size]  # what a break moves
+    prior, shared, calendar = _prior_precision(marginal, 1)[0], [], Calendar(daily.days)
+    bounded = np.array([parameter.keeps_prior for parameter in marginal.parameters])[marginal.owner[:size]]
+    stepped = ((marginal.harmonic == 0) & (marginal.owner <= marginal.multiplicative))[:size]  # what a break moves
     spread = ((marginal.harmonic == 0) & (marginal.owner == 1))[:size]
     longest = np.flatnonzero(coverage >= 0.9 * coverage.max())
     sampled = longest[:: -(-len(longest) // MOST_SAMPLED)]
@@ -145,7 +152,7 @@ def summarise(marginal: Marginal, daily: Daily, points: np.ndarray, locals_: lis
         variance = information + added - np.tensordot(removed, by_order, 1)
         ratios, vectors = linalg.eigh(variance, information + 1e-6 * prior)
         gain = information @ (vectors / np.maximum(ratios, LEAST_RATIO)) @ vectors.T
-        tie = anomalies.pentad_sums(daily.days, present[index], weather.predicted[index])
+        tie = anomalies.pentad_sums(calendar, present[index], weather.predicted[index])
         held, held_slopes = at.mean.observation(present[index].mean(), explained)
         held_score = held_slopes @ (at.mean.departures - at.mean.sds * tie)
         anchor = prior @ (local.prior_mean - at.coefficients) * bounded

@@ -8,12 +8,14 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from spatialgh.climate import smoothing
 from spatialgh.climate.coefficients import Coefficients
 from spatialgh.climate.components import Rotation
 from spatialgh.climate.marginals import Marginal
 from spatialgh.climate.network import Network
 from spatialgh.climate.seasons import PENTADS
-from spatialgh.climate.smoothing import Components, Fields, component_model
+from spatialgh.climate.smoothing import Components, Fields, component_model, with_effect_covariances
+from spatialgh.climate.station_modes import score_edges
 from spatialgh.climate.summaries import Summaries
 from spatialgh.climate.trend import Trend
 from spatialgh.compiler.predictors import Predictors
@@ -22,14 +24,23 @@ from spatialgh.inference.spectral import square_root
 from spatialgh.mesh import uncovered
 from spatialgh.progress import each
 from spatialgh.sparse import Design
+from spatialgh.stations.variables import Variable
+from spatialgh.storage.kinds import stored
 from spatialgh.tables import Table
 
+CHECKED_PLACES = 3
 
+
+def _restored(state: dict[str, Any]) -> Surfaces:
+    return replace(Surfaces(**state), resolved=with_effect_covariances(state["resolved"], state["network"]))
+
+
+@stored("surfaces", restore=_restored)
 @dataclass(frozen=True, eq=False)
 class Surfaces:
-    """The fit of one quantity. It is an equal mixture over (members, components, 3) `hyperparameters`."""
+    """The fit of one variable. It is an equal mixture over (members, components, 3) `hyperparameters`."""
 
-    quantity: str
+    variable: Variable
     marginal: Marginal
     network: Network
     summaries: Summaries
@@ -39,10 +50,18 @@ class Surfaces:
     trend: Trend | None = None
 
     @classmethod
-    def fit(cls, quantity: str, marginal: Marginal, network: Network, summaries: Summaries, neural: bool) -> Surfaces:
+    def fit(
+        cls, variable: Variable, marginal: Marginal, network: Network, summaries: Summaries, neural: bool
+    ) -> Surfaces:
         rotation = Rotation.of(marginal, summaries, network)
         plain = cls(
-            quantity, marginal, network, summaries, rotation, _starts(network, rotation), component_model(network)
+            variable,
+            marginal,
+            network,
+            summaries,
+            rotation,
+            _starts(network, rotation),
+            component_model(network, smoothing.PRIORS),
         )
         return replace(plain, trend=Trend.fit(network, plain.components) if neural else None).at_modes()
 
@@ -89,6 +108,19 @@ class Surfaces:
         for departure in means - np.mean(means, axis=0) if len(means) > 1 else ():
             covariances += (departure[pattern.rows] * departure[pattern.columns]).T
         return np.array(means), covariances / len(means)
+
+    def check_quantiles(self) -> np.ndarray:
+        """Quantiles at a few new places, by which a stored fit is verified.
+
+        Only the first component is smoothed, which is quick and still uses all that was stored.
+        """
+        places = self.network.stations[:CHECKED_PLACES]
+        precision, pull = self.components.precision[:, :1, :1], self.components.pull[:, :1]
+        first = Fields(Components(self.resolved, precision, pull), self.hyperparameters[0, :1]).mean()
+        components = np.zeros((len(places), len(self.rotation.centre))) + self._trend_at(places, station_term=False)
+        components[:, :1] += self._predictors(places).design.stacked @ first
+        links = self.marginal.at(self.rotation.centre + components @ self.rotation.matrix.T, np.array([0.1, 0.6]))
+        return score_edges(self.marginal, links)[:, ::7]
 
     def at_stations(self) -> np.ndarray:
         """The (stations, coefficients) mean given the first member's hyperparameters."""

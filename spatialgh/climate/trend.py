@@ -19,6 +19,7 @@ from spatialgh.language.neural import Neural, Spherical
 from spatialgh.neural.descent import Part
 from spatialgh.neural.minibatch import Trainer
 from spatialgh.neural.schedule import Training
+from spatialgh.storage.kinds import stored
 from spatialgh.tables import Table
 
 FEWEST_STATIONS = 20
@@ -27,10 +28,12 @@ CHANCE = 3.0  # a gain in log likelihood that luck can bring
 RESIDUAL_VARIANCE = 0.5  # of a component. It keeps a long record from counting for much more than a short one.
 
 
+@stored("neural_trend")
 @dataclass(frozen=True, eq=False)
 class Trend:
     """`held_out` has the (stations, components) values by the members that did not see each station."""
 
+    term: Neural
     ensemble: networks.NeuralNetwork
     held_out: np.ndarray
 
@@ -39,7 +42,7 @@ class Trend:
         (count, size), folds, rng = components.pull.shape, TRAINING.members, np.random.default_rng(0)
         if count < FEWEST_STATIONS:
             raise InputError(f"Neural surfaces need at least {FEWEST_STATIONS} stations, and {count} can be fitted.")
-        term, table = _term(network), Table(network.standardised(network.stations))
+        term, table = trend_term(network), Table(network.standardised(network.stations))
         untrained, fold_of = term.untrained(table), rng.permutation(count) % folds
         inputs, data = (
             untrained.standardised(term.values(table)),
@@ -63,11 +66,11 @@ class Trend:
         ensemble = ensemble._replace(
             layers=[*ensemble.layers[:-1], tuple(shares * part for part in ensemble.layers[-1])]
         )
-        return cls(ensemble, held_out(ensemble))
+        return cls(term, ensemble, held_out(ensemble))
 
     def at(self, network: Network, places: pd.DataFrame) -> np.ndarray:
         """(places, components): the members' mean."""
-        values = _term(network).values(Table(network.standardised(places)))
+        values = self.term.values(Table(network.standardised(places)))
         return self.ensemble.outputs(self.ensemble.standardised(values)).mean(0).T
 
 
@@ -83,7 +86,7 @@ def _usefulness(predicted: np.ndarray, estimates: np.ndarray, drift: np.ndarray)
     return clear, np.minimum(slopes, 1.5) * clear / (gains + 1e-12)
 
 
-def _term(network: Network) -> Neural:
+def trend_term(network: Network) -> Neural:
     """The waves are long, since detail is the fields' job."""
     covariates = network.standardised(network.stations[:0]).columns[2:]
     return Neural([Spherical(shortest=20 * network.shortest_range_km, count=4), *covariates])

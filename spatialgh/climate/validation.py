@@ -38,7 +38,7 @@ def _without(part: Surfaces, held: np.ndarray) -> Surfaces:
     network = replace(part.network, stations=part.network.stations.iloc[kept].reset_index(drop=True), years=None)
     summaries = replace(old, precision=old.precision[kept], pull=old.pull[kept])
     neural = bool(part.trend) and len(kept) >= FEWEST_STATIONS
-    return Surfaces.fit(part.quantity, part.marginal, network, summaries, neural)
+    return Surfaces.fit(part.variable, part.marginal, network, summaries, neural)
 
 
 def findings(variable: str, part: Surfaces, records: Records | None, first_year: int) -> Iterator[Finding]:

@@ -30,6 +30,7 @@ from spatialgh.model import Model
 from spatialgh.stations.contents import day_numbers
 from spatialgh.stations.datasets import as_stations
 from spatialgh.stations.read import Years
+from spatialgh.stations.variables import BUILT_IN, TMAX
 
 VARIABLES = ("tmean", "range", "tmax", "tmin")
 
@@ -108,13 +109,13 @@ def _table(stations: Any, variables: list[str], extremes: bool, breaks: Any) -> 
     if len(lacking := places["station_id"][places[["lon", "lat", "elevation"]].isna().any(axis=1)]):
         raise InputError(f"These stations lack coordinates or an elevation: {listed(lacking)}.")
     if "tmax" in stations:
-        high = combined(stations, "tmax")
+        high = combined(stations, TMAX)
         late = late_maxima(high, day_numbers(time), on_sphere(places))
         next_day = np.pad(np.where(late, high, np.nan)[:, 1:], [(0, 0), (0, 1)], constant_values=np.nan)
         stations = stations.assign(tmax=stations["tmax"].copy(data=np.where(late, next_day, high)))
     mean = "tmean" if "tmean" in stations or extremes else "midrange"
     names = [*variables, *["midrange", "range"] * extremes]
-    values = {name: Daily.of(stations, mean if name == "tmean" else name).values for name in names}
+    values = {name: Daily.of(stations, BUILT_IN[mean if name == "tmean" else name]).values for name in names}
     if "range" in values:
         values["range"] = np.where(values["range"] > 0, values["range"], np.nan)
     if extremes:  # a day's two extremes say what its midrange and its range do

@@ -4,15 +4,16 @@ import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
-from spatialgh.climate.breaks.homogenise import LABELS, break_table
-from spatialgh.climate.breaks.monthly import Calendar
+from spatialgh.climate.breaks.homogenise import break_table, label_of
 from spatialgh.climate.breaks.references import references
-from spatialgh.climate.daily import DESCRIPTIONS, combined
+from spatialgh.climate.daily import combined
+from spatialgh.climate.months import Calendar
 from spatialgh.climate.network import on_sphere
 from spatialgh.climate.places import station_table
 from spatialgh.errors import InputError, listed
 from spatialgh.plot.saving import literal
 from spatialgh.stations.contents import day_numbers
+from spatialgh.stations.variables import BUILT_IN
 
 
 class BreakPlots:
@@ -21,9 +22,9 @@ class BreakPlots:
     def __init__(self, homogenised: xr.Dataset) -> None:
         self.data, self.table, self.places = homogenised, break_table(homogenised), station_table(homogenised, [])
         self.calendar, self.differences = Calendar(day_numbers(homogenised["time"].to_numpy())), {}
-        for name in (name for name, label in LABELS.items() if f"{label}_adjustment" in homogenised):
-            anomalies = self.calendar.anomalies(combined(homogenised, name), name == "range")
-            self.differences[name] = anomalies - [
+        for variable in (v for v in BUILT_IN.values() if f"{label_of(v)}_adjustment" in homogenised):
+            anomalies = self.calendar.anomalies(combined(homogenised, variable), variable)
+            self.differences[variable] = anomalies - [
                 own(anomalies) for own in references(anomalies, on_sphere(self.places))
             ]
 
@@ -34,8 +35,8 @@ class BreakPlots:
         row, months = ids.index(str(station_id)), (self.calendar.edges[:-1] + 15).astype("datetime64[D]")
         figure = Figure((10, 0.6 + 2.6 * len(self.differences)), layout="constrained")
         panels = figure.subplots(len(self.differences), sharex=True, squeeze=False)[:, 0]
-        for axes, (name, differences) in zip(panels, self.differences.items(), strict=True):
-            added, sd = (self.data[f"{LABELS[name]}_adjustment{end}"][row].to_numpy() for end in ("", "_sd"))
+        for axes, (variable, differences) in zip(panels, self.differences.items(), strict=True):
+            added, sd = (self.data[f"{label_of(variable)}_adjustment{end}"][row].to_numpy() for end in ("", "_sd"))
             axes.plot(
                 months, differences[row] - self.calendar.means(added), ".", color="0.5", ms=3, label="month, as read"
             )
@@ -44,8 +45,8 @@ class BreakPlots:
             for found in self.table[self.table["station_id"] == ids[row]].itertuples():
                 axes.axvline(found.date, color="k", linewidth=0.6, linestyle="-" if found.source == "table" else "--")
             axes.set(
-                title=DESCRIPTIONS[name].capitalize(),
-                ylabel="log ratio to neighbours" if name == "range" else "°C from neighbours",
+                title=variable.description.capitalize(),
+                ylabel="log ratio to neighbours" if variable.multiplicative else "°C from neighbours",
             )
         panels[0].legend(frameon=False, ncols=2, fontsize=8)
         unchecked = "" if np.asarray(self.data["checked"])[row] else ": too short or too far from others to be checked"

@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 
 from spatialgh.errors import InputError, listed
 from spatialgh.plot.canvas import Canvas
+from spatialgh.plot.saving import unit_label
 
 PERIOD_OPTIONS = {"month": "month", "season": "season", "dayofyear": "day", "period": None}
 
@@ -61,7 +62,7 @@ class Statistic(NamedTuple):
     kind: str  # the start of its variables' names
     at: dict[str, Any]
     title: str
-    unit: str = "°C"
+    unit: str
 
 
 def _statistic(
@@ -69,16 +70,17 @@ def _statistic(
 ) -> Statistic:
     if mean + sum(value is not None for value in (quantile, below, above)) > 1:
         raise InputError("Map one of quantile, mean, below and above at a time.")
+    unit = unit_label(climatology["quantile_mean"].attrs["units"])
     if mean:
-        return Statistic("mean", {}, "Mean")
+        return Statistic("mean", {}, "Mean", unit)
     for side, threshold in (("below", below), ("above", above)):
         if threshold is not None:
             at = _chosen(climatology, side, threshold, f"threshold {side}")
-            return Statistic(side, at, f"Share of days {side} {threshold:g} °C", "share of days")
+            return Statistic(side, at, f"Share of days {side} {threshold:g} {unit}", "share of days")
     levels = np.atleast_1d(climatology["probability"])
     level = float(levels[np.abs(levels - 0.5).argmin()]) if quantile is None else quantile
     title = "Median" if level == 0.5 else f"{100 * level:g}% quantile"
-    return Statistic("quantile", _chosen(climatology, "probability", level, "quantile"), title)
+    return Statistic("quantile", _chosen(climatology, "probability", level, "quantile"), title, unit)
 
 
 def _changing(climatology: xr.Dataset, plain: Statistic, change: bool, trend: bool) -> Statistic:
@@ -88,11 +90,11 @@ def _changing(climatology: xr.Dataset, plain: Statistic, change: bool, trend: bo
             "Map either the change or the trend, of a quantile or the mean, from a climatology made with it."
         )
     description = climatology[f"{kind}_mean"].attrs["long_name"].partition("'s ")[2]
-    return Statistic(kind, plain.at, f"{plain.title}, {description}", "°C a decade" if trend else plain.unit)
+    return Statistic(kind, plain.at, f"{plain.title}, {description}", plain.unit + " a decade" * trend)
 
 
-def _colours(quantity: str) -> str:
-    return "viridis" if "range" in quantity else "RdYlBu_r"
+def _colours(quantity: str, unit: str) -> str:
+    return "RdYlBu_r" if unit == "°C" and "range" not in quantity else "viridis"
 
 
 def climatology_map(
@@ -127,7 +129,7 @@ def climatology_map(
         if change or trend:
             canvas.draw(left, estimate, title, shown.unit, "RdBu_r", centre=0.0)
         else:
-            canvas.draw(left, estimate, title, shown.unit, _colours(name) if shown.unit == "°C" else "viridis")
+            canvas.draw(left, estimate, title, shown.unit, _colours(name, shown.unit))
         canvas.draw(right, sd, "Posterior standard deviation", shown.unit, "Purples")
     what = shown.title if len(rows) > 1 else f"{rows[0][1].capitalize()}: {shown.title[0].lower()}{shown.title[1:]}"
     return canvas.finish(f"{what}, {when}")
@@ -145,11 +147,12 @@ def parameter_map(
     climatology, when = _period(climatology, month=month, season=season, day=day)
     if "parameter_mean" not in climatology:
         raise InputError("The climatology has no parameters. Compute it with --parameters (parameters=True in Python).")
-    rows = _by_variable(climatology)
-    canvas = Canvas(climatology, rows[0][0]["parameter_mean"].sel(parameter="median"), len(rows), 2, outlines)
+    rows, unit = _by_variable(climatology), unit_label(climatology["quantile_mean"].attrs["units"])
+    centre, scale = climatology["parameter"].to_numpy()[:2]
+    canvas = Canvas(climatology, rows[0][0]["parameter_mean"].sel(parameter=centre), len(rows), 2, outlines)
     for (part, name), axes in zip(rows, canvas.axes, strict=True):
-        colours = {"median": _colours(name), "scale": "magma_r"}
+        colours = {centre: _colours(name, unit), scale: "magma_r"}
         for panel, parameter in zip(axes, colours, strict=True):
             field = part["parameter_mean"].sel(parameter=parameter)
-            canvas.draw(panel, field, f"{parameter.capitalize()} of the {name}", "°C", colours[parameter])
+            canvas.draw(panel, field, f"{parameter.capitalize()} of the {name}", unit, colours[parameter])
     return canvas.finish(f"Posterior means of the parameters, {when}")

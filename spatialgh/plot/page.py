@@ -68,11 +68,11 @@ def report(fit: StationFit, path: PathLike, at: Any = None, *, outlines: bool = 
     else:
         sections["Station fits"] = [_text(SHOWN), *_station_fits(fit)]
     if fit.has_days and len(stations) > 2:
-        scores = fit.cross_validate()
+        scores, units = fit.cross_validate(), fit.variables[0].units.replace("degC", "°C")
         sections["Stations left out"] = [
             _text(
                 f"The days of {scores.rows['station_id'].nunique()} stations, each predicted without its own data. "
-                "Lower scores are better. The coverage is of 90% intervals. CRPS and RMSE are in °C."
+                f"Lower scores are better. The coverage is of 90% intervals. CRPS and RMSE are in {units}."
             ),
             _table(scores.summary().reset_index()),
         ]
@@ -85,7 +85,7 @@ def report(fit: StationFit, path: PathLike, at: Any = None, *, outlines: bool = 
         ]
     body = "\n".join(f"<h2>{name}</h2>\n" + "\n".join(parts) for name, parts in sections.items())
     with replacing(path) as draft:
-        draft.write_text(PAGE.format(title="Temperature climatology, {}-{}".format(*fit.years), body=body), "utf-8")
+        draft.write_text(PAGE.format(title=escape(climatology.attrs["title"]), body=body), "utf-8")
 
 
 def _breaks(fit: StationFit) -> str:

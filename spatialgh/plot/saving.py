@@ -24,6 +24,11 @@ def is_own_png(path: Path) -> bool:
         return b"tEXtSoftware\0" + SOFTWARE.encode() in file.read(1000)
 
 
+def unit_label(units: str) -> str:
+    """Units as a figure shows them."""
+    return literal(units.replace("degC", "°C"))
+
+
 def literal(text: object) -> str:
     """Users' text, which matplotlib must not read as mathematics."""
     return str(text).replace("$", r"\$")

@@ -8,12 +8,11 @@ import pandas as pd
 from matplotlib.figure import Figure
 from scipy.special import ndtri
 
-from spatialgh.climate.daily import DESCRIPTIONS
 from spatialgh.climate.fit import StationFit
 from spatialgh.climate.places import station_table
 from spatialgh.climate.seasons import MONTH_DAYS
 from spatialgh.errors import InputError, listed
-from spatialgh.plot.saving import literal
+from spatialgh.plot.saving import literal, unit_label
 from spatialgh.stations.datasets import as_stations
 
 BANDS = ((0.01, 0.99), (0.05, 0.95), (0.25, 0.75))
@@ -23,7 +22,7 @@ FEWEST_DAYS = 20  # for a month's quantiles
 
 def station(fit: StationFit, stations: Any, station_id: str) -> Figure:
     """A station's seasonal quantile bands over its data in the fit's period, and its QQ plot."""
-    stations = as_stations(stations, fit.years)
+    stations = as_stations(stations, fit.years, variable=fit.variables[0])
     ids = stations["station_id"].to_numpy()
     if str(station_id) not in ids:
         raise InputError(f"There is no station {station_id!r} with data in the fit's period. There are: {listed(ids)}.")
@@ -45,7 +44,7 @@ def station_figure(fit: StationFit, place: pd.DataFrame, rows: pd.DataFrame, *, 
         values = rows[rows["variable"] == variable]
         (_days if days else _monthly_quantiles)(left, values)
         _bands(left, quantiles.sel(variable=variable) if len(fit.parts) > 1 else quantiles)
-        left.set(ylabel="°C", title=DESCRIPTIONS[part.quantity].capitalize())
+        left.set(ylabel=unit_label(part.variable.units), title=literal(part.variable.description.capitalize()))
         _qq(right, values["pit"].to_numpy())
     station_id, name, height = place.reindex(columns=["station_id", "station_name", "elevation"]).iloc[0]
     parts = f"{station_id} {name}".strip(), f"{height:.0f} m" if np.isfinite(height) else "", "{}-{}".format(*fit.years)

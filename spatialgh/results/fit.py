@@ -289,9 +289,4 @@ class Fit:
             The file. Nothing is written if the fit would not give the same predictions after loading.
         """
         files.check_writable(path)
-        dataset = serialiser.to_dataset(self)
-        try:
-            serialiser.from_dataset(dataset)
-        except (AttributeError, TypeError, ValueError) as error:
-            raise InputError(f"This fit is not saved, since it could not be loaded. {error}") from error
-        files.save_fit(dataset, "model", path)
+        files.save_fit(serialiser.to_verified_dataset(self), "model", path)

@@ -1,7 +1,7 @@
 """The one Dataset that the series of all files make, with a rule for days that are given twice."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -9,11 +9,12 @@ import xarray as xr
 
 from spatialgh.stations.contents import Contents, Note, Series, check_size, station_dataset
 from spatialgh.stations.locations import locate
+from spatialgh.stations.variables import Variable
 
-SAME_VALUE = 0.051  # degC: one rounding to tenths
 
-
-def assemble(files: Sequence[Contents]) -> tuple[xr.Dataset, dict[str, np.ndarray], list[Note]]:
+def assemble(
+    files: Sequence[Contents], variables: Mapping[str, Variable]
+) -> tuple[xr.Dataset, dict[str, np.ndarray], list[Note]]:
     """The Dataset, how many values of each station were masked as flagged or as repeated, and the notes.
 
     The files' series are taken out of them, so that their memory is freed as the Dataset fills.
@@ -33,11 +34,11 @@ def assemble(files: Sequence[Contents]) -> tuple[xr.Dataset, dict[str, np.ndarra
     counts = {reason: np.zeros(len(stations), int) for reason in ("flagged", "repeated")}
     for station, variable in list(groups):
         row = stations.get_loc(station)
-        found = _merge(groups.pop((station, variable)), values[variable][row], first)
+        found = _merge(groups.pop((station, variable)), values[variable][row], first, variables[variable])
         counts["flagged"][row] += found["flagged"]
         counts["repeated"][row] += found["repeated"]
         notes += [Note(reason, station, minor, found[kind]) for kind, (reason, minor) in _TOLD.items() if found[kind]]
-    return station_dataset(values, first, places), counts, notes
+    return station_dataset(values, first, places, variables), counts, notes
 
 
 _TOLD = {
@@ -47,7 +48,7 @@ _TOLD = {
 }
 
 
-def _merge(parts: list[Series], line: np.ndarray, first: int) -> dict[str, int]:
+def _merge(parts: list[Series], line: np.ndarray, first: int, variable: Variable) -> dict[str, int]:
     """Fill one station's line of days, and count what became of the values that are not in it.
 
     A value that failed a check is masked wherever it stands, but a different one for that day is a correction.
@@ -61,18 +62,20 @@ def _merge(parts: list[Series], line: np.ndarray, first: int) -> dict[str, int]:
         return {"flagged": int(flagged.sum()), "repeated": 0, "overruled": 0, "copies": 0}
     grades = np.concatenate([np.full(len(own.days), np.nan) if own.grade is None else own.grade for own in parts])
 
+    same = 0.51 * variable.steps[-1]  # Two values that differ by one rounding are the same.
+
     def highest(numbers: np.ndarray, among: np.ndarray) -> np.ndarray:
         """For each value, the highest of the numbers `among` those of its day; NaN if there is none."""
         by_day = np.full(len(line), np.nan)
         np.fmax.at(by_day, days[among], numbers[among])
         return by_day[days]
 
-    passed = ~flagged & ~(np.abs(values - highest(values, flagged)) <= SAME_VALUE)
+    passed = ~flagged & ~(np.abs(values - highest(values, flagged)) <= same)
     contending = passed & ~(grades < highest(grades, passed))
-    contradicted = highest(values, contending) + highest(-values, contending) > SAME_VALUE
+    contradicted = highest(values, contending) + highest(-values, contending) > same
     winners = contending & ~contradicted
     line[days[winners]] = values[winners]
-    differs = np.abs(values - line[days]) > SAME_VALUE
+    differs = np.abs(values - line[days]) > same
     return {
         "flagged": len(np.unique(days[flagged & np.isnan(line[days]) & ~contradicted])),
         "repeated": len(np.unique(days[contradicted])),

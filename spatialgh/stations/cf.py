@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from spatialgh.errors import InputError, listed
+from spatialgh.errors import InputError, either, listed
 from spatialgh.stations.contents import SIMULATED, Contents, Note, Series, check_size, if_daily
 from spatialgh.stations.conventions.flags import flags_of, rejected
 from spatialgh.stations.conventions.mappings import is_mapping
@@ -15,26 +15,27 @@ from spatialgh.stations.conventions.roles import METHODS, candidates, roles, tim
 from spatialgh.stations.conventions.sites import station_places
 from spatialgh.stations.conventions.times import NO_DATE, NO_SUCH_DAY, SEVERAL_A_DAY, days_of, time_of
 from spatialgh.stations.conventions.values import attribute, stated_units, unpacked, valid_values
-from spatialgh.stations.names import TEMPERATURES
-from spatialgh.stations.units import in_celsius, unit_name
+from spatialgh.stations.source import Options
+from spatialgh.stations.units import choices, converted, unit_name
+from spatialgh.stations.variables import TEMPERATURES, Variable
 
 RAGGED = ("sample_dimension", "instance_dimension")
 
 
-def read_dataset(dataset: xr.Dataset, source: str, units: str | None) -> Contents:
-    """The daily temperatures of a Dataset, with a note of each decision and of all that was not used."""
+def read_dataset(dataset: xr.Dataset, source: str, options: Options) -> Contents:
+    """The daily values of a Dataset, with a note of each decision and of all that was not used."""
     dataset = unpacked(dataset)
     names = roles(dataset, source=source)
-    temperatures = {role: names[role] for role in TEMPERATURES if role in names}
-    if not temperatures:
+    found = wanted_variables(dataset, names, options)
+    if not found:
         raise InputError(
-            f"{source} has no tmax, tmin or tmean. Its variables are: {listed(dataset.data_vars, 12)}. "
-            "--columns tmax=NAME (columns= in Python) says which is which."
+            f"{source} has no {either(options.variables)}. Its variables are: {listed(dataset.data_vars, 12)}. "
+            f"--columns {next(iter(options.variables))}=NAME (columns= in Python) says which is which."
         )
     contents = Contents(simulated=dataset.attrs.get("comment") == SIMULATED)
-    notes, used = contents.notes, set(names.values())
+    notes, used = contents.notes, {*names.values(), *found.values()}
     places: dict[Any, pd.DataFrame] = {}
-    for role, name in temperatures.items():
+    for role, name in found.items():
         variable, time = _series_variable(dataset, name, names, source)
         dimension, pieces = _pieces(dataset, variable, time, names, source, notes)
         if dimension not in places:
@@ -46,13 +47,19 @@ def read_dataset(dataset: xr.Dataset, source: str, units: str | None) -> Content
             used |= {*described, dimension}
         variable = variable.transpose(*sorted(variable.dims, key=lambda dim: dim != dimension))
         stations = list(zip(places[dimension].index, pieces, strict=True))
-        series = _series(dataset, variable, role, time, stations, source, units, notes)
-        if _is_daily_statistic(variable, role, source, notes):
+        series = _series(dataset, variable, options.variables[role], time, stations, source, options.units, notes)
+        if role not in TEMPERATURES or _is_daily_statistic(variable, role, source, notes):
             contents.series += series
         used |= {time, attribute(dataset[time], "bounds"), *flags_of(dataset, name)}
     contents.places += places.values()
     contents.notes = list(dict.fromkeys([*notes, *_unused(dataset, names, used, source)]))
     return contents
+
+
+def wanted_variables(dataset: xr.Dataset, names: dict[str, str], options: Options) -> dict[str, str]:
+    """What the Dataset calls each wanted variable that it has, given the `names` of its roles."""
+    exact = {name: name for name in options.variables if name in dataset.variables and name not in TEMPERATURES}
+    return {role: names[role] for role in options.variables if role in names} | exact
 
 
 def _series_variable(dataset: xr.Dataset, name: str, names: dict[str, str], source: str) -> tuple[xr.DataArray, str]:
@@ -108,7 +115,7 @@ def _pieces(
 def _series(
     dataset: xr.Dataset,
     variable: xr.DataArray,
-    role: str,
+    wanted: Variable,
     time: str,
     stations: list[tuple[str, Any]],
     source: str,
@@ -138,28 +145,32 @@ def _series(
             raise InputError(f"{source} has values without a time, at station {station}.")
         if len(own) > 2 and np.mean((np.diff(own) == 0) & (np.diff(stamps.flat[piece]) != 0)) > 1 / 3:
             raise InputError(f"{source} {SEVERAL_A_DAY}")
-        series = Series(station, role, own[kept], readings[piece][kept], failed[piece][kept])
+        series = Series(station, wanted.name, own[kept], readings[piece][kept], failed[piece][kept])
         series = if_daily(series, f"station {station} in {source}", notes)
         if len(series.days):  # monthly values are not asked for their units
-            series = series._replace(values=_in_celsius(series.values, stated_units(variable), units, where, notes))
+            series = series._replace(
+                values=_converted(series.values, stated_units(variable), units, wanted, where, notes)
+            )
         found.append(series.take(np.ones(len(series.days), bool)))
     return found
 
 
-def _in_celsius(values: np.ndarray, stated: str, given: str | None, where: str, notes: list[Note]) -> np.ndarray:
+def _converted(
+    values: np.ndarray, stated: str, given: str | None, variable: Variable, where: str, notes: list[Note]
+) -> np.ndarray:
     """The file's own unit comes first, and then the user's."""
-    own = unit_name(stated)
+    own = unit_name(stated, variable)
     if stated and not (own or given):
         raise InputError(
-            f"{where} is in {stated!r}, which is not a unit of temperature that is read. Convert it; or, if that "
-            "attribute is wrong, give --units degC, degF, K or 0.1degC."
+            f"{where} is in {stated!r}, which is not a unit of {variable.name} that is read. Convert it; or, if that "
+            f"attribute is wrong, give --units {choices(variable)}."
         )
     if stated and not own:
         notes.append(Note(f"Read as --units {given}, although the file says otherwise", f"{where} ({stated})"))
     elif own and given and own != given:
         reason = f"These files are in {own} by their own account, so --units {given} was not applied to them"
         notes.append(Note(reason, where))
-    return in_celsius(values, stated, given, where)
+    return converted(values, own or given, variable, where)
 
 
 def _is_daily_statistic(variable: xr.DataArray, role: str, source: str, notes: list[Note]) -> bool:

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from spatialgh.errors import InputError, listed
-from spatialgh.stations.names import SPELLINGS, TEMPERATURES, folded, parse_label
+from spatialgh.stations.names import SPELLINGS, folded, parse_label
 from spatialgh.stations.units import unit_name
+from spatialgh.stations.variables import TEMPERATURES
 
 type Columns = str | Mapping[str, str | Sequence[str]] | None
 type Pairs = tuple[tuple[str, str], ...]  # each of the package's names, with a label that stands for it
@@ -14,7 +15,7 @@ type Pairs = tuple[tuple[str, str], ...]  # each of the package's names, with a 
 REMEDY = "Say which is which with --columns (columns= in Python), as in date=fecha,tmax=MAX."
 
 
-def parse_columns(columns: Columns) -> Pairs:
+def parse_columns(columns: Columns, variables: Iterable[str]) -> Pairs:
     """The pairs in "date=fecha,tmax=MAX" or in {"date": "fecha"}. A name may have a label for each kind of file."""
     pairs: list[tuple[str, str]] = []
     if isinstance(columns, str):
@@ -26,13 +27,15 @@ def parse_columns(columns: Columns) -> Pairs:
             pairs += [(name, str(label)) for label in (labels if isinstance(labels, list | tuple) else [labels])]
     elif columns is not None:
         raise InputError(f'columns is a mapping such as {{"date": "fecha"}}, not a {type(columns).__name__}.')
-    for name, label in pairs:
-        if not (parse_label(name).role and label.strip()):
+    wanted = {folded(name): name for name in variables}
+    roles = [wanted.get(folded(name)) or parse_label(name).role for name, _ in pairs]
+    for role, (name, label) in zip(roles, pairs, strict=True):
+        if not (role and label.strip()):
             raise InputError(
                 f"The columns are given as NAME=HEADER, such as date=fecha, and not as '{name}={label}'. "
-                f"The names are {listed(SPELLINGS, 20)}."
+                f"The names are {listed(dict.fromkeys([*variables, *SPELLINGS]), 20)}."
             )
-    return tuple((str(parse_label(name).role), label.strip()) for name, label in pairs)
+    return tuple((str(role), label.strip()) for role, (_, label) in zip(roles, pairs, strict=True))
 
 
 def matching(wanted: str, labels: Sequence[str]) -> list[int]:

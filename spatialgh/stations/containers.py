@@ -28,7 +28,6 @@ from spatialgh.stations.contents import Contents, Note
 from spatialgh.stations.conventions.flags import FLAG_ENDINGS
 from spatialgh.stations.conventions.roles import roles
 from spatialgh.stations.layout import variable_of
-from spatialgh.stations.names import TEMPERATURES
 from spatialgh.stations.quality.marks import screened_ids
 from spatialgh.stations.source import NotDaily, Options, Source, Unrecognised, buffered, check_bytes
 from spatialgh.stations.tabular import PIECE_CELLS, read_table, table_of
@@ -132,8 +131,9 @@ def _path_contents(path: Path, options: Options, root: Path) -> Found:
             # A folder may also hold a grid, an earlier fit, or simulated weather.
             if path != root and ("spatialgh_kind" in dataset.attrs or "member" in dataset.dims):
                 yield Unrecognised(name, "is a fit or an ensemble")
-            elif path != root and not set(TEMPERATURES) & set(roles(renamed)):
-                yield Unrecognised(name, f"has no temperature among its variables, {', '.join(map(str, dataset))}")
+            elif path != root and not cf.wanted_variables(renamed, roles(renamed), options):
+                wanted = options.wanted.removeprefix("a ")
+                yield Unrecognised(name, f"has no {wanted} among its variables, {', '.join(map(str, dataset))}")
             else:
                 yield _dataset(dataset, name, options)
     else:
@@ -149,7 +149,8 @@ def _renamed(dataset: xr.Dataset, options: Options) -> tuple[xr.Dataset, set[tup
     """With the variables that the user's mapping names under our own names, and the pairs that were found."""
     names = [str(name) for name in dataset.variables]
     found = {pair: names[positions[0]] for pair in options.columns if (positions := matching(pair[1], names))}
-    new = {name: role for (role, _), name in found.items() if name != role and role != "date"}
+    first = {role: name for (role, _), name in reversed(found.items())}
+    new = {name: role for role, name in first.items() if name != role and role != "date"}
     displaced = {role: f"{role}_unused" for role in new.values() if role in names and role not in new}
     # A flag that is named after its variable keeps to it.
     flags = {
@@ -169,7 +170,7 @@ def _renamed(dataset: xr.Dataset, options: Options) -> tuple[xr.Dataset, set[tup
 def _dataset(dataset: xr.Dataset, name: str, options: Options) -> Contents:
     renamed, mapped = _renamed(dataset, options)
     try:
-        contents = cf.read_dataset(renamed, name, options.units)
+        contents = cf.read_dataset(renamed, name, options)
     except NotDaily as refusal:
         return _passed_over(refusal)
     contents.source, contents.mapped = name, mapped
@@ -239,7 +240,7 @@ def _workbook(file: IO[bytes], name: str, options: Options, size: int) -> Found:
     as_text = Options(options.units, options.columns, None, options.days)
     sheets = {title: sheet for title, sheet in sheets.items() if not sheet.empty} or sheets
     for title, sheet in sheets.items():
-        own = f"{name}/{title}" if len(sheets) > 1 or variable_of(title, options.columns) else name
+        own = f"{name}/{title}" if len(sheets) > 1 or variable_of(title, options) else name
         text = sheet.replace(r"\s*\n\s*", " ", regex=True).to_csv(index=False, header=False, sep="\t")
         yield _recognised(formats.read, Source(own, as_text, buffered(io.BytesIO(text.encode()), own)))
 

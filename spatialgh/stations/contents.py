@@ -9,15 +9,13 @@ import pandas as pd
 import xarray as xr
 
 from spatialgh.errors import InputError
-from spatialgh.stations.conventions.writing import ON_SCALE, TIME, file_attributes, with_cf_encoding
-from spatialgh.stations.names import PLACE, TEMPERATURES
+from spatialgh.stations.conventions.writing import TIME, file_attributes, with_cf_encoding
+from spatialgh.stations.names import PLACE
+from spatialgh.stations.variables import TEMPERATURES, Variable
 
 SIMULATED = "Simulated data: these are not real stations or a real climate."
 MOST_STATION_DAYS = 500_000_000
 ATTRIBUTES = {
-    "tmax": {**ON_SCALE, "standard_name": "air_temperature", "cell_methods": "time: maximum"},
-    "tmin": {**ON_SCALE, "standard_name": "air_temperature", "cell_methods": "time: minimum"},
-    "tmean": {**ON_SCALE, "standard_name": "air_temperature", "cell_methods": "time: mean"},
     "station_id": {"cf_role": "timeseries_id", "long_name": "station id"},
     "station_name": {"standard_name": "platform_name"},
     "lon": {"units": "degrees_east", "standard_name": "longitude"},
@@ -136,8 +134,13 @@ def in_box(box: Any, lon: Any, lat: Any) -> Any:
     return ((lon - box[0]) % 360 <= ((box[1] - box[0]) % 360 or 360)) & (box[2] <= lat) & (lat <= box[3])
 
 
-def station_dataset(values: dict[str, np.ndarray], first_day: int, places: pd.DataFrame) -> xr.Dataset:
-    """The package's layout, from (station, day) arrays in degC."""
+def station_dataset(
+    values: dict[str, np.ndarray],
+    first_day: int,
+    places: pd.DataFrame,
+    variables: Mapping[str, Variable] = TEMPERATURES,
+) -> xr.Dataset:
+    """The package's layout, from (station, day) arrays in the units of their `variables`."""
     days = first_day + np.arange(next(iter(values.values())).shape[1])
     columns = {
         "station_id": places.index.to_numpy(str),
@@ -145,10 +148,14 @@ def station_dataset(values: dict[str, np.ndarray], first_day: int, places: pd.Da
     }
     columns |= {name: places[name].to_numpy(float) for name in PLACE[1:]}
     coords = {name: ("station", column, ATTRIBUTES[name]) for name, column in columns.items()}
-    variables = {name: (("station", "time"), values[name], ATTRIBUTES[name]) for name in TEMPERATURES if name in values}
+    arrays = {
+        name: (("station", "time"), values[name], {"units": variable.units, **variable.attributes})
+        for name, variable in variables.items()
+        if name in values
+    }
     time = days.astype("datetime64[D]").astype("datetime64[s]")
-    about = file_attributes("Daily station temperatures", "read") | {"featureType": "timeSeries"}
-    return with_cf_encoding(xr.Dataset(variables, {"time": ("time", time, TIME), **coords}, about))
+    about = file_attributes("Daily station values", "read") | {"featureType": "timeSeries"}
+    return with_cf_encoding(xr.Dataset(arrays, {"time": ("time", time, TIME), **coords}, about))
 
 
 def check_size(count: int, what: str, remedy: str) -> None:

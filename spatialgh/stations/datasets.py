@@ -7,31 +7,38 @@ import xarray as xr
 
 from spatialgh.errors import DataWarning
 from spatialgh.files import paths_of
-from spatialgh.stations import cf
-from spatialgh.stations.names import PLACE, TEMPERATURES, station_rows
+from spatialgh.stations.cf import wanted_variables
+from spatialgh.stations.conventions.roles import roles
+from spatialgh.stations.names import PLACE, station_rows
 from spatialgh.stations.quality import REASONS, clean, marks
 from spatialgh.stations.read import Years, gather, read_stations
 from spatialgh.stations.report import report, without_data
+from spatialgh.stations.source import Options
+from spatialgh.stations.variables import Variable, recorded_for
 
 
-def as_stations(stations: Any, years: Years, quality_control: bool = True) -> xr.Dataset:
-    """Paths or a user's Dataset, through the same checks. A Dataset without units is in degC.
+def as_stations(
+    stations: Any, years: Years, quality_control: bool = True, variable: Variable | None = None
+) -> xr.Dataset:
+    """Paths or a user's Dataset, through the same checks. A Dataset without units is in the variable's.
 
     Only those of a Dataset's stations are screened that are new or were changed, and `masked` counts only what this
     masks. One that was read without quality control stays so. A Dataset keeps its other numbers for each station,
     which may be covariates.
     """
     if not isinstance(stations, xr.Dataset):
-        return read_stations(stations, years=years, quality_control=quality_control)
+        return read_stations(stations, years=years, quality_control=quality_control, variable=variable)
     extras = _station_numbers(stations)
     # Where the place is complete, a covariate called "y" or "height" must not be taken for a part of it.
     core = stations.drop_vars(extras) if {"lon", "lat", "elevation"} <= set(stations.variables) else stations
-    read = clean(*gather([_with_units(core)], None, years), screen=quality_control and not marks.is_off(stations))
+    variables = recorded_for(variable)
+    gathered = gather([_with_units(core, variables)], None, years, variables=variables)
+    read = clean(*gathered, variables, screen=quality_control and not marks.is_off(stations))
     read.encoding["source"] = paths_of(stations)
     if text := _newly_masked(read):
         warnings.warn(text, DataWarning, stacklevel=4)
 
-    for own in (own for own in TEMPERATURES if own in read and own in stations):
+    for own in (own for own in variables if own in read and own in stations):
         if read[own].variable.equals(stations[own].variable) and stations[own].dtype == float:
             read[own].data = stations[own].to_numpy()  # as a rule nothing changed, and one copy is enough
     for name in (name for name in extras if name not in read.variables):
@@ -54,10 +61,10 @@ def _newly_masked(read: xr.Dataset) -> str:
     return f"Of the Dataset's new or changed values, quality control masked {'; '.join(parts)}." if parts else ""
 
 
-def _with_units(stations: xr.Dataset) -> xr.Dataset:
-    names = cf.roles(stations)
-    temperatures = [stations[names[role]] for role in TEMPERATURES if role in names]
-    return stations.assign({v.name: v.assign_attrs(units="degC") for v in temperatures if "units" not in v.attrs})
+def _with_units(stations: xr.Dataset, variables: dict[str, Variable]) -> xr.Dataset:
+    found = wanted_variables(stations, roles(stations), Options(variables=variables))
+    bare = {name: variables[role].units for role, name in found.items() if "units" not in stations[name].attrs}
+    return stations.assign({name: stations[name].assign_attrs(units=units) for name, units in bare.items()})
 
 
 def _station_numbers(stations: xr.Dataset) -> list[Any]:

@@ -22,12 +22,12 @@ def file_name(source: Source, series: Sequence[Series], column: str | None) -> F
     variables = {own.variable for own in filled}
     parts = [stem(part) for part in Path(source.name).absolute().parts[1:]]
     words = {word for part in parts for word in words_of(part)}
-    parts = _without(parts, {word for word in words if {variable_of(word, source.options.columns)} == variables})
+    parts = _without(parts, {word for word in words if {variable_of(word, source.options)} == variables})
     days = np.array([end(own.days) for own in filled for end in (np.min, np.max)], "datetime64[D]")
     years = days.astype("datetime64[Y]").astype(str).tolist()
     dated = [_without([part], _years_in(part, min(years), max(years))) for part in parts]
     named = [part for part, rest in zip(parts, dated, strict=True) if rest]
-    bare = all(word.isdigit() or variable_of(word, source.options.columns) for word in words_of(stem(source.name)))
+    bare = all(word.isdigit() or variable_of(word, source.options) for word in words_of(stem(source.name)))
     rest = tuple(part for own in dated for part in own)
     return FileName(named[-1] if named else stem(source.name), rest, column, bare)
 

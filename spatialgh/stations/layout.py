@@ -15,8 +15,9 @@ import pandas as pd
 
 from spatialgh.errors import InputError, listed
 from spatialgh.stations.columns import REMEDY, Header, Pairs, matching
-from spatialgh.stations.names import PLACE, TEMPERATURES, folded, parse_label
-from spatialgh.stations.source import NotDaily, Source, Unrecognised, stem
+from spatialgh.stations.names import PLACE, SPELLINGS, folded, parse_label
+from spatialgh.stations.source import NotDaily, Options, Source, Unrecognised, stem
+from spatialgh.stations.variables import TEMPERATURES
 
 FAILED = -1  # the grade of a value that failed its publisher's checks
 NOT_MEASURED = -2  # and of one that is no reading of that day, such as a forecast
@@ -112,12 +113,12 @@ class Layout:
             return header.position(name, source.name)
 
         if not _has_dates(header):
-            if not _lists_stations(header) or _has_temperatures(header):
+            if not _lists_stations(header) or _has_values(header):
                 raise _refusal(header, source)
             return cls(header, {name: position(name) for name in _place_names(header)})
         by_parts = header.has(*DATE_PARTS) and not header.is_mapped("date")
         dates = [position(name) for name in (DATE_PARTS if by_parts else ["date"])]
-        readings = [Reading(position(name), name) for name in TEMPERATURES if name in header]
+        readings = [Reading(position(name), name) for name in source.options.variables if name in header]
         if header.has("element", "value"):
             readings.append(Reading(position("value"), None))
         readings = readings or _named_by_file(header, source)
@@ -130,15 +131,15 @@ class Layout:
 
 def suitability(header: Header) -> int:
     """How well a line would do as the header of a table of days or of stations; 0 if not at all."""
-    if _has_temperatures(header):
+    if _has_values(header):
         return 3 if _has_dates(header) else 1
     return 2 * (_has_dates(header) or _lists_stations(header))
 
 
-def variable_of(word: str, columns: Pairs) -> str | None:
-    """The temperature that an element, or a word in a file's name, stands for."""
-    role = next((name for name, label in columns if matching(label, [word])), parse_label(word).role)
-    return role if role in TEMPERATURES else None
+def variable_of(word: str, options: Options) -> str | None:
+    """The wanted variable that an element, or a word in a file's name, stands for."""
+    role = next((name for name, label in options.columns if matching(label, [word])), parse_label(word).role)
+    return role if role in options.variables else None
 
 
 def words_of(name: str) -> list[str]:
@@ -149,8 +150,10 @@ def _has_dates(header: Header) -> bool:
     return "date" in header or header.has(*DATE_PARTS)
 
 
-def _has_temperatures(header: Header) -> bool:
-    return any(name in header for name in TEMPERATURES) or header.has("element", "value")
+def _has_values(header: Header) -> bool:
+    return any(name in TEMPERATURES or name not in SPELLINGS for name in header.candidates) or header.has(
+        "element", "value"
+    )
 
 
 def _place_names(header: Header) -> list[str]:
@@ -177,7 +180,7 @@ def _named_by_file(header: Header, source: Source) -> list[Reading]:
     words = [word for word in words_of(stem(source.name)) if not word.isdigit()]
     mapped = {folded(label) for _, label in columns}
     sure = [word for word in words if len(word) > 3 or len(words) == 1 or folded(word) in mapped]
-    variables = {variable for word in [*sure, stem(source.name)] if (variable := variable_of(word, columns))}
+    variables = {variable for word in [*sure, stem(source.name)] if (variable := variable_of(word, source.options))}
     if len(variables) != 1:
         return []
     variable = variables.pop()
@@ -214,11 +217,11 @@ def _refusal(header: Header, source: Source) -> InputError:
     if "\ufffd" in "".join(header.labels):
         return source.undecodable()
     kind = Unrecognised
-    if not _has_dates(header) and "year" in header and (_has_temperatures(header) or "month" in header):
+    if not _has_dates(header) and "year" in header and (_has_values(header) or "month" in header):
         cause = "has no column for the day, so it looks like monthly or yearly data, and daily values are needed"
         kind = NotDaily
     elif _has_dates(header):
-        cause = "has no column that is known as a temperature"
+        cause = f"has no column that is known as {source.options.wanted}"
     else:
         cause = "has no column that is known as a date"
     return kind(source.name, f"{cause}. {header.found.removesuffix('.')}", f"{NEEDED} {REMEDY}")

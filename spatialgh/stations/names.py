@@ -8,14 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-TEMPERATURES = ("tmax", "tmin", "tmean")
+from spatialgh.stations.variables import TEMPERATURES
+
 PLACE = ("station_name", "lon", "lat", "elevation")
 
 # Of two spellings in one header, the earlier wins. Other languages are served by the user's own mapping.
 SPELLINGS = {
-    "tmax": "tmax tasmax tx maxtemp maximumtemperature tempmax maxtemperature temperaturemax",
-    "tmin": "tmin tasmin tn mintemp minimumtemperature tempmin mintemperature temperaturemin",
-    "tmean": "tmean tas tg tavg meantemp meantemperature tempmean avgtemp",
+    **{name: " ".join([name, *variable.spellings]) for name, variable in TEMPERATURES.items()},
     "station_id": "stationid id station stid staid stationsid climateid sitenumber siteid",
     "station_name": "stationname name staname sitename",
     "date": "date datum datetime time breakdate",

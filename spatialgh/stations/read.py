@@ -3,7 +3,7 @@
 import os
 import re
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +22,8 @@ from spatialgh.stations.identity import identify
 from spatialgh.stations.quality import clean
 from spatialgh.stations.report import MOST_NAMED, ReadingWarning, described, heavy_losses
 from spatialgh.stations.source import OTHER_ENCODING, Options
-from spatialgh.stations.units import UNITS, unit_name
+from spatialgh.stations.units import unit_name
+from spatialgh.stations.variables import TEMPERATURES, Variable, recorded_for
 
 type Years = str | int | tuple[int, int] | None
 
@@ -52,6 +53,7 @@ def read_stations(
     columns: Columns = None,
     encoding: str | None = None,
     quality_control: bool = True,
+    variable: Variable | None = None,
 ) -> xr.Dataset:
     """Read daily temperatures into a Dataset on (station, time), in degC, with doubtful values masked.
 
@@ -78,6 +80,9 @@ def read_stations(
         Whether to mask stuck sensors, zeros that stand for missing values, repeated months, isolated values and those
         that the neighbours contradict. If false, fits of the result also take each station's elevation and place on
         trust. Flagged and impossible values, and a minimum above its maximum, are always masked.
+    variable
+        A `Variable` to read in place of the temperatures. `units` and `columns` are then about it, and of quality
+        control only its limits apply.
 
     Returns
     -------
@@ -91,7 +96,8 @@ def read_stations(
     >>> sg.read_stations(table, units="degF", columns={"date": "fecha", "tmax": "MAX"})["tmax"].values
     array([[ 5., 10.]])
     """
-    stations = clean(*gather(sources, units, years, columns, encoding), screen=quality_control)
+    variables = recorded_for(variable)
+    stations = clean(*gather(sources, units, years, columns, encoding, variables), variables, screen=quality_control)
     for line in heavy_losses(stations):
         _warn(line)
     stations.encoding["source"] = paths_of(sources)  # so that nothing made from them is written over them
@@ -99,7 +105,12 @@ def read_stations(
 
 
 def gather(
-    sources: Iterable[Any], units: str | None, years: Years, columns: Columns = None, encoding: str | None = None
+    sources: Iterable[Any],
+    units: str | None,
+    years: Years,
+    columns: Columns = None,
+    encoding: str | None = None,
+    variables: Mapping[str, Variable] = TEMPERATURES,
 ) -> tuple[xr.Dataset, dict[str, np.ndarray], set[str]]:
     """The stations before quality control.
 
@@ -107,7 +118,7 @@ def gather(
     all been through quality control before.
     """
     period = parse_years(years)
-    options = _options(units, period, columns, encoding)
+    options = _options(variables, units, period, columns, encoding)
     flat = [source for item in sources for source in (item if isinstance(item, list | tuple) else [item])]
     files, ends = [], []
     with working("Reading"):
@@ -116,7 +127,7 @@ def gather(
             files.append(contents)
     notes = [note for contents in files for note in contents.notes]
     if not ends:
-        raise _nothing_found(flat, notes)
+        raise _nothing_found(flat, options, notes)
     _check_mapping(options, files, notes)
     if period and not any(len(series.days) for contents in files for series in contents.series):
         first, last = np.array([min(ends), max(ends)], "datetime64[D]")
@@ -130,7 +141,7 @@ def gather(
         for file in files
         if (count := len(file.screened & screened))
     ]
-    stations, counts, decided = assemble(files)
+    stations, counts, decided = assemble(files, variables)
     notes += decided
     for line in described((note for note in notes if not note.minor), MOST_NAMED):
         _warn(line)
@@ -146,20 +157,38 @@ def _warn(line: str) -> None:
     warnings.warn(line, ReadingWarning, skip_file_prefixes=(str(Path(__file__).parents[1]),))
 
 
-def _options(units: str | None, period: tuple[int, int] | None, columns: Columns, encoding: str | None) -> Options:
+def _options(
+    variables: Mapping[str, Variable],
+    units: str | None,
+    period: tuple[int, int] | None,
+    columns: Columns,
+    encoding: str | None,
+) -> Options:
     if units is not None:
-        check_choice("units", units := unit_name(units) or units, UNITS)
+        variable = next(iter(variables.values()))
+        check_choice("units", units := unit_name(units, variable) or units, [variable.units, *variable.conversions])
     try:
         "a".encode(encoding or "utf-8")
     except LookupError as error:
         raise InputError(f"There is no encoding called {encoding!r}. Excel's are utf-8, cp1252 and utf-16.") from error
     days = tuple(day_range(period).tolist()) if period else Options.days
-    return Options(units, parse_columns(columns), encoding, days)
+    return Options(units, (*parse_columns(columns, variables), *_spellings(variables)), encoding, days, variables)
+
+
+def _spellings(variables: Mapping[str, Variable]) -> list[tuple[str, str]]:
+    """A variable of the user's is found as if each of its names had been given in `columns`."""
+    others = [variable for name, variable in variables.items() if name not in TEMPERATURES]
+    return [(variable.name, label) for variable in others for label in (variable.name, *variable.spellings)]
 
 
 def _keep_period(contents: Contents, options: Options) -> list[int]:
-    """Drop a file's days outside the period, and return the first and last day of each series that it had."""
+    """Drop a file's unwanted variables and days, and return the first and last day of each series that it had."""
     (start, end), ends = options.days, []
+    if others := {series.variable for series in contents.series} - set(options.variables):
+        contents.notes.append(
+            Note("Other variables were not used", f"{listed(sorted(others))} in {contents.source}", True)
+        )
+        contents.series = [series for series in contents.series if series.variable not in others]
     for index, series in enumerate(contents.series):
         series = if_daily(series, f"station {series.station} in {contents.source}", contents.notes)
         ends += [series.days.min(), series.days.max()] if len(series.days) else []
@@ -170,10 +199,11 @@ def _keep_period(contents: Contents, options: Options) -> list[int]:
     return ends
 
 
-def _nothing_found(sources: list[Any], notes: list[Note]) -> InputError:
+def _nothing_found(sources: list[Any], options: Options, notes: list[Note]) -> InputError:
     named = listed(own if isinstance(own, str | os.PathLike) else f"the {type(own).__name__}" for own in sources)
+    what = "temperatures" if options.variables == TEMPERATURES else f"values of {options.wanted}"
     lines = [
-        f"No daily temperatures were found in {named or 'the empty list of files'}.",
+        f"No daily {what} were found in {named or 'the empty list of files'}.",
         *described(notes, MOST_NAMED),
     ]
     if any("olumns" in line or "elements" in line for line in lines):
@@ -185,7 +215,7 @@ def _nothing_found(sources: list[Any], notes: list[Note]) -> InputError:
 
 def _check_mapping(options: Options, files: list[Contents], notes: list[Note]) -> None:
     """A mistyped header must not leave another column to stand in for the one that was meant."""
-    found = {pair for contents in files for pair in contents.mapped}
+    found = {pair for contents in files for pair in contents.mapped} | set(_spellings(options.variables))
     if missing := [f"{label!r} for {name}" for name, label in options.columns if (name, label) not in found]:
         lines = [f"No file that was read has the column {listed(missing)}.", *described(notes, MOST_NAMED)]
         raise InputError("\n".join(lines))

@@ -8,9 +8,9 @@ import xarray as xr
 
 from spatialgh.errors import DataWarning, listed
 from spatialgh.stations.contents import Note
-from spatialgh.stations.names import TEMPERATURES
 from spatialgh.stations.quality import REASONS, SCREENING
 from spatialgh.stations.quality.marks import is_off
+from spatialgh.stations.variables import TEMPERATURES
 
 MOST_NAMED = 20  # for each reason in a printed report. The attribute `notes` names them all.
 HEAVY_LOSS = 0.05  # of a station's values
@@ -42,10 +42,16 @@ def without_data(stations: xr.Dataset) -> list[str]:
     return stations.attrs.get("stations_without_data", "").splitlines()
 
 
+def _recorded(stations: xr.Dataset) -> list[str]:
+    """The temperatures that were read, or else the other variable."""
+    daily = [str(name) for name, values in stations.items() if set(values.dims) == {"station", "time"}]
+    return [name for name in TEMPERATURES if name in daily] or daily
+
+
 def heavy_losses(stations: xr.Dataset) -> list[str]:
     """A line that names the stations of which screening masked a large share, if there are any."""
     lost = stations["masked"].sel(reason=SCREENING).sum("reason").to_numpy()
-    kept = np.sum([stations[name].count("time") for name in TEMPERATURES if name in stations], axis=0)
+    kept = np.sum([stations[name].count("time") for name in _recorded(stations)], axis=0)
     reason = f"Quality control masked over {HEAVY_LOSS:.0%} of these stations' values"
     rows = zip(stations["station_id"].to_numpy(), lost, kept, strict=True)
     notes = [
@@ -56,7 +62,7 @@ def heavy_losses(stations: xr.Dataset) -> list[str]:
 
 def report(stations: xr.Dataset) -> str:
     """What was read and what was masked, in a few lines."""
-    kept = {name: int(stations[name].count()) for name in TEMPERATURES if name in stations}
+    kept = {name: int(stations[name].count()) for name in _recorded(stations)}
     first, last = stations["time"].to_numpy()[[0, -1]].astype("datetime64[D]")
     lines = [
         f"{stations.sizes['station']:,} stations, {first} to {last}: "

@@ -15,10 +15,11 @@ from spatialgh.stations.contents import check_size
 from spatialgh.stations.coordinates import in_our_units
 from spatialgh.stations.flags import flagged_rows
 from spatialgh.stations.layout import FAILED, Dialect, Layout, Piece, Reading, variable_of
-from spatialgh.stations.names import PLACE, TEMPERATURES, parse_label, unit_words
+from spatialgh.stations.names import PLACE, parse_label, unit_words
 from spatialgh.stations.numbers import to_numbers
 from spatialgh.stations.source import Source
 from spatialgh.stations.units import unit_name
+from spatialgh.stations.variables import TEMPERATURES
 
 type Key = tuple[str, str | None]  # a variable, and the station whose own column holds it
 
@@ -64,13 +65,15 @@ class Rows:
             if reading.variable:
                 self._add_values(piece, reading, values)
                 continue
-            for name in TEMPERATURES:
+            for name in self.source.options.variables:
                 if name not in self.layout.header:
                     self._add_values(
                         piece, reading._replace(variable=name), np.where(variables == name, values, np.nan)
                     )
         count = sum(map(len, self.site_of)) * len({station for _, station in self.values})
-        check_size(count // len(TEMPERATURES), f"The rows of {self.source.name}", "Split it by time, or")
+        check_size(
+            count // len(self.source.options.variables), f"The rows of {self.source.name}", "Split it by time, or"
+        )
 
     def _position(self, name: str) -> int:
         return self.layout.header.position(name, self.source.name)
@@ -81,7 +84,7 @@ class Rows:
             return np.zeros(0, str)
         columns = self.source.options.columns
         codes, elements = piece.distinct(self._position("element"))
-        variables = [variable_of(element, columns) or "" for element in elements]
+        variables = [variable_of(element, self.source.options) or "" for element in elements]
         self.mapped |= {pair for pair in columns if matching(pair[1], elements)}
         for element, variable, count in zip(elements, variables, np.bincount(codes), strict=True):
             if not variable or variable in self.layout.header:
@@ -126,7 +129,7 @@ class Rows:
     def _add_values(self, piece: Piece, reading: Reading, values: np.ndarray) -> None:
         key, present = (str(reading.variable), reading.station), ~np.isnan(values)
         grades = np.zeros(len(values), np.int8)
-        if self.dialect.grades:
+        if self.dialect.grades and key[0] in TEMPERATURES:
             grades[:] = self.dialect.grades(piece, key[0])
         grades[flagged_rows(piece, reading, self.source.name)] = FAILED
         self.values[key].append(values.clip(-1e6, 1e6).astype(np.float32))
@@ -137,7 +140,8 @@ class Rows:
             spellings |= _texts_at(piece, self._position("units"), present)
         if self.layout.header.has("element", "value") and reading.position == self._position("value"):
             spellings |= {parse_label(text).remark for text in _texts_at(piece, self._position("element"), present)}
-        self.units[key] |= {unit for spelling in spellings if (unit := unit_name(spelling))}
+        variable = self.source.options.variables[key[0]]
+        self.units[key] |= {unit for spelling in spellings if (unit := unit_name(spelling, variable))}
 
     def all_sites(self) -> pd.DataFrame:
         """The sites of all pieces in our own units, with the `station_id` "" where a row has none."""

@@ -2,7 +2,7 @@
 
 import codecs
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import PurePath
@@ -11,6 +11,7 @@ from typing import IO, Any, SupportsInt
 from spatialgh.errors import InputError
 from spatialgh.stations.columns import Pairs
 from spatialgh.stations.contents import Note
+from spatialgh.stations.variables import TEMPERATURES, Variable
 
 MOST_BYTES = 5_000_000_000  # of one unpacked file
 HEAD_BYTES = 2**20  # by which a file is recognised
@@ -46,6 +47,12 @@ class Options:
     columns: Pairs = ()
     encoding: str | None = None
     days: tuple[float, float] = (-float("inf"), float("inf"))
+    variables: Mapping[str, Variable] = field(default_factory=TEMPERATURES.copy)  # those that are wanted, by name
+
+    @property
+    def wanted(self) -> str:
+        """What is looked for, in a message."""
+        return "a temperature" if self.variables == TEMPERATURES else next(iter(self.variables))
 
 
 @dataclass

@@ -16,7 +16,8 @@ from spatialgh.stations.layout import FAILED, NOT_MEASURED, Dialect, Layout, Pie
 from spatialgh.stations.names import parse_label
 from spatialgh.stations.rows import Key, Rows
 from spatialgh.stations.source import Source, stem
-from spatialgh.stations.units import in_celsius
+from spatialgh.stations.units import converted
+from spatialgh.stations.variables import TEMPERATURES, Variable
 
 OWN = Dialect()
 MISSING_CODES = np.array([-9999, -9999.9, -999, -999.9, -99.9, -99.99, 999, 999.9, 9999, 9999.9], np.float32)
@@ -123,7 +124,7 @@ def _daily_values(rows: Rows) -> Contents:
             name = source.name if station == source.name else f"station {series.station} in {source.name}"
             found.append(if_daily(series._replace(grade=grade) if rows.dialect.grades else series, name, source.notes))
         values[key] = grades[key] = np.zeros(0)  # frees their memory
-        contents.series += _in_celsius(found, key, rows)
+        contents.series += _converted(found, key, rows)
     if not by_column:
         start, end = source.options.days
         wanted = used & ((days >= start) & (days < end))[date_of]
@@ -160,7 +161,7 @@ def _rows_with_values(
     """Blank the codes for a missing value, and what was not measured. Return the rows that still have a value."""
     used = np.zeros(length, bool)
     for key, own in values.items():
-        coded = np.isin(own, MISSING_CODES)
+        coded = np.isin(own, _beyond_limits(MISSING_CODES, source.options.variables[key[0]]))
         unmeasured = (grades[key] == NOT_MEASURED) & ~coded & ~np.isnan(own)
         own[coded | unmeasured] = np.nan
         used |= ~np.isnan(own)
@@ -173,8 +174,14 @@ def _rows_with_values(
     if not length:
         source.note("Files were passed over for having no rows under their header")
     elif not used.all() and not any(note.reason.startswith("Rows of other") for note in source.notes):
-        source.note("Rows have no temperature", minor=True, count=length - used.sum())
+        source.note("Rows have no value", minor=True, count=length - used.sum())
     return used
+
+
+def _beyond_limits(codes: Iterable[float], variable: Variable) -> list[float]:
+    """The codes that cannot be values, as 999.9 hPa can. Without limits, a variable is taken to have no such values."""
+    low, high = variable.limits
+    return [code for code in codes if not low <= code <= high or np.isinf(high if code > 0 else low)]
 
 
 def _days(rows: Rows, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -224,9 +231,10 @@ def _check_one_a_day(series: Series, spellings: np.ndarray, rows: Rows) -> None:
         )
 
 
-def _in_celsius(found: list[Series], key: Key, rows: Rows) -> Iterator[Series]:
+def _converted(found: list[Series], key: Key, rows: Rows) -> Iterator[Series]:
     """A header's units come first, then the format's, then the user's, and last those that the format usually has."""
-    source, dialect, given = rows.source, rows.dialect, rows.source.options.units
+    source, given, variable = rows.source, rows.source.options.units, rows.source.options.variables[key[0]]
+    dialect = rows.dialect if variable.name in TEMPERATURES else OWN  # A format's units are those of its temperatures.
     if len(stated := sorted(rows.units[key])) > 1:
         raise InputError(f"{source.name} mixes the units {' and '.join(stated)} in {key[0]}. Convert them to one.")
     units = next(iter(stated), None) or dialect.units or given or dialect.usual_units
@@ -243,10 +251,10 @@ def _in_celsius(found: list[Series], key: Key, rows: Rows) -> Iterator[Series]:
         )
     while found:
         series = found.pop(0)
-        kept = (series.values != MISSING_DEGREES) | (units or "").startswith("0.1")
+        kept = ~np.isin(series.values, _beyond_limits([MISSING_DEGREES], variable)) | (units or "").startswith("0.1")
         if not kept.all():
             source.note(
                 "Codes for a missing value, such as -9999, were left out", key[0], minor=True, count=(~kept).sum()
             )
-        values = in_celsius(series.values, units, None, source.name) if kept.any() else series.values
+        values = converted(series.values, units, variable, source.name) if kept.any() else series.values
         yield series._replace(values=values).take(kept)

@@ -1,28 +1,31 @@
-"""The units of temperature, as headers and attributes spell them."""
+"""Units, as headers and attributes spell them."""
 
 import re
 import unicodedata
 
 import numpy as np
 
-from spatialgh.errors import InputError
+from spatialgh.errors import InputError, either
+from spatialgh.stations.variables import TMEAN, Variable
 
-# The factor and then the offset that give degC.
-UNITS = {
-    "degC": (1.0, 0.0),
-    "degF": (5 / 9, -160 / 9),
-    "K": (1.0, -273.15),
-    "0.1degC": (0.1, 0.0),
-    "0.1degF": (0.5 / 9, -160 / 9),
-    "0.1K": (0.1, -273.15),
-}
 _SCALE = re.compile(r"(?<![a-z])(?:deg(?:ree)?s?|o)?(c|f|k|celsius|centigrade|fahrenheit|kelvins?)(?![a-z])")
 _TENTHS = re.compile(r"0[.,]1(?!\d)|tenth|[x*/] ?10(?!\d)|(?<!\d)10 ?[x*]")
 _FINER = re.compile(r"0[.,]0+1|hundredth|100")
 
 
-def unit_name(spelling: str) -> str | None:
-    """The key of UNITS that these words name, or None if they name no unit of temperature."""
+def unit_name(spelling: str, variable: Variable = TMEAN) -> str | None:
+    """The unit of `variable` that these words name, or None. A temperature's has many spellings."""
+    known = [variable.units, *variable.conversions]
+    same = [unit for unit in known if unit.casefold() == spelling.strip().casefold()]
+    return next((unit for unit in [*same, _temperature_unit(spelling)] if unit in known), None)
+
+
+def choices(variable: Variable) -> str:
+    """The units in which `variable` can be read, for a message."""
+    return either([variable.units, *variable.conversions][:4])
+
+
+def _temperature_unit(spelling: str) -> str | None:
     words = unicodedata.normalize("NFKC", spelling).lower().replace("\N{MULTIPLICATION SIGN}", "x")
     scales = {{"c": "degC", "f": "degF", "k": "K"}[word[0]] for word in _SCALE.findall(words.replace(" of ", " "))}
     if words.strip() == "tenths":
@@ -32,9 +35,9 @@ def unit_name(spelling: str) -> str | None:
     return "0.1" * bool(_TENTHS.search(words)) + scales.pop()
 
 
-def in_celsius(values: np.ndarray, stated: str | None, given: str | None, source: str) -> np.ndarray:
-    """Convert from the units that a file states, or else from those that the user gave."""
-    if not (unit := unit_name(stated or "") or given):
-        raise InputError(f"{source} does not say what units it is in. Give --units degC, degF, K or 0.1degC.")
-    factor, offset = UNITS[unit]
+def converted(values: np.ndarray, unit: str | None, variable: Variable, source: str) -> np.ndarray:
+    """Values in the variable's own units, from those in `unit`."""
+    if not unit:
+        raise InputError(f"{source} does not say what units it is in. Give --units {choices(variable)}.")
+    factor, offset = variable.conversions.get(unit, (1.0, 0.0))
     return np.round(np.asarray(values, dtype=float) * factor + offset, 4) + 0.0  # never -0.0

@@ -27,6 +27,16 @@ def to_dataset(value: Any) -> xr.Dataset:
     return xr.Dataset(writer.variables, attrs={"contents": contents})
 
 
+def to_verified_dataset(fit: Any) -> xr.Dataset:
+    """A fit's Dataset, from which it has been loaded again as a trial."""
+    dataset = to_dataset(fit)
+    try:
+        from_dataset(dataset)
+    except (AttributeError, TypeError, ValueError) as error:
+        raise InputError(f"This fit is not saved, since it could not be loaded. {error}") from error
+    return dataset
+
+
 def from_dataset(dataset: xr.Dataset) -> Any:
     return _Reader(dataset).decode(json.loads(dataset.attrs["contents"]))
 

@@ -8,6 +8,7 @@ import spatialgh as sg
 from spatialgh.climate import groups, joint, smoothing, summaries
 from spatialgh.climate.daily import Daily
 from spatialgh.climate.network import on_sphere
+from spatialgh.stations.variables import RANGE
 from tests.dense import vertex_covariance
 from tests.truth import true_quantiles
 
@@ -20,7 +21,7 @@ def few(stations):
 @pytest.mark.slow
 def test_the_joint_fit_is_a_fixed_point_that_the_two_step_fit_is_not(few, float64):
     def distance(method):
-        surfaces, daily = sg.fit_stations(few, method=method).parts["range"], Daily.of(few, "range")
+        surfaces, daily = sg.fit_stations(few, method=method).parts["range"], Daily.of(few, RANGE)
         marginal, here = surfaces.marginal, surfaces.at_stations()
         locals_ = list(groups.fit_each(marginal, daily).values())
         cells = [daily.cells(row, local.cell_width) for row, local in enumerate(locals_)]

@@ -8,15 +8,18 @@ from scipy import linalg, signal
 
 from spatialgh.climate import dependence
 from spatialgh.climate.daily import Daily, lattice_cut
-from spatialgh.climate.marginals import TAIL_SCORE, Marginal
+from spatialgh.climate.families import as_family
+from spatialgh.climate.families.central import TAIL_SCORE
+from spatialgh.climate.marginals import Marginal
 from spatialgh.climate.seasons import PENTADS, pentad_numbers
 from spatialgh.language.waves import harmonics
+from spatialgh.stations.variables import TMAX
 
 
 @pytest.mark.parametrize("family", ["poq", "gh", "normal"])
 def test_the_first_parameters_are_the_median_and_the_spread(family, rng, float64):
     links = rng.normal(0, 0.3, (5, 50))
-    low, median, high = Marginal(family, False).distribution(links).icdf(np.array([[0.05], [0.5], [0.95]]))
+    low, median, high = Marginal.of(as_family(family), TMAX).distribution(links).icdf(np.array([[0.05], [0.5], [0.95]]))
     np.testing.assert_allclose([median, (high - low) / 2 / TAIL_SCORE], [links[0], np.exp(links[1])], atol=1e-10)
 
 
@@ -26,7 +29,7 @@ def test_rounding_is_found_year_by_year(stations, rng):
     values = np.select(
         [years < 2003, years < 2006], [np.round(true), np.round(np.round(true * 1.8) / 1.8, 1)], true.round(1)
     )
-    daily = Daily.of(stations.assign(tmax=(("station", "time"), np.tile(values, (25, 1)))), "tmax")
+    daily = Daily.of(stations.assign(tmax=(("station", "time"), np.tile(values, (25, 1)))), TMAX)
     np.testing.assert_allclose(daily.steps[0], [1] * 2 + [5 / 9] * 3 + [0.1] * 7)
     cells = daily.cells(0, widest=0.7)
     assert ((cells.low[cells.cell_of] <= true) & (true <= cells.high[cells.cell_of])).all()
@@ -34,7 +37,7 @@ def test_rounding_is_found_year_by_year(stations, rng):
 
 @given(st.floats(-30, 30), st.integers(-300, 300), st.booleans())
 def test_a_cut_tells_on_which_side_the_recorded_value_lies(true, tenths, above):
-    recorded, cut = round(round(true * 1.8) / 1.8, 1), lattice_cut(tenths / 10, np.array(5 / 9), above)
+    recorded, cut = round(round(true * 1.8) / 1.8, 1), lattice_cut(tenths / 10, np.array([5 / 9]), TMAX, above)[0]
     if abs(true - cut) > 1e-9:
         assert (recorded > tenths / 10 if above else recorded < tenths / 10) == (true > cut if above else true < cut)
 

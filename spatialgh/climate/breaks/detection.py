@@ -5,7 +5,7 @@ sweeps settle whose break is whose. The rate of breaks is learned from the whole
 """
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -45,8 +45,12 @@ class Breaks:
         points: np.ndarray | None,
         known: pd.DataFrame,
         least: float | None = LEAST_PROBABILITY,
+        alike: Collection[str] = (),
     ) -> Breaks:
-        """From each variable's (stations, months) anomalies. With `least` None, only the `known` breaks count."""
+        """From each variable's (stations, months) anomalies. With `least` None, only the `known` breaks count.
+
+        The variables that are `alike` tell much the same as the first, so they count only where it has no values.
+        """
         with one_thread():
             comparisons = {name: Comparison(values, points) for name, values in anomalies.items()}
             count, months = next(iter(anomalies.values())).shape
@@ -59,7 +63,7 @@ class Breaks:
                 [s for s in own.compared if len(own.references[s].neighbours) > 1] for own in comparisons.values()
             ]
             searched = np.isin(np.arange(count), np.concatenate(checked))
-            probabilities = _swept(comparisons, given, searched & (least is not None))
+            probabilities = _swept(comparisons, given, searched & (least is not None), alike)
             found = [(s, *pair) for s in range(count) for pair in _peaks(probabilities[s], given[s], least or 1.0)]
             table = pd.concat(
                 [known.assign(probability=np.nan), pd.DataFrame(found, columns=["station", "at", "probability"])]
@@ -86,12 +90,11 @@ def shares_before(table: pd.DataFrame, count: int, months: int) -> list[np.ndarr
     return np.split(shares, np.searchsorted(table["station"], np.arange(1, count)))
 
 
-def _swept(named: dict[str, Comparison], given: np.ndarray, searched: np.ndarray) -> np.ndarray:
+def _swept(named: dict[str, Comparison], given: np.ndarray, searched: np.ndarray, alike: Collection[str]) -> np.ndarray:
     """The (stations, months) probability of a break that is not `given`. Variables lend each other their evidence."""
     comparisons, rate, ratios = list(named.values()), FIRST_RATE, np.ones((len(named), *given.shape))
-    # Another temperature tells much the same as the first, so its evidence counts only where the first has none.
     first = np.isfinite(comparisons[0].variances)
-    repeats = [first & (index > 0) & (name != "range") for index, name in enumerate(named)]
+    repeats = [first & (name in alike) for name in named]
     seen = np.any([np.isfinite(own.variances) for own in comparisons], axis=0)
     open_ = searched[:, None] & seen & (seen.cumsum(1) > 1) & ~given
     share = SHARED if len(comparisons) > 1 else 1.0

@@ -10,8 +10,8 @@ import xarray as xr
 
 from spatialgh.climate.breaks.detection import LEAST_PROBABILITY, NO_BREAKS, Breaks, warn_unchecked
 from spatialgh.climate.breaks.known import inside_records, read_breaks
-from spatialgh.climate.breaks.monthly import Calendar, later_sums
-from spatialgh.climate.daily import DESCRIPTIONS, SOURCES, Daily, combined
+from spatialgh.climate.daily import Daily, combined
+from spatialgh.climate.months import Calendar, later_sums
 from spatialgh.climate.network import on_sphere
 from spatialgh.climate.places import station_table
 from spatialgh.errors import InputError
@@ -20,39 +20,49 @@ from spatialgh.stations.conventions.writing import DIFFERENCE, NUMBER, ON_SCALE,
 from spatialgh.stations.datasets import as_stations
 from spatialgh.stations.quality.marks import is_off, marked
 from spatialgh.stations.read import Years
+from spatialgh.stations.variables import BUILT_IN, MIDRANGE, RANGE, TMAX, TMEAN, TMIN, Variable
 
-LABELS = {"midrange": "mean", "range": "log_range", "tmean": "tmean", "tmax": "tmax", "tmin": "tmin"}
+
+def label_of(variable: Variable) -> str:
+    """How the names of a variable's steps and adjustments begin."""
+    return "log_" * variable.multiplicative + ("mean" if variable.name == MIDRANGE.name else variable.name)
 
 
 @dataclass(frozen=True, eq=False)
 class History:
-    """The breaks of some stations' daily quantities."""
+    """The breaks of some stations' daily variables."""
 
     ids: np.ndarray
     calendar: Calendar
     breaks: Breaks
+    variables: list[Variable]
 
     @classmethod
     def of(
-        cls, values: Mapping[str, np.ndarray], days: np.ndarray, places: pd.DataFrame, known: Any, detect: bool
+        cls, values: Mapping[Variable, np.ndarray], days: np.ndarray, places: pd.DataFrame, known: Any, detect: bool
     ) -> History:
-        """From each quantity's (stations, days) values, and any table of `known` dates."""
+        """From each variable's (stations, days) values, and any table of `known` dates."""
         ids, calendar, given = places["station_id"].to_numpy(str), Calendar(days), NO_BREAKS
         if known is not None and len(table := read_breaks(known)):
             inside = inside_records(table, ids, days, np.any([np.isfinite(own) for own in values.values()], axis=0))
             given = pd.DataFrame({"station": inside["station"], "at": calendar.in_months(inside["day"])})
-        anomalies = {name: calendar.anomalies(own, name == "range") for name, own in values.items()}
+        anomalies = {variable.name: calendar.anomalies(own, variable) for variable, own in values.items()}
         if not (anomalies := {name: own for name, own in anomalies.items() if np.isfinite(own).any()}):
             raise InputError("Breaks are found in monthly means, and no station has a month with 20 days of data.")
-        return cls(ids, calendar, Breaks.of(anomalies, on_sphere(places), given, LEAST_PROBABILITY if detect else None))
+        first, *others = variables = [variable for variable in values if variable.name in anomalies]
+        alike = [variable.name for variable in others if variable.breaks == first.breaks]
+        breaks = Breaks.of(anomalies, on_sphere(places), given, LEAST_PROBABILITY if detect else None, alike)
+        return cls(ids, calendar, breaks, variables)
 
     @classmethod
-    def of_stations(cls, stations: xr.Dataset, known: Any, detect: bool, more: str = "") -> History:
-        """Of the mean and the range where there are both extremes, and of any `more` quantity."""
-        paired = "tmax" in stations and "tmin" in stations
-        lone = [name for name in ("tmax", "tmin") if not paired or _lone(stations, name).any()]
-        names = [*["midrange", "range"] * paired, *lone, "tmean", more]
-        values = {n: combined(stations, n) for n in names if n and all(source in stations for source in SOURCES[n])}
+    def of_stations(cls, stations: xr.Dataset, known: Any, detect: bool, wanted: Variable = TMEAN) -> History:
+        """The breaks of the `wanted` variable. All temperatures share their breaks, so they are searched together."""
+        variables = [wanted]
+        if wanted.name in BUILT_IN:
+            paired = "tmax" in stations and "tmin" in stations
+            lone = [extreme for extreme in (TMAX, TMIN) if not paired or _lone(stations, extreme.name).any()]
+            variables = [MIDRANGE, RANGE, *lone, TMEAN, BUILT_IN[wanted.name]]
+        values = {v: combined(stations, v) for v in variables if all(source in stations for source in v.sources)}
         history = cls.of(values, day_numbers(stations["time"].to_numpy()), station_table(stations, []), known, detect)
         warn_unchecked(history.ids[history.breaks.unchecked])
         return history
@@ -62,9 +72,9 @@ class History:
         again does not undo a small step."""
         values, rng, row_of = daily.values.copy(), np.random.default_rng(0), self.breaks.table["station"].unique()
         for row in row_of:
-            added, steps = self.adjustment(daily.quantity, row)[0], daily.steps[row][self.calendar.month // 12]
+            added, steps = self.adjustment(daily.variable.name, row)[0], daily.steps[row][self.calendar.month // 12]
             spread = values[row] + (added != 0) * steps * rng.uniform(-0.5, 0.5, len(added))
-            values[row] = np.maximum(spread, 0) * np.exp(added) if daily.positive else spread + added
+            values[row] = daily.variable.adjusted(spread, added)
         return replace(daily, values=values)
 
     def table(self) -> pd.DataFrame:
@@ -75,8 +85,8 @@ class History:
             "source": np.where(found["probability"].isna(), "table", "detected"),
             "probability": found["probability"].to_numpy(),
         }
-        for name in self.breaks.sizes:
-            columns |= self.breaks.columns(name, f"{LABELS[name]}_step")
+        for variable in self.variables:
+            columns |= self.breaks.columns(variable.name, f"{label_of(variable)}_step")
         return pd.DataFrame(columns)
 
     def _days(self, station: int) -> np.ndarray:
@@ -105,7 +115,7 @@ class History:
 
 def _lone(stations: xr.Dataset, name: str) -> np.ndarray:
     """The stations that mostly report this extreme without the other."""
-    return stations[name].count("time").to_numpy() > 2 * np.isfinite(combined(stations, "range")).sum(1)
+    return stations[name].count("time").to_numpy() > 2 * np.isfinite(combined(stations, RANGE)).sum(1)
 
 
 def homogenise(
@@ -135,20 +145,19 @@ def homogenise(
     stations = as_stations(stations, years, quality_control)
     history, result = History.of_stations(stations, breaks, detect), stations.copy()
     dims, rows, added = ("station", "time"), range(stations.sizes["station"]), dict[str, Any]()
-    for name in history.breaks.sizes:
+    for variable in history.variables:
+        name, label = variable.name, f"{label_of(variable)}_adjustment"
         added[name], sd = np.array([history.adjustment(name, row) for row in rows], np.float32).swapaxes(0, 1)
-        what, units = (
-            (f"log of the {DESCRIPTIONS[name]}", NUMBER) if name == "range" else (DESCRIPTIONS[name], DIFFERENCE)
-        )
-        about = {"long_name": f"added to the {what}", **units}
-        result[f"{LABELS[name]}_adjustment"] = dims, added[name], about
-        result[f"{LABELS[name]}_adjustment_sd"] = dims, sd, about | {"long_name": "its standard deviation"}
+        what, units = ("log of the ", NUMBER) if variable.multiplicative else ("", DIFFERENCE)
+        about = {"long_name": f"added to the {what}{variable.description}", **units}
+        result[label] = dims, added[name], about
+        result[f"{label}_sd"] = dims, sd, about | {"long_name": "its standard deviation"}
     if "range" in added:
         # On a day with one extreme only, the season's usual range stands in.
         ranges = np.array(
-            [np.where(np.isnan(line), history.calendar.cycle(line), line) for line in combined(stations, "range")]
+            [np.where(np.isnan(line), history.calendar.cycle(line), line) for line in combined(stations, RANGE)]
         )
-        half = ranges * np.expm1(added["range"]) / 2
+        half = (RANGE.adjusted(ranges, added["range"]) - ranges) / 2
         for name, sign in (("tmax", 1), ("tmin", -1)):
             added[name] = np.where(_lone(stations, name)[:, None], added.get(name, 0), added["midrange"] + sign * half)
     for name in ("tmax", "tmin", "tmean"):
@@ -156,7 +165,7 @@ def homogenise(
             result[f"{name}_original"] = (
                 dims,
                 stations[name].to_numpy().copy(),
-                {"long_name": f"{DESCRIPTIONS[name]}, as read", **ON_SCALE},
+                {"long_name": f"{BUILT_IN[name].description}, as read", **ON_SCALE},
             )
             result[name] = stations[name].copy(data=(stations[name].to_numpy() + added.get(name, 0)).round(4))
     result["checked"] = (
@@ -177,7 +186,7 @@ def table_variables(table: pd.DataFrame) -> xr.Dataset:
 def _about(column: str) -> dict[str, str]:
     """The attributes of a column of the table of breaks."""
     about = {"long_name": f"{column.replace('_', ' ')} of the break"}
-    if column == "probability" or column.startswith(LABELS["range"]):
+    if column == "probability" or column.startswith("log_"):
         return about | NUMBER
     return about | DIFFERENCE if "step" in column.split("_") else about
 

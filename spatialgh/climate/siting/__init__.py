@@ -6,7 +6,7 @@ import xarray as xr
 
 from spatialgh.climate.siting.coordinates import elsewhere
 from spatialgh.climate.siting.elevation import unsuited
-from spatialgh.stations.names import TEMPERATURES
+from spatialgh.stations.variables import TEMPERATURES
 
 FEWEST_STATIONS = 4  # with fewer, nothing says which one is wrong
 
@@ -19,9 +19,9 @@ def misplaced(stations: xr.Dataset, table: pd.DataFrame, covariates: tuple[str, 
     """
     reasons = np.full(len(table), "", object)
     usable = table[["lon", "lat", *covariates]].notna().all(axis=1).to_numpy()
-    if usable.sum() < FEWEST_STATIONS:
-        return reasons
     temperatures = {name: stations[name].to_numpy() for name in TEMPERATURES if name in stations}
+    if usable.sum() < FEWEST_STATIONS or not temperatures:
+        return reasons
     rows = np.flatnonzero(usable)
     far = elsewhere(temperatures, rows, table.iloc[rows])
     reasons[rows[far]] = "since their daily weather is that of stations far from their stated coordinates"

@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from spatialgh.climate.daily import DESCRIPTIONS
 from spatialgh.climate.product import Product
 from spatialgh.climate.seasons import elapsed_years
 from spatialgh.climate.weather.generator import Generator, Source, correlation, mapped
@@ -20,16 +19,16 @@ from spatialgh.climate.weather.process import Autoregressions, correlated
 from spatialgh.cluster import spread
 from spatialgh.errors import DataWarning, InputError, check_count
 from spatialgh.progress import each
-from spatialgh.stations.contents import ATTRIBUTES
-from spatialgh.stations.conventions.writing import DIFFERENCE, ON_SCALE, TIME, file_attributes
+from spatialgh.stations.conventions.writing import TIME, file_attributes
 from spatialgh.stations.dates import parse_dates
+from spatialgh.stations.variables import TMAX, TMIN
 
 SLAB = 4_000_000  # places or vertices, times days
 TASK = 16_000_000  # values of one variable that a worker sends back
 MARGIN = 45  # days of observations on each side of a conditional run
 MOST_MEMBERS = 10_000
 MEMBER = {"standard_name": "realization", "long_name": "member of the ensemble", "units": "1"}
-NAMES = {"mean": "tmean", "range": "range", "tmax": "tmax", "tmin": "tmin"}
+NAMES = {"mean": "tmean"}  # Other variables keep the names that the fit has for them.
 
 
 class Ensemble(Product):
@@ -59,8 +58,8 @@ class Ensemble(Product):
         self.blocks = [
             slice(start, min(start + length, len(self.window))) for start in range(0, len(self.window), length)
         ]
-        self.outputs = {NAMES[variable]: DESCRIPTIONS[part.quantity] for variable, part in self.parts.items()}
-        self.outputs |= {name: DESCRIPTIONS[name] for name in ("tmax", "tmin") if generator.coupling}
+        self.outputs = {NAMES.get(name, name): part.variable for name, part in self.parts.items()}
+        self.outputs |= {extreme.name: extreme for extreme in (TMAX, TMIN) if generator.coupling}
         time = days.astype("datetime64[D]").astype("datetime64[s]")
         self.skeleton = self.skeleton.assign_coords(
             member=("member", np.arange(members), MEMBER), time=("time", time, TIME)
@@ -70,8 +69,8 @@ class Ensemble(Product):
 
     def layout(self, name: str) -> tuple[dict[str, int], dict[str, str]]:
         sizes = {str(dim): self.skeleton.sizes[dim] for dim in ("member", "time", *self.dims)}
-        units = DIFFERENCE if name == "range" else ON_SCALE
-        return sizes, {"long_name": self.outputs[name], **units, **ATTRIBUTES.get(name, {})}
+        variable = self.outputs[name]
+        return sizes, {"long_name": variable.description, "units": variable.units, **variable.attributes}
 
     def slabs(self) -> Iterator[tuple[str, tuple[Any, ...], np.ndarray]]:
         size = len(self.table) * len(self.days)
@@ -128,7 +127,7 @@ class Ensemble(Product):
             r = correlation(coupling, days)
             scores[1] = r * scores[0] + np.sqrt(1 - r * r) * scores[1]
         for (variable, part), z, drawn in zip(self.parts.items(), scores, coefficients, strict=True):
-            values[NAMES[variable]] = simulated = mapped(part.marginal, drawn, days, z, to_scores=False)
+            values[NAMES.get(variable, variable)] = simulated = mapped(part.marginal, drawn, days, z, to_scores=False)
             simulated[:, ~part.knows(elapsed_years(days) % 1)] = np.nan
             if self.conditional:
                 own, stations = part.network.matches(self.places)

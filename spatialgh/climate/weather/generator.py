@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
@@ -33,7 +34,9 @@ COUPLING_ORDER = 2
 @jax.jit(static_argnums=(0, 1))
 def _mapped(marginal: Marginal, to_scores: bool, links: Any, values: Any) -> jax.Array:
     distribution = marginal.distribution(links)
-    return distribution.to_normal(values) if to_scores else marginal.censored(distribution.from_normal(values))
+    return (
+        distribution.to_normal(values) if to_scores else jnp.clip(distribution.from_normal(values), *marginal.support)
+    )
 
 
 def _taken(columns: np.ndarray, index: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -11,7 +11,8 @@ from spatialgh.errors import InputError, listed
 from spatialgh.stations.conventions.times import time_dims
 from spatialgh.stations.conventions.values import GEOPOTENTIALS, attribute, compass_point
 from spatialgh.stations.heights import metres_in
-from spatialgh.stations.names import PLACE, TEMPERATURES, standard_names
+from spatialgh.stations.names import PLACE, standard_names
+from spatialgh.stations.variables import TEMPERATURES
 
 ROLES = (*TEMPERATURES, "station_id", *PLACE)
 METHODS = {"maximum": "tmax", "minimum": "tmin", "mean": "tmean"}

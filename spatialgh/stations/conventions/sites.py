@@ -10,7 +10,7 @@ from spatialgh.errors import InputError, listed
 from spatialgh.stations.contents import Note
 from spatialgh.stations.conventions.mappings import frame_of, in_degrees
 from spatialgh.stations.conventions.values import attribute, degrees, elevations, texts, valid_values, without_repeats
-from spatialgh.stations.names import TEMPERATURES
+from spatialgh.stations.variables import TEMPERATURES
 
 
 def station_places(

@@ -23,6 +23,11 @@ def as_difference(units: dict[str, str]) -> dict[str, str]:
     return units | {"units_metadata": DIFFERENCE["units_metadata"]} if "units_metadata" in units else units
 
 
+def per_decade(units: dict[str, str]) -> dict[str, str]:
+    """The units of a trend in such values."""
+    return TREND if units["units"] == "degC" else {"units": f"{units['units']} dekayear-1"}
+
+
 def file_attributes(title: str, step: str, history: str | None = None) -> dict[str, str]:
     """The global attributes of a file that `step` made. They name no path, since files are handed on."""
     source = f"spatialgh {version('spatialgh')}"

@@ -21,7 +21,7 @@ from spatialgh.stations.layout import variable_of
 from spatialgh.stations.numbers import to_numbers
 from spatialgh.stations.source import NotDaily, Source, Unrecognised, buffered
 from spatialgh.stations.tabular import MISSING_CODES
-from spatialgh.stations.units import in_celsius
+from spatialgh.stations.units import converted
 
 NAME = re.compile(r"(.+)_(\d{4})-(\d{4})\.(dat|est)", re.IGNORECASE)
 
@@ -62,9 +62,11 @@ def read_values(source: Source) -> Contents:
     days = np.arange(*day_numbers(np.array([first, str(int(last) + 1)], "datetime64[Y]")))
     if len(values) == len(places) * 12 * (int(last) - int(first) + 1):
         raise NotDaily(source.name, "has monthly data, and daily values are needed")
-    if not (variable := variable_of(word, source.options.columns)):
+    if not (variable := variable_of(word, source.options)):
         remedy = f"If it is one, say so with --columns (columns= in Python), as in tmax={word}."
-        raise Unrecognised(source.name, f"is of the variable {word}, which is not known as a temperature", remedy)
+        raise Unrecognised(
+            source.name, f"is of the variable {word}, which is not known as {source.options.wanted}", remedy
+        )
     if len(values) != len(places) * len(days):
         raise InputError(
             f"{source.name} has {len(values):,} values, but {len(places):,} stations on the {len(days):,} days of "
@@ -73,8 +75,8 @@ def read_values(source: Source) -> Contents:
     contents = Contents(places=[places], mapped={own for own in source.options.columns if matching(own[1], [word])})
     for station, line in zip(places.index, values.reshape(len(places), len(days)), strict=True):
         kept = ~(np.isnan(line) | np.isin(line.astype(np.float32), MISSING_CODES))
-        celsius = in_celsius(line, None, source.options.units, source.name)
-        contents.series.append(Series(station, variable, days, celsius, np.zeros(len(days), bool)).take(kept))
+        line = converted(line, source.options.units, source.options.variables[variable], source.name)
+        contents.series.append(Series(station, variable, days, line, np.zeros(len(days), bool)).take(kept))
     return contents
 
 

@@ -3,28 +3,35 @@
 import numpy as np
 
 from spatialgh.errors import InputError, listed
+from spatialgh.stations.variables import TEMPERATURES, Variable
 
-LOWEST, HIGHEST = -90.0, 57.0  # the world's records, in degC
 
+def impossible(values: np.ndarray, variable: Variable, ids: np.ndarray) -> np.ndarray:
+    """Where (stations, days) values lie beyond their limits, which for a temperature are the world's records.
 
-def impossible(values: np.ndarray, name: str, ids: np.ndarray) -> np.ndarray:
-    """Where (stations, days) values lie beyond the world's records.
-
-    Many too-hot values mean other units. They are refused, since masking them would leave the wrong cool ones in.
+    Many such values mean other units. They are refused, since masking them would leave the other wrong ones in.
     """
-    too_hot = values > HIGHEST
-    wrong = [ids[row] for row in np.flatnonzero(too_hot.any(1)) if _in_other_units(values[row])]
-    if wrong:
+    low, high = variable.limits
+    beyond = (values < low) | (values > high)
+    rows = np.flatnonzero(beyond.any(1))
+    if wrong := [ids[row] for row in rows if _in_other_units(values[row], beyond[row], variable)]:
+        side = f"above {high:g}" if (values > high).any() else f"below {low:g}"
+        like = "degF, K or tenths of a degree" if variable.units == "degC" else "other units"
         raise InputError(
-            f"{name} is often above {HIGHEST:g} degC at {listed(wrong)}. "
-            "These values look like degF, K or tenths of a degree: correct their units."
+            f"{variable.name} is often {side} {variable.units} at {listed(wrong)}. "
+            f"These values look like {like}: correct their units."
         )
-    return too_hot | (values < LOWEST)
+    return beyond
 
 
-def _in_other_units(line: np.ndarray) -> bool:
-    coded = (line >= 600) | ((line > 98.95) & (line < 99.95))  # 99, 99.9 or 999 for a missing value
-    return bool(((line > HIGHEST) & ~coded).sum() > max(0.05 * np.isfinite(line).sum(), 5))
+def _in_other_units(line: np.ndarray, beyond: np.ndarray, variable: Variable) -> bool:
+    """Whether many values are `beyond` the limits, and are not codes for a missing value."""
+    suspects = line[beyond]
+    if variable.name in TEMPERATURES:  # A code is below 0, about 99, or in the high hundreds.
+        suspects = suspects[(suspects > 0) & (suspects < 600) & ~((suspects > 98.95) & (suspects < 99.95))]
+    elif len(np.unique(suspects)) < 4:
+        return False
+    return len(suspects) > max(0.05 * np.isfinite(line).sum(), 5)
 
 
 def check_order(tmax: np.ndarray, tmin: np.ndarray) -> None:

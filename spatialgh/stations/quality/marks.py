@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from spatialgh.stations.contents import day_numbers
-from spatialgh.stations.names import TEMPERATURES
+from spatialgh.stations.variables import TEMPERATURES
 
 STATE = "quality_control"  # "on" or "off"
 CHECKSUMS = "quality_control_checksums"  # one for each station, as screening left it

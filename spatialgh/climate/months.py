@@ -8,6 +8,7 @@ import pandas as pd
 
 from spatialgh.climate.seasons import elapsed_years
 from spatialgh.language.waves import harmonics
+from spatialgh.stations.variables import Variable
 
 FEWEST_DAYS = 20
 ORDER = 6
@@ -53,17 +54,17 @@ class Calendar:
         limit = WILDEST * np.sqrt(np.nansum(departures**2) / max(np.isfinite(line).sum(), 1))
         return np.clip(departures, -limit, limit)
 
-    def means(self, line: np.ndarray) -> np.ndarray:
-        """Of each month; NaN if too few of its days have a value."""
+    def means(self, line: np.ndarray, fewest: int = FEWEST_DAYS) -> np.ndarray:
+        """Each month's mean, or NaN if under `fewest` of its days have a value."""
         present, size = np.isfinite(line), len(self.edges) - 1
         counts = np.bincount(self.month, present, size)
-        return np.bincount(self.month[present], line[present], size) / np.where(counts < FEWEST_DAYS, np.nan, counts)
+        return np.bincount(self.month[present], line[present], size) / np.where(counts < fewest, np.nan, counts)
 
-    def anomalies(self, values: np.ndarray, relative: bool) -> np.ndarray:
-        """(stations, months), from (stations, days). A `relative` one is the log of a ratio."""
-        if not relative:
+    def anomalies(self, values: np.ndarray, variable: Variable) -> np.ndarray:
+        """(stations, months), from (stations, days). Where breaks multiply, an anomaly is the log of a ratio."""
+        if not variable.multiplicative:
             return np.array([self.means(self.departures(line)) for line in values])
-        ratios = np.array([self.means(line / np.maximum(self.cycle(line), 0.1)) for line in values])
+        ratios = np.array([self.means(line / np.maximum(self.cycle(line), 0.1 * variable.scale)) for line in values])
         return np.log(np.maximum(ratios, 0.05))
 
 
