@@ -11,11 +11,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from spatialgh.errors import InputError, listed
-from spatialgh.stations.assemble import SAME_VALUE
 from spatialgh.stations.contents import Contents, Note, Series
 from spatialgh.stations.locations import COORDINATES, lie_apart
 from spatialgh.stations.names import loose_id
 
+SAME_VALUE = 0.051  # one rounding to tenths
 SAME_DEGREES = 1.0  # two copies of a record differ by less, even after rounding to whole degrees
 FEWEST_SHARED_DAYS = 20  # that show one id to be two stations
 

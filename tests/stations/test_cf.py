@@ -13,6 +13,7 @@ import spatialgh as sg
 from spatialgh.stations import cf
 from spatialgh.stations.conventions.flags import verdict
 from spatialgh.stations.heights import in_metres
+from spatialgh.stations.source import Options
 
 SERIES = ("station", "time")
 MAXIMUM = {"units": "degC", "standard_name": "air_temperature", "cell_methods": "area: point time: maximum"}
@@ -41,7 +42,7 @@ def read(tmp_path):
                 variable[...] = values
                 variable.setncatts(about)
         with xr.open_dataset(tmp_path / "a.nc", decode_times=decode_times) as dataset:
-            return cf.read_dataset(dataset, "a.nc", units)
+            return cf.read_dataset(dataset, "a.nc", Options(units))
 
     return read
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, dataclass_transform
 
 from numpyro.distributions import Distribution
 
@@ -56,11 +56,13 @@ class SeasonalParameter:
             raise InputError(f"The prior sd of {self.name} must be positive, not {self.prior_sd}.")
 
 
+@dataclass_transform(frozen_default=True)
 class SeasonalFamily(ABC):
     """The base class of a family for `fit_stations(marginal=...)`. Register a subclass with `stored` to save its fits.
 
     Every family has a centre and a spread, both in the variable's units, and then any shapes. The spread is about a
-    standard deviation. A station's search starts from its data's medians and spread.
+    standard deviation. A station's search starts from its data's medians and spread. A subclass is a frozen
+    dataclass without the decorator, so any annotated attributes are its arguments.
 
     Attributes
     ----------
@@ -84,6 +86,9 @@ class SeasonalFamily(ABC):
     centre: ClassVar[str] = "median"
     shapes: ClassVar[tuple[SeasonalParameter, ...]] = ()
 
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True)(cls)  # Compiled code and checkpoints are looked up by a family's value.
+
     @abstractmethod
     def distribution(self, *values: Any) -> Distribution:
         """A continuous NumPyro distribution with a `cdf`, from JAX arrays of the parameters on their own scales."""
@@ -97,13 +102,3 @@ class SeasonalFamily(ABC):
     def reported(self, *values: Any) -> tuple[Any, ...]:
         """What a climatology gives for each parameter, from their `values`. By default that is the values."""
         return values
-
-    # Compiled code and checkpoints are looked up by a family's class and attributes.
-    def __repr__(self) -> str:
-        return f"{type(self).__qualname__}({vars(self)})"
-
-    def __eq__(self, other: object) -> bool:
-        return type(self) is type(other) and repr(self) == repr(other)
-
-    def __hash__(self) -> int:
-        return hash(type(self))

@@ -46,7 +46,7 @@ class Variable:
     scale
         A small difference that still matters, as 1 degC is for a temperature. Priors and tolerances are relative to it.
     sources
-        For a variable that is computed: the weights of `tmax`, `tmin` and `tmean` in it. Default: it is itself recorded.
+        If it is computed: the weights of `tmax`, `tmin` and `tmean` in it. Default: it is itself recorded.
     attributes
         More attributes for NetCDF files, such as its `standard_name`.
 
