@@ -7,7 +7,8 @@ import pytest
 import xarray as xr
 
 import spatialgh as sg
-from spatialgh.climate import climatology, groups
+from spatialgh.climate.local import groups
+from spatialgh.climate.products import climatology
 from spatialgh.climate.weather import ensemble
 from spatialgh.cluster import spread
 

@@ -22,7 +22,7 @@ LAYERS = [
         "model",
         "search",
     ),
-    *("stations", "climate", "migrations", "loading", "plot", "demo", "cli", "__main__", "__init__"),
+    *("stations", "geo", "climate", "migrations", "loading", "plot", "demo", "cli", "__main__", "__init__"),
 ]
 
 

@@ -203,7 +203,7 @@ def _places(at: Path | None, box: Any, spacing: float | None, mask: Path | None)
 
 
 def _print_sea(result: Any) -> None:
-    from spatialgh.climate.sea import describe_sea
+    from spatialgh.geo.sea import describe_sea
 
     if sentence := describe_sea(result):
         print(sentence)

@@ -107,7 +107,7 @@ def fit(
     Example:
       spatialgh fit ghcnd/ --variable range --years 1981-2010 --out fit.nc
     """
-    from spatialgh.climate.groups import remove_checkpoint
+    from spatialgh.climate.local.groups import remove_checkpoint
     from spatialgh.files import check_folder, resolved
 
     check_output(out, *paths, *map(Path, [*([covariates] if covariates else []), *(breaks or [])]))

@@ -13,21 +13,21 @@ import xarray as xr
 
 from spatialgh import files
 from spatialgh.climate import stored_days
-from spatialgh.climate.change import Contrast, changes
-from spatialgh.climate.climatology import Climatology, Request
 from spatialgh.climate.daily import Daily
-from spatialgh.climate.network import own_label
-from spatialgh.climate.places import read_places, station_table
+from spatialgh.climate.products.change import Contrast, changes
+from spatialgh.climate.products.climatology import Climatology, Request
+from spatialgh.climate.products.scoring import score_station
+from spatialgh.climate.products.validation import findings, station_scores
 from spatialgh.climate.records import NO_TABLE, Records
-from spatialgh.climate.scoring import score_station
 from spatialgh.climate.seasons import PERIODS
-from spatialgh.climate.surfaces import Surfaces
-from spatialgh.climate.validation import findings, station_scores
+from spatialgh.climate.spatial.network import own_label
+from spatialgh.climate.spatial.surfaces import Surfaces
 from spatialgh.climate.weather.ensemble import Ensemble, days_between
 from spatialgh.climate.weather.generator import Generator
 from spatialgh.compiled import in_float64
 from spatialgh.errors import InputError, check_choice, check_probabilities, listed
 from spatialgh.files.companions import NAME, TOKEN, Companion
+from spatialgh.geo.places import read_places, station_table
 from spatialgh.progress import each
 from spatialgh.results.checks import Check, Finding
 from spatialgh.results.scores import Scores

@@ -13,18 +13,18 @@ from spatialgh.climate.breaks.known import read_breaks
 from spatialgh.climate.daily import Daily, years_with_data
 from spatialgh.climate.families import SeasonalFamily, as_family
 from spatialgh.climate.fit import StationFit, describe_skipped
-from spatialgh.climate.groups import fit_each
-from spatialgh.climate.joint import fit_jointly
+from spatialgh.climate.local.groups import fit_each
+from spatialgh.climate.local.summaries import Local, summarise
 from spatialgh.climate.marginals import Marginal
-from spatialgh.climate.network import Network, on_sphere, own_label
-from spatialgh.climate.places import read_places, sampled, station_table
 from spatialgh.climate.records import NO_TABLE, Records
 from spatialgh.climate.siting import misplaced
-from spatialgh.climate.summaries import Local, summarise
-from spatialgh.climate.surfaces import Surfaces
+from spatialgh.climate.spatial.joint import fit_jointly
+from spatialgh.climate.spatial.network import Network, on_sphere, own_label
+from spatialgh.climate.spatial.surfaces import Surfaces
 from spatialgh.compiled import in_float64
 from spatialgh.errors import DataWarning, InputError, check_choice
 from spatialgh.files import PathLike, paths_of
+from spatialgh.geo.places import read_places, sampled, station_table
 from spatialgh.stations.datasets import account, as_stations
 from spatialgh.stations.quality.marks import is_off
 from spatialgh.stations.read import Years, day_range, parse_years

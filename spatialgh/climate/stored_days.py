@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from spatialgh.climate.records import Records
-from spatialgh.climate.surfaces import Surfaces
+from spatialgh.climate.spatial.surfaces import Surfaces
 from spatialgh.errors import InputError
 from spatialgh.files import open_netcdf
 from spatialgh.files.companions import TOKEN, Companion

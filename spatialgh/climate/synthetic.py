@@ -9,11 +9,11 @@ import xarray as xr
 from scipy.signal import lfilter
 from scipy.spatial.distance import cdist
 
-from spatialgh.climate.georeferencing import with_crs
-from spatialgh.climate.network import on_sphere
 from spatialgh.climate.seasons import elapsed_years
+from spatialgh.climate.spatial.network import on_sphere
 from spatialgh.compiled import in_float64
 from spatialgh.distributions import POQ
+from spatialgh.geo.georeferencing import with_crs
 from spatialgh.stations.contents import ATTRIBUTES, SIMULATED, station_dataset
 from spatialgh.stations.conventions.writing import file_attributes
 from spatialgh.stations.read import day_range

@@ -9,16 +9,16 @@ import xarray as xr
 
 from spatialgh.climate import stored_days
 from spatialgh.climate.breaks.homogenise import break_table
-from spatialgh.climate.components import Rotation
 from spatialgh.climate.families import SeasonalParameter, as_family
 from spatialgh.climate.fit import StationFit
+from spatialgh.climate.local.summaries import Summaries
 from spatialgh.climate.marginals import Marginal
-from spatialgh.climate.network import Network, own_label, standardisation
 from spatialgh.climate.records import NO_TABLE
-from spatialgh.climate.smoothing import ComponentPriors, component_model
-from spatialgh.climate.summaries import Summaries
-from spatialgh.climate.surfaces import Surfaces
-from spatialgh.climate.trend import Trend, trend_term
+from spatialgh.climate.spatial.components import Rotation
+from spatialgh.climate.spatial.network import Network, own_label, standardisation
+from spatialgh.climate.spatial.smoothing import ComponentPriors, component_model
+from spatialgh.climate.spatial.surfaces import Surfaces
+from spatialgh.climate.spatial.trend import Trend, trend_term
 from spatialgh.language.networks import NeuralNetwork
 from spatialgh.mesh import Mesh
 from spatialgh.migrations.models import DEFAULTS_THEN

@@ -8,9 +8,9 @@ from spatialgh.climate.breaks.homogenise import break_table, label_of
 from spatialgh.climate.breaks.references import references
 from spatialgh.climate.daily import combined
 from spatialgh.climate.months import Calendar
-from spatialgh.climate.network import on_sphere
-from spatialgh.climate.places import station_table
+from spatialgh.climate.spatial.network import on_sphere
 from spatialgh.errors import InputError, listed
+from spatialgh.geo.places import station_table
 from spatialgh.plot.saving import literal
 from spatialgh.stations.contents import day_numbers
 from spatialgh.stations.variables import BUILT_IN

@@ -10,12 +10,12 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from spatialgh.climate.fit import StationFit
-from spatialgh.climate.network import own_label
-from spatialgh.climate.sea import describe_sea
-from spatialgh.climate.validation import station_scores
+from spatialgh.climate.products.validation import station_scores
+from spatialgh.climate.spatial.network import own_label
 from spatialgh.compiled import in_float64
 from spatialgh.files import PathLike, replacing
 from spatialgh.files.writers import check_not_zarr
+from spatialgh.geo.sea import describe_sea
 from spatialgh.plot.maps import climatology_map
 from spatialgh.plot.models import pit_histogram
 from spatialgh.plot.stations import station_figure

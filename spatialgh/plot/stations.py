@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 from scipy.special import ndtri
 
 from spatialgh.climate.fit import StationFit
-from spatialgh.climate.places import station_table
 from spatialgh.climate.seasons import MONTH_DAYS
 from spatialgh.errors import InputError, listed
+from spatialgh.geo.places import station_table
 from spatialgh.plot.saving import literal, unit_label
 from spatialgh.stations.datasets import as_stations
 

@@ -14,8 +14,8 @@ import xarray as xr
 from scipy.spatial import KDTree
 
 import spatialgh as sg
-from spatialgh.climate.places import station_table
 from spatialgh.climate.siting import misplaced
+from spatialgh.geo.places import station_table
 from spatialgh.mesh import Sphere
 from spatialgh.stations.quality import clean
 from spatialgh.stations.read import gather

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 import spatialgh as sg
 from spatialgh.climate.breaks import levels
 from spatialgh.climate.breaks.known import read_breaks
-from spatialgh.climate.lateness import late_maxima
-from spatialgh.climate.network import on_sphere
+from spatialgh.climate.late_maxima import late_maxima
+from spatialgh.climate.spatial.network import on_sphere
 from spatialgh.stations.contents import day_numbers
 from tests.truth import annual_error, with_steps
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from spatialgh.climate import change_errors
+from spatialgh.climate.products import change_errors
 
 WEIGHTS = np.repeat([-1, 1], 20) / 20
 NEIGHBOURS = {station: np.roll(np.arange(12), -station)[1:] for station in range(12)}

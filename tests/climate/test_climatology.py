@@ -4,7 +4,7 @@ import pytest
 import xarray as xr
 
 import spatialgh as sg
-from spatialgh.climate import climatology
+from spatialgh.climate.products import climatology
 from spatialgh.climate.seasons import MONTH_DAYS
 
 

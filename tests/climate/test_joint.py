@@ -5,9 +5,10 @@ import pytest
 from scipy import special
 
 import spatialgh as sg
-from spatialgh.climate import groups, joint, smoothing, summaries
 from spatialgh.climate.daily import Daily
-from spatialgh.climate.network import on_sphere
+from spatialgh.climate.local import groups, summaries
+from spatialgh.climate.spatial import joint, smoothing
+from spatialgh.climate.spatial.network import on_sphere
 from spatialgh.stations.variables import RANGE
 from tests.dense import vertex_covariance
 from tests.truth import true_quantiles

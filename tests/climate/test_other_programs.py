@@ -22,8 +22,8 @@ import xarray as xr
 import spatialgh as sg
 from spatialgh import files
 from spatialgh.cli import products
-from spatialgh.climate.export import export
-from tests.climate.test_georeferencing import albers, tiff
+from spatialgh.climate.products.export import export
+from tests.geo.test_georeferencing import albers, tiff
 
 TOOLS = os.environ.get("SPATIALGH_TEST_TOOLS")
 

@@ -11,8 +11,10 @@ import xarray as xr
 from scipy import stats
 
 import spatialgh as sg
-from spatialgh.climate import marginals, smoothing, statistics
+from spatialgh.climate import marginals
 from spatialgh.climate.families.tukey import SeasonalNormal
+from spatialgh.climate.products import statistics
+from spatialgh.climate.spatial import smoothing
 from spatialgh.distributions.by_cdf import ByCDF
 
 DAYS = pd.date_range("2001", "2010-12-31")

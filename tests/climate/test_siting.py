@@ -5,8 +5,8 @@ import pytest
 import xarray as xr
 
 import spatialgh as sg
-from spatialgh.climate.places import station_table
 from spatialgh.climate.siting import misplaced
+from spatialgh.geo.places import station_table
 from tests.networks import simulated_network
 
 

@@ -18,7 +18,7 @@ import spatialgh as sg
 from spatialgh import files
 from spatialgh.cli import outputs
 from spatialgh.cli import stations as commands
-from spatialgh.climate.groups import remove_checkpoint
+from spatialgh.climate.local.groups import remove_checkpoint
 from spatialgh.climate.synthetic import World
 from spatialgh.demo import check_free, run_demo
 from spatialgh.files import guard

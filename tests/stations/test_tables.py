@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import spatialgh as sg
-from spatialgh.climate.places import read_places
+from spatialgh.geo.places import read_places
 from spatialgh.stations import source, tabular
 from spatialgh.stations.read import gather
 from spatialgh.stations.report import report

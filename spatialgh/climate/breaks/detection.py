@@ -15,7 +15,7 @@ import xarray as xr
 from scipy.ndimage import convolve1d
 
 from spatialgh.climate.breaks.comparison import Comparison, Sizes
-from spatialgh.climate.network import on_sphere
+from spatialgh.climate.spatial.network import on_sphere
 from spatialgh.errors import DataWarning, InputError, check_probabilities, listed
 from spatialgh.progress import each
 from spatialgh.sparse.blas import one_thread

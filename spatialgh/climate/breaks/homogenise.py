@@ -12,9 +12,9 @@ from spatialgh.climate.breaks.detection import LEAST_PROBABILITY, NO_BREAKS, Bre
 from spatialgh.climate.breaks.known import inside_records, read_breaks
 from spatialgh.climate.daily import Daily, combined
 from spatialgh.climate.months import Calendar, later_sums
-from spatialgh.climate.network import on_sphere
-from spatialgh.climate.places import station_table
+from spatialgh.climate.spatial.network import on_sphere
 from spatialgh.errors import InputError
+from spatialgh.geo.places import station_table
 from spatialgh.stations.contents import day_numbers
 from spatialgh.stations.conventions.writing import DIFFERENCE, NUMBER, ON_SCALE, file_attributes, with_cf_encoding
 from spatialgh.stations.datasets import as_stations

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
-from spatialgh.climate.network import SPHERE, on_sphere
+from spatialgh.climate.spatial.network import SPHERE, on_sphere
 
 BLOCK = 3  # days that are averaged, so that an observation day that is shifted by one hardly matters
 MOST_BLOCKS = 1500

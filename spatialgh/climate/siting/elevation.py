@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
-from spatialgh.climate.network import on_sphere
+from spatialgh.climate.spatial.network import on_sphere
 
 NEIGHBOURS, FEWEST_NEIGHBOURS = 16, 3
 FEWEST_DAYS = 15  # of a calendar month, over all years

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from spatialgh.climate.product import Product
+from spatialgh.climate.products.product import Product
 from spatialgh.climate.seasons import elapsed_years
 from spatialgh.climate.weather.generator import Generator, Source, correlation, mapped
 from spatialgh.climate.weather.process import Autoregressions, correlated

@@ -14,13 +14,13 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
-from spatialgh.climate.components import Rotation
-from spatialgh.climate.dependence import DEPENDENCE
+from spatialgh.climate.local.dependence import DEPENDENCE
+from spatialgh.climate.local.summaries import Summaries
 from spatialgh.climate.marginals import Marginal
 from spatialgh.climate.records import Records
 from spatialgh.climate.seasons import elapsed_years
-from spatialgh.climate.summaries import Summaries
-from spatialgh.climate.surfaces import Surfaces
+from spatialgh.climate.spatial.components import Rotation
+from spatialgh.climate.spatial.surfaces import Surfaces
 from spatialgh.climate.weather.process import Process
 from spatialgh.compiled import in_batches
 from spatialgh.language.waves import harmonics

@@ -17,7 +17,7 @@ from scipy.signal import fftconvolve, lfilter
 from scipy.sparse.linalg import LinearOperator, cg
 from scipy.spatial.distance import cdist
 
-from spatialgh.climate.network import Network, on_sphere
+from spatialgh.climate.spatial.network import Network, on_sphere
 from spatialgh.errors import ConvergenceError
 from spatialgh.latent.matern.stationary import StationaryPrecision
 from spatialgh.sparse import Factor

@@ -13,11 +13,11 @@ import psutil
 import xarray as xr
 
 from spatialgh import files
-from spatialgh.climate.georeferencing import grid_mapping, name_grid_mapping, unused_name
-from spatialgh.climate.places import COVARIATE, INSIDE, with_sea_count
-from spatialgh.climate.sea import SEA, with_stations_on_land
-from spatialgh.climate.surfaces import Surfaces
+from spatialgh.climate.spatial.surfaces import Surfaces
 from spatialgh.errors import DataWarning, InputError, listed
+from spatialgh.geo.georeferencing import grid_mapping, name_grid_mapping, unused_name
+from spatialgh.geo.places import COVARIATE, INSIDE, with_sea_count
+from spatialgh.geo.sea import SEA, with_stations_on_land
 from spatialgh.stations.conventions.writing import YES_OR_NO, with_cf_encoding
 
 STORABLE_NAME = re.compile(r"(?!__|zarr\.json$)\w[^/\\\x00-\x1f\x7f]*(?<!\s)")  # in both NetCDF and Zarr

@@ -9,8 +9,8 @@ import numpy as np
 import pyproj
 import xarray as xr
 
-from spatialgh.climate.rasters import check_place_count
 from spatialgh.errors import DataWarning, InputError
+from spatialgh.geo.rasters import check_place_count
 from spatialgh.stations.conventions.mappings import (
     WGS84,
     WKT_ATTRIBUTES,

@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from spatialgh.climate.georeferencing import Location, locate, mapping_name, unused_name, vertical_attributes, with_crs
-from spatialgh.climate.rasters import check_place_count, is_tiff, read_geotiff
-from spatialgh.climate.sea import LAND, MASKS, SEA, SEA_COUNT, find_sea, sea_by_mask, sea_coordinate
-from spatialgh.climate.sites import sites_dataset
 from spatialgh.errors import InputError, listed
 from spatialgh.files import is_netcdf, is_zarr, open_result
+from spatialgh.geo.georeferencing import Location, locate, mapping_name, unused_name, vertical_attributes, with_crs
+from spatialgh.geo.rasters import check_place_count, is_tiff, read_geotiff
+from spatialgh.geo.sea import LAND, MASKS, SEA, SEA_COUNT, find_sea, sea_by_mask, sea_coordinate
+from spatialgh.geo.sites import sites_dataset
 from spatialgh.mesh.geometry import nearest_turn
 from spatialgh.stations.contents import ATTRIBUTES
 from spatialgh.stations.conventions.mappings import axis_attributes

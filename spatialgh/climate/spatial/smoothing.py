@@ -12,7 +12,7 @@ import numpy as np
 import numpyro.distributions as dist
 from scipy.sparse.linalg import LinearOperator, cg
 
-from spatialgh.climate.network import Network
+from spatialgh.climate.spatial.network import Network
 from spatialgh.cluster import spread
 from spatialgh.compiler.defaults import DEFAULTS, Defaults
 from spatialgh.compiler.resolved import ResolvedModel

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
+from spatialgh.climate.local.summaries import Summaries
 from spatialgh.climate.marginals import Marginal
-from spatialgh.climate.network import Network
-from spatialgh.climate.summaries import Summaries
+from spatialgh.climate.spatial.network import Network
 from spatialgh.storage.kinds import stored
 
 TYPICAL_STATIONS = 1  # the weight of the typical differences between stations, beside the network's own

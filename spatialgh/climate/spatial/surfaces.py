@@ -8,16 +8,16 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from spatialgh.climate import smoothing
-from spatialgh.climate.coefficients import Coefficients
-from spatialgh.climate.components import Rotation
+from spatialgh.climate.local.station_modes import score_edges
+from spatialgh.climate.local.summaries import Summaries
 from spatialgh.climate.marginals import Marginal
-from spatialgh.climate.network import Network
 from spatialgh.climate.seasons import PENTADS
-from spatialgh.climate.smoothing import Components, Fields, component_model, with_effect_covariances
-from spatialgh.climate.station_modes import score_edges
-from spatialgh.climate.summaries import Summaries
-from spatialgh.climate.trend import Trend
+from spatialgh.climate.spatial import smoothing
+from spatialgh.climate.spatial.coefficients import Coefficients
+from spatialgh.climate.spatial.components import Rotation
+from spatialgh.climate.spatial.network import Network
+from spatialgh.climate.spatial.smoothing import Components, Fields, component_model, with_effect_covariances
+from spatialgh.climate.spatial.trend import Trend
 from spatialgh.compiler.predictors import Predictors
 from spatialgh.compiler.resolved import ResolvedModel
 from spatialgh.inference.spectral import square_root

@@ -10,10 +10,10 @@ import pandas as pd
 from scipy.special import logsumexp
 
 from spatialgh.climate.daily import Daily
+from spatialgh.climate.local.station_modes import BATCH, score_edges
 from spatialgh.climate.marginals import Marginal
 from spatialgh.climate.seasons import PENTAD_PHASES, PENTADS
-from spatialgh.climate.station_modes import BATCH, score_edges
-from spatialgh.climate.surfaces import Surfaces
+from spatialgh.climate.spatial.surfaces import Surfaces
 from spatialgh.compiled import in_batches
 from spatialgh.inference.cubature import cubature
 from spatialgh.results.row_distributions import RowDistributions

@@ -6,14 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from spatialgh.climate import anomalies, dependence
 from spatialgh.climate.daily import Cells, Daily
-from spatialgh.climate.marginals import Marginal
-from spatialgh.climate.means import SeasonalMean
-from spatialgh.climate.months import Calendar
-from spatialgh.climate.sampling_error import Weather
-from spatialgh.climate.seasons import PENTAD_PHASES, PENTADS
-from spatialgh.climate.station_modes import (
+from spatialgh.climate.local import anomalies, dependence
+from spatialgh.climate.local.means import SeasonalMean
+from spatialgh.climate.local.sampling_error import Weather
+from spatialgh.climate.local.station_modes import (
     Likelihoods,
     expected_scores,
     find_modes,
@@ -23,6 +20,9 @@ from spatialgh.climate.station_modes import (
     padded,
     score_edges,
 )
+from spatialgh.climate.marginals import Marginal
+from spatialgh.climate.months import Calendar
+from spatialgh.climate.seasons import PENTAD_PHASES, PENTADS
 from spatialgh.storage.kinds import stored
 
 GROUP = 128  # stations that are fitted together

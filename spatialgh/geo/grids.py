@@ -14,11 +14,11 @@ import xarray as xr
 from scipy.spatial import KDTree
 
 from spatialgh import files
-from spatialgh.climate.georeferencing import name_grid_mapping, with_crs
-from spatialgh.climate.places import INSIDE, read_places, with_sea_count
-from spatialgh.climate.rasters import check_place_count, is_tiff, read_geotiff
-from spatialgh.climate.sea import SEA, sea_coordinate
 from spatialgh.errors import InputError, check_box
+from spatialgh.geo.georeferencing import name_grid_mapping, with_crs
+from spatialgh.geo.places import INSIDE, read_places, with_sea_count
+from spatialgh.geo.rasters import check_place_count, is_tiff, read_geotiff
+from spatialgh.geo.sea import SEA, sea_coordinate
 from spatialgh.mesh.geometry import Sphere, nearest_turn, unbroken
 from spatialgh.stations.contents import ATTRIBUTES, in_box
 from spatialgh.stations.conventions.mappings import in_degrees

@@ -12,10 +12,10 @@ import numpy as np
 import xarray as xr
 
 from spatialgh import files
-from spatialgh.climate.axes import BOUNDS, PERIOD_NAMES, period_axes
-from spatialgh.climate.georeferencing import unused_name, with_crs
+from spatialgh.climate.products.axes import BOUNDS, PERIOD_NAMES, period_axes
 from spatialgh.climate.seasons import PERIODS
 from spatialgh.errors import InputError
+from spatialgh.geo.georeferencing import unused_name, with_crs
 from spatialgh.progress import each
 from spatialgh.stations.conventions.writing import DIFFERENCE, ON_SCALE, TIME, TREND, file_attributes, with_cf_encoding
 

@@ -11,9 +11,9 @@ import numpy as np
 from scipy import fft
 from scipy.optimize import nnls
 
+from spatialgh.climate.local.station_modes import hermite
 from spatialgh.climate.marginals import PERSISTENCE
 from spatialgh.climate.seasons import PENTADS, elapsed_years, pentad_numbers
-from spatialgh.climate.station_modes import hermite
 from spatialgh.language.waves import DAYS_PER_YEAR, harmonics
 
 TIME_SCALES = np.array([1.0, 3.0, 10.0, 40.0, 250.0, 2500.0])  # days

@@ -10,9 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.special import ndtr
 
-from spatialgh.climate.coefficients import Coefficients
 from spatialgh.climate.marginals import Marginal
 from spatialgh.climate.seasons import Periods
+from spatialgh.climate.spatial.coefficients import Coefficients
 from spatialgh.compiled import in_batches
 from spatialgh.distributions.inverse import find_root
 from spatialgh.distributions.special import normal_log_pdf

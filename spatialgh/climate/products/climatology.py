@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from spatialgh.climate import change, statistics
-from spatialgh.climate.axes import CLIMATOLOGICAL_MEAN, described_axes, period_axes, units_of
 from spatialgh.climate.daily import lattice_cut
-from spatialgh.climate.product import Product
+from spatialgh.climate.products import change, statistics
+from spatialgh.climate.products.axes import CLIMATOLOGICAL_MEAN, described_axes, period_axes, units_of
+from spatialgh.climate.products.product import Product
 from spatialgh.climate.seasons import Periods
-from spatialgh.climate.surfaces import Surfaces
+from spatialgh.climate.spatial.surfaces import Surfaces
 from spatialgh.cluster import spread
 from spatialgh.errors import DataWarning, InputError, listed
 from spatialgh.stations.conventions.writing import (

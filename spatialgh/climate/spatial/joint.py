@@ -9,9 +9,9 @@ from dataclasses import replace
 import numpy as np
 
 from spatialgh.climate.daily import Cells, Daily
-from spatialgh.climate.network import on_sphere
-from spatialgh.climate.summaries import Local, expanded_at, summarise
-from spatialgh.climate.surfaces import Surfaces
+from spatialgh.climate.local.summaries import Local, expanded_at, summarise
+from spatialgh.climate.spatial.network import on_sphere
+from spatialgh.climate.spatial.surfaces import Surfaces
 from spatialgh.errors import ConvergenceError, listed
 from spatialgh.progress import working
 

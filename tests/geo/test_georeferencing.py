@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import spatialgh as sg
-from spatialgh.climate.places import read_places
-from spatialgh.climate.sea import with_stations_on_land
+from spatialgh.geo.places import read_places
+from spatialgh.geo.sea import with_stations_on_land
 
 HEIGHTS = np.arange(1200.0, 1212).reshape(3, 4)
 ALBERS = {

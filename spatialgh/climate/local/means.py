@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from spatialgh.climate.daily import Cells
-from spatialgh.climate.dependence import DEPENDENCE
+from spatialgh.climate.local.dependence import DEPENDENCE
+from spatialgh.climate.local.station_modes import INNER_SCORES, hermite
 from spatialgh.climate.marginals import Marginal
 from spatialgh.climate.seasons import PENTAD_PHASES, PENTADS
-from spatialgh.climate.station_modes import INNER_SCORES, hermite
 from spatialgh.language.waves import harmonics
 
 MOST_WEIGHT = 30.0  # beside that of as many independent days

@@ -10,13 +10,13 @@ import numpy as np
 from scipy import linalg
 from scipy.special import ndtri
 
-from spatialgh.climate import change_errors
 from spatialgh.climate.breaks.homogenise import History
-from spatialgh.climate.components import Rotation
+from spatialgh.climate.local.summaries import Summaries
+from spatialgh.climate.products import change_errors
 from spatialgh.climate.records import Records
 from spatialgh.climate.seasons import Periods
-from spatialgh.climate.summaries import Summaries
-from spatialgh.climate.surfaces import Surfaces
+from spatialgh.climate.spatial.components import Rotation
+from spatialgh.climate.spatial.surfaces import Surfaces
 from spatialgh.errors import InputError
 from spatialgh.language.waves import harmonics
 

@@ -9,11 +9,11 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from spatialgh.climate.daily import years_with_data
+from spatialgh.climate.products.scoring import score_station
 from spatialgh.climate.records import Records
-from spatialgh.climate.scoring import score_station
 from spatialgh.climate.seasons import PENTAD_PHASES
-from spatialgh.climate.surfaces import Surfaces
-from spatialgh.climate.trend import FEWEST_STATIONS
+from spatialgh.climate.spatial.surfaces import Surfaces
+from spatialgh.climate.spatial.trend import FEWEST_STATIONS
 from spatialgh.climate.weather.generator import mapped
 from spatialgh.errors import listed
 from spatialgh.progress import each

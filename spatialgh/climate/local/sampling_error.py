@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial import KDTree
 
-from spatialgh.climate import anomalies, dependence
+from spatialgh.climate.local import anomalies, dependence
+from spatialgh.climate.local.station_modes import HERMITE_ORDERS
 from spatialgh.climate.marginals import Marginal
-from spatialgh.climate.station_modes import HERMITE_ORDERS
 
 # The level that a complete record shows is its period's climate, so most of its sampling error is not smoothed
 # away. It is counted with the shared error instead.

@@ -9,11 +9,11 @@ import pandas as pd
 
 from spatialgh.climate.breaks.known import inside_records, read_breaks
 from spatialgh.climate.daily import Daily, combined
-from spatialgh.climate.lateness import late_maxima
-from spatialgh.climate.network import on_sphere
-from spatialgh.climate.places import station_table
+from spatialgh.climate.late_maxima import late_maxima
+from spatialgh.climate.spatial.network import on_sphere
 from spatialgh.distributions import POQ
 from spatialgh.errors import InputError, check_choice, listed
+from spatialgh.geo.places import station_table
 from spatialgh.language.effects import Constant, Linear
 from spatialgh.language.expressions import Expression, exp
 from spatialgh.language.observed import Observed

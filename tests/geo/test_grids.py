@@ -9,7 +9,7 @@ import shapely
 import xarray as xr
 
 import spatialgh as sg
-from spatialgh.climate.places import read_places, sampled
+from spatialgh.geo.places import read_places, sampled
 
 
 def height(lon, lat):

@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import linalg, signal
 
-from spatialgh.climate import dependence
 from spatialgh.climate.daily import Daily, lattice_cut
 from spatialgh.climate.families import as_family
 from spatialgh.climate.families.central import TAIL_SCORE
+from spatialgh.climate.local import dependence
 from spatialgh.climate.marginals import Marginal
 from spatialgh.climate.seasons import PENTADS, pentad_numbers
 from spatialgh.language.waves import harmonics

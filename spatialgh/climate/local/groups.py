@@ -13,9 +13,9 @@ import jax
 import numpy as np
 
 from spatialgh.climate.daily import Daily
+from spatialgh.climate.local.means import SeasonalMean
+from spatialgh.climate.local.summaries import GROUP, Expansion, Local, fit_group
 from spatialgh.climate.marginals import Marginal
-from spatialgh.climate.means import SeasonalMean
-from spatialgh.climate.summaries import GROUP, Expansion, Local, fit_group
 from spatialgh.cluster import spread
 from spatialgh.files import PathLike, make_folder, replacing, resolved
 

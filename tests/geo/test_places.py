@@ -4,7 +4,7 @@ import pytest
 import xarray as xr
 
 import spatialgh as sg
-from spatialgh.climate.places import read_places, sampled
+from spatialgh.geo.places import read_places, sampled
 
 
 @pytest.mark.parametrize(

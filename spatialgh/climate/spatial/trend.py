@@ -11,8 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
-from spatialgh.climate.network import Network
-from spatialgh.climate.smoothing import Components
+from spatialgh.climate.spatial.network import Network
+from spatialgh.climate.spatial.smoothing import Components
 from spatialgh.errors import InputError
 from spatialgh.language import networks
 from spatialgh.language.neural import Neural, Spherical

@@ -1,0 +1,1 @@
+"""Step one: each station's record becomes a Gaussian likelihood of its seasonal coefficients."""

@@ -1,0 +1,1 @@
+"""What is computed from a station fit: climatologies, changes, scores and exports."""

@@ -1,0 +1,1 @@
+"""Step two: the stations' coefficients are smoothed in space, with the general engine."""

@@ -1,0 +1,1 @@
+"""Sites and grids: where their places are, their covariates, and their masks."""
