@@ -16,6 +16,7 @@ from spatialgh.climate.families.tukey import SeasonalNormal
 from spatialgh.climate.products import statistics
 from spatialgh.climate.spatial import smoothing
 from spatialgh.distributions.by_cdf import ByCDF
+from spatialgh.language.waves import harmonics
 
 DAYS = pd.date_range("2001", "2010-12-31")
 HUMIDITY = sg.Variable(
@@ -91,12 +92,13 @@ def test_the_answer_does_not_depend_on_a_variables_units(humidity_fit):
 
 
 def test_a_known_step_in_a_variable_is_taken_out():
-    table = long_table("humidity (%)", lambda rng, wave: rng.normal(60 + 10 * wave, 4).round(1))
+    weather = np.tile(np.random.default_rng(1).normal(0, 6, len(DAYS)), 6)
+    table = long_table("humidity (%)", lambda rng, wave: rng.normal(60 + 10 * wave + weather, 3).round(1))
     table.loc[(table["id"] == "S0") & (table["date"] < "2006"), "humidity (%)"] -= 6
     breaks = pd.DataFrame({"station_id": ["S0"], "date": ["2006-01-01"]})
     fit = sg.fit_stations(table, HUMIDITY, covariates=[], breaks=breaks)
     assert fit.breaks["humidity_step"].item() == pytest.approx(6, abs=0.4)
-    np.testing.assert_allclose(fit.climatology(by="year")["mean_mean"], 60, atol=0.3)
+    np.testing.assert_allclose(fit.climatology(by="year")["mean_mean"], 60 + weather.mean(), atol=0.2)
 
 
 def test_a_variable_is_read_by_its_names_units_and_limits(tmp_path):
@@ -124,7 +126,10 @@ def test_a_gamma_family_fits_saves_and_loads(tmp_path):
     found = sg.load(tmp_path / "fit.nc").climatology(by="day", parameters=True).mean("site")
     truth = stats.gamma(6, scale=np.exp(0.3 * cycle(DAYS[:365])) * 10 / 6)
     np.testing.assert_allclose(found["quantile_mean"], truth.ppf([[0.05], [0.5], [0.95]]), rtol=0.08)
-    np.testing.assert_allclose(found["parameter_mean"].sel(parameter="mean"), truth.mean(), rtol=0.04)
+    waves = harmonics((np.arange(365) + 0.5) / 365, 6)
+    daily_means = (table["tmax"] + 10).groupby(table["date"].dt.day_of_year).mean()[:365]
+    smoothed = np.exp(waves @ np.linalg.lstsq(waves, np.log(daily_means))[0])
+    np.testing.assert_allclose(found["parameter_mean"].sel(parameter="mean"), smoothed, rtol=0.02)
 
 
 def test_quantiles_from_a_cdf_and_their_slopes(float64):
