@@ -9,6 +9,7 @@ from spatialgh.language.priors import Setting, sd_prior
 from spatialgh.latent.blocks import Block
 from spatialgh.latent.groups import Groups
 from spatialgh.latent.protocol import LatentModel
+from spatialgh.latent.standardised import Standardised
 from spatialgh.latent.validation import proper
 from spatialgh.tables import Table
 
@@ -74,4 +75,8 @@ class LatentTerm(Term):
         spread = min(context.spread, 2 * context.unexplained)
         default = sd_prior(context.defaults.sd_limit * spread, context.defaults.surprise)
         sd = 1.0 if context.unit else context.parameter("sd", setting, default, spread / 2)
-        return Block(context.name, tuple(proper(model, context.name) for model in copies + models), sd, context.unit)
+        factors = [proper(model, context.name) for model in copies + models]
+        for index, factor in enumerate(factors):
+            if context.unit and factor.parameters and not factor.closed_form:
+                factors[index] = Standardised(factor, factor, parameters=factor.parameters)
+        return Block(context.name, tuple(factors), sd, context.unit)

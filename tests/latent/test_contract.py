@@ -54,8 +54,9 @@ def dense(matrix):
 def covariance(layout, term, outer, rows):
     """The term's covariance between the rows, from the protocol's own methods and a dense null space."""
     block, parts = layout.blocks[term.key], []
-    for factor in block.factors:
-        model = getattr(factor, "model", factor)
+    for model in block.factors:
+        while hasattr(model, "model"):  # the package's wrappers
+            model = model.model
         basis = np.eye(model.size) if model.constraints() is None else linalg.null_space(dense(model.constraints()))
         design = dense(model.design(sg.Table(rows))) @ basis
         precision = basis.T @ dense(model.precision(*layout.values(model, outer))) @ basis
@@ -162,3 +163,26 @@ def test_a_transform_has_its_marginal_at_every_row(kind, rows):
     model = sg.Model(y=sg.Observed(dist.Normal, loc=sg.Transformed(TERMS[kind](None), sg.TukeyGH, **marginal), scale=1))
     scores = sg.TukeyGH(**marginal).to_normal(model.simulate(rows.drop_duplicates("group"), 600)["y.loc"])
     np.testing.assert_allclose(scores.std(0), 1, atol=0.1)
+
+
+@pytest.fixture(scope="module")
+def areas(rows):
+    """Rows that tell each area's level well, and say little about Leroux's rho."""
+    return rows.assign(y=np.exp(np.sin(rows["group"].map(ord))) + 0.1 * np.random.default_rng(0).standard_normal(80))
+
+
+def test_a_copula_whose_variance_depends_on_a_loose_parameter_predicts_well(areas, tmp_path):
+    observed = sg.Observed(dist.Normal, loc=1.0, scale=1.0, copula=TERMS["leroux"](None), nugget=0.01)
+    sg.Model(y=observed).fit(areas).save(tmp_path / "fit.nc")
+    found, groups = sg.load(tmp_path / "fit.nc").predict()["y"], areas.groupby("group")["y"]
+    np.testing.assert_allclose(found.mean, groups.transform("mean"), atol=0.02)
+    np.testing.assert_allclose(found.sd, 0.1 * np.sqrt(1 + 1 / groups.transform("size")), rtol=0.05)
+
+
+@pytest.mark.parametrize("method", ["map", pytest.param("nuts", marks=pytest.mark.slow)])
+def test_a_transformed_term_finds_the_areas_levels(method, areas):
+    signal = sg.Transformed(TERMS["leroux"](None), sg.TukeyGH, g=0.5, h=0.0, name="signal")
+    fit = sg.Model(y=sg.Observed(dist.Normal, loc=signal, scale=0.1)).fit(areas, method, chains=2, draws=200)
+    found, groups = fit.evaluate("signal"), areas.groupby("group")["y"]
+    np.testing.assert_allclose(found.mean, groups.transform("mean"), atol=0.02)
+    np.testing.assert_allclose(found.sd, 0.1 / np.sqrt(groups.transform("size")), rtol=0.25)

@@ -60,6 +60,7 @@ class MaternOperator:
         ]  # of each power
         self.cholesky = Cholesky(Pattern.of(stiffnesses[0]))  # of every K_j
         self.lower = np.flatnonzero(first.rows <= first.columns)
+        self._on_diagonal = (first.rows == first.columns)[self.lower]
         self.lower_of = self.cholesky.pattern.find(first.rows, first.columns)
 
     def mass(self, range_: Any) -> Any:
@@ -68,8 +69,7 @@ class MaternOperator:
 
     def shifted(self, mass: Any, stiffness: np.ndarray) -> Any:
         """Return diag(mass) + G on the pattern of `cholesky`, for a NumPy or a JAX mass."""
-        pattern = self.cholesky.pattern
-        return mass[pattern.rows] * (pattern.rows == pattern.columns) + stiffness[self.lower]
+        return mass[self.cholesky.pattern.rows] * self._on_diagonal + stiffness[self.lower]
 
 
 @dataclass(frozen=True, eq=False)
