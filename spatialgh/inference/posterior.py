@@ -79,7 +79,7 @@ class GaussianPosterior:
 
     @cached_property
     def covariance(self) -> np.ndarray:
-        """The covariance of z on the problem's pattern."""
+        """The covariance of z on the model's pattern."""
         if self.knmarginal_covariance is not None:
             return self.knmarginal_covariance
         inverses = (self.factor(point).selected_inverse() for point in range(len(self.points)))

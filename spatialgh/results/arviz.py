@@ -1,13 +1,14 @@
 """A fit's draws in ArviZ's layout."""
 
+from math import ceil
+
 import numpy as np
 import xarray as xr
 
 from spatialgh.compiler.form import realise
 from spatialgh.compiler.likelihood import as_recorded
 from spatialgh.inference.mcmc.hamiltonian import Transition
-from spatialgh.inference.mcmc.sample import SampledPosterior
-from spatialgh.inference.posterior import GaussianPosterior
+from spatialgh.inference.mcmc.sample import AnyPosterior, SampledPosterior
 from spatialgh.language.observed import PointProcess
 from spatialgh.results.at_rows import MOST_DRAWN
 from spatialgh.results.summary import estimands
@@ -15,8 +16,9 @@ from spatialgh.results.summary import estimands
 CHAINS = 4
 
 
-def to_arviz(posterior: GaussianPosterior | SampledPosterior, draws: int, seed: int) -> xr.DataTree:
-    shape = posterior.outer.shape[:2] if isinstance(posterior, SampledPosterior) else (CHAINS, -(-draws // CHAINS))
+def to_arviz(posterior: AnyPosterior, draws: int, seed: int) -> xr.DataTree:
+    """Draw the named parameters, new observations and each row's log likelihood."""
+    shape = posterior.outer.shape[:2] if isinstance(posterior, SampledPosterior) else (CHAINS, ceil(draws / CHAINS))
     resolved, rng, count = posterior.resolved, np.random.default_rng(seed), shape[0] * shape[1]
     named = list(estimands(resolved))
     columns = [part for part in resolved.likelihoods if not isinstance(resolved.model[part.name], PointProcess)]

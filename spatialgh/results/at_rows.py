@@ -14,7 +14,7 @@ from spatialgh.compiler.layout import Layout
 from spatialgh.compiler.predictors import Predictors
 from spatialgh.compiler.trees import Tree
 from spatialgh.errors import DataWarning, InputError
-from spatialgh.inference.mcmc.sample import SampledPosterior
+from spatialgh.inference.mcmc.sample import AnyPosterior, SampledPosterior
 from spatialgh.inference.posterior import GaussianPosterior
 from spatialgh.inference.row_effects import draw_row_effects, row_effect_places
 from spatialgh.language.expressions import Expression, columns_of
@@ -35,17 +35,13 @@ type Chunks = list[tuple[np.ndarray, Callable[[], PredictorPosterior]]]
 class PosteriorAtRows:
     """A posterior that reaches the rows of a table: it has their new groups and times."""
 
-    posterior: GaussianPosterior | SampledPosterior
+    posterior: AnyPosterior
     table: Table
     seed: int
 
     @classmethod
     def of(
-        cls,
-        posterior: GaussianPosterior | SampledPosterior,
-        groups: Sequence[Sequence[Expression]],
-        table: Table,
-        seed: int,
+        cls, posterior: AnyPosterior, groups: Sequence[Sequence[Expression]], table: Table, seed: int
     ) -> PosteriorAtRows:
         """Extend the posterior. Each group of expressions is wanted at the rows that have its columns."""
         for expressions in groups:

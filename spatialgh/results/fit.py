@@ -13,7 +13,7 @@ from spatialgh.compiled import in_float64
 from spatialgh.compiler.resolved import check_covariates
 from spatialgh.errors import InputError, check_count, check_probabilities, listed
 from spatialgh.inference.fitting import Method
-from spatialgh.inference.mcmc.sample import SampledPosterior
+from spatialgh.inference.mcmc.sample import AnyPosterior, SampledPosterior
 from spatialgh.inference.posterior import GaussianPosterior
 from spatialgh.language.expressions import Expression, Term, columns_of
 from spatialgh.language.observed import Observed, PointProcess
@@ -102,7 +102,7 @@ class Fit:
         return {block.name: block.field.mesh for block in self.posterior.resolved.layout.blocks.values() if block.field}
 
     @property
-    def _final(self) -> GaussianPosterior | SampledPosterior:
+    def _final(self) -> AnyPosterior:
         return self.sample or self.posterior
 
     @in_float64

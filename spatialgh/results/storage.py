@@ -20,40 +20,26 @@ from spatialgh.language.priors import log_prior
 from spatialgh.storage.verification import Predictions
 
 CHECKED_ROWS = 5
+# The names in a file, and the attributes of GaussianPosterior that they hold.
+OUTER = {"mode": "outer_mode", "centre": "outer_mean", "points": "points"}
+LATENT = {"modes": "modes", "means": "means"}
+UNCONVERTED = {"covariance_on_links": "outer_covariance", "widened_on_links": "widened", "log_density": "log_density"}
+UNCONVERTED |= {"outer_held": "outer_held", "latent_method": "latent_method"}
 
 
 def posterior_state(posterior: GaussianPosterior) -> dict[str, Any]:
     layout = posterior.resolved.layout
-    return {
-        "parameters": [parameter.name for parameter in layout.outer],
-        "mode": _natural_outer(layout, posterior.outer_mode),
-        "centre": _natural_outer(layout, posterior.outer_mean),
-        "points": _natural_outer(layout, posterior.points),
-        "covariance_on_links": posterior.outer_covariance,
-        "widened_on_links": posterior.widened,
-        "modes": _natural_latent(layout, posterior.modes),
-        "means": _natural_latent(layout, posterior.means),
-        "log_density": posterior.log_density,
-        "outer_held": posterior.outer_held,
-        "latent_method": posterior.latent_method,
-    }
+    state: dict[str, Any] = {"parameters": [parameter.name for parameter in layout.outer]}
+    state |= {name: _natural_outer(layout, getattr(posterior, field)) for name, field in OUTER.items()}
+    state |= {name: _natural_latent(layout, getattr(posterior, field)) for name, field in LATENT.items()}
+    return state | {name: getattr(posterior, field) for name, field in UNCONVERTED.items()}
 
 
 def restored_posterior(resolved: ResolvedModel, state: dict[str, Any]) -> GaussianPosterior:
-    layout = resolved.layout
-    return GaussianPosterior(
-        resolved,
-        outer_mode=_raw_outer(layout, state["mode"]),
-        outer_mean=_raw_outer(layout, state["centre"]),
-        outer_covariance=state["covariance_on_links"],
-        points=_raw_outer(layout, state["points"]),
-        modes=_raw_latent(layout, state["modes"]),
-        means=_raw_latent(layout, state["means"]),
-        log_density=state["log_density"],
-        widened=state["widened_on_links"],
-        outer_held=state["outer_held"],
-        latent_method=state["latent_method"],
-    )
+    fields = {field: state[name] for name, field in UNCONVERTED.items()}
+    fields |= {field: _raw_outer(resolved.layout, state[name]) for name, field in OUTER.items()}
+    fields |= {field: _raw_latent(resolved.layout, state[name]) for name, field in LATENT.items()}
+    return GaussianPosterior(resolved, **fields)
 
 
 def sample_state(sample: SampledPosterior) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from scipy.special import ndtri
 from spatialgh.compiler.resolved import ResolvedModel
 from spatialgh.distributions.special import trapezoid
 from spatialgh.inference.cubature import cubature
-from spatialgh.inference.mcmc.sample import SampledPosterior, mixing
+from spatialgh.inference.mcmc.sample import AnyPosterior, SampledPosterior, mixing
 from spatialgh.inference.posterior import GaussianPosterior
 from spatialgh.language.effects import Constant, ResolvedEffects
 from spatialgh.language.links import Link
@@ -63,12 +63,12 @@ def estimands(resolved: ResolvedModel) -> Iterator[Estimand]:
             yield Estimand(outer.name, row, outer.link, "outer")
 
 
-def summary(posterior: GaussianPosterior | SampledPosterior, level: float) -> pd.DataFrame:
+def summary(posterior: AnyPosterior, level: float) -> pd.DataFrame:
     rows = _of_sample(posterior, level) if isinstance(posterior, SampledPosterior) else _of_gaussian(posterior, level)
     return pd.DataFrame.from_dict(rows | _anisotropies(posterior, level), orient="index").rename_axis("parameter")
 
 
-def _anisotropies(posterior: GaussianPosterior | SampledPosterior, level: float) -> dict[str, dict[str, Any]]:
+def _anisotropies(posterior: AnyPosterior, level: float) -> dict[str, dict[str, Any]]:
     """Give each estimated stretch as a ratio and an angle, whose interval lies within 90 degrees of its centre."""
     layout, rows = posterior.resolved.layout, {}
     for block in layout.blocks.values():

@@ -31,22 +31,22 @@ from spatialgh.sparse.symbolic import Supernodes
 
 @kernel(nogil=True)
 def _exchange(
-    nodes: Supernodes, node: int, own: np.ndarray, spare: np.ndarray, spilled: np.ndarray,
+    nodes: Supernodes, node: int, primary: np.ndarray, spare: np.ndarray, spilled: np.ndarray,
     square: np.ndarray, place: np.ndarray, gather: np.bool_,
 ) -> None:
     """Subtract the lower triangle of `square` from the ancestors' blocks, or gather it from them.
 
     `square` is indexed, in both directions, by the rows of `node` below its diagonal block.
-    The blocks of the `spilled` ancestors are taken from `spare`, and the others from `own`.
+    The blocks of the `spilled` ancestors are taken from `spare`, and the others from `primary`.
     """
     top = nodes.row_start[node] + nodes.first[node + 1] - nodes.first[node]
     rows, below = nodes.rows, nodes.row_start[node + 1] - top
-    target, blocks = -1, own
+    target, blocks = -1, primary
     for j in range(below):
         column = rows[top + j]
         if nodes.owner[column] != target:
             target = nodes.owner[column]
-            blocks = spare if spilled[target] else own
+            blocks = spare if spilled[target] else primary
             cursor = nodes.row_start[target] + column - nodes.first[target]
             for i in range(j, below):
                 while rows[uintp(cursor)] != rows[uintp(top + i)]:
@@ -123,17 +123,17 @@ def substitute(
         height = nodes.row_start[node + 1] - nodes.row_start[node]
         below, top = height - width, nodes.row_start[node] + width
         l11, l21 = at(blocks, nodes.block_start[node]), at(blocks, nodes.block_start[node] + width)
-        own, rest = at(x, nodes.first[node] * count), at(work, 0)
+        x1, rest = at(x, nodes.first[node] * count), at(work, 0)
         w, h, b, k = ref(width), ref(height), ref(below), ref(count)
         if backward:
             for i in range(below):
                 for j in range(count):
                     work[uintp(i * count + j)] = x[uintp(nodes.rows[top + i] * count + j)]
-            gemm(ref(PLAIN), ref(PLAIN), k, w, b, ref(-1.0), rest, k, l21, h, ref(1.0), own, k)
-            trsm(ref(RIGHT), ref(LOWER), ref(PLAIN), ref(NON_UNIT), k, w, ref(1.0), l11, h, own, k)
+            gemm(ref(PLAIN), ref(PLAIN), k, w, b, ref(-1.0), rest, k, l21, h, ref(1.0), x1, k)
+            trsm(ref(RIGHT), ref(LOWER), ref(PLAIN), ref(NON_UNIT), k, w, ref(1.0), l11, h, x1, k)
         else:
-            trsm(ref(RIGHT), ref(LOWER), ref(TRANSPOSE), ref(NON_UNIT), k, w, ref(1.0), l11, h, own, k)
-            gemm(ref(PLAIN), ref(TRANSPOSE), k, b, w, ref(1.0), own, k, l21, h, ref(0.0), rest, k)
+            trsm(ref(RIGHT), ref(LOWER), ref(TRANSPOSE), ref(NON_UNIT), k, w, ref(1.0), l11, h, x1, k)
+            gemm(ref(PLAIN), ref(TRANSPOSE), k, b, w, ref(1.0), x1, k, l21, h, ref(0.0), rest, k)
             for i in range(below):
                 for j in range(count):
                     x[uintp(nodes.rows[top + i] * count + j)] -= work[uintp(i * count + j)]

@@ -70,7 +70,9 @@ def test_a_copula_predicts_by_kriging_the_scores(sites, mesh, float64):
         joint = stats.multivariate_normal(mean, rest, seed=0).rvs(40_000) * sign > sign * float(
             marginal.to_normal(level)
         )
-        assert 0.78 < joint[:, region].all(1).mean() < 0.92
+        one_more = np.argsort(-joint.mean(0))[: region.sum() + 1]
+        assert joint[:, region].all(1).mean() > 0.79
+        assert joint[:, one_more].all(1).mean() < 0.81
         assert 0 < region.sum() < (joint.mean(0) > 0.8).sum()
 
 

@@ -10,6 +10,7 @@ from spatialgh.compiled import chunks
 from spatialgh.compiler.layout import Layout
 from spatialgh.compiler.precision import PriorStructure
 from spatialgh.compiler.resolved import ResolvedModel
+from spatialgh.inference.posterior import GaussianPosterior
 from spatialgh.progress import each
 from spatialgh.sparse import PartCholesky
 
@@ -59,6 +60,9 @@ class SampledPosterior:
     @property
     def divergences(self) -> int:
         return int(self.statistics["diverging"].sum())
+
+
+type AnyPosterior = GaussianPosterior | SampledPosterior
 
 
 def mixing(values: np.ndarray) -> tuple[float, float]:
