@@ -248,7 +248,7 @@ class Predictive:
 
 
 class PredictiveByColumn(Mapping[str, Predictive]):
-    """Each observed column's `Predictive`. One is computed when it is asked for, and needs only the columns that it uses."""
+    """Each observed column's `Predictive`. One is computed when it is asked for, and needs only its covariates."""
 
     def __init__(self, at_rows: PosteriorAtRows, targets: dict[str, Expression | Observed]) -> None:
         self._at_rows, self._targets, self._computed = at_rows, targets, dict[str, Predictive]()
