@@ -108,7 +108,13 @@ class Table:
         return Table(self.frame.iloc[rows])
 
     def numbers(self, name: str) -> np.ndarray:
-        """Return the column `name` as floats, with NaN where it is missing. Dates become days since 1970."""
+        """Return the column `name` as floats, with NaN where it is missing. Dates become days since 1970.
+
+        Parameters
+        ----------
+        name
+            The column.
+        """
         column = self.frame[name]
         values = pd.to_numeric(column, errors="coerce")
         if column.dtype.kind == "M" or values.isna().all():
@@ -134,6 +140,11 @@ class Table:
         """Return the column `name` as text, with "" where it is missing.
 
         3 and 3.0 are one label, and so are a date and its text.
+
+        Parameters
+        ----------
+        name
+            The column.
         """
         codes, levels = pd.factorize(self.frame[name])
         return np.array([*map(_label, levels.tolist()), ""])[codes]

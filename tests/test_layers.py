@@ -7,23 +7,11 @@ import pytest
 
 import spatialgh
 
-LAYERS = [
-    *("lazy", "errors", "caches", "compiled", "progress", "cluster", "files", "storage", "tables"),
-    *(
-        "sparse",
-        "distributions",
-        "mesh",
-        "language",
-        "latent",
-        "compiler",
-        "inference",
-        "neural",
-        "results",
-        "model",
-        "search",
-    ),
-    *("stations", "geo", "climate", "migrations", "loading", "plot", "demo", "cli", "__main__", "__init__"),
-]
+LAYERS = """
+    errors caches compiled progress cluster files storage tables
+    sparse distributions mesh language latent compiler inference neural results model search
+    stations geo climate migrations loading plot demo cli __main__ __init__
+""".split()  # noqa: SIM905
 
 
 def test_imports_point_one_way():

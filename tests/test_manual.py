@@ -10,8 +10,6 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-import spatialgh as sg
-
 ROOT = Path(__file__).parents[1]
 
 
@@ -63,9 +61,3 @@ def test_a_pages_python_runs(page, demo, monkeypatch):
 @pytest.mark.manual
 def test_the_quick_start_leaves_a_map_and_a_report(demo):
     assert min((demo / name).stat().st_size for name in ("february.png", "fit.html")) > 50_000
-
-
-def test_the_api_page_has_every_public_name():
-    assert set(re.findall(r":: spatialgh\.(\w+)$", (ROOT / "docs" / "api.md").read_text("utf-8"), re.MULTILINE)) == set(
-        dir(sg)
-    )

@@ -129,7 +129,7 @@ def station(
     """Plot a station's seasonal quantile bands over its data, and its QQ plot."""
     check_output(out, fit, *paths)
     fitted = _station_fit(fit)
-    options = {"units": units, "columns": ",".join(columns or []), "encoding": encoding}
+    options: dict[str, Any] = {"units": units, "columns": ",".join(columns or []), "encoding": encoding}
     stations = sg.read_stations(paths, years=fitted.years, quality_control=quality_control, **options)
     sg.plot.save(sg.plot.station(fitted, stations, id), out)
     print(f"Wrote {out}.")

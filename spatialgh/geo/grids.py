@@ -46,6 +46,11 @@ def grid(
     xarray.Dataset
         The covariates, with `lon`, `lat` and a grid's `crs`. `inside_mask` is missing at the places to leave out. The
         attribute `cells_taken_for_sea` counts the cells of 0 m whose elevation was set to missing.
+
+    Examples
+    --------
+    >>> sg.grid(box=(5, 10, 45, 48), spacing=0.5).sizes["lon"]
+    10
     """
     check_box(box)
     if source is None and (box is None or spacing is None):

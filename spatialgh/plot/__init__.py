@@ -1,17 +1,6 @@
 """Figures. Each function returns a matplotlib Figure; `save` writes one."""
 
-from spatialgh.lazy import on_first_use
+import lazy_loader
 
-_HOMES = {
-    "history": ["breaks"],
-    "maps": ["climatology_map", "parameter_map"],
-    "models": ["densities", "parameter_curves", "pit_histogram", "pit_map"],
-    "page": ["report"],
-    "saving": ["save"],
-    "stations": ["station"],
-}
-__getattr__, __all__ = on_first_use(__name__, _HOMES)
-
-
-def __dir__() -> list[str]:
-    return __all__
+# The public names are in __init__.pyi. Each is imported on first use, since JAX and cartopy take seconds to load.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

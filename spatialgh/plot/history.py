@@ -55,5 +55,17 @@ class BreakPlots:
 
 
 def breaks(homogenised: xr.Dataset, station_id: str) -> Figure:
-    """A station's monthly differences from its adjusted neighbours, with its bias. Known dates are solid lines."""
+    """Draw a station's monthly differences from its adjusted neighbours, with its bias. Known dates are solid lines.
+
+    Parameters
+    ----------
+    homogenised
+        What `homogenise` returned.
+    station_id
+        The station to draw.
+
+    Examples
+    --------
+    >>> figure = sg.plot.breaks(sg.homogenise(stations), stations["station_id"][0].item())
+    """
     return BreakPlots(homogenised)(station_id)

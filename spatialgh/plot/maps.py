@@ -111,10 +111,25 @@ def climatology_map(
     trend: bool = False,
     outlines: bool = True,
 ) -> Figure:
-    """A statistic's posterior mean beside its posterior sd. The default statistic is the median.
+    """Map a statistic's posterior mean beside its posterior standard deviation.
 
-    Give one of `quantile`, `mean=True`, `below` and `above`. A climatology of both mean and range gets two rows.
-    `change` or `trend` maps that of the quantile or the mean, from a climatology that has it.
+    Parameters
+    ----------
+    climatology
+        What `StationFit.climatology` returned. One of both mean and range gets two rows.
+    month, season, day
+        The part of the year: a month's number or name, a season such as "DJF", or a day of the year.
+    quantile, mean, below, above
+        One of these says what to map: a quantile's probability, the mean, or the threshold of a share of days. Default:
+        the median.
+    change, trend
+        Whether to map that of the quantile or the mean, from a climatology that has it.
+    outlines
+        Whether to draw coasts and borders, which are downloaded once.
+
+    Examples
+    --------
+    >>> figure = sg.plot.climatology_map(station_fit.climatology(), "February", quantile=0.95, outlines=False)
     """
     climatology, when = _period(climatology, month=month, season=season, day=day)
     shown = _statistic(climatology, quantile, mean, below, above)
@@ -143,7 +158,21 @@ def parameter_map(
     day: int | None = None,
     outlines: bool = True,
 ) -> Figure:
-    """The median and the scale: four panels for a fit of both mean and range. It needs `parameters=True`."""
+    """Map the median and the scale. A fit of both mean and range gets four panels.
+
+    Parameters
+    ----------
+    climatology
+        One that was computed with `parameters=True`.
+    month, season, day
+        The part of the year: a month's number or name, a season such as "DJF", or a day of the year.
+    outlines
+        Whether to draw coasts and borders, which are downloaded once.
+
+    Examples
+    --------
+    >>> figure = sg.plot.parameter_map(station_fit.climatology(parameters=True), 7, outlines=False)
+    """
     climatology, when = _period(climatology, month=month, season=season, day=day)
     if "parameter_mean" not in climatology:
         raise InputError("The climatology has no parameters. Compute it with --parameters (parameters=True in Python).")

@@ -37,9 +37,26 @@ def _column(fit: Fit, column: str | None) -> str:
 
 
 def parameter_curves(fit: Fit, new: Any, along: str, truth: Any = None, *, column: str | None = None) -> Figure:
-    """Each parameter of an observed column's family at the rows of `new`, against its column `along`.
+    """Draw each parameter of an observed column's family against a covariate, with its 90% interval.
 
-    The bands are 90% intervals. `truth` is another fit, or maps parameters' names to their values at the rows.
+    Parameters
+    ----------
+    fit
+        A model's fit.
+    new
+        The rows at which the parameters are evaluated.
+    along
+        The column of `new` on the horizontal axis.
+    truth
+        Another fit, or a mapping from parameters' names to their values at the rows. It is drawn dashed.
+    column
+        The observed column. Default: the model's first.
+
+    Examples
+    --------
+    >>> table = pd.DataFrame({"x": np.arange(8.0), "y": [1.0, 2.5, 2.0, 4.5, 4.0, 6.5, 7.5, 7.0]})
+    >>> fit = sg.Model(y=sg.Observed(dist.Normal, loc=sg.Linear("x"))).fit(table, "map")
+    >>> figure = sg.plot.parameter_curves(fit, table, "x", truth={"loc": table["x"]})
     """
     column, x = _column(fit, column), Table.of(new, [along]).frame[along].to_numpy()
     names, order = list(fit.model[column].parameters), np.argsort(x)
@@ -60,7 +77,23 @@ def parameter_curves(fit: Fit, new: Any, along: str, truth: Any = None, *, colum
 
 
 def densities(fits: Fit | Mapping[str, Fit], new: Any, *, column: str | None = None) -> Figure:
-    """The predictive density at each of a few rows, under one fit or several by name."""
+    """Draw the predictive density at each of a few rows.
+
+    Parameters
+    ----------
+    fits
+        A model's fit, or several by name.
+    new
+        Up to 24 rows, each of which gets a panel.
+    column
+        The observed column. Default: the model's first.
+
+    Examples
+    --------
+    >>> table = pd.DataFrame({"x": np.arange(8.0), "y": [1.0, 2.5, 2.0, 4.5, 4.0, 6.5, 7.5, 7.0]})
+    >>> fit = sg.Model(y=sg.Observed(dist.Normal, loc=sg.Linear("x"))).fit(table, "map")
+    >>> figure = sg.plot.densities(fit, {"x": [1.0, 6.0]})
+    """
     fits, rows = fits if isinstance(fits, Mapping) else {"fitted": fits}, pd.DataFrame(new)
     first = next(iter(fits.values()))
     column, (figure, panels) = _column(first, column), _panels(len(rows))
@@ -91,7 +124,19 @@ def _checked(pit: Any) -> np.ndarray:
 
 
 def pit_histogram(pit: Any, bins: int = 20) -> Figure:
-    """Of PIT values, or of several sets by name. The band holds 95% of the bars of calibrated, independent values."""
+    """Draw a histogram of PIT values. The band holds 95% of the bars of calibrated, independent values.
+
+    Parameters
+    ----------
+    pit
+        The values, or several sets of them by name.
+    bins
+        The number of bars.
+
+    Examples
+    --------
+    >>> figure = sg.plot.pit_histogram(np.random.default_rng(0).random(500))
+    """
     sets = pit if isinstance(pit, Mapping) else {"": pit}
     figure, panels = _panels(len(sets), sharey=True)
     for axes, (name, given) in zip(panels, sets.items(), strict=True):
@@ -104,7 +149,21 @@ def pit_histogram(pit: Any, bins: int = 20) -> Figure:
 
 
 def pit_map(pit: Any, lon: Any, lat: Any, *, title: str = "PIT", outlines: bool = True) -> Figure:
-    """PIT values at their places. Patches of one colour show dependence or bias that the model misses."""
+    """Map PIT values. Patches of one colour show dependence or bias that the model misses.
+
+    Parameters
+    ----------
+    pit, lon, lat
+        The values, and the place of each in degrees.
+    title
+        The figure's title.
+    outlines
+        Whether to draw coasts and borders, which are downloaded once.
+
+    Examples
+    --------
+    >>> figure = sg.plot.pit_map([0.1, 0.5, 0.8], [7.0, 8.0, 9.0], [46.0, 47.5, 46.5], outlines=False)
+    """
     columns = {"pit": _checked(pit), "lon": np.ravel(lon), "lat": np.ravel(lat)}
     if len({len(values) for values in columns.values()}) > 1:
         raise InputError("A PIT map needs one longitude and one latitude for each value.")

@@ -44,8 +44,22 @@ thead th {{position: sticky; top: 0; background: #f4f4f4}}
 def report(fit: StationFit, path: PathLike, at: Any = None, *, outlines: bool = True) -> None:
     """Write the data, maps with their uncertainty, station fits, breaks, calibration, left-out scores and checks.
 
-    The maps are at the places `at`, as for `climatology`. The default is the stations. The page shows no daily
-    value, so it can be handed on.
+    The page shows no daily value, so it can be handed on.
+
+    Parameters
+    ----------
+    fit
+        A station fit.
+    path
+        The HTML file to write.
+    at
+        The places of the maps, as for `StationFit.climatology`. Default: the stations.
+    outlines
+        Whether to draw coasts and borders, which are downloaded once.
+
+    Examples
+    --------
+    >>> sg.plot.report(station_fit, "fit.html", outlines=False)
     """
     check_not_zarr(path)
     fit.check_output(path, at)

@@ -12,7 +12,19 @@ SOFTWARE = "spatialgh"
 
 
 def save(figure: Figure, path: PathLike) -> None:
-    """Write a PNG, PDF, SVG or JPEG file, by the ending of `path`."""
+    """Write a figure as PNG, PDF, SVG or JPEG.
+
+    Parameters
+    ----------
+    figure
+        What any function here returned.
+    path
+        The file, whose ending gives its format.
+
+    Examples
+    --------
+    >>> sg.plot.save(sg.plot.pit_histogram([0.1, 0.4, 0.7]), "pit.png")
+    """
     check_choice("A picture's file ending", Path(path).suffix.lower(), PICTURES)
     with replacing(path) as draft:
         figure.savefig(draft, dpi=200, metadata={"Software": SOFTWARE} if draft.suffix.lower() == ".png" else None)

@@ -21,7 +21,21 @@ FEWEST_DAYS = 20  # for a month's quantiles
 
 
 def station(fit: StationFit, stations: Any, station_id: str) -> Figure:
-    """A station's seasonal quantile bands over its data in the fit's period, and its QQ plot."""
+    """Draw a station's seasonal quantile bands over its data in the fit's period, and its QQ plot.
+
+    Parameters
+    ----------
+    fit
+        A station fit.
+    stations
+        A Dataset from `read_stations`, or what that function takes.
+    station_id
+        The station to draw, which need not have been fitted.
+
+    Examples
+    --------
+    >>> figure = sg.plot.station(station_fit, stations, stations["station_id"][0].item())
+    """
     stations = as_stations(stations, fit.years, variable=fit.variables[0])
     ids = stations["station_id"].to_numpy()
     if str(station_id) not in ids:

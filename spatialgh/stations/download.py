@@ -42,6 +42,8 @@ def download_ghcn(
 
     Parameters
     ----------
+    folder
+        Where the files are kept.
     box
         West, east, south and north, in degrees. A west that is larger than the east crosses the dateline.
     stations
@@ -52,6 +54,10 @@ def download_ghcn(
         Fetches again what the folder already has.
     source
         The address of NOAA's folder, or of a mirror.
+
+    Examples
+    --------
+    >>> sg.download_ghcn("ghcnd", box=(-109, -102, 37, 41), years="1981-2010")  # doctest: +SKIP
     """
     if (box is None) == (stations is None):
         raise InputError("Give either a box or a list of stations.")

@@ -91,14 +91,32 @@ class SeasonalFamily(ABC):
 
     @abstractmethod
     def distribution(self, *values: Any) -> Distribution:
-        """A continuous NumPyro distribution with a `cdf`, from JAX arrays of the parameters on their own scales."""
+        """A continuous NumPyro distribution that has a `cdf`.
+
+        Parameters
+        ----------
+        *values
+            JAX arrays of the centre, the spread and the shapes, each on its own scale and not on its link.
+        """
 
     def parameters(self, variable: Variable) -> tuple[SeasonalParameter, ...]:
-        """The centre, the spread and the shapes, for `variable`. Override it for other harmonics, links or priors."""
+        """The centre, the spread and the shapes. Override this for other harmonics, links or priors.
+
+        Parameters
+        ----------
+        variable
+            The variable that is fitted.
+        """
         link, prior_sd = ("log", 0.12) if variable.multiplicative else ("identity", 1.5 * variable.scale)
         centre = SeasonalParameter(self.centre, 6, prior_sd, link=link)
         return centre, SeasonalParameter("scale", 5, 0.1, link="log"), *self.shapes
 
     def reported(self, *values: Any) -> tuple[Any, ...]:
-        """What a climatology gives for each parameter, from their `values`. By default that is the values."""
+        """What a climatology gives for each parameter. By default that is its value.
+
+        Parameters
+        ----------
+        *values
+            As for `distribution`.
+        """
         return values

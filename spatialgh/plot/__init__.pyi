@@ -1,0 +1,10 @@
+from .history import breaks as breaks
+from .maps import climatology_map as climatology_map
+from .maps import parameter_map as parameter_map
+from .models import densities as densities
+from .models import parameter_curves as parameter_curves
+from .models import pit_histogram as pit_histogram
+from .models import pit_map as pit_map
+from .page import report as report
+from .saving import save as save
+from .stations import station as station
