@@ -48,7 +48,7 @@ class BFGS:
         The search ends when the Newton decrement is below this. That is the squared distance from the maximum, in
         posterior standard deviations.
     stalled_tolerance
-        The decrement that is accepted if the line search finds nothing better, as on a ridge or in rounding noise.
+        The decrement that is accepted if the line search gains next to nothing, as on a ridge or in rounding noise.
     longest_step
         No coordinate moves further in one step. A finite limit needs a dense covariance.
     renewal_distance
@@ -81,6 +81,8 @@ class BFGS:
             if np.abs(step).max() > self.longest_step:
                 step = self._shortened(covariance, here.gradient)
             if there := (yield from self._line_search(here, step)):
+                if decrement < self.stalled_tolerance and there.value - here.value < self.tolerance / 10:
+                    return Optimum(there, covariance, True)
                 covariance = _updated(covariance, there.position - here.position, here.gradient - there.gradient)
                 here, fresh = there, False
             elif fresh:
