@@ -102,23 +102,25 @@ def networks(data):
         print(f"{source}: {share:.4%}", lost[lost > 0].to_dict(), named(stations), flush=True)
 
 
-def left_out(data, source="rockies", folds=10):
-    """Both fits have the same folds, and are judged by the unscreened records of all the long stations."""
+def left_out(data, source="rockies", folds=10, used=10):
+    """Both fits have the same folds, and are judged by the unscreened records of long stations."""
     read = {on: sg.read_stations(data / source, years=YEARS, quality_control=on) for on in (False, True)}
     daily, places = read[False]["tmax"] - read[False]["tmin"], station_table(read[False], ["elevation"])
     truth, long = monthly_quantiles(daily), np.flatnonzero(daily.count("time") > 3650)
+    groups = np.array_split(np.random.default_rng(0).permutation(long), folds)[:used]
+    scored = np.concatenate(groups)
     for on, stations in read.items():
         errors = np.full(truth.shape, np.nan)
-        for held in np.array_split(np.random.default_rng(0).permutation(long), folds):
+        for held in groups:
             fit = sg.fit_stations(stations.drop_isel(station=held))
             result = fit.climatology(places.iloc[held], PROBABILITIES, max_distance_km=np.inf)
             errors[..., held] = result["quantile_mean"] - truth[..., held]
-        rmse = np.sqrt((errors[..., long] ** 2).mean((1, 2))).round(4)
-        print(f"Quality control {'on' if on else 'off'}: RMSE {rmse} at {len(long)} stations", flush=True)
+        rmse = np.sqrt((errors[..., scored] ** 2).mean((1, 2))).round(4)
+        print(f"Quality control {'on' if on else 'off'}: RMSE {rmse} at {len(scored)} stations", flush=True)
 
 
 def left_out_us(data):
-    left_out(data, "conus.nc", folds=3)
+    left_out(data, "conus.nc", folds=2, used=1)
 
 
 def cost(data):
