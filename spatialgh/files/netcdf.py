@@ -3,6 +3,7 @@
 from typing import Any
 
 import netCDF4
+import numpy as np
 import xarray as xr
 
 from spatialgh.errors import InputError
@@ -24,11 +25,29 @@ def open_netcdf(path: PathLike) -> xr.Dataset:
     if not is_netcdf(path):
         raise InputError(f"{path} is not a NetCDF file.")
     try:
+        _check_whole(path)
         return _opened(path, engine="netcdf4")
     except (OSError, ValueError) as error:
         raise InputError(
             f"{path} cannot be read as NetCDF. It may be cut short, or of another kind: {error}"
         ) from error
+
+
+def _check_whole(path: PathLike) -> None:
+    """The NetCDF library reads zeros beyond the end of a classic file that was cut short, and reports nothing."""
+    with expanded(path).open("rb") as file:
+        if file.read(3) != b"CDF":
+            return
+    with netCDF4.Dataset(expanded(path)) as dataset:
+        # In the header, an item takes its name and at least these many bytes.
+        least = 32 + sum(len(name) + 8 for name in dataset.dimensions)
+        for name, variable in dataset.variables.items():
+            least += len(name) + 28 + 4 * variable.ndim + int(variable.size) * variable.dtype.itemsize
+        for owner in (dataset, *dataset.variables.values()):
+            for name, value in vars(owner).items():
+                least += len(name) + 12 + (len(value) if isinstance(value, str) else np.asarray(value).nbytes)
+    if (size := expanded(path).stat().st_size) < least:
+        raise OSError(f"it has {size:,} bytes, and its header describes at least {least:,}.")
 
 
 def open_result(path: PathLike) -> xr.Dataset:

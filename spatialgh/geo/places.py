@@ -38,6 +38,18 @@ def read_places(source: Any, covariates: Sequence[str] | None = None) -> xr.Data
     if isinstance(source, str | os.PathLike) and is_tiff(source):
         return _standard(read_geotiff(source, covariates), covariates, name)
     if isinstance(source, str | os.PathLike):
+        if Path(source).suffix.lower() in (
+            ".xlsx",
+            ".xls",
+            ".parquet",
+            ".asc",
+            ".bil",
+            ".hgt",
+            ".grib",
+            ".shp",
+            ".zip",
+        ):
+            raise InputError(f"{name} is no NetCDF, Zarr or GeoTIFF grid, nor a CSV table of sites. Save it as one.")
         source = read_spreadsheet(source, ["lon", "lat"])
     if isinstance(source, xr.DataArray):
         source = source.to_dataset(name=source.name or "elevation")

@@ -175,6 +175,14 @@ def _converted(
 
 def _is_daily_statistic(variable: xr.DataArray, role: str, source: str, notes: list[Note]) -> bool:
     """Whether to use a variable, given its `cell_methods`. One reading a day is not the daily mean."""
+    meaning = attribute(variable, "standard_name")
+    if "temperature" in meaning and meaning != "air_temperature":
+        notes.append(
+            Note(
+                "Read by its name, although its standard name says otherwise",
+                f"{variable.name} in {source} ({meaning})",
+            )
+        )
     method = time_method(variable.variable)
     if not method or METHODS.get(method) == role:
         return True

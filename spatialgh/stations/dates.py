@@ -1,9 +1,14 @@
 """Dates as people and spreadsheets write them."""
 
+import numpy as np
 import pandas as pd
 
 from spatialgh.errors import InputError, listed
 from spatialgh.stations.source import NotDaily
+
+FIRST_YEAR, LAST_YEAR = 1600, 2500  # from before the thermometer to the end of the longest climate scenarios
+_MONTH = r"(?i)(?<![a-z])(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
+_WEEKDAY = r"(?i)^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\W+"
 
 
 def _plain(column: pd.Series) -> pd.Series | None:
@@ -30,16 +35,16 @@ def parse_dates(column: pd.Series, source: str, daily: bool = False) -> pd.Serie
         text = (
             column.astype(object).fillna("").astype(str).str.strip().str.replace(r"^(\d{4,8})\.0$", r"\1", regex=True)
         )
-    text = text.str.replace(r"[T ]+\d{1,2}:\d\d.*$", "", regex=True)
+    text = text.str.replace(r"[T ]+\d{1,2}:\d\d.*$", "", regex=True).str.replace(_WEEKDAY, "", regex=True)
     codes, unique = pd.factorize(text)
     spelt = pd.Series(unique, dtype=str)
     first = spelt.str.extract(r"^(\d{4})(?:[-/. ](\d{1,2})(?:[-/. ](\d{1,2}))?|(\d\d)(\d\d)?)?$").astype(float)
     last = spelt.str.extract(r"^(\d{1,2})[-/. ]+(\d{1,2})[-/. ]+(\d{4})$").astype(float)
-    named = spelt.str.contains("[A-Za-z]{3}") & spelt.str.contains(r"\d{4}")
+    named = spelt.str.contains(_MONTH) & spelt.str.contains(r"\d{4}")
     dayless = (first[0].notna() & first[2].isna() & first[4].isna()) | spelt.str.fullmatch(r"\D*(\d\d?\D)?\d{4}\D*")
     dayless &= ~(named & (spelt.str.count(r"\d+") > 1))
     if daily and dayless.any():
-        if dayless.all() and not ((first[0] < 1600) | (first[0] > 2200)).any():
+        if dayless.all() and not ((first[0] < FIRST_YEAR) | (first[0] > 2200)).any():
             raise NotDaily(source, "has no day in its dates, so it is monthly or yearly, and daily values are needed")
         raise InputError(
             f"In {source}, {spelt[dayless].iloc[0]!r} is a date without a day. "
@@ -65,3 +70,23 @@ def parse_dates(column: pd.Series, source: str, daily: bool = False) -> pd.Serie
             f"{text[bad].iloc[0]!r}."
         )
     return pd.Series(dates.to_numpy()[codes], column.index)
+
+
+def check_daily_dates(dates: pd.Series, source: str) -> None:
+    """Refuse a table's dates, in the order of its rows, if they can be read but cannot be what was meant."""
+    year, month, day = dates.dt.year, dates.dt.month, dates.dt.day
+    if (odd := ~year.between(FIRST_YEAR, LAST_YEAR)).any():
+        raise InputError(
+            f"In {source}, row {listed(dates.index[odd])} has a date in the year {year[odd].iloc[0]}. Mend it if it is "
+            "mistyped, or convert the dates to the Gregorian calendar."
+        )
+    days = dates.to_numpy().astype("datetime64[D]")
+    exchanged = ((year - 1970) * 12 + day - 1).to_numpy().astype("datetime64[M]") + (month - 1).to_numpy("m8[D]")
+    mended = np.where(day <= 12, exchanged, days)
+    as_read, if_mended = (np.count_nonzero(np.abs(np.diff(own.astype(int))) == 1) for own in (days, mended))
+    if if_mended > max(as_read + 5, len(days) / 2):
+        raise InputError(
+            f"In {source}, the dates run day by day only if day and month are exchanged up to the 12th of each month, "
+            f"as in row {listed(dates.index[mended != days])}. A spreadsheet does this to a file whose dates are in "
+            "another order than its own. Use the original file."
+        )

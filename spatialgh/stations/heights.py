@@ -9,7 +9,7 @@ from spatialgh.errors import InputError
 
 GRAVITY = 9.80665  # m s-2: the standard value, by which geopotential height is defined
 SURVEY_FOOT = 1200 / 3937
-MISSING_CODES = (-999, -999.9, -9999, -9999.9, -32767, -32768)
+MISSING_CODES = (-500, -999, -999.9, -9999, -9999.9, -32767, -32768)  # the first is the sea in NOAA's GLOBE
 
 # Spellings are in lower case and in the singular, with "meter" for "metre", and without spaces or punctuation.
 _LENGTHS = {

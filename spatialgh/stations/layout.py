@@ -217,7 +217,12 @@ def _refusal(header: Header, source: Source) -> InputError:
     if "\ufffd" in "".join(header.labels):
         return source.undecodable()
     kind = Unrecognised
-    if not _has_dates(header) and "year" in header and (_has_values(header) or "month" in header):
+    names = {parse_label(label).name for label in header.labels}
+    if not _has_dates(header) and "year" in header and names & {"doy", "dayofyear", "yday", "jday", "julianday"}:
+        cause = "counts the days of the year, and needs a column of dates in their place"
+    elif not _has_dates(header) and {"1", "28"} <= {re.sub(r"^\D*0?", "", name) for name in names}:
+        cause = "has a column for each day of the month, and needs a row for each day"
+    elif not _has_dates(header) and "year" in header and (_has_values(header) or "month" in header):
         cause = "has no column for the day, so it looks like monthly or yearly data, and daily values are needed"
         kind = NotDaily
     elif _has_dates(header):

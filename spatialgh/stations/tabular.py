@@ -9,7 +9,7 @@ import pandas as pd
 from spatialgh.errors import InputError, listed
 from spatialgh.stations.columns import REMEDY, Header, matching
 from spatialgh.stations.contents import Contents, Series, day_numbers, if_daily
-from spatialgh.stations.dates import parse_dates
+from spatialgh.stations.dates import check_daily_dates, parse_dates
 from spatialgh.stations.delimited import Table, find_table
 from spatialgh.stations.file_names import file_name, name_after_places
 from spatialgh.stations.layout import FAILED, NOT_MEASURED, Dialect, Layout, Piece, suitability, words_of
@@ -22,6 +22,7 @@ from spatialgh.stations.variables import TEMPERATURES, Variable
 OWN = Dialect()
 MISSING_CODES = np.array([-9999, -9999.9, -999, -999.9, -99.9, -99.99, 999, 999.9, 9999, 9999.9], np.float32)
 MISSING_DEGREES = -99  # in tenths, this is a real value
+MOST_FLAGGED = 0.75  # of a table's values. Beyond it the flags mean something else, such as 1 for "validated".
 PIECE_CELLS = 2_000_000
 
 
@@ -189,7 +190,9 @@ def _days(rows: Rows, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     dates = pd.concat(rows.dates).rename(listed(rows.layout.header.labels[k] for k in rows.layout.dates))
     kept, days = np.zeros(len(dates), bool), np.zeros(len(dates), np.int32)
     kept[wanted] = True
-    days[kept] = day_numbers(parse_dates(dates[kept], rows.source.name, daily=True).to_numpy())
+    parsed = parse_dates(dates[kept], rows.source.name, daily=True)
+    check_daily_dates(parsed, rows.source.name)
+    days[kept] = day_numbers(parsed.to_numpy())
     return days, pd.factorize(dates)[0]
 
 
@@ -244,10 +247,10 @@ def _converted(found: list[Series], key: Key, rows: Rows) -> Iterator[Series]:
         source.note(reason, minor=not stated)
     if count and not (stated or dialect.units or given) and units:
         source.note(f"These files were taken to be in {units}, as their format usually is", minor=True)
-    if count > 20 and flagged == count and not dialect.publisher:
+    if count > 20 and flagged > MOST_FLAGGED * count and not dialect.publisher:
         raise InputError(
-            f"In {source.name}, every {key[0]} is flagged as having failed a check. A column of flags must be 0 or "
-            "empty where a value passed. Rename the column if it means something else."
+            f"In {source.name}, {flagged / count:.0%} of {key[0]} is flagged as having failed a check. A column of "
+            "flags must be 0 or empty where a value passed. Rename the column if it means something else."
         )
     while found:
         series = found.pop(0)

@@ -318,3 +318,21 @@ def test_flags_keep_to_a_variable_that_the_user_names():
     with pytest.warns(sg.DataWarning, match="tmax_unused"):
         stations = sg.read_stations(data, columns={"tmax": "hoch"})
     np.testing.assert_array_equal(stations["tmax"][0], [3, np.nan, 5, 6])
+
+
+@pytest.mark.parametrize("meaning", ["air_temperature_anomaly", "soil_temperature"])
+def test_a_standard_name_that_gainsays_the_name_is_told(read, meaning):
+    contents = read(highest=None, tmax=(SERIES, VALUES, {"units": "degC", "standard_name": meaning}))
+    assert [note.name for note in contents.notes if not note.minor] == [f"tmax in a.nc ({meaning})"]
+
+
+@pytest.mark.parametrize("form", ["NETCDF3_CLASSIC", "NETCDF3_64BIT", "NETCDF3_64BIT_DATA"])
+@pytest.mark.parametrize("unlimited", [[], ["time"]])
+def test_a_classic_file_that_was_cut_short_is_refused(tmp_path, form, unlimited):
+    path, time = tmp_path / "a.nc", pd.date_range("2001-01-01", periods=200)
+    stations = xr.Dataset({"tmax": ("time", np.linspace(1, 30, 200), MAXIMUM)}, {"time": time}, {"title": "Zürich"})
+    stations.to_netcdf(path, format=form, engine="netcdf4", unlimited_dims=unlimited)
+    assert sg.read_stations(path, quality_control=False)["tmax"].count() == 200
+    path.write_bytes(path.read_bytes()[:-300])
+    with pytest.raises(sg.InputError, match="cut short"):
+        sg.read_stations(path)

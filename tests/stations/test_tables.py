@@ -95,7 +95,16 @@ def test_the_plainest_name_wins_and_the_other_is_named(read, header):
         ("date,tmax_C,lon (W),lat\n2003-05-01,1,-70,30\n", "direction may be given twice"),
         ("id,date,tmax_C\n7.25E+10,2003-05-01,1\n", "rounded a station's id"),
         ('date,tmax_C\n2003-05-01,"1\n2003-05-02,2\n', "quotation mark"),
-        ("date,tmax_C,tmax_qc\n" + "".join(f"2003-05-{k:02},{k},ok\n" for k in range(1, 29)), "every tmax is flagged"),
+        (
+            "date,tmax_C,tmax_qc\n" + "".join(f"2003-05-{k:02},{k},ok\n" for k in range(1, 29)),
+            "100% of tmax is flagged",
+        ),
+        ("date,TX_C,QTX\n" + "".join(f"2003-05-{k:02},{k},{k % 5}\n" for k in range(1, 31)), "80% of tmax is flagged"),
+        ("date,tmax_C\n13/5/2546,30\n14/5/2546,31\n", "row 2, 3 has a date in the year 2546"),
+        ("date,tmax_C\n2003-05-01,30\n0203-05-02,31\n", "row 3 has a date in the year 203"),
+        ("date,tmax_C\n01/05/2003 UTC,30\n13/05/2003 UTC,31\n", "is not a date"),
+        ("YEAR,DOY,tmax_C\n2003,1,5\n2003,2,6\n", "counts the days of the year"),
+        (f"year,month,{','.join(map(str, range(1, 32)))}\n2003,1{',5' * 31}\n", "a column for each day"),
     ],
 )
 def test_a_refusal_names_the_deepest_cause(read, text, message):
@@ -309,3 +318,33 @@ def test_monthly_netcdf_and_frames_are_left_out_too(read):
     with pytest.warns(sg.DataWarning, match=r"a\.nc has monthly.*DataFrame.*monthly"):
         stations = sg.read_stations("in", pd.DataFrame({"year": [2003], "month": 5, "tmax": 5}))
     assert values(stations) == {"b": [1]}
+
+
+DAYS = pd.date_range("2003-01-01", "2003-12-31")
+
+
+def dated(spellings):
+    return {"a.csv": "date,tmax_C\n" + "".join(f"{date},{k % 37}\n" for k, date in enumerate(spellings))}
+
+
+@pytest.mark.parametrize("form", ["%a %d/%m/%Y", "%A %m/%d/%Y", "%a %d.%m.%Y", "%A %d %B %Y"])
+def test_a_weekday_before_a_date_changes_nothing(read, form):
+    stations = read(dated(DAYS.strftime(form)), quality_control=False)
+    assert stations["tmax"][0].to_numpy().tolist() == [k % 37 for k in range(365)]
+
+
+@pytest.mark.parametrize(("early", "late"), [("%Y-%d-%m", "%d/%m/%Y"), ("%m/%d/%Y", "%d/%m/%Y"), ("%Y-%d-%m", "%F")])
+@pytest.mark.parametrize("days", [DAYS, DAYS[::-1], DAYS[:31]])
+def test_dates_that_a_spreadsheet_has_half_converted_are_refused(read, early, late, days):
+    with pytest.raises(sg.InputError, match="day and month are exchanged"):
+        read(dated(day.strftime(early if day.day <= 12 else late) for day in days))
+
+
+def test_dates_that_were_sorted_as_text_are_read(read):
+    assert read(dated(sorted(DAYS.strftime("%d/%m/%Y"))), quality_control=False)["tmax"].count() == 365
+
+
+@pytest.mark.parametrize("row", ["a;10,523;45,512;1.524", "a;10.523;45.512;1,524", "a;10,523;45,512;1524"])
+def test_degrees_have_no_thousands(read, row):
+    stations = read({"a.csv": "date,tmax_C\n2003-05-01,10\n", "s.csv": f"station_id;lon;lat;elevation\n{row}\n"})
+    assert place(stations) == [10.523, 45.512, 1524]
