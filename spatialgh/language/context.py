@@ -23,6 +23,19 @@ class TermContext:
     centre, spread
         The level that the data suggest for the sum that it is in, and how much that may vary between rows, both
         on the link scale.
+
+    Examples
+    --------
+    >>> from dataclasses import replace
+    >>> class Persistent(sg.LatentTerm):
+    ...     column: str
+    ...     rho: float | None = None
+    ...
+    ...     def model(self, table, context):
+    ...         rho = context.parameter("rho", self.rho, default=dist.Beta(8, 2))
+    ...         return replace(sg.AR1(self.column).model(table, context), parameters=(rho,))
+    >>> Persistent("year", rho=0.9)
+    Persistent(year)
     """
 
     defaults: Defaults

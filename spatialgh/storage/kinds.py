@@ -38,6 +38,10 @@ BY_TAG: dict[str, Kind] = {}
 BY_CLASS: dict[type, Kind] = {}
 
 
+def is_built_in(cls: type) -> bool:
+    return cls.__module__.startswith("spatialgh.")
+
+
 def home_of(cls: type) -> str:
     """Return where a class is defined, in words."""
     return f"{cls.__qualname__} of the module {cls.__module__}"
@@ -83,7 +87,8 @@ def stored[Class: type](
         raise TypeError(f"Version {version} of {tag!r} needs an upgrade from the earlier ones.")
 
     def register(cls: Class) -> Class:
-        if tag in BY_TAG and home_of(taken := BY_TAG[tag].cls) != home_of(cls):  # a notebook's cell may run again
+        taken = BY_TAG[tag].cls if tag in BY_TAG else cls
+        if taken.__name__ != cls.__name__ or is_built_in(taken) != is_built_in(cls):  # a cell may run again
             raise TypeError(f"The tag {tag!r} is taken by {home_of(taken)}. Choose another.")
         declared = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
         names = fields or [field.name for field in declared]

@@ -15,7 +15,7 @@ from scipy import sparse
 
 from spatialgh.errors import InputError
 from spatialgh.storage import foreign
-from spatialgh.storage.kinds import BY_CLASS, BY_TAG, home_of
+from spatialgh.storage.kinds import BY_CLASS, BY_TAG, home_of, is_built_in
 
 SEQUENCES = {"list": list, "tuple": tuple, "frozenset": frozenset}
 NAME_PARTS = 3  # of the path to an array, which make its name
@@ -84,7 +84,7 @@ class _Writer:
         self.written[id(value)] = number, value
         if (kind := BY_CLASS.get(type(value))) and not isinstance(value, foreign.BASES):
             header, state = {"kind": kind.tag, "version": kind.version}, kind.state(value)
-            if not kind.cls.__module__.startswith("spatialgh."):
+            if not is_built_in(kind.cls):
                 header["home"] = home_of(kind.cls)
         else:
             header, state = {"built": foreign.name_of(type(value))}, foreign.arguments_of(value)

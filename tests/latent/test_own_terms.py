@@ -70,6 +70,13 @@ def test_mistakes_in_a_model_are_named(order, methods, message, sites):
         fitted(Mistaken("t"), sites)
 
 
+def test_an_attribute_cannot_hide_a_method():
+    with pytest.raises(TypeError, match="inherits a method or property 'columns'"):
+
+        class Pairs(sg.LatentTerm):
+            columns: list[str]
+
+
 def test_a_term_that_vanishes_at_a_row_is_no_copula(sites):
     steps = sg.Steps(pd.DataFrame({"group": ["a"], "t": [3]}), station="group", time="t")
     with pytest.raises(sg.InputError, match="cannot have a variance of 1"):
