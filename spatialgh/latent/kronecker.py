@@ -4,7 +4,7 @@ The prior of a term is the Kronecker product of one to three such factors: its r
 """
 
 from collections.abc import Callable, Sequence
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -133,17 +133,23 @@ class KroneckerFactor(Immutable):
 
     def variances(self, design: sparse.csr_array) -> Callable[[Sequence[float]], np.ndarray]:
         """Return the function from the parameters' values to a' Q^-1 a, for each row a of a design."""
-        rows, covariances = Design([design]), self._covariances
-        if not (placed := rows.on(self.cholesky.pattern)).complete:
-            wider = Cholesky(Pattern.of(self.stencil.matrix(), rows.links()))
-            placed, covariances = rows.on(wider.pattern), partial(self._selected_inverse, wider)
-        return lambda values: placed.covariances(covariances(tuple(values))).ravel()
+        rows = Design([design])
+        if (placed := rows.on(self.cholesky.pattern)).complete:
+            return lambda values: placed.covariances(self._covariances(tuple(values))).ravel()
+        wider = Cholesky(Pattern.of(self.stencil.matrix(), rows.links()))
+        placed = rows.on(wider.pattern)
+
+        def at(values: Sequence[float]) -> np.ndarray:
+            factor = wider.factor(wider.pattern.values(self.precision(*values)))
+            return placed.covariances(factor.selected_inverse()).ravel()
+
+        return at
 
     @cached_property
     def _covariances(self) -> Callable[[tuple[float, ...]], np.ndarray]:
-        """A prediction asks for the same draws' covariances again with each chunk of its rows."""
-        remembered = lru_cache(CACHED_COVARIANCES // len(self.cholesky.pattern.keys))
-        return remembered(partial(self._selected_inverse, self.cholesky))
+        """The function from the parameters' values to Q^-1 on the pattern of `cholesky`.
 
-    def _selected_inverse(self, cholesky: Cholesky, values: tuple[float, ...]) -> np.ndarray:
-        return cholesky.factor(cholesky.pattern.values(self.precision(*values))).selected_inverse()
+        It remembers its results, since a prediction asks for the same draws again with each chunk of its rows.
+        """
+        remembered = lru_cache(CACHED_COVARIANCES // len(self.cholesky.pattern.keys))
+        return remembered(lambda values: self.factorised(self.entries(values)).selected_inverse())

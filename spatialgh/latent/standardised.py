@@ -34,8 +34,8 @@ class Standardised(LatentModel):
 
     def precision(self, *values: float) -> sparse.csr_array:
         pattern = self.fitted.cholesky.pattern
-        variances = self.fitted.factorised(self.fitted.entries(values)).selected_inverse()[pattern.multiplicity == 1]
-        return self.stencil.matrix(self.model.entries(values) * variances.mean())
+        inverse = self.fitted.factorised(self.fitted.entries(values)).selected_inverse()
+        return self.stencil.matrix(self.model.entries(values) * inverse[pattern.rows == pattern.columns].mean())
 
     def design(self, table: Table) -> Matrix:
         return self.model.checked_design(table)
