@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from spatialgh.climate.fit import StationFit
+from spatialgh.climate.fit import StationFit, with_its_files
 from spatialgh.compiled import in_float64
 from spatialgh.errors import InputError
 from spatialgh.files import PathLike, open_fit
@@ -38,4 +38,4 @@ def load(path: PathLike) -> Fit | StationFit:
         fit = read(dataset)
     except KeyError as error:
         raise InputError(f"{path} is not a whole fit: it lacks {error}.") from error
-    return fit.loaded_from(path, dataset.attrs) if isinstance(fit, StationFit) else fit
+    return with_its_files(fit, path, dataset.attrs) if isinstance(fit, StationFit) else fit

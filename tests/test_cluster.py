@@ -71,7 +71,11 @@ def test_an_interrupted_fit_goes_on_where_it_stopped(stations, tmp_path, monkeyp
         sg.fit_stations(few, marginal="normal", checkpoint=tmp_path)
     resumed = sg.fit_stations(few, marginal="normal", checkpoint=tmp_path)
     assert len(calls) == 4
-    np.testing.assert_allclose(resumed.parts["range"].summaries.pull, whole.parts["range"].summaries.pull, rtol=1e-10)
+    np.testing.assert_allclose(
+        resumed.parts["range"].pseudo_observations.information_vector,
+        whole.parts["range"].pseudo_observations.information_vector,
+        rtol=1e-10,
+    )
 
 
 def test_zarr_holds_the_same_and_is_replaced_whole(station_fit, world, tmp_path, monkeypatch):

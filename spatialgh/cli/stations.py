@@ -115,6 +115,8 @@ def fit(
     check_folder(checkpoint)
     layers: Any = [] if (covariates or "").lower() == "none" else covariates
     options: dict[str, Any] = {
+        "variable": variable.lower(),
+        "daily_mean": daily_mean,
         "marginal": marginal.lower(),
         "years": years,
         "method": method.lower(),
@@ -126,7 +128,7 @@ def fit(
     stations = _stations(paths, columns, units=units, years=years, encoding=encoding, quality_control=quality_control)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Not fitted", DataWarning)  # the fit's own text names them
-        fitted = sg.fit_stations(stations, variable.lower(), daily_mean=daily_mean, checkpoint=checkpoint, **options)
+        fitted = sg.fit_stations(stations, checkpoint=checkpoint, **options)
     print(fitted)
     fitted.save(out)
     remove_checkpoint(checkpoint)

@@ -5,17 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
+from spatialgh.climate.months import Calendar
 from spatialgh.climate.seasons import PENTADS, pentad_numbers
 from spatialgh.errors import InputError, listed
 from spatialgh.stations.contents import day_numbers
-from spatialgh.stations.variables import Variable
+from spatialgh.stations.variables import Variable, recorded_for
 
 UNROUNDED = 0.01  # The step that stands for unrounded values is this share of a variable's finest.
 LEVELS = 2**40  # The number of steps that a cell's key can tell apart.
 
 
 def combined(stations: xr.Dataset, variable: Variable) -> np.ndarray:
-    """A variable's (stations, days) values, from those of its sources."""
+    """Return a variable's (stations, days) values, as the weighted sum of its sources."""
     total, *others = (weight * stations[name].to_numpy() for name, weight in variable.sources.items())
     for other in others:
         total += other
@@ -24,12 +25,12 @@ def combined(stations: xr.Dataset, variable: Variable) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Daily:
-    """(stations, days) values of one variable, and (stations, years) steps of the lattice that they lie on."""
+    """One variable's (stations, days) `values`, and the (stations, years) steps that they were rounded to."""
 
     variable: Variable
     days: np.ndarray
     values: np.ndarray
-    steps: np.ndarray
+    rounding: np.ndarray
 
     @classmethod
     def of(cls, stations: xr.Dataset, variable: Variable) -> Daily:
@@ -39,9 +40,10 @@ class Daily:
                 f"The {variable.description} needs {missing[0]}, and the data have only {listed(present)}."
             )
         days = day_numbers(stations["time"].to_numpy())
-        starts = np.unique(_year_index(days), return_index=True)[1]
+        starts = np.unique(year_index(days), return_index=True)[1]
+        recorded = recorded_for(variable)
         steps = [
-            abs(weight) * np.array([_steps(line, starts, variable) for line in stations[name].to_numpy()])
+            abs(weight) * np.array([_steps(line, starts, recorded[name]) for line in stations[name].to_numpy()])
             for name, weight in variable.sources.items()
         ]
         return cls(variable, days, combined(stations, variable), np.min(steps, axis=0))
@@ -49,19 +51,18 @@ class Daily:
     def take(self, stations: np.ndarray) -> Daily:
         if np.array_equal(stations, np.arange(len(self.values))):
             return self
-        return Daily(self.variable, self.days, self.values[stations], self.steps[stations])
+        return Daily(self.variable, self.days, self.values[stations], self.rounding[stations])
 
-    def usual_steps(self) -> np.ndarray:
-        """The step that most of each station's values have."""
-        year, choices = _year_index(self.days), np.unique(self.steps)
-        counts = np.array([np.bincount(year, np.isfinite(line)) for line in self.values])
-        return choices[np.argmax([(counts * (self.steps == step)).sum(1) for step in choices], axis=0)]
+    def usual_rounding(self) -> np.ndarray:
+        """Return the step that most of each station's values were rounded to."""
+        counts, choices = _yearly_counts(self.days, self.values), np.unique(self.rounding)
+        return choices[np.argmax([(counts * (self.rounding == step)).sum(1) for step in choices], axis=0)]
 
     def cells(self, station: int, widest: float = 0.0) -> Cells:
-        """A station's days, grouped by pentad and interval. Intervals are joined up to the width `widest`."""
+        """Group a station's days by pentad and rounding interval. Intervals are joined up to the width `widest`."""
         present = np.flatnonzero(np.isfinite(self.values[station]))
-        choices, choice = np.unique(self.steps[station], return_inverse=True)
-        choice = choice[_year_index(self.days)[present]]
+        choices, choice = np.unique(self.rounding[station], return_inverse=True)
+        choice = choice[year_index(self.days)[present]]
         joined = np.maximum(widest // choices, 1).astype(int)
         index = np.rint(self.values[station, present] / choices[choice]).astype(int) // joined[choice]
         keys = (pentad_numbers(self.days[present]) % PENTADS * len(choices) + choice) * LEVELS + index + LEVELS // 2
@@ -92,32 +93,40 @@ class Cells:
     cell_of: np.ndarray
 
 
-def _year_index(days: np.ndarray) -> np.ndarray:
-    years = days.astype("datetime64[D]").astype("datetime64[Y]").astype(int)
-    return years - years[0]
+def year_index(days: np.ndarray) -> np.ndarray:
+    """Return each day's calendar year, counted from that of the first."""
+    return Calendar(days).month // 12
+
+
+def _yearly_counts(days: np.ndarray, values: np.ndarray) -> np.ndarray:
+    year = year_index(days)
+    return np.array([np.bincount(year, np.isfinite(line)) for line in values])
 
 
 def years_with_data(days: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """(stations, years): whether a station has a month's worth of values, or else has its most, in each year."""
-    year = _year_index(days)
-    counts = np.array([np.bincount(year, np.isfinite(line)) for line in values])
+    """Return whether each station has a month's worth of values in each year, or else has its most in that year."""
+    counts = _yearly_counts(days, values)
     return counts >= np.minimum(counts.max(1, keepdims=True), 30)
 
 
+def longest_first(values: np.ndarray) -> np.ndarray:
+    """Return the rows of the stations, from the one with the fewest missing values to the one with the most."""
+    return np.argsort(np.isnan(values).reshape(len(values), -1).sum(1), kind="stable")
+
+
 def _slack(steps: np.ndarray, variable: Variable) -> np.ndarray:
-    """How far a value that was rounded to each step may lie from a multiple of it.
+    """Return how far a value that was rounded to each step may lie from a multiple of it.
 
     Readings in other units are rounded twice: whole degF, for example, are mostly stored in tenths of degC.
     """
     finest = variable.steps[-1]
     converted = [step for step in variable.steps if not np.isclose(step / finest, round(step / finest))]
-    return np.where(
-        np.isclose(steps[:, None], converted).any(1), 0.51 * finest, np.minimum(UNROUNDED * finest, steps / 100)
-    )
+    rounded_twice = np.isclose(steps[:, None], converted).any(1)
+    return np.where(rounded_twice, 0.51 * finest, np.minimum(UNROUNDED * finest, steps / 100))
 
 
 def _steps(line: np.ndarray, starts: np.ndarray, variable: Variable) -> np.ndarray:
-    """For each year, the coarsest lattice that nine in ten of its values lie on."""
+    """Return, for each year, the coarsest step that nine in ten of its values are a multiple of."""
     steps = np.array(variable.steps)
     off = np.abs(line - np.rint(line / steps[:, None]) * steps[:, None]) > _slack(steps, variable)[:, None]
     counts = np.add.reduceat(np.isfinite(line), starts, dtype=int)
@@ -126,6 +135,6 @@ def _steps(line: np.ndarray, starts: np.ndarray, variable: Variable) -> np.ndarr
 
 
 def lattice_cut(threshold: float, steps: np.ndarray, variable: Variable, above: bool) -> np.ndarray:
-    """The true values at which values rounded to `steps` start to lie strictly above, or below, `threshold`."""
+    """Return the true values at which readings in `steps` start to lie strictly above, or below, `threshold`."""
     sign = 1 if above else -1
     return sign * (np.floor((sign * threshold + _slack(steps, variable)) / steps) + 0.5) * steps

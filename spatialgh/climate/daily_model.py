@@ -1,16 +1,16 @@
 """The full daily model of a short window, in the model language."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
 import numpyro.distributions as dist
 import pandas as pd
 
-from spatialgh.climate.breaks.known import inside_records, read_breaks
+from spatialgh.climate.breaks.known import BreakTable, inside_records, read_breaks
 from spatialgh.climate.daily import Daily, combined
 from spatialgh.climate.late_maxima import late_maxima
-from spatialgh.climate.spatial.network import on_sphere
+from spatialgh.climate.neighbours import on_sphere
 from spatialgh.distributions import POQ
 from spatialgh.errors import InputError, check_choice, listed
 from spatialgh.geo.places import station_table
@@ -28,43 +28,53 @@ from spatialgh.mesh import Mesh, Sphere
 from spatialgh.mesh.build import diameter
 from spatialgh.model import Model
 from spatialgh.stations.contents import day_numbers
-from spatialgh.stations.datasets import as_stations
+from spatialgh.stations.datasets import Stations, as_stations
 from spatialgh.stations.read import Years
 from spatialgh.stations.variables import BUILT_IN, TMAX
 
-VARIABLES = ("tmean", "range", "tmax", "tmin")
+type Temperature = Literal["tmean", "range", "tmax", "tmin"]
 
 
 def daily_model(
-    stations: Any,
-    variables: Sequence[str] = ("tmean", "range"),
-    breaks: Any = None,
+    stations: Stations,
+    variables: Temperature | Sequence[Temperature] = ("tmean", "range"),
+    breaks: BreakTable | None = None,
     *,
     years: Years = None,
     mesh: Mesh | None = None,
 ) -> tuple[Model, pd.DataFrame]:
-    """A model of every day's weather with bias steps, and the table to fit it to. It suits a few years.
+    """Build a model of every day's weather with bias steps, and the table to fit it to. It suits a few years.
 
     The mean is a seasonal climatology, a trend, slow variation and daily weather. The range is a POQ field with the
     same scales. Steps add to the mean and multiply the range.
 
     Parameters
     ----------
+    stations
+        A Dataset from `read_stations`, or what that function takes.
     variables
         The observed columns. "tmean" and "range", alone or together; or "tmax" and "tmin", of which a day may have
         either or both. A "tmean" then counts only where it was measured.
     breaks
         Known dates, as for `homogenise`, or the table that `break_table` gives.
+    years
+        The years to use, such as "2001-2002". Default: all.
     mesh
-        For the fields. The default has edges of a quarter of the network's diameter.
+        The mesh of the fields. The default has edges of a quarter of the network's diameter.
+
+    Examples
+    --------
+    >>> model, table = sg.daily_model(stations, "tmean", years=2001)
+    >>> table["date"].nunique()
+    365
     """
-    variables = [variables] if isinstance(variables, str) else list(variables)
-    for name in variables or [""]:
-        check_choice("An observed variable", name, VARIABLES)
-    extremes = "tmax" in variables
-    if extremes != ("tmin" in variables) or (extremes and "range" in variables):
+    names: list[str] = [variables] if isinstance(variables, str) else list(variables)
+    for name in names or [""]:
+        check_choice("An observed variable", name, get_args(Temperature.__value__))
+    extremes = "tmax" in names
+    if extremes != ("tmin" in names) or (extremes and "range" in names):
         raise InputError('Give "tmax" and "tmin" together, and then not the range, which is made of them.')
-    table, dates = _table(as_stations(stations, years), variables, extremes, breaks)
+    table, dates = _table(as_stations(stations, years), names, extremes, breaks)
     span = max(diameter(Sphere(), on_sphere(table.drop_duplicates("station_id"))), 20.0)
     mesh = mesh or Mesh.around(table, edge=span / 4, margin=span / 3)
 
@@ -100,11 +110,11 @@ def daily_model(
         "tmax": Observed(dist.Normal, loc=middle + half, scale=noise),
         "tmin": Observed(dist.Normal, loc=middle - half, scale=noise),
     }
-    return Model(**{name: own for name, own in observed.items() if name in table}), table
+    return Model(**{name: observed[name] for name in observed if name in table}), table
 
 
 def _table(stations: Any, variables: list[str], extremes: bool, breaks: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """A row for each station and day with a value, and the breaks that lie inside the records."""
+    """Return a row for each station and day with a value, and the breaks that lie inside the records."""
     places, time = station_table(stations, ["elevation"]), stations["time"].to_numpy()
     if len(lacking := places["station_id"][places[["lon", "lat", "elevation"]].isna().any(axis=1)]):
         raise InputError(f"These stations lack coordinates or an elevation: {listed(lacking)}.")
@@ -122,18 +132,13 @@ def _table(stations: Any, variables: list[str], extremes: bool, breaks: Any) -> 
         values |= {name: np.where(np.isnan(values["midrange"]), values[name], np.nan) for name in ("tmax", "tmin")}
         if not np.isfinite(values["range"]).any():
             raise InputError("No day has both extremes, so the mean cannot be told from the range.")
-    values = {name: own for name, own in values.items() if np.isfinite(own).any()}
-    present = np.any([np.isfinite(own) for own in values.values()], axis=0)
+    values = {name: array for name, array in values.items() if np.isfinite(array).any()}
+    present = np.any(list(map(np.isfinite, values.values())), axis=0)
     rows, days = np.nonzero(present)
-    table = (
-        places.iloc[rows]
-        .reset_index(drop=True)
-        .assign(date=time[days], **{name: own[present] for name, own in values.items()})
-    )
-    table = table.assign(month=time[days].astype("datetime64[M]").astype(int), decade=(days - len(time) / 2) / 3652.5)
+    columns = {"date": time[days], **{name: array[present] for name, array in values.items()}}
+    columns |= {"month": time[days].astype("datetime64[M]").astype(int), "decade": (days - len(time) / 2) / 3652.5}
     ids, inside = places["station_id"].to_numpy(str), pd.DataFrame({"station": [], "day": []}, dtype=int)
     if breaks is not None and len(known := read_breaks(breaks)):
         inside = inside_records(known, ids, day_numbers(time), present)
-    return table, pd.DataFrame(
-        {"station_id": ids[inside["station"]], "date": inside["day"].to_numpy().astype("datetime64[D]")}
-    )
+    dates = {"station_id": ids[inside["station"]], "date": inside["day"].to_numpy().astype("datetime64[D]")}
+    return places.iloc[rows].reset_index(drop=True).assign(**columns), pd.DataFrame(dates)

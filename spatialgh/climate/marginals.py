@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from spatialgh.climate.families import SeasonalFamily, SeasonalParameter
+from spatialgh.climate.seasons import frequencies
 from spatialgh.distributions import QuantileDistribution
 from spatialgh.distributions.by_cdf import ByCDF
 from spatialgh.language.links import Link
@@ -23,8 +24,11 @@ PERSISTENCE = SeasonalParameter("persistence", 1, 0.05)
 
 @stored("seasonal_marginal")
 @dataclass(frozen=True)
-class Marginal:
+class SeasonalMarginal:
     """All that turns a place's seasonal coefficients into distributions.
+
+    The coefficients are those of every parameter's harmonic series, end to end. On a given day they sum to one value
+    for each parameter on the scale of its link, and the code calls those values `links`.
 
     Attributes
     ----------
@@ -44,7 +48,7 @@ class Marginal:
     errors: tuple[float, float, float]
 
     @classmethod
-    def of(cls, family: SeasonalFamily, variable: Variable) -> Marginal:
+    def of(cls, family: SeasonalFamily, variable: Variable) -> SeasonalMarginal:
         parameters, (low, high) = (*family.parameters(variable), PERSISTENCE), variable.support
         errors = ERROR_SHARE, variable.typical, ERROR_WIDTH * variable.scale
         return cls(family, parameters, (low, high), variable.scale, variable.multiplicative, errors)
@@ -60,9 +64,14 @@ class Marginal:
         return np.repeat(np.arange(len(self.parameters)), [2 * p.harmonics + 1 for p in self.parameters])
 
     @cached_property
+    def size(self) -> int:
+        """The number of the family's coefficients. Those of the persistence follow them."""
+        return int((self.owner < self.count).sum())
+
+    @cached_property
     def harmonic(self) -> np.ndarray:
         """For each coefficient, its cycles a year."""
-        return np.concatenate([(np.arange(2 * p.harmonics + 1) + 1) // 2 for p in self.parameters])
+        return np.concatenate([frequencies(p.harmonics) for p in self.parameters])
 
     @cached_property
     def typical(self) -> np.ndarray:
@@ -70,30 +79,37 @@ class Marginal:
         return np.array([p.prior_sd for p in self.parameters])[self.owner] / (1 + self.harmonic) ** 1.3
 
     def waves(self, phases: np.ndarray) -> np.ndarray:
-        """(..., coefficients): each coefficient's harmonic at the phases."""
+        """Return each coefficient's harmonic at the phases, on a new last axis."""
         return np.concatenate([harmonics(phases, p.harmonics) for p in self.parameters], axis=-1)
 
     def at(self, coefficients: np.ndarray, phases: np.ndarray) -> np.ndarray:
-        """(parameters, n, *phases.shape) link values, from (n, coefficients)."""
-        waves = self.waves(phases.ravel())
-        values = [coefficients[:, own] @ waves[:, own].T for own in self.owner == np.unique(self.owner)[:, None]]
+        """Return the (parameters, n, *phases.shape) links of (n, coefficients), which may lack the persistence."""
+        waves, owner = self.waves(phases.ravel()), self.owner[: coefficients.shape[1]]
+        values = [coefficients[:, owner == k] @ waves[:, self.owner == k].T for k in np.unique(owner)]
         return np.reshape(values, (len(values), len(coefficients), *phases.shape))
+
+    def level_slopes(self, coefficients: np.ndarray, parameter: int, relative: bool) -> np.ndarray:
+        """Return how the coefficients move when a parameter's usual value rises by 1, or its log does if `relative`."""
+        is_level = ((self.owner == parameter) & (self.harmonic == 0))[: len(coefficients)]
+        link = Link(self.parameters[parameter].link)
+        low, value, high = link.value(coefficients[is_level] + [-1e-4, 0, 1e-4])
+        return is_level * (value if relative else 1.0) * 2e-4 / (high - low)
 
     def _values(self, links: Any) -> list[Any]:
         return [Link(p.link).value(jnp.asarray(links[k])) for k, p in enumerate(self.parameters[:-1])]
 
     def distribution(self, links: Any) -> QuantileDistribution | ByCDF:
-        """The family's distribution, before it is censored at the ends of the support."""
+        """Return the family's distribution, before it is censored at the ends of the support."""
         values = self._values(links)
         found = self.family.distribution(*values)
         return found if isinstance(found, QuantileDistribution) else ByCDF(found, *values[:2])
 
     def reported(self, links: Any) -> list[Any]:
-        """What a climatology gives for each of the `parameters`."""
+        """Return what a climatology gives for each of the `parameters`."""
         return [*self.family.reported(*self._values(links)), jnp.clip(links[-1], -1, 1)]
 
     def log_prob_between(self, links: Any, low: Any, high: Any) -> jax.Array:
-        """The log probability of an interval, allowing that the day may be an error."""
+        """Return the log probability of an interval, allowing that the day may be an error."""
         share, centre, width = self.errors
         as_error = (jnp.arctan((high - centre) / width) - jnp.arctan((low - centre) / width)) / jnp.pi
         as_weather = jnp.exp(self.distribution(links).log_prob_between(low, high))

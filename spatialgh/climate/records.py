@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from spatialgh.climate.breaks.homogenise import label_of
-from spatialgh.climate.daily import Daily
+from spatialgh.climate.breaks.history import label_of
+from spatialgh.climate.daily import Daily, year_index
 from spatialgh.climate.months import later_sums
 from spatialgh.stations.contents import day_numbers
 from spatialgh.stations.variables import Variable
@@ -26,16 +26,17 @@ class Records:
     values: np.ndarray
     breaks: pd.DataFrame
 
-    def daily(self, steps: np.ndarray) -> Daily:
-        """Adjusted, with each station's usual rounding step in every year."""
-        years = len(np.unique(self.days.astype("datetime64[D]").astype("datetime64[Y]")))
-        return Daily(self.variable, self.days, self.adjusted(), np.repeat(steps[:, None], years, axis=1))
+    def daily(self, rounding: np.ndarray) -> Daily:
+        """Return the adjusted values, with each station's usual `rounding` in every year."""
+        years = year_index(self.days)[-1] + 1
+        return Daily(self.variable, self.days, self.adjusted(), np.repeat(rounding[:, None], years, axis=1))
 
     def adjusted(self) -> np.ndarray:
+        """Return the values with the breaks taken out."""
         values, label = self.values.astype(float), f"{label_of(self.variable)}_step"
         rows = {name: row for row, name in enumerate(self.ids)}
-        for name, own in self.breaks.groupby("station_id") if label in self.breaks else ():
+        for name, breaks in self.breaks.groupby("station_id") if label in self.breaks else ():
             if name in rows:
-                added = later_sums(day_numbers(own["date"].to_numpy()), self.days, own[label].to_numpy())
+                added = later_sums(day_numbers(breaks["date"].to_numpy()), self.days, breaks[label].to_numpy())
                 values[rows[name]] = self.variable.adjusted(values[rows[name]], added)
         return values

@@ -1,10 +1,10 @@
-"""The time of year, as a phase from 0 at the start of January to 1."""
+"""The time of year, as a phase from 0 at the start of January to 1, and regressions on it."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from spatialgh.language.waves import DAYS_PER_YEAR
+from spatialgh.language.waves import DAYS_PER_YEAR, harmonics
 
 PENTADS = 73
 PENTAD_PHASES = (np.arange(PENTADS) + 0.5) / PENTADS
@@ -12,18 +12,38 @@ MONTH_DAYS = np.array([31, DAYS_PER_YEAR - 337, 31, 30, 31, 30, 31, 31, 30, 31, 
 
 
 def elapsed_years(days: np.ndarray) -> np.ndarray:
-    """Years since 1970 at the noon of each day."""
+    """Return the years since 1970 at the noon of each day."""
     return (days + 0.5) / DAYS_PER_YEAR
 
 
 def pentad_numbers(days: np.ndarray) -> np.ndarray:
-    """Five-day periods since 1970. The remainder by PENTADS is the time of year."""
+    """Return the number of five-day periods since 1970. Its remainder by PENTADS is the time of year."""
     return np.floor(elapsed_years(days) * PENTADS).astype(int)
+
+
+def frequencies(order: int) -> np.ndarray:
+    """Return the cycles a year of each column of `harmonics`: 0, 1, 1, 2, 2 and so on."""
+    return (np.arange(2 * order + 1) + 1) // 2
+
+
+def ridge_regression(
+    waves: np.ndarray, values: np.ndarray, penalty: np.ndarray, weights: float | np.ndarray = 1.0
+) -> np.ndarray:
+    """Return the coefficients of the columns of `waves`, by least squares with a `penalty` on each one's square."""
+    weighted = waves.T * weights
+    return np.linalg.solve(weighted @ waves + np.diag(penalty), weighted @ values)
+
+
+def seasonal_slope(days: np.ndarray, x: np.ndarray, y: np.ndarray, order: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the precision and the information vector of b in y = b(time of year) x + noise of variance 1."""
+    paired = np.isfinite(x + y)
+    design = harmonics(elapsed_years(days[paired]), order) * x[paired, None]
+    return design.T @ design, design.T @ y[paired]
 
 
 @dataclass(frozen=True, eq=False)
 class Periods:
-    """Parts of the year, each a mixture of its days: (periods, nodes) phases and weights of a quadrature."""
+    """Parts of the year. Each is a mixture of its days, by a quadrature with (periods, nodes) phases and weights."""
 
     dimension: str
     labels: np.ndarray

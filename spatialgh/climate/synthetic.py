@@ -9,8 +9,8 @@ import xarray as xr
 from scipy.signal import lfilter
 from scipy.spatial.distance import cdist
 
+from spatialgh.climate.neighbours import on_sphere
 from spatialgh.climate.seasons import elapsed_years
-from spatialgh.climate.spatial.network import on_sphere
 from spatialgh.compiled import in_float64
 from spatialgh.distributions import POQ
 from spatialgh.geo.georeferencing import with_crs
@@ -30,7 +30,7 @@ class World:
     box: tuple[float, float, float, float] = (-108.0, -100.0, 37.0, 43.0)
 
     def _field(self, number: int, places: pd.DataFrame, length_km: float) -> np.ndarray:
-        """A smooth random surface of variance 1, as a sum of waves."""
+        """Return a smooth random surface of variance 1, as a sum of waves."""
         rng = np.random.default_rng([self.seed, number])
         waves = rng.standard_normal((3, 80)) / np.sqrt(rng.chisquare(3, 80) / 3) / length_km
         return np.cos(on_sphere(places) @ waves + rng.uniform(0, 2 * np.pi, 80)).sum(1) / np.sqrt(40)
@@ -44,12 +44,11 @@ class World:
         heights = self.elevation(cells).reshape(len(lat), len(lon))
         axes = {name: (name, values, ATTRIBUTES[name]) for name, values in (("lat", lat), ("lon", lon))}
         about = file_attributes("Simulated terrain", "demo") | {"comment": SIMULATED}
-        return with_crs(
-            xr.Dataset({"elevation": (("lat", "lon"), heights, ATTRIBUTES["elevation"])}, axes, about), None
-        )
+        terrain = xr.Dataset({"elevation": (("lat", "lon"), heights, ATTRIBUTES["elevation"])}, axes, about)
+        return with_crs(terrain, None)
 
     def places(self, count: int, seed: int = 0) -> pd.DataFrame:
-        """Stations, each with its own `local` departures from the climate around it."""
+        """Draw stations, each with its own `local` departures from the climate around it."""
         rng = np.random.default_rng([self.seed, seed, 1])
         table = pd.DataFrame({"lon": rng.uniform(*self.box[:2], count), "lat": rng.uniform(*self.box[2:], count)})
         local = {f"local_{k}": rng.standard_normal(count) for k in range(4)}
@@ -57,7 +56,7 @@ class World:
         return table.assign(elevation=self.elevation(table), station_id=names, station_name="simulated", **local)
 
     def climate(self, variable: str, places: pd.DataFrame, phases: np.ndarray) -> POQ:
-        """The true distribution of the daily "mean" or "range", (places, phases)."""
+        """Return the true distribution of the daily "mean" or "range", with the shape (places, phases)."""
         first = 10 if variable == "mean" else 20
         a, b, c, d = (self._field(first + k, places, 300)[:, None] for k in range(4))
         u, v, w, x = (places[f"local_{k}"].to_numpy()[:, None] for k in range(4))
@@ -66,16 +65,15 @@ class World:
         if variable == "mean":
             median = 10 + a - (11 + 0.7 * b) * winter + 0.6 * spring - (5.5 - 1.5 * winter) * height + 0.5 * u
             scale = 10 * np.exp(0.28 * winter + 0.08 * c + 0.03 * v)
-            return POQ(
-                median, scale, -0.15 - 0.12 * winter + 0.05 * d, -0.1 + 0.04 * winter, -0.22, validate_args=False
-            )
+            skew = -0.15 - 0.12 * winter + 0.05 * d
+            return POQ(median, scale, skew, -0.1 + 0.04 * winter, -0.22, validate_args=False)
         median = 15 + 1.2 * a - (1.5 + 0.4 * b) * winter + 0.7 * spring - (1 + 0.5 * winter) * height + w
         scale = median * 0.65 * np.exp(0.15 * winter + 0.05 * c + 0.04 * x)
         return POQ(median, scale, -0.1 + 0.15 * winter + 0.05 * d, -0.33, -0.25, validate_args=False)
 
     @in_float64
     def observe(self, places: pd.DataFrame, years: tuple[int, int], seed: int = 0) -> xr.Dataset:
-        """Records as real ones come: read in whole degF, with gaps, short records and a few errors."""
+        """Draw records as real ones come: read in whole degF, with gaps, short records and a few errors."""
         rng, days = np.random.default_rng([self.seed, seed, 2]), np.arange(*day_range(years))
         shared = np.linalg.cholesky(np.exp(-cdist(*[on_sphere(places)] * 2) / 600) + 1e-9 * np.eye(len(places)))
 

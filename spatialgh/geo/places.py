@@ -11,7 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from spatialgh.errors import InputError, listed
-from spatialgh.files import is_netcdf, is_zarr, open_result
+from spatialgh.files import PathLike, is_netcdf, is_zarr, open_result
 from spatialgh.geo.georeferencing import Location, locate, mapping_name, unused_name, vertical_attributes, with_crs
 from spatialgh.geo.rasters import check_place_count, is_tiff, read_geotiff
 from spatialgh.geo.sea import LAND, MASKS, SEA, SEA_COUNT, find_sea, sea_by_mask, sea_coordinate
@@ -24,6 +24,7 @@ from spatialgh.stations.conventions.values import attribute, elevations, texts, 
 from spatialgh.stations.delimited import read_spreadsheet
 from spatialgh.stations.names import PLACE
 
+type Places = xr.Dataset | xr.DataArray | pd.DataFrame | dict[str, Any] | PathLike
 INSIDE = "inside_mask"  # a variable that is NaN at the places to leave out
 COVARIATE = "covariate"  # the attribute that holds a covariate's name, where a result had to give it another
 LABELS = {"station_id": {"long_name": "station id"}, "station_name": ATTRIBUTES["station_name"]}

@@ -11,14 +11,14 @@ from spatialgh.climate import stored_days
 from spatialgh.climate.breaks.homogenise import break_table
 from spatialgh.climate.families import SeasonalParameter, as_family
 from spatialgh.climate.fit import StationFit
-from spatialgh.climate.local.summaries import Summaries
-from spatialgh.climate.marginals import Marginal
+from spatialgh.climate.local.pseudo_observations import PseudoObservations
+from spatialgh.climate.marginals import SeasonalMarginal
 from spatialgh.climate.records import NO_TABLE
-from spatialgh.climate.spatial.components import Rotation
-from spatialgh.climate.spatial.network import Network, own_label, standardisation
+from spatialgh.climate.spatial.network import StationNetwork, column_name, standardisation
+from spatialgh.climate.spatial.neural_trend import NeuralTrend, trend_term
+from spatialgh.climate.spatial.rotation import Rotation
 from spatialgh.climate.spatial.smoothing import ComponentPriors, component_model
 from spatialgh.climate.spatial.surfaces import Surfaces
-from spatialgh.climate.spatial.trend import Trend, trend_term
 from spatialgh.language.networks import NeuralNetwork
 from spatialgh.mesh import Mesh
 from spatialgh.migrations.models import DEFAULTS_THEN
@@ -55,7 +55,7 @@ def _surfaces(dataset: xr.Dataset, prefix: str) -> Surfaces:
         BUILT_IN[about["quantity"]],
         _marginal(about["marginal"], about["quantity"] == "range"),
         network,
-        Summaries(arrays["precision"], arrays["pull"], arrays["shared"], arrays["days"]),
+        PseudoObservations(arrays["precision"], arrays["pull"], arrays["shared"], arrays["days"]),
         Rotation(arrays["centre"], arrays["rotation"]),
         np.array(arrays["hyperparameters"], ndmin=3),  # Format 1 has one member, without an axis.
         component_model(network, PRIORS_THEN, DEFAULTS_THEN),
@@ -63,29 +63,29 @@ def _surfaces(dataset: xr.Dataset, prefix: str) -> Surfaces:
     )
 
 
-def _marginal(family: str, is_range: bool) -> Marginal:
+def _marginal(family: str, is_range: bool) -> SeasonalMarginal:
     median = SeasonalParameter("median", 6, 0.12, link="log") if is_range else SeasonalParameter("median", 6, 1.5)
     scale, persistence = SeasonalParameter("scale", 5, 0.1, link="log"), SeasonalParameter("persistence", 1, 0.05)
     parameters, support = (median, scale, *SHAPES_THEN[family], persistence), (0.0 if is_range else -np.inf, np.inf)
-    return Marginal(as_family(family), parameters, support, 1.0, is_range, errors=(5e-3, 10.0, 20.0))
+    return SeasonalMarginal(as_family(family), parameters, support, 1.0, is_range, errors=(5e-3, 10.0, 20.0))
 
 
-def _network(about: dict[str, Any], arrays: dict[str, np.ndarray]) -> Network:
+def _network(about: dict[str, Any], arrays: dict[str, np.ndarray]) -> StationNetwork:
     stations = pd.DataFrame({name: arrays[f"column_{index}"] for index, name in enumerate(about["columns"])})
     covariates = tuple(about["covariates"])
     for name in covariates:  # A flag or a count may have been written as text.
         stations[name] = stations[name].replace({"False": "0", "True": "1"}).astype(float)
     for name in ("days", "step"):  # One column served for both this and a covariate of its name.
-        if (label := own_label(name, covariates)) not in stations:
+        if (label := column_name(name, covariates)) not in stations:
             stations[label] = stations[name]
     scaling = standardisation(stations, covariates, least_elevation_sd=150.0)
     mesh = Mesh(arrays["vertices"], arrays["triangles"])
-    return Network(stations, scaling, mesh, about["reach_km"], about["shortest_range_km"])
+    return StationNetwork(stations, scaling, mesh, about["reach_km"], about["shortest_range_km"])
 
 
-def _trend(network: Network, arrays: dict[str, np.ndarray]) -> Trend | None:
+def _trend(network: StationNetwork, arrays: dict[str, np.ndarray]) -> NeuralTrend | None:
     if not (count := sum(name.startswith("trend_") for name in arrays)):
         return None
     held_out, centre, gain, frequencies, *layers = (arrays[f"trend_{k}"] for k in range(count))
     ensemble = NeuralNetwork(centre, gain, frequencies, list(zip(layers[::2], layers[1::2], strict=True)))
-    return Trend(trend_term(network), ensemble, held_out)
+    return NeuralTrend(trend_term(network), ensemble, held_out)

@@ -4,11 +4,12 @@ import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
-from spatialgh.climate.breaks.homogenise import break_table, label_of
+from spatialgh.climate.breaks.history import label_of
+from spatialgh.climate.breaks.homogenise import break_table
 from spatialgh.climate.breaks.references import references
 from spatialgh.climate.daily import combined
 from spatialgh.climate.months import Calendar
-from spatialgh.climate.spatial.network import on_sphere
+from spatialgh.climate.neighbours import on_sphere
 from spatialgh.errors import InputError, listed
 from spatialgh.geo.places import station_table
 from spatialgh.plot.saving import literal

@@ -11,9 +11,9 @@ from matplotlib.figure import Figure
 
 from spatialgh.climate.fit import StationFit
 from spatialgh.climate.products.validation import station_scores
-from spatialgh.climate.spatial.network import own_label
+from spatialgh.climate.spatial.network import column_name
 from spatialgh.compiled import in_float64
-from spatialgh.files import PathLike, replacing
+from spatialgh.files import PathLike, check_writable, replacing
 from spatialgh.files.writers import check_not_zarr
 from spatialgh.geo.sea import describe_sea
 from spatialgh.plot.maps import climatology_map
@@ -62,7 +62,7 @@ def report(fit: StationFit, path: PathLike, at: Any = None, *, outlines: bool = 
     >>> sg.plot.report(station_fit, "fit.html", outlines=False)
     """
     check_not_zarr(path)
-    fit.check_output(path, at)
+    check_writable(path, fit.path, fit.inputs, at)
     stations, climatology = fit.stations, fit.climatology(at)
     known = [month for month in (1, 7, 4, 10) if climatology["mean_mean"].sel(month=month).notnull().any()][:2]
     sections = {
@@ -71,7 +71,7 @@ def report(fit: StationFit, path: PathLike, at: Any = None, *, outlines: bool = 
         "Maps": [_picture(climatology_map(climatology, month, outlines=outlines)) for month in known],
         "The data, and what was masked": [
             _text(fit.reading),
-            _table(stations.drop(columns=own_label("step", fit.covariates))),
+            _table(stations.drop(columns=column_name("step", fit.covariates))),
         ],
         "Breaks": [_breaks(fit)],
     }
@@ -110,7 +110,7 @@ def _breaks(fit: StationFit) -> str:
 
 def _station_fits(fit: StationFit) -> list[str]:
     shared = set.intersection(*(set(records.ids) for records in fit.records.values()))
-    days, pictures = own_label("days", fit.covariates), []
+    days, pictures = column_name("days", fit.covariates), []
     ordered = fit.stations.query("station_id in @shared").sort_values(days, ascending=False)
     for index in np.unique(np.linspace(0, len(ordered) - 1, SHOWN_STATIONS).astype(int)) if shared else ():
         place, frames = ordered.iloc[[index]], []

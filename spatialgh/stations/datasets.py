@@ -1,12 +1,14 @@
 """Stations as the fitting functions take them: paths, or a Dataset that the user may have changed."""
 
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
+import pandas as pd
 import xarray as xr
 
 from spatialgh.errors import DataWarning
-from spatialgh.files import paths_of
+from spatialgh.files import PathLike, paths_of
 from spatialgh.stations.cf import wanted_variables
 from spatialgh.stations.conventions.roles import roles
 from spatialgh.stations.names import PLACE, station_rows
@@ -15,6 +17,8 @@ from spatialgh.stations.read import Years, gather, read_stations
 from spatialgh.stations.report import report, without_data
 from spatialgh.stations.source import Options
 from spatialgh.stations.variables import Variable, recorded_for
+
+type Stations = xr.Dataset | pd.DataFrame | PathLike | Sequence[PathLike]
 
 
 def as_stations(

@@ -11,7 +11,7 @@ import xarray as xr
 from scipy.spatial.distance import pdist
 
 import spatialgh as sg
-from spatialgh.climate.spatial.network import on_sphere
+from spatialgh.climate.neighbours import on_sphere
 from spatialgh.climate.synthetic import World
 from tests.truth import WINDOW, ensemble_crps, simulated_window, with_steps
 

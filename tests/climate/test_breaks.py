@@ -11,7 +11,7 @@ import spatialgh as sg
 from spatialgh.climate.breaks import levels
 from spatialgh.climate.breaks.known import read_breaks
 from spatialgh.climate.late_maxima import late_maxima
-from spatialgh.climate.spatial.network import on_sphere
+from spatialgh.climate.neighbours import on_sphere
 from spatialgh.stations.contents import day_numbers
 from tests.truth import annual_error, with_steps
 

@@ -5,7 +5,7 @@ import pytest
 import xarray as xr
 
 import spatialgh as sg
-from spatialgh.climate.local import station_modes
+from spatialgh.climate.local import modes as station_modes
 from spatialgh.climate.synthetic import World
 from tests.networks import simulated_network
 from tests.truth import true_quantiles

@@ -6,9 +6,9 @@ from scipy import special
 
 import spatialgh as sg
 from spatialgh.climate.daily import Daily
-from spatialgh.climate.local import groups, summaries
+from spatialgh.climate.local import groups
+from spatialgh.climate.neighbours import on_sphere
 from spatialgh.climate.spatial import joint, smoothing
-from spatialgh.climate.spatial.network import on_sphere
 from spatialgh.stations.variables import RANGE
 from tests.dense import vertex_covariance
 from tests.truth import true_quantiles
@@ -24,11 +24,11 @@ def test_the_joint_fit_is_a_fixed_point_that_the_two_step_fit_is_not(few, float6
     def distance(method):
         surfaces, daily = sg.fit_stations(few, method=method).parts["range"], Daily.of(few, RANGE)
         marginal, here = surfaces.marginal, surfaces.at_stations()
-        locals_ = list(groups.fit_each(marginal, daily).values())
-        cells = [daily.cells(row, local.cell_width) for row, local in enumerate(locals_)]
-        again = summaries.expanded_at(marginal, cells, locals_, here)
-        new = summaries.summarise(marginal, daily, on_sphere(surfaces.network.stations), again, alone=False)
-        step = joint.replace(surfaces, summaries=new).at_stations() - here
+        estimates = list(groups.fit_each(marginal, daily).values())
+        cells = [daily.cells(row, local.cell_width) for row, local in enumerate(estimates)]
+        again = pseudo_observations.expanded_at(marginal, cells, estimates, here)
+        new = pseudo_observations.summarise(marginal, daily, on_sphere(surfaces.network.stations), again, alone=False)
+        step = joint.replace(surfaces, pseudo_observations=new).at_stations() - here
         return np.median(np.vecdot(step, np.matvec(new.precision, step)))
 
     assert distance("map") < 0.05 < distance("two-step")

@@ -10,7 +10,7 @@ from spatialgh.climate.daily import Daily, lattice_cut
 from spatialgh.climate.families import as_family
 from spatialgh.climate.families.central import TAIL_SCORE
 from spatialgh.climate.local import dependence
-from spatialgh.climate.marginals import Marginal
+from spatialgh.climate.marginals import SeasonalMarginal
 from spatialgh.climate.seasons import PENTADS, pentad_numbers
 from spatialgh.language.waves import harmonics
 from spatialgh.stations.variables import TMAX
@@ -19,7 +19,9 @@ from spatialgh.stations.variables import TMAX
 @pytest.mark.parametrize("family", ["poq", "gh", "normal"])
 def test_the_first_parameters_are_the_median_and_the_spread(family, rng, float64):
     links = rng.normal(0, 0.3, (5, 50))
-    low, median, high = Marginal.of(as_family(family), TMAX).distribution(links).icdf(np.array([[0.05], [0.5], [0.95]]))
+    low, median, high = (
+        SeasonalMarginal.of(as_family(family), TMAX).distribution(links).icdf(np.array([[0.05], [0.5], [0.95]]))
+    )
     np.testing.assert_allclose([median, (high - low) / 2 / TAIL_SCORE], [links[0], np.exp(links[1])], atol=1e-10)
 
 
@@ -30,7 +32,7 @@ def test_rounding_is_found_year_by_year(stations, rng):
         [years < 2003, years < 2006], [np.round(true), np.round(np.round(true * 1.8) / 1.8, 1)], true.round(1)
     )
     daily = Daily.of(stations.assign(tmax=(("station", "time"), np.tile(values, (25, 1)))), TMAX)
-    np.testing.assert_allclose(daily.steps[0], [1] * 2 + [5 / 9] * 3 + [0.1] * 7)
+    np.testing.assert_allclose(daily.rounding[0], [1] * 2 + [5 / 9] * 3 + [0.1] * 7)
     cells = daily.cells(0, widest=0.7)
     assert ((cells.low[cells.cell_of] <= true) & (true <= cells.high[cells.cell_of])).all()
 
@@ -78,7 +80,7 @@ def test_memory_and_variance_are_recovered_from_the_residuals_of_one_year(rng):
 
 def test_the_coupled_mean_equals_a_dense_solve(station_fit):
     surfaces = station_fit.parts["range"]
-    resolved, (precision, pull) = surfaces.resolved, surfaces.rotation.applied(surfaces.summaries)
+    resolved, (precision, pull) = surfaces.resolved, surfaces.rotation.applied(surfaces.pseudo_observations)
     design, (stations, components) = resolved.designs[0].design.stacked.toarray(), pull.shape
     prior = np.zeros((stations, components, stations, components))
     for index, values in enumerate(surfaces.hyperparameters[0]):

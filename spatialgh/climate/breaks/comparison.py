@@ -8,6 +8,7 @@ from scipy.sparse.linalg import SuperLU, splu
 
 from spatialgh.climate.breaks.levels import smoothed_level
 from spatialgh.climate.breaks.references import references
+from spatialgh.climate.seasons import ridge_regression
 from spatialgh.language.waves import harmonics
 from spatialgh.latent.step_prior import student_variances
 
@@ -17,7 +18,7 @@ STEP_SCALE = 2.0  # of the steps' prior, in sds of a month's difference from its
 
 
 @dataclass(frozen=True, eq=False)
-class Sizes:
+class StepSizes:
     """The joint posterior of all steps. The unknowns are, station by station, a level and then its steps."""
 
     starts: np.ndarray
@@ -28,20 +29,20 @@ class Sizes:
         return self.mean[self.starts[station] + 1 : self.starts[station + 1]]
 
     def covariance(self, station: int) -> np.ndarray:
-        """Of one station's steps."""
-        own = np.arange(self.starts[station] + 1, self.starts[station + 1])
-        block = self.factor.solve((np.arange(len(self.mean))[:, None] == own).astype(float))[own]
+        """Return the covariance of one station's steps."""
+        rows = np.arange(self.starts[station] + 1, self.starts[station + 1])
+        block = self.factor.solve((np.arange(len(self.mean))[:, None] == rows).astype(float))[rows]
         values, vectors = np.linalg.eigh((block + block.T) / 2)
         return vectors * np.abs(values) @ vectors.T
 
     def variance(self, weights: list[np.ndarray]) -> float:
-        """Of a sum over all steps, with these weights for each station's."""
-        whole = np.concatenate([[0, *own] for own in weights]).astype(float)
+        """Return the variance of a sum over all steps, with these weights for each station's."""
+        whole = np.concatenate([[0, *station] for station in weights]).astype(float)
         return abs(whole @ self.factor.solve(whole))
 
 
 class Comparison:
-    """(stations, months) anomalies, with what is known so far of each station's bias and noise."""
+    """One variable's (stations, months) anomalies, with what is known so far of each station's bias and noise."""
 
     def __init__(self, anomalies: np.ndarray, points: np.ndarray | None) -> None:
         self.values, self.references = anomalies.copy(), references(anomalies, points)
@@ -76,19 +77,19 @@ class Comparison:
         scores = np.clip(scores, -limit, limit)
         square = (scores @ scores + 1e-3) / max(len(scores) - 12, len(scores) / 2)
         waves = harmonics(np.arange(12) / 12, 2)
-        system = waves.T * counts @ waves + 20 * np.eye(5)
-        seasonal = 1 + waves @ np.linalg.solve(system, waves[month].T @ (scores**2 / np.mean(scores**2 + 1e-9) - 1))
+        excess = scores**2 / np.mean(scores**2 + 1e-9) - 1
+        seasonal = 1 + waves @ ridge_regression(waves[month], excess, np.full(5, 20.0))
         # Fitting the level lowers the residuals' autocorrelations, by about a few over their number.
         products = [np.vecdot(scores[lag:], scores[:-lag]) for lag in (1, 2)]
         inflation = MARGIN * np.clip(1 + 2 * (sum(products) / square + 8) / len(scores), 1, 4)
         self.variances[station, seen] = base[seen] * square * inflation * np.maximum(seasonal, 0.3)[month]
 
-    def sizes(self, shares: list[np.ndarray]) -> Sizes:
-        """Given, for each station, the (breaks, months) share of each month that lies before each break.
+    def sizes(self, shares: list[np.ndarray]) -> StepSizes:
+        """Size all steps, given each station's (breaks, months) share of each month that lies before each break.
 
         Each station's steps balance its own differences from its adjusted neighbours, all at once.
         """
-        designs = [np.vstack([np.ones(len(self.month)), -own]) for own in shares]
+        designs = [np.vstack([np.ones(len(self.month)), -before]) for before in shares]
         starts = np.cumsum([0, *map(len, designs)])
         rows, columns, entries, right = [], [], [], []
         for station, (design, reference) in enumerate(zip(designs, self.references, strict=True)):
@@ -96,16 +97,13 @@ class Comparison:
             residuals = np.nan_to_num(self.adjusted[station] - reference(self.adjusted))
             wild = residuals - np.clip(residuals, *np.outer([-4, 4], np.sqrt(self.variances[station])))
             right.append(weighted @ (np.nan_to_num(self.values[station] - reference(self.values)) - wild))
-            others = np.vstack(
-                [design, *(-w * designs[n] for n, w in zip(reference.neighbours, reference.weights, strict=True))]
-            )
+            others = [-w * designs[n] for n, w in zip(reference.neighbours, reference.weights, strict=True)]
             places = np.concatenate([np.arange(*starts[n : n + 2]) for n in (station, *reference.neighbours)])
             rows.append(np.repeat(places[: len(design)], len(places)))
             columns.append(np.tile(places, len(design)))
-            entries.append((weighted @ others.T).ravel())
-        system = sparse.csc_array(
-            (np.concatenate(entries), (np.concatenate(rows), np.concatenate(columns))), (starts[-1],) * 2
-        )
+            entries.append((weighted @ np.vstack([design, *others]).T).ravel())
+        positions = np.concatenate(rows), np.concatenate(columns)
+        system = sparse.csc_array((np.concatenate(entries), positions), (starts[-1],) * 2)
         is_level, relative = np.isin(np.arange(starts[-1]), starts), np.ones(starts[-1])
         for _ in range(4):
             prior = np.where(is_level, 1e-4, 1 / relative) / self.scale**2
@@ -113,4 +111,4 @@ class Comparison:
             mean = factor.solve(np.concatenate(right))
             # The variance given the other steps is too small, but it matters only beside the prior's.
             relative = student_variances((mean**2 + 1 / (system.diagonal() + prior)) / self.scale**2)
-        return Sizes(starts, mean, factor)
+        return StepSizes(starts, mean, factor)

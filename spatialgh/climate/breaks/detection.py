@@ -14,8 +14,8 @@ import pandas as pd
 import xarray as xr
 from scipy.ndimage import convolve1d
 
-from spatialgh.climate.breaks.comparison import Comparison, Sizes
-from spatialgh.climate.spatial.network import on_sphere
+from spatialgh.climate.breaks.comparison import Comparison, StepSizes
+from spatialgh.climate.neighbours import on_sphere
 from spatialgh.errors import DataWarning, InputError, check_probabilities, listed
 from spatialgh.progress import each
 from spatialgh.sparse.blas import one_thread
@@ -27,15 +27,16 @@ WINDOW = 12  # months on each side, whose probabilities count for one break
 LEAST_PROBABILITY = 0.7
 SHARED = 0.7  # the chance that a break in one variable is one in another
 INTERVAL_SDS = 1.645
+NO_BREAKS = pd.DataFrame({"station": np.zeros(0, int), "at": np.zeros(0)})
 
 
 @dataclass(frozen=True, eq=False)
 class Breaks:
-    """`table` has `station` (a row), `at` (in months from the start) and `probability`, NaN for a known date."""
+    """Each row of `table` has a `station`'s row, a time `at` in months, and a `probability`, NaN for a known date."""
 
     table: pd.DataFrame
     comparisons: dict[str, Comparison]
-    sizes: dict[str, Sizes]
+    sizes: dict[str, StepSizes]
     unchecked: np.ndarray  # stations that lack neighbours
 
     @classmethod
@@ -47,36 +48,29 @@ class Breaks:
         least: float | None = LEAST_PROBABILITY,
         alike: Collection[str] = (),
     ) -> Breaks:
-        """From each variable's (stations, months) anomalies. With `least` None, only the `known` breaks count.
+        """Find and size the breaks in each variable's (stations, months) anomalies.
 
-        The variables that are `alike` tell much the same as the first, so they count only where it has no values.
+        With `least` None, only the `known` breaks count. The variables that are `alike` tell much the same as the
+        first, so they count only where it has no values.
         """
+        count, months = next(iter(anomalies.values())).shape
+        given, searched = np.zeros((count, months), bool), np.zeros(count, bool)
+        given[known["station"].to_numpy(int), known["at"].round().clip(1, months - 1).to_numpy(int)] = True
         with one_thread():
             comparisons = {name: Comparison(values, points) for name, values in anomalies.items()}
-            count, months = next(iter(anomalies.values())).shape
-            given = np.zeros((count, months), bool)
-            given[
-                known["station"].to_numpy(int), known["at"].to_numpy(float).round().astype(int).clip(1, months - 1)
-            ] = True
-            # Between two records alone, nothing tells whose break it is.
-            checked = [
-                [s for s in own.compared if len(own.references[s].neighbours) > 1] for own in comparisons.values()
-            ]
-            searched = np.isin(np.arange(count), np.concatenate(checked))
+            for comparison in comparisons.values():  # Between two records alone, nothing tells whose break it is.
+                searched[[s for s in comparison.compared if len(comparison.references[s].neighbours) > 1]] = True
             probabilities = _swept(comparisons, given, searched & (least is not None), alike)
-            found = [(s, *pair) for s in range(count) for pair in _peaks(probabilities[s], given[s], least or 1.0)]
-            table = pd.concat(
-                [known.assign(probability=np.nan), pd.DataFrame(found, columns=["station", "at", "probability"])]
-            )
-            table = table.astype({"station": int, "at": float, "probability": float}).sort_values(
-                ["station", "at"], ignore_index=True
-            )
+            peaks = [(s, *peak) for s in range(count) for peak in _peaks(probabilities[s], given[s], least or 1.0)]
+            types = {"station": int, "at": float, "probability": float}
+            table = pd.concat([known.assign(probability=np.nan), pd.DataFrame(peaks, columns=list(types))])
+            table = table.astype(types).sort_values(["station", "at"], ignore_index=True)
             shares = shares_before(table, count, months)
-            sizes = {name: own.sizes(shares) for name, own in comparisons.items()}
+            sizes = {name: comparison.sizes(shares) for name, comparison in comparisons.items()}
         return cls(table, comparisons, sizes, np.flatnonzero(~searched))
 
     def columns(self, name: str, label: str) -> dict[str, np.ndarray]:
-        """One variable's steps, with their sds and 90% intervals."""
+        """Return one variable's steps, with their sds and 90% intervals."""
         sizes, stations = self.sizes[name], self.table["station"].unique()
         mean = np.concatenate([[], *map(sizes.steps, stations)])
         sd = np.sqrt(np.concatenate([[], *(np.diag(sizes.covariance(station)) for station in stations)]))
@@ -85,17 +79,17 @@ class Breaks:
 
 
 def shares_before(table: pd.DataFrame, count: int, months: int) -> list[np.ndarray]:
-    """For each station, the (breaks, months) share of each month that lies before each of its breaks."""
+    """Return, for each station, the (breaks, months) share of each month that lies before each of its breaks."""
     shares = np.clip(table["at"].to_numpy()[:, None] - np.arange(months), 0, 1)
     return np.split(shares, np.searchsorted(table["station"], np.arange(1, count)))
 
 
 def _swept(named: dict[str, Comparison], given: np.ndarray, searched: np.ndarray, alike: Collection[str]) -> np.ndarray:
-    """The (stations, months) probability of a break that is not `given`. Variables lend each other their evidence."""
+    """Return the (stations, months) probability of a break that is not `given`. Variables share their evidence."""
     comparisons, rate, ratios = list(named.values()), FIRST_RATE, np.ones((len(named), *given.shape))
     first = np.isfinite(comparisons[0].variances)
     repeats = [first & (name in alike) for name in named]
-    seen = np.any([np.isfinite(own.variances) for own in comparisons], axis=0)
+    seen = np.any([np.isfinite(comparison.variances) for comparison in comparisons], axis=0)
     open_ = searched[:, None] & seen & (seen.cumsum(1) > 1) & ~given
     share = SHARED if len(comparisons) > 1 else 1.0
     for sweep in each(range(SWEEPS), "Comparing with neighbours"):
@@ -114,7 +108,7 @@ def _swept(named: dict[str, Comparison], given: np.ndarray, searched: np.ndarray
 
 
 def _peaks(probabilities: np.ndarray, given: np.ndarray, least: float) -> list[tuple[int, float]]:
-    """Each break takes up to 1 of the probability around its peak, from the nearest months first."""
+    """Return the breaks' months and probabilities. Each takes up to 1 from around its peak, the nearest first."""
     left, found, months = probabilities.copy(), list[tuple[int, float]](), np.arange(len(probabilities))
     while (smooth := convolve1d(left, [1, 2, 3, 4, 3, 2, 1], mode="constant")).max() > 0.15:
         peak = int(np.argmax(smooth + 4 * left))
@@ -129,8 +123,13 @@ def _peaks(probabilities: np.ndarray, given: np.ndarray, least: float) -> list[t
     return found
 
 
-def detect_breaks(anomalies: Any, places: Any = None, *, probability: float = LEAST_PROBABILITY) -> pd.DataFrame:
-    """The breaks in a network's monthly anomalies. A change that all its stations share is not one.
+def detect_breaks(
+    anomalies: pd.DataFrame | xr.DataArray | np.ndarray,
+    places: pd.DataFrame | dict[str, Any] | None = None,
+    *,
+    probability: float = LEAST_PROBABILITY,
+) -> pd.DataFrame:
+    """Find the breaks in a network's monthly anomalies. A change that all its stations share is not one.
 
     Parameters
     ----------
@@ -147,31 +146,31 @@ def detect_breaks(anomalies: Any, places: Any = None, *, probability: float = LE
     pandas.DataFrame
         `station_id`; `date`, the first month after the break; `size`, the later level less the earlier, with `size_sd`
         and a 90% interval; and the `probability` of a break within a year of that date.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> anomalies = rng.normal(0, 1, (240, 1)) + rng.normal(0, 0.2, (240, 8))
+    >>> anomalies[100:, 3] += 2
+    >>> sg.detect_breaks(anomalies)[["station_id", "date"]].to_numpy().tolist()
+    [[3, 100]]
     """
     least, table = check_probabilities("probability", probability)[0], _monthly_table(anomalies)
     points = None if places is None else on_sphere(pd.DataFrame(places))
     if points is not None and len(points) != table.shape[1]:
         raise InputError(f"There are {table.shape[1]} stations and {len(points)} places.")
     values = table.to_numpy(float, na_value=np.nan).T
-    found = Breaks.of(
-        {"": np.where(np.isfinite(values) & ~np.isin(values, MISSING_CODES + MISSING_DEGREES), values, np.nan)},
-        points,
-        NO_BREAKS,
-        least,
-    )
+    valid = np.isfinite(values) & ~np.isin(values, MISSING_CODES + MISSING_DEGREES)
+    found = Breaks.of({"": np.where(valid, values, np.nan)}, points, NO_BREAKS, least)
     warn_unchecked(table.columns[found.unchecked])
-    own = {"station_id": table.columns[found.table["station"]], "date": table.index[found.table["at"].astype(int)]}
-    return pd.DataFrame({**own, **found.columns("", "size"), "probability": found.table["probability"].to_numpy()})
-
-
-NO_BREAKS = pd.DataFrame({"station": np.zeros(0, int), "at": np.zeros(0)})
+    where = {"station_id": table.columns[found.table["station"]], "date": table.index[found.table["at"].astype(int)]}
+    return pd.DataFrame({**where, **found.columns("", "size"), "probability": found.table["probability"].to_numpy()})
 
 
 def warn_unchecked(names: Any) -> None:
     if len(names):
-        warnings.warn(
-            f"Too short, or without two neighbours, so no break can be found: {listed(names, 20)}.", DataWarning, 3
-        )
+        text = f"Too short, or without two neighbours, so no break can be found: {listed(names, 20)}."
+        warnings.warn(text, DataWarning, 3)
 
 
 def _monthly_table(anomalies: Any) -> pd.DataFrame:

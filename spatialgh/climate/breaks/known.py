@@ -9,13 +9,17 @@ import numpy as np
 import pandas as pd
 
 from spatialgh.errors import DataWarning, InputError, listed
+from spatialgh.files import PathLike
+from spatialgh.stations.contents import day_numbers
 from spatialgh.stations.dates import parse_dates
 from spatialgh.stations.delimited import read_spreadsheet
 from spatialgh.stations.names import standard_names, station_rows
 
+type BreakTable = pd.DataFrame | dict[str, Any] | PathLike
+
 
 def read_breaks(source: Any) -> pd.DataFrame:
-    """`station_id` as text, and `date`, from a CSV file or a DataFrame."""
+    """Read `station_id` as text, and `date`, from a CSV file or a DataFrame."""
     name = "the table of breaks"
     if isinstance(source, str | os.PathLike):
         path = Path(source).expanduser()
@@ -33,10 +37,8 @@ def read_breaks(source: Any) -> pd.DataFrame:
 
 
 def inside_records(known: pd.DataFrame, ids: np.ndarray, days: np.ndarray, present: np.ndarray) -> pd.DataFrame:
-    """The `station` (a row) and `day` of the breaks that split a record. The others are named."""
-    known = known.assign(
-        station=station_rows(ids, known["station_id"]), day=known["date"].to_numpy("datetime64[D]").astype(int)
-    )
+    """Return the `station` (a row) and `day` of the breaks that split a record. The others are named."""
+    known = known.assign(station=station_rows(ids, known["station_id"]), day=day_numbers(known["date"].to_numpy()))
     if (known["station"] < 0).any():
         names = listed(known["station_id"][known["station"] < 0].unique())
         if (known["station"] < 0).all():
@@ -44,11 +46,8 @@ def inside_records(known: pd.DataFrame, ids: np.ndarray, days: np.ndarray, prese
         warnings.warn(f"The data do not have these stations, so their breaks are left out: {names}.", DataWarning, 4)
     known = known[known["station"] >= 0].drop_duplicates(["station", "day"])
     first, last = days[present.argmax(1)], days[::-1][present[:, ::-1].argmax(1)]
-    inside = (
-        (present.sum(1) > 0)[known["station"]]
-        & (first[known["station"]] < known["day"])
-        & (known["day"] <= last[known["station"]])
-    )
+    rows = known["station"]
+    inside = present.any(1)[rows] & (first[rows] < known["day"]) & (known["day"] <= last[rows])
     if not inside.all():
         names = listed(f"{row.station_id} {row.date:%Y-%m-%d}" for row in known[~inside].itertuples())
         warnings.warn(f"These breaks lie outside their station's record, and are left out: {names}.", DataWarning, 4)

@@ -12,14 +12,14 @@ OUTLIER = 3e-4  # the least density of a value, beside the peak's
 def smoothed_level(
     values: np.ndarray, variances: np.ndarray, hazards: np.ndarray, scale: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The level's posterior mean, and each month's likelihood ratio for a jump just before it.
+    """Return the level's posterior mean, and each month's likelihood ratio for a jump just before it.
 
     A month is missing where its variance is infinite. `hazards` are the prior probabilities of those jumps, whose
     sizes are Student with the scale `scale`.
     """
     seen = np.isfinite(variances)
-    kernel, margin = np.ones(min(seen.sum(), 9)), 1.5 * np.sqrt(np.median(variances[seen]))
-    running = np.convolve(values[seen], kernel / len(kernel), "valid")
+    window, margin = np.ones(min(seen.sum(), 9)), 1.5 * np.sqrt(np.median(variances[seen]))
+    running = np.convolve(values[seen], window / len(window), "valid")
     grid = np.linspace(running.min() - margin, running.max() + margin, LEVELS)
     width = grid[1] - grid[0]
     jumps = (1 + (np.subtract.outer(grid, grid) / scale) ** 2 / FREEDOM) ** (-(FREEDOM + 1) / 2)

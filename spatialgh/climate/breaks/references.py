@@ -18,9 +18,9 @@ RIDGE = 0.1
 
 @dataclass(frozen=True, eq=False)
 class Reference:
-    """The rows of a station's neighbours, their (neighbours, months) weights, and the error's relative variance.
+    """A weighted mean of a station's neighbours, with their rows and their (neighbours, months) weights.
 
-    That is infinite in a month without a neighbour.
+    `variances` are those of its error, up to a factor. They are infinite in a month without a neighbour.
     """
 
     neighbours: np.ndarray
@@ -28,13 +28,13 @@ class Reference:
     variances: np.ndarray
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
-        """From (stations, months) values."""
+        """Return the reference series of (stations, months) values."""
         total = (self.weights * np.nan_to_num(values[self.neighbours])).sum(0)
         return np.where(np.isfinite(self.variances), total, np.nan)
 
 
 def references(anomalies: np.ndarray, points: np.ndarray | None) -> list[Reference]:
-    """`points` are in km. A station without them picks its neighbours from all, by correlation."""
+    """Return each station's reference. One whose `points` are missing picks from all stations, by correlation."""
     changes, present, everyone = np.diff(anomalies), np.isfinite(anomalies), np.arange(len(anomalies))
     points = np.full((len(anomalies), 3), np.nan) if points is None else points
     placed = np.isfinite(points).all(1)
@@ -48,9 +48,9 @@ def references(anomalies: np.ndarray, points: np.ndarray | None) -> list[Referen
     return found
 
 
-def _reference(own: np.ndarray, changes: np.ndarray, others: np.ndarray, present: np.ndarray) -> Reference:
-    both = np.isfinite(own - changes[others])
-    mine, theirs, counts = np.where(both, own, 0), np.where(both, changes[others], 0), both.sum(1)
+def _reference(record: np.ndarray, changes: np.ndarray, others: np.ndarray, present: np.ndarray) -> Reference:
+    both = np.isfinite(record - changes[others])
+    mine, theirs, counts = np.where(both, record, 0), np.where(both, changes[others], 0), both.sum(1)
     correlations = np.vecdot(mine, theirs) / np.sqrt(np.vecdot(mine, mine) * np.vecdot(theirs, theirs) + 1e-300)
     gaps = mine - theirs
     spreads = np.vecdot(gaps, gaps) / np.maximum(counts, 1)

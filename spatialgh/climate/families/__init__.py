@@ -11,7 +11,7 @@ __all__ = ["SeasonalFamily", "SeasonalParameter", "as_family"]
 
 
 def as_family(family: str | SeasonalFamily | type[SeasonalFamily]) -> SeasonalFamily:
-    """The family that a name, a class or an instance stands for."""
+    """Return the family that a name, a class or an instance stands for."""
     if isinstance(family, type) and issubclass(family, SeasonalFamily):
         return family()
     if isinstance(family, SeasonalFamily):

@@ -24,7 +24,7 @@ class CentralFamily(SeasonalFamily):
 
     @abstractmethod
     def standard(self, *shapes: Any) -> tuple[tuple[Any, ...], Any]:
-        """The shape arguments of `base`, and the distance from its 5% to its 95% quantile at a scale of 1."""
+        """Return the shape arguments of `base`, and the distance from its 5% to its 95% quantile at a scale of 1."""
 
     def distribution(self, *values: Any) -> QuantileDistribution:
         median, spread, *shapes = values

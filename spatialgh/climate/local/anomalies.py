@@ -1,4 +1,4 @@
-"""The weather that stations share, which ties a short record to the whole period."""
+"""The weather that stations share, which tells how a short record's years differed from the whole period."""
 
 from dataclasses import dataclass
 
@@ -6,8 +6,7 @@ import numpy as np
 from scipy.optimize import least_squares
 from scipy.spatial.distance import cdist
 
-from spatialgh.climate.months import Calendar
-from spatialgh.climate.seasons import PENTADS, pentad_numbers
+from spatialgh.climate.daily import longest_first
 
 FEWEST_DAYS = 15  # for a month to have an anomaly
 NEIGHBOURS = 8
@@ -16,7 +15,7 @@ MOST_COMPARED = 400
 
 @dataclass(frozen=True)
 class Correlation:
-    """The correlation of two stations' monthly anomalies: near * exp(-distance / reach_km)."""
+    """The correlation of two stations' monthly anomalies is near * exp(-distance / reach_km)."""
 
     near: float
     reach_km: float
@@ -26,7 +25,7 @@ class Correlation:
 
     @classmethod
     def of(cls, points: np.ndarray, anomalies: np.ndarray) -> Correlation:
-        longest = np.argsort(np.isnan(anomalies).sum((1, 2)), kind="stable")[:MOST_COMPARED]
+        longest = longest_first(anomalies)[:MOST_COMPARED]
         series = anomalies[longest].reshape(len(longest), -1)
         present, values = np.isfinite(series).astype(float), np.nan_to_num(series)
         squares, pairs = values**2 @ present.T, np.triu_indices(len(longest), 1)
@@ -43,14 +42,14 @@ class Correlation:
         return cls(near, np.exp(log_reach))
 
 
-def tie(points: np.ndarray, anomalies: np.ndarray, correlation: Correlation) -> tuple[np.ndarray, np.ndarray]:
-    """Each station's monthly anomalies from the whole period, as longer records nearby predict them.
+def kriged(points: np.ndarray, anomalies: np.ndarray, correlation: Correlation) -> tuple[np.ndarray, np.ndarray]:
+    """Return each station's monthly anomalies from the whole period, as longer records nearby predict them.
 
-    `anomalies`, (stations, years, 12), are about each station's own mean. Going from the longest record to
+    The (stations, years, 12) `anomalies` are about each station's own mean. Going from the longest record to
     the shortest, each is kriged from those already done, moved onto the kriged level, and filled in.
     The second result is the share of each station's monthly variance that is explained.
     """
-    order = np.argsort(np.isnan(anomalies).sum((1, 2)), kind="stable")
+    order = longest_first(anomalies)
     filled, predicted, explained = np.zeros_like(anomalies), np.zeros_like(anomalies), np.zeros(len(order))
     for rank, station in enumerate(order):
         distance = np.linalg.norm(points[order[:rank]] - points[station], axis=1)
@@ -64,9 +63,3 @@ def tie(points: np.ndarray, anomalies: np.ndarray, correlation: Correlation) -> 
         level = np.where(present, predicted[station] - anomalies[station], 0).sum(0) / np.maximum(present.sum(0), 1)
         filled[station] = np.where(present, anomalies[station] + level, predicted[station])
     return predicted, explained
-
-
-def pentad_sums(calendar: Calendar, present: np.ndarray, predicted: np.ndarray) -> np.ndarray:
-    """The sum of the predicted anomalies over a station's days in each pentad."""
-    pentads = pentad_numbers(calendar.days[present]) % PENTADS
-    return np.bincount(pentads, predicted.ravel()[calendar.month[present]], PENTADS)

@@ -11,10 +11,9 @@ import numpy as np
 from scipy import fft
 from scipy.optimize import nnls
 
-from spatialgh.climate.local.station_modes import hermite
-from spatialgh.climate.marginals import PERSISTENCE
-from spatialgh.climate.seasons import PENTADS, elapsed_years, pentad_numbers
-from spatialgh.language.waves import DAYS_PER_YEAR, harmonics
+from spatialgh.climate.local.normal_scores import hermite
+from spatialgh.climate.seasons import PENTADS, pentad_numbers
+from spatialgh.language.waves import DAYS_PER_YEAR
 
 TIME_SCALES = np.array([1.0, 3.0, 10.0, 40.0, 250.0, 2500.0])  # days
 WEATHER = TIME_SCALES < 1000  # slower variation is mostly the station's own history
@@ -25,7 +24,7 @@ HALF_TRUST = 3650  # days at which a station's own autocorrelation counts as muc
 
 
 def lag_sums(scores: np.ndarray) -> np.ndarray:
-    """(1 + orders, bins): the number of pairs in each bin of lags, then the sums of their polynomials' products."""
+    """Return, by bin of lags, the number of pairs of days, and then the sum of each polynomial's products."""
     present = np.isfinite(scores)
     polynomials = hermite(np.clip(scores[present], -3, 3))
     polynomials = (polynomials - polynomials.mean(0)) / (polynomials.std(0) + 1e-9)
@@ -37,18 +36,17 @@ def lag_sums(scores: np.ndarray) -> np.ndarray:
 
 
 def memory_weights(sums: np.ndarray, years: np.ndarray, orders: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
-    """(stations, polynomials, time scales) shares of variance, from each station's `lag_sums`; and for each station
-    the variance that its fitted seasonal cycle took up. Both are relative to what that cycle left.
+    """Return (stations, polynomials, time scales) shares of variance, and what each seasonal cycle absorbed.
 
-    `orders` are the harmonics fitted to each polynomial. In a record of few `years` they follow the weather, and the
-    residuals forget too soon.
+    Both are relative to the variance that the fitted cycle left. `sums` are the stations' `lag_sums`, and `orders` the
+    harmonics fitted to each polynomial. In a record of few `years` those follow the weather, and hide its memory.
     """
     pairs = sums[:, 0, 0]
     pooled_years = (pairs.sum() + 1) / ((pairs + 1 / len(pairs)) / years).sum()
     pooled = _fitted_memory(sums.sum(0), pooled_years, orders)
     trust = (pairs / (pairs + HALF_TRUST))[:, None, None] * (TIME_SCALES < 100)
-    own = np.array([_fitted_memory(*station, orders) for station in zip(sums, years, strict=True)])
-    weights = trust * own + (1 - trust) * pooled
+    alone = np.array([_fitted_memory(*station, orders) for station in zip(sums, years, strict=True)])
+    weights = trust * alone + (1 - trust) * pooled
     lost = np.array([_absorbed(order)[0] for order in orders]) / years[:, None, None]
     weights /= np.maximum(np.vecdot(weights, 1 - lost[..., 1:]) / (1 + lost[..., 0]), 1)[..., None]
     return weights, lost[:, 0, 0] + np.vecdot(weights[:, 0], lost[:, 0, 1:])
@@ -75,7 +73,7 @@ _DECAYS = _binned(np.exp(-np.arange(LAG_EDGES[-1])[:, None] / TIME_SCALES))
 
 @cache
 def _absorbed(order: int) -> np.ndarray:
-    """What harmonics that are fitted to one year take from the variance, and then from each bin's covariance.
+    """Return what harmonics that are fitted to one year take from the variance, and from each bin's covariance.
 
     The first column is for independent days. The others have what each time scale adds to that.
     """
@@ -87,14 +85,14 @@ def _absorbed(order: int) -> np.ndarray:
 
 
 def pentad_counts(days: np.ndarray, present: np.ndarray) -> np.ndarray:
-    """(years, pentads) numbers of the days that are `present`."""
+    """Count the days that are `present`, by year and pentad."""
     numbers = pentad_numbers(days)
     numbers -= numbers[0] // PENTADS * PENTADS
     return np.bincount(numbers, present, (numbers[-1] // PENTADS + 1) * PENTADS).reshape(-1, PENTADS)
 
 
 def pair_sums(counts: np.ndarray, period: np.ndarray) -> np.ndarray:
-    """(time scales, pentads, pentads): the sum of exp(-lag / scale) over pairs of different days.
+    """Sum exp(-lag / scale) over pairs of different days, for each time scale and each pair of pentads.
 
     The slowest variation is taken about its mean over the `period`, whose climate is what is estimated.
     """
@@ -103,21 +101,12 @@ def pair_sums(counts: np.ndarray, period: np.ndarray) -> np.ndarray:
     later = np.subtract.outer(years, years)
     sums = np.empty((len(TIME_SCALES), PENTADS, PENTADS))
     for total, scale in zip(sums, TIME_SCALES, strict=True):
-        own = counts - period * counts.sum(0) / np.maximum(period.sum(0), 1) if scale == TIME_SCALES[-1] else counts
+        slowest = scale == TIME_SCALES[-1]
+        days = counts - period * counts.sum(0) / np.maximum(period.sum(0), 1) if slowest else counts
         blur, same = np.exp(within / scale).mean(), np.exp(-np.abs(within) / scale).mean()
-        across = own.T @ np.where(later > 0, np.exp(-365 * (np.abs(later) - 1).clip(0) / scale), 0) @ own
-        across *= blur * np.exp(-(365 + 5 * apart) / scale)
-        total[:] = (
-            own.T @ own * np.where(apart == 0, same, blur * np.exp(-5 * np.abs(apart) / scale)) + across + across.T
-        )
-        if scale < TIME_SCALES[-1]:
-            total -= np.diag((counts**2).sum(0) / 5)
+        in_one_year = days.T @ days * np.where(apart == 0, same, blur * np.exp(-5 * np.abs(apart) / scale))
+        across_years = days.T @ np.where(later > 0, np.exp(-365 * (np.abs(later) - 1).clip(0) / scale), 0) @ days
+        across_years *= blur * np.exp(-(365 + 5 * apart) / scale)
+        with_itself = 0 if slowest else np.diag((counts**2).sum(0) / 5)
+        total[:] = in_one_year + across_years + across_years.T - with_itself
     return sums
-
-
-def persistence(days: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The precision, and the precision times the estimate, of the seasonal regression of a day on the day before."""
-    paired = np.isfinite(scores[1:] + scores[:-1])
-    x = harmonics(elapsed_years(days[1:][paired]), PERSISTENCE.harmonics) * scores[:-1][paired, None]
-    # The residual variance is below 1, and longer memory inflates the error by about as much.
-    return x.T @ x, x.T @ scores[1:][paired]

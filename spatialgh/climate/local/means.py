@@ -11,8 +11,8 @@ import numpy as np
 
 from spatialgh.climate.daily import Cells
 from spatialgh.climate.local.dependence import DEPENDENCE
-from spatialgh.climate.local.station_modes import INNER_SCORES, hermite
-from spatialgh.climate.marginals import Marginal
+from spatialgh.climate.local.normal_scores import NODES, WEIGHTS, hermite
+from spatialgh.climate.marginals import SeasonalMarginal
 from spatialgh.climate.seasons import PENTAD_PHASES, PENTADS
 from spatialgh.language.waves import harmonics
 
@@ -20,7 +20,7 @@ MOST_WEIGHT = 30.0  # beside that of as many independent days
 
 
 class SeasonalMean(NamedTuple):
-    """By pentad: the days, the sum of their departures from the fitted mean, its sd, and the mean's slopes."""
+    """Each pentad has its days, their summed departure from the fitted mean, a day's sd and the mean's slopes."""
 
     counts: np.ndarray
     departures: np.ndarray
@@ -29,19 +29,18 @@ class SeasonalMean(NamedTuple):
     waves: np.ndarray
 
     @classmethod
-    def of(cls, marginal: Marginal, cells: Cells, edges: np.ndarray, scores: np.ndarray) -> SeasonalMean:
-        """`edges` are the quantiles at SCORE_EDGES, and `scores` the score's Hermite coefficients."""
-        nodes, weights = INNER_SCORES
-        values = np.clip(edges, *marginal.support)
-        series = values * weights @ hermite(nodes)
-        departures = np.clip(cells.middle, *values[cells.pentad][:, [0, -1]].T) - (values @ weights)[cells.pentad]
+    def of(cls, marginal: SeasonalMarginal, cells: Cells, quantiles: np.ndarray, scores: np.ndarray) -> SeasonalMean:
+        """Build it from a station's `quantile_table`, and the Hermite series of its score."""
+        values = np.clip(quantiles, *marginal.support)
+        series = values * WEIGHTS @ hermite(NODES)
+        departures = np.clip(cells.middle, *values[cells.pentad][:, [0, -1]].T) - (values @ WEIGHTS)[cells.pentad]
         counts, sums = (np.bincount(cells.pentad, cells.counts * term, PENTADS) for term in (1, departures))
         waves = harmonics(PENTAD_PHASES, marginal.parameters[0].harmonics)
         sds = np.maximum(series[:, 0], 0.01 * marginal.scale)
         return cls(counts, sums, sds, np.einsum("pk,kpd->pd", series, scores), waves)
 
     def observation(self, coverage: float, explained: float) -> tuple[np.ndarray, np.ndarray]:
-        """The precision that it adds, and the (coefficients, pentads) slopes of its score in `departures`."""
+        """Return the precision that it adds, and the (coefficients, pentads) slopes of its score in `departures`."""
         weight = min(coverage**3 / (DEPENDENCE * (1 - explained) * (1 - coverage) + 1e-9), MOST_WEIGHT)
         weighted = self.waves.T / self.sds**2
         slopes = weighted * self.counts @ self.slopes

@@ -17,13 +17,13 @@ PERIOD_NAMES = {"dayofyear": "day of a year of 365", "month": "month", "season":
 
 
 def units_of(variables: Sequence[Variable]) -> dict[str, str]:
-    """A range is a difference of temperatures. CF has no word for an array that holds both kinds."""
+    """Return the variables' units. CF has no word for an array that holds both temperatures and their differences."""
     first, *others = (variable.unit_attributes for variable in variables)
     return first if all(units == first for units in others) else MIXED
 
 
 def described_axes(labels: dict[str, Any], units: dict[str, str]) -> dict[str, xr.Variable]:
-    """The leading axes, from their labels. `units` are those of the daily variable."""
+    """Return the leading axes, from their labels. `units` are those of the daily variable."""
     about = {
         "variable": {"long_name": "daily variable: the mean is a temperature, and the range a difference"},
         "probability": {"long_name": "probability of a value below the quantile", **NUMBER},
@@ -36,7 +36,7 @@ def described_axes(labels: dict[str, Any], units: dict[str, str]) -> dict[str, x
 
 
 def period_axes(periods: Periods, first: int, last: int) -> dict[str, xr.Variable]:
-    """The parts of the year, and their climatological time (section 7.4 of CF) over the years `first` to `last`.
+    """Return the parts of the year, and their climatological time (section 7.4 of CF) from `first` to `last`.
 
     Each time is the middle of its part in the first year. A winter belongs to the year of its January.
     """

@@ -5,30 +5,24 @@ import math
 import re
 from collections.abc import Iterator
 from contextlib import nullcontext
-from typing import Any, NamedTuple
+from typing import Any
 
-import netCDF4
 import numpy as np
 import xarray as xr
 
 from spatialgh import files
 from spatialgh.climate.products.axes import BOUNDS, PERIOD_NAMES, period_axes
+from spatialgh.climate.products.slabs import Output, Slab, write
 from spatialgh.climate.seasons import PERIODS
 from spatialgh.errors import InputError
 from spatialgh.geo.georeferencing import unused_name, with_crs
 from spatialgh.progress import each
 from spatialgh.stations.conventions.writing import DIFFERENCE, ON_SCALE, TIME, TREND, file_attributes, with_cf_encoding
+from spatialgh.stations.variables import RANGE
 
 SLAB = 4_000_000  # values that are read at once
 PREFIXES = {"mean": "tmean", "range": "range"}
-
-
-class Field(NamedTuple):
-    """One variable of the export, whose `values` are not yet read."""
-
-    name: str
-    values: xr.Variable
-    attributes: dict[str, Any]
+IN_UNITS = re.compile(r"\((?P<centre>.+) and (?P<spread>.+) in (?P<units>.+)\)")  # in the parameters' long name
 
 
 def export(result: files.PathLike | xr.Dataset, out: files.PathLike) -> None:
@@ -46,25 +40,29 @@ def export(result: files.PathLike | xr.Dataset, out: files.PathLike) -> None:
 
     Examples
     --------
-    >>> sg.export("climatology.nc", "for_cdo.nc")  # doctest: +SKIP
+    >>> sg.export(station_fit.climatology(by="season"), "for_cdo.nc")
     """
     if files.is_zarr(out):
         raise InputError(f"{out}: an export is written as NetCDF (.nc).")
     with nullcontext(result) if isinstance(result, xr.Dataset) else files.open_result(result) as dataset:
-        along = _time_axis(dataset)
-        places = list(dataset["computed"].dims)
-        skeleton = _skeleton(dataset, along, places)
-        fields = [
-            field
-            for name, variable in dataset.data_vars.items()
-            if {along, *places} <= set(variable.dims)
-            for field in _fields(dataset, str(name), along, places)
-        ]
-        with files.replacing(out, result) as draft:
-            skeleton.to_netcdf(draft, engine="netcdf4", unlimited_dims=["time"])
-            with netCDF4.Dataset(draft, "a") as file:
-                for field in each(fields, "Exporting"):
-                    _write(file, field, skeleton, len(places))
+        along, places = _time_axis(dataset), list(dataset["computed"].dims)
+        skeleton, outputs, arrays = _skeleton(dataset, along, places), dict[str, Output](), {}
+        for whole in (array for array in dataset.values() if {along, *places} <= set(array.dims)):
+            for name, part, attributes in _split(whole, dataset.attrs.get("quantity", "").split("; ")):
+                name = unused_name(name, {*skeleton.variables, *outputs})
+                arrays[name] = part.variable.transpose(along, ..., *places)
+                outputs[name] = Output(("time", *map(str, arrays[name].dims[1:])), attributes)
+        write(skeleton, outputs, _slabs(arrays, len(places)), out, result)
+
+
+def _slabs(arrays: dict[str, xr.Variable], place_axes: int) -> Iterator[Slab]:
+    """Read a few times of one level at once."""
+    for name, array in each(list(arrays.items()), "Exporting"):
+        length, *levels = array.shape[:-place_axes]
+        step = max(1, SLAB // math.prod(array.shape[-place_axes:]))
+        for level, start in itertools.product(np.ndindex(*levels), range(0, length, step)):
+            index = (slice(start, min(start + step, length)), *level)
+            yield name, index, array[index].to_numpy()
 
 
 def _time_axis(dataset: xr.Dataset) -> str:
@@ -78,8 +76,8 @@ def _time_axis(dataset: xr.Dataset) -> str:
 
 
 def _skeleton(dataset: xr.Dataset, along: str, places: list[Any]) -> xr.Dataset:
-    """The coordinates, and the variables that do not change with time. A file of an earlier release gains its own."""
-    wanted = [name for name, own in dataset.variables.items() if set(own.dims) <= set(places) and name != "time"]
+    """Return the coordinates, and the variables that do not change with time. An older file gains those it lacks."""
+    wanted = [name for name, array in dataset.variables.items() if set(array.dims) <= set(places) and name != "time"]
     levels = [name for name in ("probability", "below", "above", "draw", "member") if name in dataset.dims]
     skeleton = dataset.drop_vars(set(dataset.variables) - {*wanted, *levels}).compute()
     if len(places) == 2 and "grid_mapping" not in skeleton["computed"].attrs:
@@ -91,7 +89,7 @@ def _skeleton(dataset: xr.Dataset, along: str, places: list[Any]) -> xr.Dataset:
         time = xr.Variable("time", days, TIME | {"bounds": "time_bounds"})
         bounds = {"time_bounds": (("time", "bounds"), np.column_stack([days, days + np.timedelta64(1, "D")]))}
     else:
-        periods = next(own for own in PERIODS.values() if own.dimension == along)
+        periods = next(periods for periods in PERIODS.values() if periods.dimension == along)
         axes = xr.Dataset(coords=period_axes(periods, *map(int, dataset.attrs["years"].split("-"))))
         axes = axes.sel({along: dataset[along].to_numpy()})
         time = xr.Variable("time", axes["time"].to_numpy(), axes["time"].attrs | TIME)
@@ -103,62 +101,45 @@ def _skeleton(dataset: xr.Dataset, along: str, places: list[Any]) -> xr.Dataset:
     kept = {name: value for name, value in dataset.attrs.items() if value != "" and not name.startswith("spatialgh_")}
     title = kept.get("title", "Climatology")
     skeleton.attrs = kept | file_attributes(title, "export", kept.get("history"))
-    return with_cf_encoding(skeleton)
+    skeleton = with_cf_encoding(skeleton)
+    skeleton.encoding["unlimited_dims"] = {"time"}
+    return skeleton
 
 
-def _fields(dataset: xr.Dataset, name: str, along: str, places: list[Any]) -> Iterator[Field]:
-    """The variables that one result is split into."""
-    dims = dataset[name].dims
+def _split(whole: xr.DataArray, descriptions: list[str]) -> Iterator[tuple[str, xr.DataArray, dict[str, Any]]]:
+    """Split a result into variables, and yield each one's name, its values and its attributes."""
+    dims = whole.dims
     split = [dim for dim in dims if dim in ("variable", "parameter") or (dim == "probability" and "draw" in dims)]
-    for positions in itertools.product(*(range(dataset.sizes[dim]) for dim in split)):
-        part = dataset[name].isel(dict(zip(split, positions, strict=True)))
-        labels = {dim: part[dim].item() for dim in split}
-        quantities = dataset.attrs.get("quantity", "").split("; ")
-        variable = part["variable"].item() if "variable" in part.coords else "range" * ("range" in quantities[0])
+    for positions in np.ndindex(*(whole.sizes[dim] for dim in split)):
+        part, name = whole.isel(dict(zip(split, positions, strict=True))), str(whole.name)
+        labels = {dim: label.item() for dim, label in part.coords.items() if not label.ndim}
+        is_range = RANGE.name in (name, labels.get("variable")) or descriptions == [RANGE.description]
         about = {key: value for key, value in part.attrs.items() if key not in ("ancillary_variables", "coordinates")}
-        parameter = part["parameter"].item() if "parameter" in part.coords else None
-        if "parameter" in labels and (found := re.search(r"\((\w+) and (\w+) in (.+)\)", about["long_name"])):
-            about["units"] = found[3] if labels["parameter"] in found.groups()[:2] else about["units"]
-        about |= _units(name, variable or name, parameter, about.get("units"))
-        new = name
-        if "parameter" in labels:
-            new = name.replace("parameter", labels["parameter"])
+        is_spread = False
+        if "parameter" in labels and (found := IN_UNITS.search(about.get("long_name", ""))):
+            is_spread = labels["parameter"] == found["spread"]
+            if labels["parameter"] in (found["centre"], found["spread"]):
+                about["units"] = found["units"]
+        about |= _units(name, about, is_range or is_spread)
+        if "parameter" in split:
+            name = name.replace("parameter", labels["parameter"])
             about["long_name"] = about["long_name"].partition("parameter")[0] + labels["parameter"].replace("_", " ")
-        if "probability" in labels:
-            new += f"_{100 * labels['probability']:.10g}".replace(".", "_")
+        if "probability" in split:
+            name += f"_{100 * labels['probability']:.10g}".replace(".", "_")
             about["long_name"] += f" at probability {labels['probability']:.10g}"
-        if "variable" in labels:
-            new = f"{PREFIXES[variable]}_{new}"
-            about["long_name"] = f"{quantities[variable == 'range']}: {about['long_name']}"
-        yield Field(new, part.variable.transpose(..., along, *places), about)
+        if "variable" in split:
+            name = f"{PREFIXES[labels['variable']]}_{name}"
+            about["long_name"] = f"{descriptions[is_range]}: {about['long_name']}"
+        yield name, part, about
 
 
-def _units(name: str, variable: str, parameter: str | None, stated: str | None) -> dict[str, str]:
-    """The units of a result, now that it is of one variable and one parameter. Any that the user set are kept."""
-    words = name.split("_")
-    if stated == "K / (10 year)":  # as release 0.4.0 wrote a trend
+def _units(name: str, stated: dict[str, Any], is_difference: bool) -> dict[str, str]:
+    """Return the units of a result, now that it is of one variable and one parameter. Any that the user set stay."""
+    words, units, metadata = set(name.split("_")), stated.get("units"), stated.get("units_metadata")
+    if units == "K / (10 year)":  # as release 0.4.0 wrote a trend
         return TREND
-    if stated == "K" and "change" in words:
+    if units == "K" and "change" in words:
         return DIFFERENCE
-    if stated != DIFFERENCE["units"]:
+    if units != DIFFERENCE["units"] or metadata == DIFFERENCE["units_metadata"]:
         return {}
-    return DIFFERENCE if {"sd", "change"} & set(words) or parameter == "scale" or variable == "range" else ON_SCALE
-
-
-def _write(file: netCDF4.Dataset, field: Field, skeleton: xr.Dataset, place_axes: int) -> None:
-    """Copy a few times of one level at once."""
-    *levels, along = field.values.dims[:-place_axes]
-    places, shape = field.values.dims[-place_axes:], field.values.shape[-place_axes:]
-    dims = ("time", *map(str, levels), *map(str, places))
-    chunk = (*[1] * (len(levels) + 1), *shape)
-    name = unused_name(field.name, file.variables)
-    target = file.createVariable(name, "f4", dims, fill_value=np.float32("nan"), chunksizes=chunk)
-    target.set_var_chunk_cache(0)  # each variable would keep its own, and whole chunks need none
-    auxiliary = [str(own) for own in ("lat", "lon") if own not in skeleton.dims]
-    links = {"coordinates": " ".join(auxiliary), "grid_mapping": skeleton["computed"].attrs.get("grid_mapping")}
-    target.setncatts(field.attributes | {key: names for key, names in links.items() if names})
-    step = max(1, SLAB // math.prod(shape))
-    for level in np.ndindex(field.values.shape[: len(levels)]):
-        for start in range(0, field.values.sizes[along], step):
-            times = slice(start, min(start + step, field.values.sizes[along]))
-            target[(times, *level)] = field.values[(*level, times)].to_numpy()
+    return DIFFERENCE if is_difference or words & {"sd", "change"} else ON_SCALE

@@ -10,8 +10,9 @@ import pandas as pd
 from scipy.special import logsumexp
 
 from spatialgh.climate.daily import Daily
-from spatialgh.climate.local.station_modes import BATCH, score_edges
-from spatialgh.climate.marginals import Marginal
+from spatialgh.climate.local.likelihoods import BATCH
+from spatialgh.climate.local.normal_scores import quantile_table
+from spatialgh.climate.marginals import SeasonalMarginal
 from spatialgh.climate.seasons import PENTAD_PHASES, PENTADS
 from spatialgh.climate.spatial.surfaces import Surfaces
 from spatialgh.compiled import in_batches
@@ -23,7 +24,7 @@ GRID = 160
 
 
 @jax.jit(static_argnums=0)
-def _between(marginal: Marginal, links: Any, low: Any, high: Any) -> jax.Array:
+def _between(marginal: SeasonalMarginal, links: Any, low: Any, high: Any) -> jax.Array:
     return marginal.log_prob_between(links, low, high)
 
 
@@ -41,13 +42,12 @@ class _Tabulated(RowDistributions):
         return np.interp(self.pentad * GRID + place, np.arange(self.table.size), self.table.ravel())
 
     def quantile(self, probability: float) -> np.ndarray:
-        return np.array([np.interp(probability, *pair) for pair in zip(self.table, self.grid, strict=True)])[
-            self.pentad
-        ]
+        by_pentad = [np.interp(probability, *pair) for pair in zip(self.table, self.grid, strict=True)]
+        return np.array(by_pentad)[self.pentad]
 
 
 def _predictive_links(surfaces: Surfaces, place: pd.DataFrame) -> np.ndarray:
-    """(K, pentads, nodes) equally weighted links that have the posterior's mean and covariance in each pentad."""
+    """Return (parameters, pentads, nodes) links, which have the posterior's mean and covariance in each pentad."""
     marginal, coefficients = surfaces.marginal, surfaces.at(place, station_term=True)
     slopes = marginal.waves(PENTAD_PHASES)[:, None] * (marginal.owner == np.arange(marginal.count)[:, None])
     roots = np.linalg.cholesky(slopes @ coefficients.covariance(0) @ slopes.swapaxes(1, 2))
@@ -57,8 +57,8 @@ def _predictive_links(surfaces: Surfaces, place: pd.DataFrame) -> np.ndarray:
 
 def score_station(
     surfaces: Surfaces, place: pd.DataFrame, daily: Daily, station: int, level: float, rng: np.random.Generator
-) -> dict[str, np.ndarray]:
-    """The columns of `Scores.rows`, with `time`, for the days on which a station has a value.
+) -> pd.DataFrame:
+    """Return the columns of `Scores.rows`, with `station_id` and `time`, for the days on which a station has a value.
 
     The log score is minus the log of the rounding interval's probability over its width.
     """
@@ -76,9 +76,8 @@ def score_station(
     def cdf(pentad: np.ndarray, value: np.ndarray) -> np.ndarray:
         return np.exp(log_prob(pentad, np.full(len(value), -np.inf), value))
 
-    edges = score_edges(marginal, links).reshape(PENTADS, -1)
-    edges = np.clip(edges, *marginal.support)
-    grid = np.linspace(edges.min(1), edges.max(1), GRID, axis=1)
+    quantiles = np.clip(quantile_table(marginal, links).reshape(PENTADS, -1), *marginal.support)
+    grid = np.linspace(quantiles.min(1), quantiles.max(1), GRID, axis=1)
     table = cdf(np.repeat(np.arange(PENTADS), GRID), grid.ravel()).reshape(grid.shape)
     means = grid[:, 0] + np.trapezoid(1 - table, grid)
 
@@ -87,7 +86,8 @@ def score_station(
     distinct, distinct_of = np.unique([pentad, y], axis=1, return_inverse=True)  # rounding makes many days alike
     logs = log_prob(cells.pentad, cells.low, cells.high)
     tops = cdf(cells.pentad, cells.high)
-    return {
+    columns = {
+        "station_id": place["station_id"].item(),
         "time": daily.days[cells.present].astype("datetime64[D]"),
         "observed": y,
         "mean": means[pentad],
@@ -96,3 +96,4 @@ def score_station(
         "interval_score": interval_score(y, low, high, level),
         "pit": np.clip(tops[cells.cell_of] - rng.random(len(y)) * np.exp(logs)[cells.cell_of], 0, 1),
     }
+    return pd.DataFrame(columns)

@@ -12,7 +12,7 @@ FEWEST_STATIONS = 4  # with fewer, nothing says which one is wrong
 
 
 def misplaced(stations: xr.Dataset, table: pd.DataFrame, covariates: tuple[str, ...]) -> np.ndarray:
-    """Why each station cannot be where `table` says; "" if it can.
+    """Return why each station cannot be where `table` says, or "" if it can.
 
     All the temperatures are consulted, whichever is fitted: a wrong elevation hardly shows in the daily range, but it
     spoils the range's map too.

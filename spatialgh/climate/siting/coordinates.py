@@ -2,9 +2,9 @@
 
 import numpy as np
 import pandas as pd
-from scipy.spatial import KDTree
 
-from spatialgh.climate.spatial.network import SPHERE, on_sphere
+from spatialgh.climate.months import finite_mean
+from spatialgh.climate.neighbours import SPHERE, nearest_others, on_sphere
 
 BLOCK = 3  # days that are averaged, so that an observation day that is shifted by one hardly matters
 MOST_BLOCKS = 1500
@@ -19,11 +19,11 @@ CHUNK = 500  # stations whose correlations are held at once
 
 
 def elsewhere(temperatures: dict[str, np.ndarray], rows: np.ndarray, places: pd.DataFrame) -> np.ndarray:
-    """Which of the stations `rows`, said to be at `places`, have the weather of stations far from there."""
+    """Mark those of the stations `rows`, said to be at `places`, that have the weather of stations far from there."""
     changes = _changes(temperatures, rows)
     present, changes = np.isfinite(changes).astype(np.float32), np.nan_to_num(changes)
     points, found = on_sphere(places), np.zeros(len(rows), bool)
-    spacing = float(np.median(KDTree(points).query(points, 3)[0][:, 2]))
+    spacing = float(np.median(nearest_others(points, 2)[0][:, 1]))
     for chunk in np.array_split(np.arange(len(rows)), 1 + len(rows) // CHUNK):
         for row, correlations in zip(chunk.tolist(), _correlations(changes, present, chunk), strict=True):
             found[row] = _belongs_elsewhere(places, points, spacing, row, correlations)
@@ -31,19 +31,17 @@ def elsewhere(temperatures: dict[str, np.ndarray], rows: np.ndarray, places: pd.
 
 
 def _changes(temperatures: dict[str, np.ndarray], rows: np.ndarray) -> np.ndarray:
-    """(stations, blocks) changes from one block of days to the next. They hold no climate, and hardly any season."""
+    """Return each station's changes between blocks of days. They hold no climate, and hardly any season."""
     blocks = next(iter(temperatures.values())).shape[1] // BLOCK
     kept, lines = slice(None, None, 1 + blocks // MOST_BLOCKS), []
     for row in rows:
         means = [values[row, : blocks * BLOCK].reshape(-1, BLOCK).mean(1) for values in temperatures.values()]
-        changes = np.diff(means)[:, kept]
-        count = np.isfinite(changes).sum(0)
-        lines.append(np.nansum(changes, 0) / np.where(count, count, np.nan))
+        lines.append(finite_mean(np.diff(means)[:, kept], 0))
     return np.array(lines, np.float32)
 
 
 def _correlations(changes: np.ndarray, present: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """(rows, stations) correlations on the blocks that both have; NaN with itself, or if they share too few."""
+    """Return (rows, stations) correlations on shared blocks. They are NaN with itself, or if too few are shared."""
     squares = changes**2
     result = changes[rows] @ changes.T / np.sqrt((squares[rows] @ present.T) * (present[rows] @ squares.T) + 1e-6)
     result[present[rows] @ present.T < FEWEST_SHARED] = np.nan
@@ -57,9 +55,9 @@ def _belongs_elsewhere(
     others = np.flatnonzero(np.isfinite(correlations))
     if len(others) < MATCHES:
         return False
-    points, own, correlations = points[others], points[row], correlations[others]
+    points, point, correlations = points[others], points[row], correlations[others]
     matches = np.argpartition(-correlations, MATCHES - 1)[:MATCHES]
-    likeness, distances = np.median(correlations[matches]), _distances(points, own)
+    likeness, distances = np.median(correlations[matches]), _distances(points, point)
     away = np.median(distances[matches])
     if likeness < ALIKE or away < NEAR_KM:
         return False
@@ -82,6 +80,6 @@ def _distances(points: np.ndarray, point: np.ndarray) -> np.ndarray:
 
 
 def _slips(lon: float, lat: float) -> np.ndarray:
-    """The points that were meant, if a sign was dropped or the coordinates were swapped."""
+    """Return the points that were meant, if a sign was dropped or the coordinates were swapped."""
     meant = [(-lon, lat), (lon, -lat), (-lon, -lat), (lat, lon)]
     return SPHERE.embed(np.array(meant))

@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
-from spatialgh.climate.spatial.network import on_sphere
+from spatialgh.climate.months import finite_mean
+from spatialgh.climate.neighbours import on_sphere
 
 NEIGHBOURS, FEWEST_NEIGHBOURS = 16, 3
 FEWEST_DAYS = 15  # of a calendar month, over all years
@@ -31,19 +32,19 @@ def unsuited(
     places: pd.DataFrame,
     covariates: tuple[str, ...],
 ) -> np.ndarray:
-    """Why each of the stations `rows` does not suit its elevation in `places`; "" if it does."""
+    """Return why each of the stations `rows` does not suit its elevation in `places`, or "" if it does."""
     normals, months = _normals(temperatures, time, rows)
     heights = places["elevation"].to_numpy(float) / 1000
     others = places[[name for name in covariates if name != "elevation"]].to_numpy(float)
     others = (others - others.mean(0)) / np.where(others.std(0) > 0, others.std(0), 1)
-    network = _Network(normals + LAPSE * heights[:, None, None], months, on_sphere(places), heights, others)
+    network = _Normals(normals + LAPSE * heights[:, None, None], months, on_sphere(places), heights, others)
     # Several wrong stations would hide each other, so the first round does without all that look odd.
     reasons = network.judge(trusted=network.plain())
     return network.judge(trusted=reasons == "") if (reasons != "").any() else reasons
 
 
 def _normals(temperatures: dict[str, np.ndarray], time: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """(stations, variables, 12) means by calendar month, and the number of months of data at each station."""
+    """Return (stations, variables, 12) means by calendar month, and the number of months of data at each station."""
     month = time.astype("datetime64[M]").astype(int) % 12
     sums, counts = np.zeros((2, len(rows), len(temperatures), 12))
     for index, row in enumerate(rows):
@@ -54,13 +55,7 @@ def _normals(temperatures: dict[str, np.ndarray], time: np.ndarray, rows: np.nda
     return sums / np.where(counts < FEWEST_DAYS, np.nan, counts), np.maximum(counts.sum(2).max(1) / 30, 1)
 
 
-def _mean(values: np.ndarray, axis: int | tuple[int, ...]) -> np.ndarray:
-    """As nanmean, without its warning where all are missing."""
-    count = np.isfinite(values).sum(axis)
-    return np.nansum(values, axis) / np.where(count, count, np.nan)
-
-
-class _Network:
+class _Normals:
     """Stations with their (stations, variables, 12) `normals` reduced to sea level, and their heights in km."""
 
     def __init__(
@@ -70,7 +65,7 @@ class _Network:
         self.nearest = KDTree(points).query(points, min(2 * NEIGHBOURS, len(points)))[1]
 
     def _neighbours(self, row: int, trusted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Rows of neighbours, and by how much the station is warmer than each, by variable and calendar month."""
+        """Return the rows of neighbours, and by how much the station is warmer than each, by variable and month."""
         near = self.nearest[row]
         near = near[trusted[near] & (near != row)]
         differences = self.normals[row] - self.normals[near]
@@ -80,21 +75,21 @@ class _Network:
         return near[comparable], differences[comparable]
 
     def plain(self) -> np.ndarray:
-        """The stations that are near their neighbours' median at the usual lapse rate."""
+        """Mark the stations that are near their neighbours' median at the usual lapse rate."""
         everyone, offsets = np.ones(len(self.points), bool), np.zeros(len(self.points))
         for row in range(len(self.points)):
             if len(differences := self._neighbours(row, everyone)[1]):
-                offsets[row] = np.abs(np.median(_mean(differences, (1, 2))))
+                offsets[row] = np.abs(np.median(finite_mean(differences, (1, 2))))
         return offsets < max(TOO_WARM_FOR_FEET, 4 * np.median(offsets))
 
     def judge(self, trusted: np.ndarray) -> np.ndarray:
-        """Each station's reason, from comparing it with trusted neighbours."""
+        """Return each station's reason, from comparing it with trusted neighbours."""
         compared = {}
         for row in range(len(self.points)):
             near, differences = self._neighbours(row, trusted)
             if len(near) >= FEWEST_NEIGHBOURS:
                 weights, sd = self._kriging(row, near)
-                filled = np.where(np.isnan(differences), _mean(differences, 0), differences)
+                filled = np.where(np.isnan(differences), finite_mean(differences, 0), differences)
                 compared[row] = near, np.tensordot(weights, filled, 1), sd
         reasons = np.full(len(self.points), "", object)
         if compared:
@@ -107,7 +102,7 @@ class _Network:
         return reasons
 
     def _kriging(self, row: int, near: np.ndarray) -> tuple[np.ndarray, float]:
-        """The neighbours' weights, which sum to 1, and the sd of the error."""
+        """Return the neighbours' weights, which sum to 1, and the sd of the error."""
         rows = np.append(row, near)
         offsets = self.points[rows] - self.points[row]
         rises = self.heights[rows, None] - self.heights[row]
@@ -122,10 +117,10 @@ class _Network:
 
 
 def _reason(misfits: np.ndarray, sd: float, height: float) -> str:
-    """The verdict on a station that is `misfits` too warm, by variable and calendar month."""
+    """Return the verdict on a station that is `misfits` too warm, by variable and calendar month."""
     misfit = float(np.nanmean(misfits))
     # Elevation shifts every temperature. A cold valley shows in the minimum or in winter, and a coast in summer.
-    seasons = _mean(np.roll(misfits, 1, axis=1).reshape(len(misfits), 4, 3), 2)
+    seasons = finite_mean(np.roll(misfits, 1, axis=1).reshape(len(misfits), 4, 3), 2)
     if (seasons * np.sign(misfit) < EVERY_SEASON * abs(misfit)).any():
         return ""
     # With one variable, or part of the year, those are harder to tell from a mistake.

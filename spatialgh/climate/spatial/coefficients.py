@@ -9,7 +9,7 @@ import numpy as np
 class Coefficients:
     """The covariance at a place is R R' + shared shared', with R = rotation diag(sds) mixing.
 
-    At the fitted stations, in the rows `own`, R is given by `own_roots`.
+    At the places that are fitted stations, whose rows are `fitted`, R is given by `station_roots`.
     """
 
     mean: np.ndarray
@@ -17,26 +17,22 @@ class Coefficients:
     mixing: np.ndarray
     rotation: np.ndarray
     shared: np.ndarray
-    own: np.ndarray
-    own_roots: np.ndarray
+    fitted: np.ndarray
+    station_roots: np.ndarray
 
     def covariance(self, place: int) -> np.ndarray:
-        roots = self.own_roots[self.own == place]
+        roots = self.station_roots[self.fitted == place]
         root = roots[0] if len(roots) else self.rotation * self.sds[place] @ self.mixing
         return root @ root.T + self.shared @ self.shared.T
 
     def variance(self, slopes: np.ndarray) -> np.ndarray:
-        """(m, places) variances of linear functions, whose `slopes` are (m, places or 1, coefficients).
-
-        Single precision is ample for a variance, and twice as fast.
-        """
-        slopes, rotation, sds, mixing, shared = (
-            array.astype(np.float32, copy=False)
-            for array in (slopes, self.rotation, self.sds, self.mixing, self.shared)
-        )
+        """Return the (m, places) variances of linear functions, whose `slopes` are (m, places or 1, coefficients)."""
+        arrays = slopes, self.rotation, self.sds, self.mixing, self.shared
+        # Single precision is ample for a variance, and twice as fast.
+        slopes, rotation, sds, mixing, shared = (array.astype(np.float32, copy=False) for array in arrays)
         total = _squares(slopes @ rotation * sds @ mixing)
-        at_own = np.broadcast_to(slopes, (len(slopes), *sds.shape))[:, self.own]
-        total[:, self.own] = _squares(at_own.swapaxes(0, 1) @ self.own_roots).T
+        at_stations = np.broadcast_to(slopes, (len(slopes), *sds.shape))[:, self.fitted]
+        total[:, self.fitted] = _squares(at_stations.swapaxes(0, 1) @ self.station_roots).T
         return total + _squares(slopes @ shared)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 import numpyro.distributions as dist
 from scipy.sparse.linalg import LinearOperator, cg
 
-from spatialgh.climate.spatial.network import Network
+from spatialgh.climate.spatial.network import StationNetwork
 from spatialgh.cluster import spread
 from spatialgh.compiler.defaults import DEFAULTS, Defaults
 from spatialgh.compiler.resolved import ResolvedModel
@@ -46,8 +46,8 @@ class ComponentPriors(NamedTuple):
 PRIORS = ComponentPriors(level_sd=10.0, slope_sd=2.0, field_sd_limit=3.0, station_sd_limit=2.0, surprise=0.05)
 
 
-def component_model(network: Network, priors: ComponentPriors, defaults: Defaults = DEFAULTS) -> ResolvedModel:
-    """The model of one component, whose data are put in later."""
+def component_model(network: StationNetwork, priors: ComponentPriors, defaults: Defaults = DEFAULTS) -> ResolvedModel:
+    """Return the model of one component, whose data are put in later."""
     table = network.standardised(network.stations)
     location: Expression = Constant(prior=dist.Normal(0.0, priors.level_sd))
     if network.covariates:
@@ -60,14 +60,14 @@ def component_model(network: Network, priors: ComponentPriors, defaults: Default
     return with_effect_covariances(resolved, network)
 
 
-def with_effect_covariances(resolved: ResolvedModel, network: Network) -> ResolvedModel:
-    """A covariate that is at its mean at every station still needs its covariances with the field."""
+def with_effect_covariances(resolved: ResolvedModel, network: StationNetwork) -> ResolvedModel:
+    """Keep the effects' covariances with the field, even for a covariate that is at its mean at every station."""
     effects = full_rows(np.arange(1 + len(network.covariates)), resolved.layout.size)
     return resolved.with_layout(resolved.layout, (effects,))
 
 
 type Solver = Callable[[ResolvedModel, Start, int], np.ndarray]
-"""Of one component's problem, a start and a seed; gives logs of hyperparameters."""
+"""A solver takes one component's model, a start and a seed, and returns the logs of hyperparameters."""
 
 
 def _mode(resolved: ResolvedModel, start: Start, _: int) -> np.ndarray:
@@ -85,41 +85,41 @@ def _nuts_draws(resolved: ResolvedModel, start: Start, seed: int) -> np.ndarray:
 
 def _solved(resolved: ResolvedModel, solve: Solver, task: Any) -> Iterator[np.ndarray]:
     number, (estimates, sds, start) = task
-    own = resolved.with_values(Table(resolved.table.frame.assign(y=estimates, error=sds)))
-    yield solve(own, Start(resolved.layout.start()[0], start), number)
+    with_data = resolved.with_values(Table(resolved.table.frame.assign(y=estimates, error=sds)))
+    yield solve(with_data, Start(resolved.layout.start()[0], start), number)
 
 
 @dataclass(frozen=True, eq=False)
 class Components:
-    """The stations' (stations, components, components) precisions and their pulls, on the model `problem`."""
+    """The stations' pseudo-observations of the components, each of which follows the model `resolved`."""
 
     resolved: ResolvedModel
     precision: np.ndarray
-    pull: np.ndarray
+    information_vector: np.ndarray
 
     def modes(self, starts: np.ndarray) -> np.ndarray:
-        """(components, 3) hyperparameters at their marginal modes."""
+        """Return the (components, 3) hyperparameters at their marginal modes."""
         return self._for_each(_mode, starts, "Smoothing")
 
     def members(self, modes: np.ndarray, method: str) -> np.ndarray:
-        """(members, components, 3) equally likely hyperparameters, by "laplace" or "nuts"."""
+        """Return (members, components, 3) equally likely hyperparameters, by "laplace" or "nuts"."""
         weigh = {"laplace": _laplace_points, "nuts": _nuts_draws}[method]
         return self._for_each(weigh, modes, "Weighing the ranges and sds").swapaxes(0, 1)
 
     def _for_each(self, solve: Solver, starts: np.ndarray, description: str) -> np.ndarray:
-        errors = np.linalg.inv(self.precision + VAGUE * np.eye(self.pull.shape[1]))
-        estimates, sds = np.matvec(errors, self.pull).T, np.sqrt(np.einsum("skk->ks", errors))
+        errors = np.linalg.inv(self.precision + VAGUE * np.eye(len(starts)))
+        estimates, sds = np.matvec(errors, self.information_vector).T, np.sqrt(np.einsum("skk->ks", errors))
         tasks = list(enumerate(zip(estimates, sds, np.log(starts), strict=True)))
         return np.exp(list(spread(partial(_solved, self.resolved.analysed(), solve), tasks, description, threads=2)))
 
     def discounted(self, station_variances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The precisions and pulls for the smooth part, with the stations' own terms integrated out."""
-        discount = np.linalg.inv(np.eye(self.pull.shape[1]) + self.precision * station_variances)
-        return discount @ self.precision, np.matvec(discount, self.pull)
+        """Integrate out the station-level terms, and return the smooth part's precisions and information vectors."""
+        discount = np.linalg.inv(np.eye(len(station_variances)) + self.precision * station_variances)
+        return discount @ self.precision, np.matvec(discount, self.information_vector)
 
 
 @dataclass(frozen=True, eq=False)
-class Fields:
+class FieldPosterior:
     """The smooth part's posterior given (components, 3) hyperparameters."""
 
     components: Components
@@ -142,10 +142,10 @@ class Fields:
         return [resolved.cholesky.factor(prior + gram) for prior, gram in zip(self._priors, grams, strict=True)]
 
     def mean(self) -> np.ndarray:
-        """(latent, components): the mean of all components together, by preconditioned conjugate gradients."""
-        (precision, pull), resolved = self._likelihood, self.components.resolved
+        """Solve for the (latent, components) mean of all components together, by conjugate gradients."""
+        (precision, vector), resolved = self._likelihood, self.components.resolved
         design, priors = resolved.designs[0].design.stacked, list(map(resolved.pattern.multiplier, self._priors))
-        shape = pull.shape[1], design.shape[1]
+        shape = vector.shape[1], design.shape[1]
 
         def times(x: np.ndarray) -> np.ndarray:
             coupled = design.T @ np.matvec(precision, design @ x.reshape(shape).T)
@@ -155,7 +155,7 @@ class Fields:
             return np.ravel([factor.solve(row) for factor, row in zip(self.factors, x.reshape(shape), strict=True)])
 
         system, inverse = (LinearOperator((np.prod(shape),) * 2, f, dtype=float) for f in (times, precondition))
-        solution, failed = cg(system, (design.T @ pull).T.ravel(), rtol=1e-8, maxiter=2000, M=inverse)
+        solution, failed = cg(system, (design.T @ vector).T.ravel(), rtol=1e-8, maxiter=2000, M=inverse)
         if failed:
             raise ConvergenceError("The coupled fields did not converge.")
         return solution.reshape(shape).T

@@ -3,6 +3,7 @@
 A conditional member is a free one, plus the kriged misses of that same free member at the stations.
 """
 
+import itertools
 import re
 import warnings
 from collections.abc import Iterable, Iterator
@@ -13,8 +14,9 @@ import pandas as pd
 import xarray as xr
 
 from spatialgh.climate.products.product import Product
+from spatialgh.climate.products.slabs import Output, Slab
 from spatialgh.climate.seasons import elapsed_years
-from spatialgh.climate.weather.generator import Generator, Source, correlation, mapped
+from spatialgh.climate.weather.generator import VariableWeather, WeatherGenerator, correlation, transformed
 from spatialgh.climate.weather.process import Autoregressions, correlated
 from spatialgh.cluster import spread
 from spatialgh.errors import DataWarning, InputError, check_count
@@ -33,7 +35,13 @@ NAMES = {"mean": "tmean"}  # Other variables keep the names that the fit has for
 
 class Ensemble(Product):
     def __init__(
-        self, generator: Generator, places: xr.Dataset, days: np.ndarray, members: int, conditional: bool, seed: int
+        self,
+        generator: WeatherGenerator,
+        places: xr.Dataset,
+        days: np.ndarray,
+        members: int,
+        conditional: bool,
+        seed: int,
     ) -> None:
         check_count("members", members, most=MOST_MEMBERS)
         first, last = generator.days[[0, -1]]
@@ -46,103 +54,96 @@ class Ensemble(Product):
         if unknown.all():
             raise InputError("No station has data at this time of year, so its weather is unknown.")
         if unknown.any():
-            warnings.warn(
-                f"{unknown.sum():,} days are at a time of year without data, and come out missing.", DataWarning, 4
-            )
+            text = f"{unknown.sum():,} days are at a time of year without data, and come out missing."
+            warnings.warn(text, DataWarning, 4)
         self.kept, self.days = self.usable.all(0), days
         if not self.kept.any():
             raise InputError("No place is near both a station with the mean and a station with the range.")
         self.places, self.skeleton["computed"].data = self.table[self.kept], np.int8(self.kept).reshape(self.shape)
         self.window = np.arange(max(days[0] - MARGIN, first), min(days[-1] + MARGIN, last) + 1) if conditional else days
         length = max(1, SLAB // max(len(self.table), *(len(part.network.mesh) for part in self.parts.values())))
-        self.blocks = [
-            slice(start, min(start + length, len(self.window))) for start in range(0, len(self.window), length)
-        ]
-        self.outputs = {NAMES.get(name, name): part.variable for name, part in self.parts.items()}
-        self.outputs |= {extreme.name: extreme for extreme in (TMAX, TMIN) if generator.coupling}
+        self.blocks = [slice(k, min(k + length, len(self.window))) for k in range(0, len(self.window), length)]
+        variables = {NAMES.get(name, name): part.variable for name, part in self.parts.items()}
+        variables |= {extreme.name: extreme for extreme in (TMAX, TMIN) if generator.coupling}
+        self.outputs = {
+            name: Output(("member", "time", *self.dims), {"long_name": v.description, "units": v.units, **v.attributes})
+            for name, v in variables.items()
+        }
         time = days.astype("datetime64[D]").astype("datetime64[s]")
-        self.skeleton = self.skeleton.assign_coords(
-            member=("member", np.arange(members), MEMBER), time=("time", time, TIME)
-        )
+        self.skeleton.coords.update({"member": ("member", np.arange(members), MEMBER), "time": ("time", time, TIME)})
         kind = "conditioned on the observations" if conditional else "free-running"
         self.skeleton.attrs |= file_attributes(f"Simulated daily weather, {kind}", "simulate")
 
-    def layout(self, name: str) -> tuple[dict[str, int], dict[str, str]]:
-        sizes = {str(dim): self.skeleton.sizes[dim] for dim in ("member", "time", *self.dims)}
-        variable = self.outputs[name]
-        return sizes, {"long_name": variable.description, "units": variable.units, **variable.attributes}
-
-    def slabs(self) -> Iterator[tuple[str, tuple[Any, ...], np.ndarray]]:
+    def slabs(self) -> Iterator[Slab]:
         size = len(self.table) * len(self.days)
         group = max(1, min(SLAB // (10 * len(self.places)), TASK // size, 25))
-        groups = [range(start, min(start + group, self.members)) for start in range(0, self.members, group)]
+        groups = list(itertools.batched(range(self.members), group, strict=False))
         if size > 4 * TASK:  # too much to send back whole, so it streams from here
             return (slab for members in groups for slab in self._members(members))
         return spread(self._members, groups, "Simulating")
 
-    def _members(self, members: range) -> Iterator[tuple[str, tuple[Any, ...], np.ndarray]]:
-        rng, sources = np.random.default_rng([self.seed, members.start, 9]), self.generator.sources.values()
-        coupling = self.generator.coupling_at(self.places)
-        projectors = [[field.projector(self.places) for field in source.process.fields] for source in sources]
+    def _members(self, members: tuple[int, ...]) -> Iterator[Slab]:
+        rng, variables = np.random.default_rng([self.seed, members[0], 9]), self.generator.variables
+        coupling = self.generator.coupling.at(self.places, True).mean if self.generator.coupling else None
+        projectors = [[field.projector(self.places) for field in weather.process.fields] for weather in variables]
         draws = [part.sampler(len(members), True, rng)(self.places, rng) for part in self.parts.values()]
         stream = self._conditioned_scores if self.conditional else self._free_scores
         for member, *coefficients in zip(members, *draws, strict=True):
-            pairs = enumerate(zip(sources, projectors, strict=True))
-            streams = [stream(*own, [self.seed, member, k]) for k, own in pairs]
+            streams = [stream(weather, projectors[k], [self.seed, member, k]) for k, weather in enumerate(variables)]
             for block, *scores in zip(each(self.blocks, "Simulating"), *streams, strict=True):
                 yield from self._slab(member, self.window[block], scores, coefficients, coupling)
 
-    def _free_scores(self, source: Source, projectors: list[Any], seed: list[int]) -> Iterator[np.ndarray]:
-        """One process at the places, for each block."""
-        noise = Autoregressions(source.process.shares[0], len(self.places), np.random.default_rng([*seed, 1]))
-        for block, fields in zip(self.blocks, source.process.on_mesh(self.blocks, seed), strict=True):
+    def _free_scores(self, weather: VariableWeather, projectors: list[Any], seed: list[int]) -> Iterator[np.ndarray]:
+        """Yield one variable's normal scores at the places, for each block of days."""
+        noise = Autoregressions(weather.process.shares[0], len(self.places), np.random.default_rng([*seed, 1]))
+        for block, fields in zip(self.blocks, weather.process.on_mesh(self.blocks, seed), strict=True):
             yield noise.next(block.stop - block.start) + _projected(projectors, fields)
 
-    def _conditioned_scores(self, source: Source, projectors: list[Any], seed: list[int]) -> Iterator[np.ndarray]:
-        process, rng = source.process, np.random.default_rng([*seed, 1])
+    def _conditioned_scores(self, weather: VariableWeather, projectors: list[Any], seed: list[int]) -> Iterator[Any]:
+        """Yield the same scores, moved so that they agree with the observed ones."""
+        process, rng = weather.process, np.random.default_rng([*seed, 1])
         noise = Autoregressions(process.shares[0], len(self.places), rng)
-        free = Autoregressions(process.shares[0], len(source.scores), rng).next(len(self.window)).astype(float)
+        free = Autoregressions(process.shares[0], len(weather.scores), rng).next(len(self.window)).astype(float)
         at_stations = [field.projector(process.network.stations) for field in process.fields]
         for block, fields in zip(self.blocks, process.on_mesh(self.blocks, seed), strict=True):
             free[:, block] += _projected(at_stations, fields)
-        weights = process.kriging_weights(source.scores[:, self.window - self.generator.days[0]] - free)
-        own, stations = process.network.matches(self.places)
-        known, pulls = (free + process.between_stations(weights))[stations], correlated(process.shares[1:], weights)
+        weights = process.kriging_weights(weather.scores[:, self.window - self.generator.days[0]] - free)
+        fitted, stations = process.network.matches(self.places)
+        known = (free + process.between_stations(weights))[stations]
+        by_field = list(zip(process.fields, correlated(process.shares[1:], weights), strict=True))
         for block, fields in zip(self.blocks, process.on_mesh(self.blocks, seed), strict=True):
-            moves = (field.with_stations @ pull[:, block] for field, pull in zip(process.fields, pulls, strict=True))
-            scores = noise.next(block.stop - block.start) + _projected(
-                projectors, map(np.add, fields, moves, strict=True)
-            )
-            scores[own] = known[:, block]
+            moves = (field.with_stations @ spread_in_time[:, block] for field, spread_in_time in by_field)
+            moved = map(np.add, fields, moves, strict=True)
+            scores = noise.next(block.stop - block.start) + _projected(projectors, moved)
+            scores[fitted] = known[:, block]
             yield scores
 
     def _slab(
         self, member: int, days: np.ndarray, scores: list[np.ndarray], coefficients: list[np.ndarray], coupling: Any
-    ) -> Iterator[tuple[str, tuple[Any, ...], np.ndarray]]:
+    ) -> Iterator[Slab]:
+        """Turn one member's normal scores on some days into each output's values."""
         wanted = (self.days[0] <= days) & (days <= self.days[-1])
         if not wanted.any():
             return
-        days, scores, values = days[wanted], [own[:, wanted] for own in scores], {}
+        days, scores, values = days[wanted], [z[:, wanted] for z in scores], {}
         if coupling is not None:
             r = correlation(coupling, days)
             scores[1] = r * scores[0] + np.sqrt(1 - r * r) * scores[1]
-        for (variable, part), z, drawn in zip(self.parts.items(), scores, coefficients, strict=True):
-            values[NAMES.get(variable, variable)] = simulated = mapped(part.marginal, drawn, days, z, to_scores=False)
+        for k, (name, part) in enumerate(self.parts.items()):
+            simulated = transformed(part.marginal, coefficients[k], days, scores[k], to_scores=False)
             simulated[:, ~part.knows(elapsed_years(days) % 1)] = np.nan
             if self.conditional:
-                own, stations = part.network.matches(self.places)
-                seen = self.generator.sources[variable].values[np.ix_(stations, days - self.generator.days[0])]
-                simulated[own] = np.where(np.isnan(seen), simulated[own], seen)
+                fitted, stations = part.network.matches(self.places)
+                seen = self.generator.variables[k].values[np.ix_(stations, days - self.generator.days[0])]
+                simulated[fitted] = np.where(np.isnan(seen), simulated[fitted], seen)
+            values[NAMES.get(name, name)] = simulated
         if coupling is not None:
             values |= {name: values["tmean"] + sign * values["range"] / 2 for name, sign in (("tmax", 1), ("tmin", -1))}
-        for name, own in values.items():
+        index = member, slice(days[0] - self.days[0], days[-1] + 1 - self.days[0])
+        for name, simulated in values.items():
             slab = np.full((len(days), len(self.table)), np.nan, np.float32)
-            slab[:, self.kept] = own.T
-            yield (
-                name,
-                (member, slice(days[0] - self.days[0], days[-1] + 1 - self.days[0])),
-                slab.reshape(-1, *self.shape),
-            )
+            slab[:, self.kept] = simulated.T
+            yield name, index, slab.reshape(-1, *self.shape)
 
 
 def _projected(projectors: list[Any], fields: Iterable[np.ndarray]) -> Any:
@@ -150,7 +151,7 @@ def _projected(projectors: list[Any], fields: Iterable[np.ndarray]) -> Any:
 
 
 def days_between(start: Any, end: Any) -> np.ndarray:
-    """Day numbers, with both ends. An end that is only a year or a month means its last day."""
+    """Return the day numbers, with both ends. An end that is only a year or a month means its last day."""
     spelt = pd.Series([str(start), str(end)], ["start", "end"], name="the date")
     first, last = parse_dates(spelt, "start and end").to_numpy().astype("datetime64[D]")
     if whole := re.fullmatch(r"\d{4}(-\d\d)?", spelt["end"].strip()):

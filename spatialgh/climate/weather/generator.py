@@ -12,17 +12,16 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-import pandas as pd
 
 from spatialgh.climate.local.dependence import DEPENDENCE
-from spatialgh.climate.local.summaries import Summaries
-from spatialgh.climate.marginals import Marginal
+from spatialgh.climate.local.pseudo_observations import PseudoObservations
+from spatialgh.climate.marginals import SeasonalMarginal
 from spatialgh.climate.records import Records
-from spatialgh.climate.seasons import elapsed_years
-from spatialgh.climate.spatial.components import Rotation
+from spatialgh.climate.seasons import elapsed_years, seasonal_slope
+from spatialgh.climate.spatial.rotation import Rotation
 from spatialgh.climate.spatial.surfaces import Surfaces
-from spatialgh.climate.weather.process import Process
-from spatialgh.compiled import in_batches
+from spatialgh.climate.weather.process import WeatherProcess
+from spatialgh.compiled import chunks, in_batches
 from spatialgh.language.waves import harmonics
 from spatialgh.stations.names import station_rows
 
@@ -32,78 +31,78 @@ COUPLING_ORDER = 2
 
 
 @jax.jit(static_argnums=(0, 1))
-def _mapped(marginal: Marginal, to_scores: bool, links: Any, values: Any) -> jax.Array:
-    distribution = marginal.distribution(links)
-    return (
-        distribution.to_normal(values) if to_scores else jnp.clip(distribution.from_normal(values), *marginal.support)
-    )
+def _transformed(marginal: SeasonalMarginal, to_scores: bool, columns: Any) -> jax.Array:
+    distribution, values = marginal.distribution(columns[:-1]), columns[-1]
+    if to_scores:
+        return distribution.to_normal(values)
+    return jnp.clip(distribution.from_normal(values), *marginal.support)
 
 
-def _taken(columns: np.ndarray, index: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return columns[:-1].take(index, 1), columns[-1, index]
-
-
-def mapped(
-    marginal: Marginal, coefficients: np.ndarray, days: np.ndarray, values: np.ndarray, *, to_scores: bool
+def transformed(
+    marginal: SeasonalMarginal, coefficients: np.ndarray, days: np.ndarray, values: np.ndarray, *, to_scores: bool
 ) -> np.ndarray:
-    """(places, days) normal scores as values, or the other way round."""
-    result = np.empty(values.shape, np.float32)
-    for rows in np.array_split(np.arange(len(values)), -(-values.size // (16 * BATCH)) or 1):
-        links = marginal.at(coefficients[rows], elapsed_years(days)).astype(np.float32).reshape(marginal.count + 1, -1)
+    """Turn (places, days) normal scores into values, or values into normal scores."""
+    result, function = np.empty(values.shape, np.float32), partial(_transformed, marginal, to_scores)
+    for rows in chunks(np.arange(len(values)), max(1, 16 * BATCH // len(days))):
+        links = marginal.at(coefficients[rows], elapsed_years(days)).reshape(marginal.count + 1, -1)
         columns = np.vstack([links, np.nan_to_num(values[rows]).ravel()], dtype=np.float32)
         with jax.enable_x64(False):
-            found = in_batches(partial(_mapped, marginal, to_scores), columns.shape[1], BATCH, partial(_taken, columns))
+            found = in_batches(function, columns.shape[1], BATCH, partial(_taken, columns))
         result[rows] = found.reshape(len(rows), len(days))
     return np.where(np.isnan(values), np.nan, result)
 
 
-@dataclass(frozen=True, eq=False)
-class Source:
-    """One process, with its (stations, days) observed scores, and the variable's adjusted values there."""
+def _taken(columns: np.ndarray, index: np.ndarray) -> tuple[np.ndarray]:
+    return (columns.take(index, 1),)
 
-    process: Process
+
+def observed_scores(part: Surfaces, days: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Return the normal scores of the fitted stations' (stations, days) values."""
+    return transformed(part.marginal, part.at(part.network.stations, True).mean, days, values, to_scores=True)
+
+
+@dataclass(frozen=True, eq=False)
+class VariableWeather:
+    """One variable's process, with the (stations, days) scores that it was fitted to and the adjusted values."""
+
+    process: WeatherProcess
     scores: np.ndarray
     values: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
-class Generator:
+class WeatherGenerator:
+    """The weather of each variable. With two, `coupling` has the surfaces of their correlation."""
+
     parts: Mapping[str, Surfaces]
-    sources: dict[str, Source]
+    variables: list[VariableWeather]
     days: np.ndarray
     coupling: Surfaces | None
 
     @classmethod
-    def fit(cls, parts: Mapping[str, Surfaces], records: Mapping[str, Records]) -> Generator:
-        sources, coupling, days = dict[str, Source](), None, next(iter(records.values())).days
-        for variable, part in parts.items():
-            values, stations = records[variable].adjusted(), part.network.stations
-            scores = mapped(part.marginal, part.at(stations, True).mean, days, values, to_scores=True).clip(
-                -WILDEST, WILDEST
-            )
-            if sources:
-                rows = station_rows(records["mean"].ids, stations["station_id"])
-                first = np.where(rows[:, None] < 0, np.nan, sources["mean"].scores[rows])
+    def fit(cls, parts: Mapping[str, Surfaces], records: Mapping[str, Records]) -> WeatherGenerator:
+        variables, coupling, days = list[VariableWeather](), None, next(iter(records.values())).days
+        for name, part in parts.items():
+            values, stations = records[name].adjusted(), part.network.stations
+            scores = observed_scores(part, days, values).clip(-WILDEST, WILDEST)
+            if variables:
+                rows = station_rows(variables[0].process.network.stations["station_id"], stations["station_id"])
+                first = np.where(rows[:, None] < 0, np.nan, variables[0].scores[rows])
                 coupling = _coupling(part, days, first, scores)
                 r = correlation(coupling.at(stations, True).mean, days)
                 scores = (scores - r * first) / np.sqrt(1 - r * r)
-            sources[variable] = Source(Process.fit(part.network, scores), scores, values)
-        return cls(parts, sources, days, coupling)
-
-    def coupling_at(self, places: pd.DataFrame) -> np.ndarray | None:
-        return self.coupling.at(places, True).mean if self.coupling else None
+            variables.append(VariableWeather(WeatherProcess.fit(part.network, scores), scores, values))
+        return cls(parts, variables, days, coupling)
 
 
 def correlation(coefficients: np.ndarray, days: np.ndarray) -> np.ndarray:
+    """Return the (places, days) correlation of the two variables' scores, from the coupling's coefficients."""
     return np.clip(coefficients @ harmonics(elapsed_years(days), COUPLING_ORDER).T, -0.95, 0.95)
 
 
 def _coupling(part: Surfaces, days: np.ndarray, first: np.ndarray, second: np.ndarray) -> Surfaces:
-    """The seasonal regression of one score on the other at each station, smoothed in space."""
-    waves, both = harmonics(elapsed_years(days), COUPLING_ORDER), np.isfinite(first + second)
-    x, y, size = np.where(both, first, 0), np.where(both, second, 0), waves.shape[1]
-    precision = (x * x @ (waves[:, :, None] * waves[:, None]).reshape(len(days), -1)).reshape(-1, size, size)
-    summaries = Summaries(
-        precision / DEPENDENCE, x * y @ waves / DEPENDENCE, np.zeros((size, size)), part.summaries.days
-    )
-    return part.smoothing(summaries, Rotation(np.zeros(size), 0.15 * np.eye(size)))
+    """Regress the second score on the first at each station, and smooth the seasonal slopes in space."""
+    slopes = [seasonal_slope(days, x, y, COUPLING_ORDER) for x, y in zip(first, second, strict=True)]
+    precision, vector = (np.array(arrays) / DEPENDENCE for arrays in zip(*slopes, strict=True))
+    observed = PseudoObservations(precision, vector, np.zeros_like(precision[0]), part.pseudo_observations.days)
+    return part.fit_others(observed, Rotation(np.zeros(vector.shape[1]), 0.15 * np.eye(vector.shape[1])))

@@ -17,7 +17,9 @@ from scipy.signal import fftconvolve, lfilter
 from scipy.sparse.linalg import LinearOperator, cg
 from scipy.spatial.distance import cdist
 
-from spatialgh.climate.spatial.network import Network, on_sphere
+from spatialgh.climate.daily import longest_first
+from spatialgh.climate.neighbours import on_sphere
+from spatialgh.climate.spatial.network import StationNetwork
 from spatialgh.errors import ConvergenceError
 from spatialgh.latent.matern.stationary import StationaryPrecision
 from spatialgh.sparse import Factor
@@ -33,10 +35,10 @@ LEAST_NOISE = 0.02  # the share that is independent between days and places
 
 
 @dataclass(frozen=True, eq=False)
-class Spatial:
+class WeatherField:
     """A field on the mesh with the covariance K^-1 C K^-1, which each place rescales to a variance of 1."""
 
-    network: Network
+    network: StationNetwork
     range_km: float
 
     @property
@@ -60,7 +62,7 @@ class Spatial:
 
     @cached_property
     def with_stations(self) -> np.ndarray:
-        """The (vertices, stations) covariance."""
+        """The covariance of the vertices with the stations."""
         return self.coloured(self._noise_sds * self._factor.solve(self.projector(self.network.stations).T.toarray()))
 
     @cached_property
@@ -89,51 +91,49 @@ class Autoregressions:
 
 
 def autocorrelations(lags: Any) -> np.ndarray:
-    """(MEMORIES, ...)."""
+    """Return the correlation of each of the MEMORIES at these lags."""
     return np.array([rho**lags * (1 + (order - 1) * lags * (1 - rho**2) / (1 + rho**2)) for rho, order in MEMORIES])
 
 
 def correlated(shares: np.ndarray, weights: np.ndarray) -> list[np.ndarray]:
-    """(stations, days) `weights`, times the covariance in time of each row of `shares`."""
+    """Multiply (stations, days) `weights` by the covariance in time of each row of `shares`."""
     kernels = shares @ autocorrelations(np.abs(np.arange(1 - weights.shape[1], weights.shape[1])))
     return [fftconvolve(weights, kernel[None], "same", axes=1) for kernel in kernels]
 
 
 def _distance_bins(points: np.ndarray) -> np.ndarray:
-    """For each pair of stations. The first bin has each station with itself, and the near bins are narrow."""
+    """Return the bin of each pair of stations. The first has each station with itself, and near ones are narrow."""
     distance = cdist(points, points) + 1e-3 * (1 - np.eye(len(points)))
     edges = np.quantile(distance[distance > 0], np.linspace(0, 1, BINS + 1)[:-1] ** 2) if len(points) > 1 else [1.0]
     return np.searchsorted(edges, distance, "right").ravel()
 
 
 def _lag_equations(scores: np.ndarray, bins: np.ndarray, spatial: list[np.ndarray]) -> Iterator[tuple[Any, Any]]:
-    """For each lag, each part's and the data's weighted mean correlation in each bin."""
+    """Yield, for each lag, each part's and the data's weighted mean correlation in each bin."""
     z, seen, days = np.nan_to_num(scores).astype(np.float32), np.isfinite(scores).astype(np.float32), scores.shape[1]
     for lag in (lag for lag in LAGS if lag < days // 2):
         pairs, products = ((values[:, lag:] @ values[:, : days - lag].T).ravel() for values in (seen, z))
         counts = np.bincount(bins, pairs)
-        own, others = LATER_WEIGHTS if lag else SAME_DAY_WEIGHTS
-        weights = np.where(np.arange(len(counts)) == 0, own, others) * (counts > 0) / np.maximum(counts, 1)
+        itself, others = LATER_WEIGHTS if lag else SAME_DAY_WEIGHTS
+        weights = np.where(np.arange(len(counts)) == 0, itself, others) * (counts > 0) / np.maximum(counts, 1)
         means = np.array([weights * np.bincount(bins, pairs * matrix.ravel()) for matrix in spatial]).T
-        yield (
-            (means[:, :, None] * autocorrelations(lag)).reshape(len(counts), -1),
-            weights * np.bincount(bins, products),
-        )
+        by_part = (means[:, :, None] * autocorrelations(lag)).reshape(len(counts), -1)
+        yield by_part, weights * np.bincount(bins, products)
 
 
 @dataclass(frozen=True, eq=False)
-class Process:
-    """`shares` of the variance, (1 + fields, MEMORIES). The first row is the places' own noise."""
+class WeatherProcess:
+    """The parts have (1 + fields, MEMORIES) `shares` of the variance. The first row is each place's own noise."""
 
-    network: Network
-    fields: list[Spatial]
+    network: StationNetwork
+    fields: list[WeatherField]
     shares: np.ndarray
 
     @classmethod
-    def fit(cls, network: Network, scores: np.ndarray) -> Process:
-        """From (stations, days) normal scores, with NaN where they are missing."""
-        fields = [Spatial(network, factor * network.shortest_range_km) for factor in RANGES]
-        rows = np.argsort(np.isnan(scores).sum(1), kind="stable")[:MOST_COMPARED]
+    def fit(cls, network: StationNetwork, scores: np.ndarray) -> WeatherProcess:
+        """Fit the shares to (stations, days) normal scores, with NaN where they are missing."""
+        fields = [WeatherField(network, factor * network.shortest_range_km) for factor in RANGES]
+        rows = longest_first(scores)[:MOST_COMPARED]
         spatial = [np.eye(len(rows)), *(field.between_stations[np.ix_(rows, rows)] for field in fields)]
         bins = _distance_bins(on_sphere(network.stations)[rows])
         equations, targets = zip(*_lag_equations(scores[rows], bins, spatial), strict=True)
@@ -144,32 +144,28 @@ class Process:
         return cls(network, fields, shares[np.append(True, kept)] / shares.sum())
 
     def on_mesh(self, blocks: list[slice], seed: list[int]) -> Iterator[list[np.ndarray]]:
-        """For each block of days, each field's (vertices, days) values. A seed always gives the same."""
+        """Yield, for each block of days, each field's (vertices, days) values. A seed always gives the same."""
         rng = np.random.default_rng(seed)
         noises = [Autoregressions(shares, len(self.network.mesh), rng) for shares in self.shares[1:]]
         for block in blocks:
-            yield [
-                f.coloured(noise.next(block.stop - block.start)) for f, noise in zip(self.fields, noises, strict=True)
-            ]
+            days = block.stop - block.start
+            yield [field.coloured(noise.next(days)) for field, noise in zip(self.fields, noises, strict=True)]
 
     def between_stations(self, weights: np.ndarray) -> np.ndarray:
-        """The covariance of the stations' days, times (stations, days) weights."""
-        own, *rest = correlated(self.shares, weights)
-        return own + sum(field.between_stations @ part for field, part in zip(self.fields, rest, strict=True))
+        """Multiply (stations, days) weights by the covariance of the stations' days."""
+        noise, *rest = correlated(self.shares, weights)
+        return noise + sum(field.between_stations @ part for field, part in zip(self.fields, rest, strict=True))
 
     def kriging_weights(self, misses: np.ndarray) -> np.ndarray:
-        """The inverse covariance of the days that are not NaN, times them, by conjugate gradients."""
+        """Multiply the misses that are not NaN by their inverse covariance, by conjugate gradients."""
         seen = np.isfinite(misses)
         same_day = self.shares[0].sum() * np.eye(len(misses))
-        same_day += sum(
-            share * field.between_stations for share, field in zip(self.shares[1:].sum(1), self.fields, strict=True)
-        )
+        for share, field in zip(self.shares[1:].sum(1), self.fields, strict=True):
+            same_day += share * field.between_stations
         inverse = np.linalg.inv(same_day)
 
         def operator(times: Callable[[np.ndarray], np.ndarray]) -> LinearOperator:
-            return LinearOperator(
-                (misses.size,) * 2, lambda x: (seen * times(x.reshape(seen.shape))).ravel(), dtype=float
-            )
+            return LinearOperator((seen.size,) * 2, lambda x: seen * times(x.reshape(seen.shape)), dtype=float)
 
         right, rough = np.nan_to_num(misses).ravel(), operator(lambda x: inverse @ x)
         weights, failed = cg(operator(self.between_stations), right, rtol=2e-3, maxiter=2000, M=rough)

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
-from spatialgh.climate.spatial.network import Network
+from spatialgh.climate.spatial.network import StationNetwork
 from spatialgh.climate.spatial.smoothing import Components
 from spatialgh.errors import InputError
 from spatialgh.language import networks
@@ -30,27 +30,24 @@ RESIDUAL_VARIANCE = 0.5  # of a component. It keeps a long record from counting 
 
 @stored("neural_trend")
 @dataclass(frozen=True, eq=False)
-class Trend:
-    """`held_out` has the (stations, components) values by the members that did not see each station."""
+class NeuralTrend:
+    """A trained ensemble. `held_out` has each station's components, from the member that did not see it."""
 
     term: Neural
     ensemble: networks.NeuralNetwork
     held_out: np.ndarray
 
     @classmethod
-    def fit(cls, network: Network, components: Components) -> Trend:
-        (count, size), folds, rng = components.pull.shape, TRAINING.members, np.random.default_rng(0)
+    def fit(cls, network: StationNetwork, components: Components) -> NeuralTrend:
+        count, size = components.information_vector.shape
         if count < FEWEST_STATIONS:
             raise InputError(f"Neural surfaces need at least {FEWEST_STATIONS} stations, and {count} can be fitted.")
+        folds, rng = TRAINING.members, np.random.default_rng(0)
         term, table = trend_term(network), Table(network.standardised(network.stations))
         untrained, fold_of = term.untrained(table), rng.permutation(count) % folds
-        inputs, data = (
-            untrained.standardised(term.values(table)),
-            components.discounted(np.full(size, RESIDUAL_VARIANCE)),
-        )
-
-        estimates = np.linalg.solve(data[0] + np.eye(size) / 10, data[1][..., None])[..., 0]
-        drift = table.frame.drop(columns=["lon", "lat"]).assign(level=1.0).to_numpy()
+        inputs, drift = untrained.standardised(term.values(table)), network.drift
+        precision, vector = components.discounted(np.full(size, RESIDUAL_VARIANCE))
+        estimates = np.linalg.solve(precision + np.eye(size) / 10, vector[..., None])[..., 0]
 
         def held_out(ensemble: networks.NeuralNetwork) -> np.ndarray:
             return ensemble.outputs(inputs)[fold_of, :, np.arange(count)]
@@ -59,23 +56,21 @@ class Trend:
             return -_usefulness(held_out(trained[0]), estimates, drift)[0].mean(), None
 
         rows = np.array([np.resize(np.flatnonzero(fold_of != fold), count - count // folds) for fold in range(folds)])
-        (ensemble,) = Trainer({term: (untrained, size)}, TRAINING, rng).train(
-            [Part(_loss, [inputs], data, rows)], judge
-        )
+        trainer = Trainer({term: (untrained, size)}, TRAINING, rng)
+        (ensemble,) = trainer.train([Part(_loss, [inputs], (precision, vector), rows)], judge)
         shares = _usefulness(held_out(ensemble), estimates, drift)[1].astype(np.float32)
-        ensemble = ensemble._replace(
-            layers=[*ensemble.layers[:-1], tuple(shares * part for part in ensemble.layers[-1])]
-        )
+        *hidden, output = ensemble.layers
+        ensemble = ensemble._replace(layers=[*hidden, tuple(shares * array for array in output)])
         return cls(term, ensemble, held_out(ensemble))
 
-    def at(self, network: Network, places: pd.DataFrame) -> np.ndarray:
-        """(places, components): the members' mean."""
+    def at(self, network: StationNetwork, places: pd.DataFrame) -> np.ndarray:
+        """Return the members' mean of the (places, components) values."""
         values = self.term.values(Table(network.standardised(places)))
         return self.ensemble.outputs(self.ensemble.standardised(values)).mean(0).T
 
 
 def _usefulness(predicted: np.ndarray, estimates: np.ndarray, drift: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each component, the gain in log score over a linear fit, and the share of the prediction to keep.
+    """Return each component's gain in log score over a linear fit, and the share of its prediction to keep.
 
     Most components are noise to a network. They get neither a say in when to stop, nor a share.
     """
@@ -86,12 +81,12 @@ def _usefulness(predicted: np.ndarray, estimates: np.ndarray, drift: np.ndarray)
     return clear, np.minimum(slopes, 1.5) * clear / (gains + 1e-12)
 
 
-def trend_term(network: Network) -> Neural:
-    """The waves are long, since detail is the fields' job."""
+def trend_term(network: StationNetwork) -> Neural:
+    """Return the network's term. Its waves are long, since detail is the fields' job."""
     covariates = network.standardised(network.stations[:0]).columns[2:]
     return Neural([Spherical(shortest=20 * network.shortest_range_km, count=4), *covariates])
 
 
 def _loss(outputs: Any, _: Any, data: Any, __: Any) -> Any:
-    precision, pull = data
-    return jnp.vecdot(outputs[0], jnp.matvec(precision, outputs[0]) / 2 - pull) / pull.shape[1]
+    precision, vector = data
+    return jnp.vecdot(outputs[0], jnp.matvec(precision, outputs[0]) / 2 - vector) / vector.shape[1]
