@@ -18,6 +18,11 @@ def true_quantiles(world, variable, places, probabilities=(0.05, 0.5, 0.95)):
     return np.stack([np.quantile(values[..., months == m], probabilities, axis=(0, 2)) for m in range(12)], 1)
 
 
+def rms(values):
+    """The root mean square. That of errors over their stated sds is 1 if those are right."""
+    return float(np.sqrt(np.mean(np.square(np.asarray(values)))))
+
+
 def with_steps(stations, seed, rate=1 / 9, size=0.6):
     """The stations with random breaks, `rate` a year, and their table. The last segments are untouched."""
     rng, time, rows = np.random.default_rng(seed), stations["time"].to_numpy(), []

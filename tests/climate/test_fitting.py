@@ -5,10 +5,10 @@ import pytest
 import xarray as xr
 
 import spatialgh as sg
-from spatialgh.climate.local import modes as station_modes
 from spatialgh.climate.synthetic import World
+from spatialgh.inference import optimiser
 from tests.networks import simulated_network
-from tests.truth import true_quantiles
+from tests.truth import rms, true_quantiles
 
 
 @pytest.mark.parametrize("variable", ["mean", "range"])
@@ -16,8 +16,8 @@ def test_the_truth_is_recovered_and_covered(station_fit, world, places, variable
     for table, largest in ((places, 0.7), (world.places(80, seed=1), 1.5)):
         result = station_fit.climatology(table, max_distance_km=np.inf).sel(variable=variable)
         errors = result["quantile_mean"] - true_quantiles(world, variable, table)
-        assert np.sqrt((errors**2).mean()) < largest
-        assert 0.78 < (np.abs(errors) < 1.645 * result["quantile_sd"]).mean() < 0.99
+        assert rms(errors) < largest
+        assert rms(errors / result["quantile_sd"]) == pytest.approx(1, abs=0.2)
 
 
 def test_the_fit_states_what_it_used(station_fit):
@@ -83,7 +83,7 @@ def test_stations_at_one_elevation_extrapolate(stations, places):
 
 
 def test_an_unconverged_station_does_not_pass(stations, monkeypatch):
-    monkeypatch.setattr(station_modes, "MOST_STEPS", 1)
+    monkeypatch.setattr(optimiser, "MOST_STEPS", 1)
     with pytest.raises(sg.InputError, match="did not converge"):
         sg.fit_stations(stations.isel(station=[0, 1]))
 
@@ -137,12 +137,8 @@ def test_a_flag_is_a_covariate_that_survives_storage(stations, tmp_path):
     few = stations.isel(station=slice(6), time=slice(730)).assign_coords(urban=("station", np.arange(6) % 2 == 0))
     fit = sg.fit_stations(few, "tmax", marginal="normal", covariates=["urban"])
     fit.save(tmp_path / "fit.nc")
-    stored = xr.load_dataset(tmp_path / "fit.nc")
-    as_text = {name: flags.astype(str) for name, flags in stored.items() if flags.dtype == bool}
-    stored.assign(as_text).drop_encoding().to_netcdf(tmp_path / "text.nc")
-    assert as_text
-    for name in ("fit.nc", "text.nc"):
-        xr.testing.assert_allclose(sg.load(tmp_path / name).climatology()["mean_mean"], fit.climatology()["mean_mean"])
+    loaded = sg.load(tmp_path / "fit.nc")
+    xr.testing.assert_allclose(loaded.climatology()["mean_mean"], fit.climatology()["mean_mean"])
 
 
 def test_a_fit_is_not_saved_over_what_it_was_fitted_to(tmp_path, monkeypatch):

@@ -210,6 +210,15 @@ def test_an_export_keeps_the_users_units_and_takes_any_order_of_axes(range_fit, 
         np.testing.assert_array_equal(exported["quantile_mean"], result["quantile_mean"].transpose("season", ...))
 
 
+@pytest.mark.parametrize("kind", ["on_scale", "difference"])
+def test_an_export_keeps_the_kind_of_a_users_temperature(station_fit, kind, tmp_path):
+    about = {"units_metadata": f"temperature: {kind}"}
+    variable = sg.Variable("orchard", "temperature among orange trees", "degC", attributes=about)
+    fit = replace(station_fit, parts={"orchard": replace(station_fit.parts["mean"], variable=variable)})
+    export(fit.climatology(), tmp_path / "a.nc")
+    assert xr.load_dataset(tmp_path / "a.nc")["quantile_mean"].attrs["units_metadata"] == about["units_metadata"]
+
+
 def test_the_command_counts_the_sea(range_fit, world, tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(sg, "load", lambda path: range_fit)
     grid = world.grid(0.25).pad(lon=(3, 0), constant_values=0).assign_coords(lon=-106.625 + np.arange(19) / 4)
@@ -223,7 +232,8 @@ def with_covariate_called(fit, name):
     parts = {}
     for variable, part in fit.parts.items():
         stations = part.network.stations.rename(columns={"elevation": name})
-        parts[variable] = replace(part, network=replace(part.network, stations=stations, covariates=(name,)))
+        scaling = {name: part.network.scaling["elevation"]}
+        parts[variable] = replace(part, network=replace(part.network, stations=stations, scaling=scaling))
     return replace(fit, parts=parts)
 
 

@@ -7,11 +7,13 @@ from scipy import special
 import spatialgh as sg
 from spatialgh.climate.daily import Daily
 from spatialgh.climate.local import groups
+from spatialgh.climate.local.estimates import expanded_at
+from spatialgh.climate.local.pseudo_observations import PseudoObservations
 from spatialgh.climate.neighbours import on_sphere
 from spatialgh.climate.spatial import joint, smoothing
 from spatialgh.stations.variables import RANGE
 from tests.dense import vertex_covariance
-from tests.truth import true_quantiles
+from tests.truth import rms, true_quantiles
 
 
 @pytest.fixture(scope="module")
@@ -24,10 +26,10 @@ def test_the_joint_fit_is_a_fixed_point_that_the_two_step_fit_is_not(few, float6
     def distance(method):
         surfaces, daily = sg.fit_stations(few, method=method).parts["range"], Daily.of(few, RANGE)
         marginal, here = surfaces.marginal, surfaces.at_stations()
-        estimates = list(groups.fit_each(marginal, daily).values())
-        cells = [daily.cells(row, local.cell_width) for row, local in enumerate(estimates)]
-        again = pseudo_observations.expanded_at(marginal, cells, estimates, here)
-        new = pseudo_observations.summarise(marginal, daily, on_sphere(surfaces.network.stations), again, alone=False)
+        found = list(groups.fit_each(marginal, daily).values())
+        cells = [daily.cells(row, estimate.cell_width) for row, estimate in enumerate(found)]
+        again, points = expanded_at(marginal, cells, found, here), on_sphere(surfaces.network.stations)
+        new = PseudoObservations.of(marginal, daily, points, again, alone=False)
         step = joint.replace(surfaces, pseudo_observations=new).at_stations() - here
         return np.median(np.vecdot(step, np.matvec(new.precision, step)))
 
@@ -38,7 +40,7 @@ def test_averaging_over_ranges_and_sds_covers_and_is_stored(few, world, tmp_path
     fit, new = sg.fit_stations(few, "mean", marginal="normal", method="laplace"), world.places(60, seed=1)
     result = fit.climatology(new, 0.5, draws=200, max_distance_km=np.inf).isel(probability=0)
     errors = result["quantile_mean"] - true_quantiles(world, "mean", new)[1]
-    assert 0.78 < (np.abs(errors) < 1.645 * result["quantile_sd"]).mean() < 0.995
+    assert rms(errors / result["quantile_sd"]) == pytest.approx(1, abs=0.2)
     assert float((result["quantile_draws"].std("draw") / result["quantile_sd"]).mean()) == pytest.approx(1, abs=0.1)
     fit.save(tmp_path / "fit.nc")
     loaded = sg.load(tmp_path / "fit.nc")

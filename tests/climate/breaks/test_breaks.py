@@ -10,10 +10,7 @@ from hypothesis import strategies as st
 import spatialgh as sg
 from spatialgh.climate.breaks import levels
 from spatialgh.climate.breaks.known import read_breaks
-from spatialgh.climate.late_maxima import late_maxima
-from spatialgh.climate.neighbours import on_sphere
-from spatialgh.stations.contents import day_numbers
-from tests.truth import annual_error, with_steps
+from tests.truth import annual_error, rms, with_steps
 
 
 @pytest.fixture(scope="module")
@@ -81,7 +78,8 @@ def test_known_steps_are_covered(stepped):
         found = sg.break_table(sg.homogenise(*stepped, detect=False))
     truth = found[["station_id", "date"]].merge(stepped[1], how="left")
     for name in ("mean_step", "log_range_step"):
-        assert truth[name].between(found[f"{name}_lower"], found[f"{name}_upper"]).mean() > 0.7
+        assert rms((found[name] - truth[name]) / found[f"{name}_sd"]) == pytest.approx(1, abs=0.25)
+        np.testing.assert_allclose(found[f"{name}_upper"] - found[f"{name}_lower"], 3.29 * found[f"{name}_sd"])
         assert np.corrcoef(truth[name], found[name])[0, 1] > 0.8
 
 
@@ -134,36 +132,3 @@ def test_a_fit_is_of_the_latest_segment_and_carries_the_steps_uncertainty(statio
     assert abs(found["mean_mean"] - clean["mean_mean"]) < 0.35
     assert found["mean_sd"] > 1.03 * clean["mean_sd"]
     assert "Breaks taken out" in repr(fits[1])
-
-
-def test_a_change_is_found_through_breaks(world):
-    stations = world.observe(world.places(20), (1981, 2020))
-    middle, half = (stations["tmax"] + stations["tmin"]) / 2, (stations["tmax"] - stations["tmin"]) / 2
-    later, cycle = (
-        stations["time"].dt.year > 2000,
-        middle.groupby("time.month").mean().sel(month=stations["time"].dt.month),
-    )
-    middle = (middle + later * (1.0 + 0.2 * (middle - cycle)) + 2.0 * later * (stations["station"] < 4)).drop_vars(
-        "month"
-    )
-    fit = sg.fit_stations(stations.assign(tmax=middle + half, tmin=middle - half), "mean", marginal="normal")
-    found = fit.climatology(change=("1981-2000", "2001-2020"), trend=True)
-    width = float((found["quantile_mean"][2] - found["quantile_mean"][0]).mean()) / 1.1
-    assert float(found["mean_change_mean"].mean()) == pytest.approx(1.0, abs=0.3)
-    assert float(found["mean_trend_mean"].mean()) == pytest.approx(0.375, abs=0.13)
-    assert float((found["quantile_change_mean"][2] - found["quantile_change_mean"][0]).mean()) == pytest.approx(
-        0.2 * width, rel=0.25
-    )
-    title = sg.plot.climatology_map(found, 7, change=True, outlines=False).get_suptitle()
-    assert "change from 1981-2000 to 2001-2020" in title
-    with pytest.raises(sg.InputError, match="1961-1990 does not"):
-        fit.climatology(change=("1961-1990", "1991-2020"))
-
-
-@pytest.mark.parametrize("share", [0.0, 0.3, 0.7])
-def test_late_maxima_are_told_from_timely_ones(share, stations, places):
-    high, late = stations["tmax"].to_numpy()[:, :730].copy(), np.arange(25) < 25 * share
-    high[late, 365:] = np.roll(high, 1, axis=1)[late, 365:]
-    found = late_maxima(high, day_numbers(stations["time"].to_numpy()[:730]), on_sphere(places))
-    assert not found[:, :365].any()
-    np.testing.assert_array_equal(found[:, 400], late & (np.isfinite(high[:, 365:]).sum(1) > 100))

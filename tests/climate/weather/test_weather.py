@@ -6,7 +6,7 @@ from scipy import linalg
 
 import spatialgh as sg
 from spatialgh.climate.weather import ensemble, process
-from tests.truth import ensemble_crps
+from tests.truth import ensemble_crps, rms
 
 
 def test_each_memory_has_its_stated_correlations(rng):
@@ -19,7 +19,7 @@ def test_each_memory_has_its_stated_correlations(rng):
 
 
 def test_kriging_equals_a_dense_solve(station_fit, rng, float64):
-    own = station_fit._generator.sources["mean"].process
+    own = station_fit._generator.variables[0].process
     spatial, lags = (
         [np.eye(25), *(field.between_stations for field in own.fields)],
         process.autocorrelations(np.arange(8)),
@@ -76,7 +76,7 @@ def test_conditional_weather_keeps_observations_and_predicts_new_places(
     for conditional in (False, True):
         draws = fit.simulate(places[:4], start=2005, end=2005, members=19, conditional=conditional)["tmax"].to_numpy()
         draws, values = draws[:, np.isfinite(truth)], truth[np.isfinite(truth)]
-        assert 0.83 < np.mean((draws.min(0) < values) & (values < draws.max(0))) < 0.96
+        assert rms(values - draws.mean(0)) == pytest.approx(rms(draws.std(0, ddof=1)) * np.sqrt(20 / 19), rel=0.1)
         scores.append(ensemble_crps(draws, values))
     assert scores[1] < 0.75 * scores[0]
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import spatialgh as sg
-from tests.truth import true_quantiles
+from tests.truth import rms, true_quantiles
 
 
 @pytest.mark.slow
@@ -25,8 +25,8 @@ def test_a_network_finds_an_inversion_that_a_slope_cannot(world, tmp_path):
         found = (
             sg.load(tmp_path / "fit.nc").climatology(new, 0.5, draws=100, max_distance_km=np.inf).isel(probability=0)
         )
-        errors[surfaces] = float(np.sqrt(((found["quantile_mean"] - truth) ** 2).mean()))
-        assert 0.8 < (np.abs(found["quantile_mean"] - truth) < 1.645 * found["quantile_sd"]).mean() < 0.99
+        errors[surfaces] = rms(found["quantile_mean"] - truth)
+        assert rms((found["quantile_mean"] - truth) / found["quantile_sd"]) == pytest.approx(1, abs=0.2)
         assert np.abs(found["quantile_draws"].mean("draw") - found["quantile_mean"]).mean() < 0.25
     assert errors["neural"] < 0.75 * errors["matern"]
 
