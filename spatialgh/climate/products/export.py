@@ -50,19 +50,19 @@ def export(result: files.PathLike | xr.Dataset, out: files.PathLike) -> None:
         for whole in (array for array in dataset.values() if {along, *places} <= set(array.dims)):
             for name, part, attributes in _split(whole, dataset.attrs.get("quantity", "").split("; ")):
                 name = unused_name(name, {*skeleton.variables, *outputs})
-                arrays[name] = part.variable.transpose(along, ..., *places)
-                outputs[name] = Output(("time", *map(str, arrays[name].dims[1:])), attributes)
+                arrays[name] = part.variable.transpose(..., along, *places)  # As it is stored, so it is read lazily.
+                outputs[name] = Output(("time", *(str(dim) for dim in arrays[name].dims if dim != along)), attributes)
         write(skeleton, outputs, _slabs(arrays, len(places)), out, result)
 
 
 def _slabs(arrays: dict[str, xr.Variable], place_axes: int) -> Iterator[Slab]:
     """Read a few times of one level at once."""
     for name, array in each(list(arrays.items()), "Exporting"):
-        length, *levels = array.shape[:-place_axes]
+        *levels, length = array.shape[:-place_axes]
         step = max(1, SLAB // math.prod(array.shape[-place_axes:]))
         for level, start in itertools.product(np.ndindex(*levels), range(0, length, step)):
-            index = (slice(start, min(start + step, length)), *level)
-            yield name, index, array[index].to_numpy()
+            times = slice(start, min(start + step, length))
+            yield name, (times, *level), array[*level, times].to_numpy()
 
 
 def _time_axis(dataset: xr.Dataset) -> str:
