@@ -73,14 +73,18 @@ def test_homogenising_removes_most_of_the_error(stations, stepped, tmp_path):
     assert np.diff(bias)[np.diff(bias) != 0][0] == pytest.approx(first["mean_step"], abs=1e-5)
 
 
-def test_known_steps_are_covered(stepped):
-    with pytest.warns(sg.DataWarning, match="outside their station's record"):
-        found = sg.break_table(sg.homogenise(*stepped, detect=False))
-    truth = found[["station_id", "date"]].merge(stepped[1], how="left")
+def test_known_steps_have_their_stated_errors(world, places):
+    tables = []
+    for seed in range(6):
+        stations, truth = with_steps(world.observe(places, (2001, 2012), seed), seed=1 + seed, size=1.5)
+        with pytest.warns(sg.DataWarning, match="outside their station's record"):
+            found = sg.break_table(sg.homogenise(stations, truth, detect=False))
+        tables.append(found.merge(truth, on=["station_id", "date"], suffixes=("", "_true")))
+    found = pd.concat(tables)
     for name in ("mean_step", "log_range_step"):
-        assert rms((found[name] - truth[name]) / found[f"{name}_sd"]) == pytest.approx(1, abs=0.25)
+        assert rms((found[name] - found[f"{name}_true"]) / found[f"{name}_sd"]) == pytest.approx(1, abs=0.15)
+        assert np.corrcoef(found[name], found[f"{name}_true"])[0, 1] > 0.8
         np.testing.assert_allclose(found[f"{name}_upper"] - found[f"{name}_lower"], 3.29 * found[f"{name}_sd"])
-        assert np.corrcoef(truth[name], found[name])[0, 1] > 0.8
 
 
 def test_a_station_with_one_extreme_is_adjusted_too(stations):

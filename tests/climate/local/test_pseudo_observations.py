@@ -26,7 +26,6 @@ def test_the_variance_of_a_level_allows_for_persistence(rho, rng, float64):
     # These are the errors of the mean, of its annual wave and of the log of the sd.
     of_mean = sd * np.sqrt((1 + rho) / (1 - rho) / len(days))
     of_log_sd = np.sqrt((1 + rho**2) / (1 - rho**2) / 2 / len(days))
-    print(sds[[0, 1, 13]] / [of_mean, np.sqrt(2) * of_mean, of_log_sd])
-    np.testing.assert_allclose(sds[[0, 1, 13]], [of_mean, np.sqrt(2) * of_mean, of_log_sd], rtol=0.12)
+    np.testing.assert_allclose(sds[[0, 1, 13]], [of_mean, np.sqrt(2) * of_mean, of_log_sd], rtol=0.08)
     estimates = np.matvec(covariances, observed.information_vector)
     assert estimates[:, marginal.size].mean() == pytest.approx(rho, abs=0.015)

@@ -24,7 +24,10 @@ def few(stations):
 @pytest.mark.slow
 def test_the_joint_fit_is_a_fixed_point_that_the_two_step_fit_is_not(few, float64):
     def distance(method):
-        surfaces, daily = sg.fit_stations(few, method=method).parts["range"], Daily.of(few, RANGE)
+        surfaces, daily = (
+            sg.fit_stations(few, method=method, quality_control=False).parts["range"],
+            Daily.of(few, RANGE),
+        )
         marginal, here = surfaces.marginal, surfaces.at_stations()
         found = list(groups.fit_each(marginal, daily).values())
         cells = [daily.cells(row, estimate.cell_width) for row, estimate in enumerate(found)]
@@ -40,7 +43,7 @@ def test_averaging_over_ranges_and_sds_covers_and_is_stored(few, world, tmp_path
     fit, new = sg.fit_stations(few, "mean", marginal="normal", method="laplace"), world.places(60, seed=1)
     result = fit.climatology(new, 0.5, draws=200, max_distance_km=np.inf).isel(probability=0)
     errors = result["quantile_mean"] - true_quantiles(world, "mean", new)[1]
-    assert rms(errors / result["quantile_sd"]) == pytest.approx(1, abs=0.2)
+    assert rms(errors / result["quantile_sd"]) == pytest.approx(1, abs=0.25)  # 12 stations fix sds to a fifth
     assert float((result["quantile_draws"].std("draw") / result["quantile_sd"]).mean()) == pytest.approx(1, abs=0.1)
     fit.save(tmp_path / "fit.nc")
     loaded = sg.load(tmp_path / "fit.nc")

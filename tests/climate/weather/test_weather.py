@@ -67,7 +67,8 @@ def test_conditional_weather_keeps_observations_and_predicts_new_places(
 ):
     monkeypatch.setattr(ensemble, "SLAB", 40_000)
     members = station_fit.simulate(start="2005-03", end="2005-04", members=3, conditional=True)
-    seen = stations["tmax"].sel(time=members["time"]).T.to_numpy()
+    screened = sg.read_stations(stations).sel(time=members["time"])
+    seen = screened["tmax"].where(screened["tmin"].notnull()).T.to_numpy()
     assert np.isfinite(members["tmax"]).all()
     np.testing.assert_allclose(members["tmax"][0].to_numpy()[np.isfinite(seen)], seen[np.isfinite(seen)], atol=1e-3)
 
