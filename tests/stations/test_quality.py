@@ -264,3 +264,47 @@ def test_norways_zero_minima_are_found(shared):
     assert read["tmin"][2].sel(time=pd.Timestamp("2016-06-14")).isnull()
     assert read["tmin"][3].sel(time=pd.Timestamp("2016-07-07")).isnull()
     assert read["masked"].sum() < 5e-4 * read["tmin"].count()
+
+
+@pytest.mark.parametrize("code", [-88.8, -49.9, -9.9])
+@pytest.mark.parametrize("names", [["tmin"], EXTREMES])
+@pytest.mark.parametrize("alone", [False, True])
+def test_a_records_own_code_for_missing_values(code, names, alone, rng):
+    network = simulated_network(1 if alone else 12, level=22)
+    days = rng.random(network.sizes["time"]) < 0.08
+    for name in names:
+        network[name][0, days] = code
+    assert counts(network) == {"zero": days.sum() * len(names)}
+
+
+def test_the_end_of_a_thermometers_scale_is_no_code(network):
+    network["tmin"][2] = network["tmin"][2].clip(network["tmin"][2].quantile(0.03).round().item())
+    assert counts(network) == {}
+
+
+@pytest.mark.parametrize("count", [1, 12])
+@pytest.mark.parametrize("period", [slice("2001", "2003"), slice("2004-06", "2004-09")])
+def test_months_and_years_in_other_units(count, period):
+    network = simulated_network(count, years=8, level=25, cycle=4)
+    days = network.indexes["time"].slice_indexer(period.start, period.stop)
+    for name in EXTREMES:
+        network[name][0, days] = (network[name][0, days] - 32) / 1.8
+    found = masked(network)
+    assert found[:, 0, days].all()
+    assert found.sum() == found[:, 0, days].size
+
+
+@pytest.mark.parametrize("rows", [slice(None), [0]])
+def test_a_month_of_great_cold_survives(rows):
+    network = simulated_network(years=8)
+    for name in EXTREMES:
+        network[name][:, 730:761] -= 14
+    assert counts(network.isel(station=rows)) == {}
+
+
+def test_a_cold_wave_survives_in_a_month_that_is_otherwise_missing():
+    network = simulated_network(years=8)
+    for name in EXTREMES:
+        network[name][:, 730:742] -= 24
+        network[name][0, 747:761] = np.nan
+    assert counts(network) == {}

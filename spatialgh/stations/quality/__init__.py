@@ -18,7 +18,7 @@ REASONS = {
     "isolated": f"lay over {GAP:g} degC from the other values of their station and calendar month",
     "crossed": "had the minimum above the maximum",
     "stuck": "came from a stuck sensor",
-    "zero": "were zeros that stood for missing values",
+    "zero": "were zeros or other codes that stood for missing values",
     "copied": "were part of a month or a year that stands twice in its record",
     "contradicted": "were contradicted by neighbouring stations",
 }

@@ -1,6 +1,6 @@
 """The checks that need judgement, in their order."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import xarray as xr
@@ -12,8 +12,9 @@ from spatialgh.stations.quality.contradicted import PARTNERS, Lines, contradicte
 from spatialgh.stations.quality.copies import Pair, copies, matching_stretches
 from spatialgh.stations.quality.expected import Comparison, compare
 from spatialgh.stations.quality.isolated import isolated, month_table
+from spatialgh.stations.quality.months import wrong_months
 from spatialgh.stations.quality.stuck import dead, stuck
-from spatialgh.stations.quality.zeros import false_zeros, is_zero, zero_pairs
+from spatialgh.stations.quality.zeros import false_zeros, is_code, is_zero, zero_pairs
 
 type Verdict = tuple[str, str, np.ndarray]
 """A reason, a variable, and the days that are to be masked before the next check runs."""
@@ -25,19 +26,22 @@ def screen(stations: xr.Dataset, values: Lines, rows: list[int], counts: dict[st
     def lines_of(row: int) -> Lines:
         return {name: array[row] for name, array in values.items()}
 
-    def mask(row: int, verdicts: Iterator[Verdict]) -> None:
+    def mask(row: int, verdicts: Iterable[Verdict]) -> None:
         for reason, name, days in verdicts:
             counts[reason][row] += np.isfinite(values[name][row, days]).sum()
             values[name][row, days] = np.nan
 
+    points = Sphere().embed(np.column_stack([stations["lon"], stations["lat"]]))
     lifeless = {name: dead(array) for name, array in values.items()}
-    pairs = {}
     for row in each(rows, "Checking each record"):
         mask(row, _by_own_record(lines_of(row), [name for name in values if lifeless[name][row]]))
-        pairs[row] = matching_stretches(np.concatenate(list(lines_of(row).values())))
+    for name, array in values.items():
+        wrong = wrong_months(array, stations["time"].to_numpy(), points)
+        for row in rows:
+            mask(row, [("contradicted", name, wrong[row])])
 
+    pairs = {row: matching_stretches(np.concatenate(list(lines_of(row).values()))) for row in rows}
     days = day_numbers(stations["time"].to_numpy())
-    points = Sphere().embed(np.column_stack([stations["lon"], stations["lat"]]))
     comparisons = {name: compare(values[name], trusted, days, points) for name, trusted in _trusted(values, pairs)}
     table = month_table(stations["time"].dt.month.to_numpy())
     for row in each(rows, "Checking against neighbours"):
@@ -57,9 +61,9 @@ def _by_own_record(lines: Lines, lifeless: list[str]) -> Iterator[Verdict]:
 
 
 def _trusted(values: Lines, pairs: dict[int, list[Pair]]) -> Iterator[tuple[str, np.ndarray]]:
-    """For each variable, the values that may shape an expectation: no zeros, crossed extremes or copies."""
+    """For each variable, the values that may shape an expectation: no codes, crossed extremes or copies."""
     for index, (name, array) in enumerate(values.items()):
-        trusted = np.isfinite(array) & ~is_zero(array)
+        trusted = np.isfinite(array) & ~np.array([is_code(line) for line in array])
         if name in PARTNERS and PARTNERS[name] in values:
             trusted &= ~(values["tmin"] > values["tmax"])
         for row in (row for row in pairs if pairs[row]):

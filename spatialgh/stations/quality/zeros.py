@@ -1,6 +1,7 @@
-"""Zeros that were typed for missing values, in degC or in degF."""
+"""Zeros that were typed for missing values, in degC or in degF, and a record's own codes such as -9.9."""
 
 import numpy as np
+from scipy import ndimage
 
 from spatialgh.stations.quality.expected import Comparison
 from spatialgh.stations.quality.runs import runs
@@ -12,6 +13,8 @@ HABIT_COUNT, HABIT_SHARE = 5, 0.1  # of a record's zeros: so many clearly false 
 HABIT_SDS = 1.5  # the least departure of a false zero then
 STEP = 0.5  # degC: the usual width of the values that are rounded to zero
 SHORTEST_RUN, RUN_SDS = 3, 2.5  # days of zeros in a row, and their mean departure
+CODE_COUNT, CODE_RATIO = 5, 3  # a code stands on so many days, and so many times as often as any value around it
+CODE_AROUND, CODE_DISTANCE = 3.0, 8.0  # degC: what is around it, and its least distance from the record's mean
 
 
 def is_zero(values: np.ndarray) -> np.ndarray:
@@ -19,22 +22,41 @@ def is_zero(values: np.ndarray) -> np.ndarray:
     return (values == 0) | ((values > FAHRENHEIT_ZERO - 0.02) & (values < FAHRENHEIT_ZERO + 0.02))
 
 
+def codes(line: np.ndarray) -> list[np.ndarray]:
+    """Where a record has each value that may stand for a missing one: the zeros, and any that is oddly frequent."""
+    zeros, known = is_zero(line), line[np.isfinite(line)]
+    found = [zeros & (line == 0), zeros & (line != 0)]
+    if len(known):
+        tenths = np.rint(10 * known).astype(int)
+        counts = np.bincount(tenths - (lowest := tenths.min()))
+        around = np.arange(-10 * CODE_AROUND, 10 * CODE_AROUND + 1) != 0
+        rivals = ndimage.maximum_filter(counts, footprint=around, mode="constant")
+        for code in lowest + np.flatnonzero((counts >= CODE_COUNT) & (counts > CODE_RATIO * rivals)):
+            if abs(code / 10 - known.mean()) > CODE_DISTANCE:
+                found.append((np.rint(10 * line) == code) & ~zeros)
+    return found
+
+
+def is_code(line: np.ndarray) -> np.ndarray:
+    return np.any(codes(line), axis=0)
+
+
 def zero_pairs(tmax: np.ndarray, tmin: np.ndarray) -> np.ndarray:
-    """The days on which both extremes are zero, unless the station's extremes are often equal at other values too."""
+    """The days on which both extremes are one code, unless they are often equal at other values too."""
     equal = tmax == tmin
-    pairs = equal & is_zero(tmax)
+    pairs = equal & (is_code(tmax) | is_code(tmin))
     return pairs & (pairs.sum() > (equal & ~pairs).sum() / 3)
 
 
 def false_zeros(line: np.ndarray, comparison: Comparison, partner: np.ndarray | None) -> np.ndarray:
-    """The zeros of one record that the season and the neighbours speak against.
+    """The zeros and other codes of one record that the season and the neighbours speak against.
 
     A zero needs less against it than another value does, and less still where the observer has the habit.
     """
     departure, sd, excess = comparison
-    zeros, found = is_zero(line), np.zeros(len(line), bool)
-    others = np.where(zeros, np.nan, departure)
-    for zero in (zeros & (line == 0), zeros & (line != 0)):
+    suspects, found = codes(line), np.zeros(len(line), bool)
+    others = np.where(np.any(suspects, axis=0), np.nan, departure)
+    for zero in suspects:
         days = np.flatnonzero(zero)
         sizes = np.abs(departure[days])
         confirmed = excess[days] < LEAST_DEPARTURE / 2
