@@ -22,6 +22,8 @@ LEAST_SCALE = 0.5  # of all those sds, in a network that is smoother than they s
 # Towns and slopes are seldom 3 degC warmer than their surroundings all year, and frost hollows 4 degC colder.
 TOO_WARM, TOO_COLD, FEWEST_SDS = 4.0, 5.0, 4.0
 TOO_WARM_FOR_FEET, FEWEST_SDS_FOR_FEET = 2.5, 3.0  # less will do if reading the elevation as feet explains it
+LOWLAND = 0.2  # km: among neighbours that are all higher, an elevation of 0 may stand for an unknown one
+LEAST_CYCLE = 4.0  # degC: the sd of the monthly means, where the seasons are plain
 EVERY_SEASON = 0.45  # the share of the misfit that each extreme must show in each season
 
 
@@ -98,7 +100,11 @@ class _Normals:
             for row, (near, misfits, sd) in compared.items():
                 height, known = self.heights[row], self.heights[near]
                 beyond = height - np.clip(height, known.min(), known.max())
-                reasons[row] = _reason(misfits, np.hypot(scale * sd, BEND_SD * beyond), height)
+                reasons[row] = (
+                    _slip(self.normals[row] - LAPSE * height, misfits)
+                    or _reason(misfits, np.hypot(scale * sd, BEND_SD * beyond), height)
+                    or _false_zero(misfits, height, known)
+                )
         return reasons
 
     def _kriging(self, row: int, near: np.ndarray) -> tuple[np.ndarray, float]:
@@ -114,6 +120,30 @@ class _Normals:
         contrasts = np.column_stack([np.ones(len(near)), -np.eye(len(near))])
         weights = np.linalg.solve(contrasts @ covariance @ contrasts.T, np.ones(len(near)))
         return weights / weights.sum(), float(weights.sum() ** -0.5)
+
+
+def _slip(normals: np.ndarray, misfits: np.ndarray) -> str:
+    """The verdict on a station whose seasons are those of its neighbours only after a slip is undone."""
+    known = np.isfinite(misfits)
+    expected = normals - misfits
+    own, cycle = (
+        np.where(known, means - _mean(np.where(known, means, np.nan), 1)[:, None], 0) for means in (normals, expected)
+    )
+    if (cycle**2).sum() < LEAST_CYCLE**2 * known.sum():
+        return ""
+    if np.abs(10 * normals - expected)[known].mean() < 0.35 * np.abs(misfits[known]).mean():
+        return "since their temperatures are a tenth of their neighbours', so that their units look wrong"
+    if (own * cycle).sum() < -0.5 * (cycle**2).sum():
+        return "since their seasons are the opposite of their neighbours', so that their dates or place look wrong"
+    return ""
+
+
+def _false_zero(misfits: np.ndarray, height: float, neighbours: np.ndarray) -> str:
+    """The verdict on a station at 0 m that is about as cold as it would be at its neighbours' heights."""
+    too_cold, explained = -float(np.nanmean(misfits)), LAPSE * np.median(neighbours)
+    if height == 0 and neighbours.min() > LOWLAND and too_cold > max(TOO_WARM_FOR_FEET, explained / 2):
+        return "since they are far too cold for their stated elevation of 0 m, which looks like a missing one"
+    return ""
 
 
 def _reason(misfits: np.ndarray, sd: float, height: float) -> str:

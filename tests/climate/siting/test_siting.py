@@ -36,6 +36,27 @@ def test_a_wrong_number_is_named(name, factor, added, word, seed):
         assert word in named(network)[row]
 
 
+def test_an_elevation_of_zero_for_an_unknown_one_is_named():
+    network = simulated_network()
+    row = np.argsort(network["elevation"].to_numpy())[4]
+    network["elevation"].to_numpy()[row] = 0
+    assert list(named(network)) == [row]
+    for name in ("tmax", "tmin"):  # now it really is on the coast
+        network[name][row] += 3
+    assert named(network) == {}
+
+
+@pytest.mark.parametrize(
+    ("slip", "word"), [(lambda line: line / 10, "a tenth"), (lambda line: np.roll(line, 182), "opposite")]
+)
+def test_a_record_with_a_slip_throughout_is_named(slip, word):
+    network = simulated_network(level=5, cycle=12)
+    for name in ("tmax", "tmin"):
+        network[name][3] = slip(network[name][3].to_numpy())
+    assert list(named(network)) == [3]
+    assert word in named(network)[3]
+
+
 def test_several_wrong_stations_do_not_hide_each_other():
     network = simulated_network()
     network["elevation"].to_numpy()[[0, 1, 2]] /= 0.3048
