@@ -74,6 +74,8 @@ def test_the_demo_and_then_each_command(run, tmp_path):
         "homogenise s.nc --breaks moves.csv --table moves.csv --out x.nc": "overwrite an input",
         "fit s.nc --breaks maybe --out x.nc": "detect, none, or a table",
         "climatology fit.nc --change 1961-1990 1991-2020 --out x.nc": "1961-1990 does not",
+        "climatology fit.nc --out x.png": "data are written as NetCDF",
+        "read s.nc --out x.parquet": "data are written as NetCDF",
         "fit s.nc --out s.nc": "overwrite an input",
         "fit d --out d/stations.nc": "overwrite an input",
         "fit s.nc --out nowhere/fit.nc": "does not exist",

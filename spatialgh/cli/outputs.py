@@ -7,10 +7,27 @@ from urllib.parse import quote
 
 from spatialgh.errors import InputError
 
+OTHER_FORMATS = (
+    ".csv",
+    ".tsv",
+    ".txt",
+    ".xls",
+    ".xlsx",
+    ".parquet",
+    ".json",
+    ".html",
+    ".tif",
+    ".tiff",
+    ".grib",
+    ".zip",
+)
 
-def check_output(out: Path, *inputs: Path, zarr: bool = False) -> None:
+
+def check_output(out: Path, *inputs: Path, zarr: bool = False, picture: bool = False) -> None:
     """For data or a picture: its name must not promise another format."""
-    if out.suffix.lower() in (".csv", ".tsv", ".txt", ".xls", ".xlsx", ".json", ".tif", *[".zarr"] * (not zarr)):
+    from spatialgh.files.guard import PICTURES
+
+    if out.suffix.lower() in (*OTHER_FORMATS, *PICTURES * (not picture), *[".zarr"] * (not zarr)):
         raise InputError(f"--out {out}: data are written as NetCDF (.nc), and pictures as .png, .pdf, .svg or .jpg.")
     check_overwrite(out, *inputs)
 

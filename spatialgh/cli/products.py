@@ -104,7 +104,7 @@ def draw_map(
     """
     from spatialgh.files import open_result
 
-    check_output(out, climatology)
+    check_output(out, climatology, picture=True)
     when: dict[str, Any] = {"month": month, "season": season, "day": day, "outlines": outlines}
     what: dict[str, Any] = {"quantile": quantile, "mean": mean, "below": below, "above": above}
     what |= {"change": change, "trend": trend}
@@ -127,7 +127,7 @@ def station(
     quality_control: QualityControl = True,
 ) -> None:
     """Plot a station's seasonal quantile bands over its data, and its QQ plot."""
-    check_output(out, fit, *paths)
+    check_output(out, fit, *paths, picture=True)
     fitted = _station_fit(fit)
     options: dict[str, Any] = {"units": units, "columns": ",".join(columns or []), "encoding": encoding}
     stations = sg.read_stations(paths, years=fitted.years, quality_control=quality_control, **options)

@@ -13,6 +13,7 @@ from spatialgh import files
 from spatialgh.climate.products.slabs import Output, Slab, gather, write
 from spatialgh.climate.spatial.surfaces import Surfaces, all_stations
 from spatialgh.errors import DataWarning, InputError, listed
+from spatialgh.geo.elevation_units import check_same_unit
 from spatialgh.geo.georeferencing import name_grid_mapping, unused_name
 from spatialgh.geo.places import COVARIATE, INSIDE, with_sea_count
 from spatialgh.geo.sea import SEA, with_stations_on_land
@@ -67,7 +68,10 @@ class Product(ABC):
         farthest, extrapolated = np.full(len(table), np.nan, np.float32), np.zeros(len(table), bool)
         for part in self.parts.values():
             distance, reach = np.full(len(table), np.nan), self.max_distance_km or part.network.reach_km
-            distance[located] = part.network.nearest(table[located])[0]
+            distance[located], nearest = part.network.nearest(table[located])
+            if "elevation" in part.network.covariates:
+                heights, known = (own["elevation"].to_numpy(float) for own in (table, part.network.stations))
+                check_same_unit(heights[located], known, distance[located], nearest)
             kept = complete & (distance <= reach)
             kept[kept] = part.covers(table[kept])
             self._report(complete, kept, distance, reach)

@@ -111,3 +111,18 @@ def test_months_that_no_station_observed_are_missing(stations):
         < 0.5
     )
     assert means.sel(month=[6, 7, 8]).notnull().all()
+
+
+@pytest.mark.parametrize(
+    ("factor", "cause"),
+    [(1 / 0.3048, "sites' elevations look like feet"), (0.3048, "stations' .* feet"), (1e-3, "sites' .* kilometres")],
+)
+def test_elevations_in_another_unit_than_the_stations_are_refused(station_fit, places, factor, cause, rng):
+    nearby = places.assign(lat=places["lat"] + 0.02, elevation=places["elevation"] + rng.normal(0, 20, len(places)))
+    with pytest.raises(sg.InputError, match=cause):
+        station_fit.climatology(nearby.assign(elevation=nearby["elevation"] * factor))
+
+
+def test_summits_above_the_stations_are_not_taken_for_feet(station_fit, places, rng):
+    summits = places.assign(elevation=places["elevation"] * rng.uniform(2, 4.5, len(places)))
+    assert station_fit.climatology(summits, by="year")["computed"].any()
