@@ -124,16 +124,14 @@ class _Normals:
 
 def _slip(normals: np.ndarray, misfits: np.ndarray) -> str:
     """The verdict on a station whose seasons are those of its neighbours only after a slip is undone."""
-    known = np.isfinite(misfits)
     expected = normals - misfits
-    own, cycle = (
-        np.where(known, means - _mean(np.where(known, means, np.nan), 1)[:, None], 0) for means in (normals, expected)
-    )
-    if (cycle**2).sum() < LEAST_CYCLE**2 * known.sum():
+    normals = np.where(np.isnan(expected), np.nan, normals)
+    own, cycle = (means - finite_mean(means, 1)[:, None] for means in (normals, expected))
+    if (variance := np.nanmean(cycle**2)) < LEAST_CYCLE**2:
         return ""
-    if np.abs(10 * normals - expected)[known].mean() < 0.35 * np.abs(misfits[known]).mean():
+    if np.nanmean(np.abs(10 * normals - expected)) < 0.35 * np.nanmean(np.abs(misfits)):
         return "since their temperatures are a tenth of their neighbours', so that their units look wrong"
-    if (own * cycle).sum() < -0.5 * (cycle**2).sum():
+    if np.nanmean(own * cycle) < -0.5 * variance:
         return "since their seasons are the opposite of their neighbours', so that their dates or place look wrong"
     return ""
 
