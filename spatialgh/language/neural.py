@@ -53,18 +53,19 @@ class Fourier:
     def __post_init__(self) -> None:
         if any(value is not None and not 0 < value < np.inf for value in (self.shortest, self.count, self.period)):
             raise InputError(f"The shortest wavelength, the count and the period of {self!r} must be positive.")
-        check_count("The count of waves", self.count or 1)
+        object.__setattr__(self, "count", self.count or (3 if self.period else 64))  # a stored fit needs the number
+        check_count("The count of waves", self.count)
 
     def values(self, table: Table) -> np.ndarray:
         values = np.column_stack([table.numbers(name) for name in as_names(self.column)])
-        if self.period:
-            return np.hstack([harmonics(column / self.period, self.count or 3)[:, 1:] for column in values.T])
+        if self.period and self.count:
+            return np.hstack([harmonics(column / self.period, self.count)[:, 1:] for column in values.T])
         return values
 
     def waves(self, values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Draw the (columns, waves) frequencies, in radians for one unit."""
-        extent, count = float(np.linalg.norm(np.ptp(values, axis=0))), self.count or 64
-        if self.period or not extent:
+        extent, count = float(np.linalg.norm(np.ptp(values, axis=0))), self.count
+        if self.period or not (extent and count):
             return np.zeros((values.shape[1], 0))
         directions = rng.standard_normal((values.shape[1], count))
         lengths = np.geomspace(self.shortest or extent / 20, extent, count)

@@ -69,7 +69,7 @@ ABSENT_ARGUMENTS = {"Matern": {"smoothness": 1, "anisotropy": False}}
 
 def model_fit(dataset: xr.Dataset) -> Fit:
     contents = ABSENT | _Reader(dataset).decode(json.loads(dataset.attrs["contents"]))
-    table = _labelled(contents["data"], **contents["labels"])
+    table = _labelled(_with_gaps(contents["data"], contents["model"]), **contents["labels"])
     resolved = ResolvedModel.of(contents["model"], table, defaults=DEFAULTS_THEN)
     layout = resolved.layout.on_meshes(contents["meshes"])
     sizes: dict[str, Any] = layout.heavy_tailed
@@ -119,7 +119,16 @@ class _Reader:
         arguments = ABSENT_ARGUMENTS.get(value["class"], {}) | self.decode(value["arguments"])
         if "transforms" in arguments:  # NumPyro wants a list
             arguments["transforms"] = list(arguments["transforms"])
+        if cls is neural.Fourier and arguments["period"]:
+            arguments["count"] = arguments["count"] or 3
         return cls(**arguments)
+
+
+def _with_gaps(frame: pd.DataFrame, model: dict[str, observed.Observed]) -> pd.DataFrame:
+    """A missing label was written as an empty one. It was truly empty only if the fit used a row that has it."""
+    used = ((part.rows(name, Table(frame)).frame, part.columns()) for name, part in model.items())
+    empty = [column for rows, columns in used for column in columns if rows[column].eq("").any()]
+    return frame.mask(frame.eq("") & ~frame.columns.isin(empty))
 
 
 def _labelled(frame: pd.DataFrame, sizes: Any = None, coords: Any = (), levels: Any = ()) -> Table:

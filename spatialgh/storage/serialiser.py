@@ -72,7 +72,7 @@ class _Writer:
             return {"index": levels, "names": [None if name is None else str(name) for name in value.names]}
         if hasattr(value, "__array__"):
             array = np.asarray(value)
-            return self._column(array, path) if array.ndim or array.dtype.kind in "mM" else array.item()
+            return array.item() if array.ndim == 0 and array.dtype.kind in "fiubU" else self._column(array, path)
         if isinstance(value, range):
             return self.encode(tuple(value), path)
         return self._object(value, path)
@@ -92,6 +92,8 @@ class _Writer:
 
     def _column(self, values: Any, path: tuple[str, ...]) -> Any:
         """An array. Labels of any type become codes into a list, which keeps an empty one apart from a missing one."""
+        if isinstance(values.dtype, pd.DatetimeTZDtype):  # as UTC, like the dates in a user's data
+            values = pd.DatetimeIndex(values).tz_convert(None)
         array = np.asarray(values)
         if array.dtype.kind in "fiub":
             return {"array": self._variable(array, path)}

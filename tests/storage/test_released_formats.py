@@ -39,3 +39,17 @@ def test_an_older_fit_opens_with_its_days_and_is_split_when_saved(tmp_path):
         weather = own.simulate(start="2002-01-01", end="2002-12-31", conditional=True)["range"][0].to_numpy().T
         observed = stored["range_values"].to_numpy()[:, 365:730]
         np.testing.assert_allclose(weather[np.isfinite(observed)], observed[np.isfinite(observed)], atol=1e-5)
+
+
+def test_a_missing_label_in_an_older_fit_is_still_missing():
+    with pytest.warns(sg.DataWarning, match="'group' is missing in rows 0, 1,"):
+        mean = sg.load(FOLDER / "gaps_3.nc").predict()["y"].mean
+    np.testing.assert_allclose(mean[:4], [np.nan, np.nan, 1.72494, 1.17532], rtol=1e-4)
+
+
+def test_an_empty_label_that_an_older_fit_used_is_a_level(tmp_path):
+    stored = xr.load_dataset(FOLDER / "model_1.nc")
+    name = json.loads(stored.attrs["contents"])["mapping"]["data"]["frame"]["group"]
+    stored.assign({name: stored[name].where(stored[name] != "a", "")}).to_netcdf(tmp_path / "empty.nc")
+    found, expected = (sg.load(path).predict()["y"].mean for path in (tmp_path / "empty.nc", FOLDER / "model_1.nc"))
+    np.testing.assert_allclose(found, expected)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import cftime
 import numpy as np
 import numpyro.distributions as dist
 import pandas as pd
@@ -38,6 +39,23 @@ def test_a_table_comes_back_from_a_file(tmp_path):
     table = pd.DataFrame(columns, pd.Index(["a/b", "", "c"], name="row"))
     serialiser.to_dataset(table).to_netcdf(tmp_path / "table.nc")
     pd.testing.assert_frame_equal(serialiser.from_dataset(xr.load_dataset(tmp_path / "table.nc")), table)
+
+
+@pytest.mark.parametrize("scalar", [cftime.DatetimeNoLeap(2001, 2, 3), np.bytes_(b""), np.datetime64("2001"), "a", 2])
+def test_a_grid_with_any_scalar_coordinate_is_stored(scalar, tmp_path):
+    table = sg.Table.of(xr.Dataset({"y": ("x", [1.0, 2.0])}, {"x": [5, 6], "scalar": scalar}), ["y"])
+    serialiser.to_dataset(table).to_netcdf(tmp_path / "table.nc")
+    grid = serialiser.from_dataset(xr.load_dataset(tmp_path / "table.nc")).grid
+    assert str(grid["scalar"].to_numpy()[()]) == str(table.grid["scalar"].to_numpy()[()])
+    assert grid["x"].to_numpy().tolist() == [5, 6]
+
+
+def test_times_in_a_zone_come_back_as_utc():
+    assert again(pd.DatetimeIndex(["2001-01-01 01:00"], tz="Europe/Oslo"))[0] == pd.Timestamp("2001-01-01")
+
+
+def test_the_default_number_of_waves_is_stored():
+    assert [again(sg.Fourier("t", period=period)).count for period in (None, 24)] == [64, 3]
 
 
 def test_a_kind_is_upgraded_and_a_newer_one_refused(monkeypatch):
