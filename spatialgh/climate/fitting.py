@@ -94,9 +94,9 @@ def fit_stations(
 
     Examples
     --------
-    >>> fit = sg.fit_stations(stations.isel(station=slice(6)), "tmax", marginal="normal", years="2001-2004")
+    >>> fit = sg.fit_stations(stations.isel(station=slice(4)), "tmax", marginal="normal", years="2001-2004")
     >>> fit.years, len(fit.stations)
-    ((2001, 2004), 6)
+    ((2001, 2004), 4)
     """
     _check_variable(variable)
     family = None if marginal is None else as_family(marginal)

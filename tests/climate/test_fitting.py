@@ -110,10 +110,10 @@ def test_a_covariate_from_a_grid(stations, world):
 
 def test_held_out_years_are_calibrated_and_favour_poq(station_fit, stations, world, places):
     later = world.observe(places[:10], (2013, 2020), seed=5)
-    scores = station_fit.score(later)
+    scores, screened = station_fit.score(later), sg.read_stations(later)
     np.testing.assert_allclose(scores.quantile_coverage([0.05, 0.5, 0.95]), [[0.05, 0.5, 0.95]] * 2, atol=0.025)
     normal = sg.fit_stations(stations, marginal="normal").score(later).summary()
-    assert scores.summary().loc["range", "count"] == (later["tmax"] >= later["tmin"]).sum()
+    assert scores.summary().loc["range", "count"] == (screened["tmax"] >= screened["tmin"]).sum()
     assert scores.summary().loc["range", "log_score"] < normal.loc["range", "log_score"]
     assert normal.loc["range", "crps"] == pytest.approx(normal.loc["range", "rmse"] / np.sqrt(np.pi), rel=0.03)
 

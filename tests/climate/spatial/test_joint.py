@@ -1,11 +1,14 @@
 """The joint fit of all station-days."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import special
 
 import spatialgh as sg
 from spatialgh.climate.daily import Daily
+from spatialgh.climate.families.tukey import SeasonalNormal
 from spatialgh.climate.local import groups
 from spatialgh.climate.local.estimates import expanded_at
 from spatialgh.climate.local.pseudo_observations import PseudoObservations
@@ -24,16 +27,13 @@ def few(stations):
 @pytest.mark.slow
 def test_the_joint_fit_is_a_fixed_point_that_the_two_step_fit_is_not(few, float64):
     def distance(method):
-        surfaces, daily = (
-            sg.fit_stations(few, method=method, quality_control=False).parts["range"],
-            Daily.of(few, RANGE),
-        )
-        marginal, here = surfaces.marginal, surfaces.at_stations()
+        surfaces = sg.fit_stations(few, method=method, quality_control=False).parts["range"]
+        marginal, here, daily = surfaces.marginal, surfaces.at_stations(), Daily.of(few, RANGE)
         found = list(groups.fit_each(marginal, daily).values())
         cells = [daily.cells(row, estimate.cell_width) for row, estimate in enumerate(found)]
         again, points = expanded_at(marginal, cells, found, here), on_sphere(surfaces.network.stations)
         new = PseudoObservations.of(marginal, daily, points, again, alone=False)
-        step = joint.replace(surfaces, pseudo_observations=new).at_stations() - here
+        step = replace(surfaces, pseudo_observations=new).at_stations() - here
         return np.median(np.vecdot(step, np.matvec(new.precision, step)))
 
     assert distance("map") < 0.05 < distance("two-step")
@@ -83,9 +83,14 @@ def test_nuts_on_a_weak_component_agrees_with_quadrature(station_fit, float64, m
 
 @pytest.mark.slow
 def test_nuts_gives_about_what_laplace_does(few, world):
+    class Plain(SeasonalNormal):  # It has a quarter of the components, each of which is sampled apart.
+        def parameters(self, variable):
+            centre, spread = super().parameters(variable)
+            return replace(centre, harmonics=1), replace(spread, harmonics=0)
+
     new = world.places(30, seed=1)
     nuts, laplace = (
-        sg.fit_stations(few, "mean", marginal="normal", method=m).climatology(new) for m in ("nuts", "laplace")
+        sg.fit_stations(few, "mean", marginal=Plain, method=m).climatology(new) for m in ("nuts", "laplace")
     )
     assert np.abs((nuts["quantile_mean"] - laplace["quantile_mean"]) / laplace["quantile_sd"]).max() < 0.6
     assert float((nuts["quantile_sd"] / laplace["quantile_sd"]).mean()) == pytest.approx(1, abs=0.15)
