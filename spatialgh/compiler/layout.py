@@ -15,7 +15,7 @@ from spatialgh.language.networks import NeuralNetwork
 from spatialgh.language.neural import NetworkOutput, Neural
 from spatialgh.language.priors import OuterParameter, Parameter
 from spatialgh.latent.blocks import Block
-from spatialgh.latent.closed_form import Coefficients
+from spatialgh.latent.closed_form import RawCoefficients
 from spatialgh.latent.protocol import LatentModel
 from spatialgh.mesh import Mesh
 from spatialgh.storage.kinds import stored
@@ -42,14 +42,14 @@ class Layout:
     def blocks(self) -> dict[str, Block]:
         """The parts of the latent vector. A model without any gets one idle value."""
         blocks: dict[str, Any] = {
-            key: Block(term.name, (Coefficients(len(term.labels)),)) if isinstance(term, ResolvedEffects) else term
+            key: Block(term.name, (RawCoefficients(len(term.labels)),)) if isinstance(term, ResolvedEffects) else term
             for key, term in self.resolved_terms.items()
             if isinstance(term, Block) or (isinstance(term, ResolvedEffects) and not term.outer)
         }
         members = max((network.members for network in self.networks.values()), default=1)
         if members > 1 or not blocks:
             key = ENSEMBLE if members > 1 else ""
-            blocks[key] = Block(key, (Coefficients(members),))
+            blocks[key] = Block(key, (RawCoefficients(members),))
         return blocks
 
     def outputs(self, network: str) -> list[str]:

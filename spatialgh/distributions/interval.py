@@ -13,7 +13,7 @@ from spatialgh.distributions.quantile import QuantileDistribution, log_prob_of_s
 from spatialgh.distributions.special import logistic_to_normal, normal_log_cdf, normal_log_pdf, normal_to_logistic
 
 
-class Standardised(NamedTuple):
+class StandardForm(NamedTuple):
     """A family's maps to and from a standard normal, or `logistic`, variable."""
 
     there: Callable[[Any, Array], Array]
@@ -27,15 +27,15 @@ def _hazard_to_logit(hazard: Array) -> Array:
 
 _LOCATION_SCALE = (lambda d, y: (y - d.loc) / d.scale, lambda d, u: d.loc + d.scale * u)
 _STANDARDISED = {
-    dist.Normal: Standardised(*_LOCATION_SCALE, False),
-    dist.LogNormal: Standardised(
+    dist.Normal: StandardForm(*_LOCATION_SCALE, False),
+    dist.LogNormal: StandardForm(
         lambda d, y: (jnp.log(y) - d.loc) / d.scale, lambda d, u: jnp.exp(d.loc + d.scale * u), False
     ),
-    dist.Logistic: Standardised(*_LOCATION_SCALE, True),
-    dist.Exponential: Standardised(
+    dist.Logistic: StandardForm(*_LOCATION_SCALE, True),
+    dist.Exponential: StandardForm(
         lambda d, y: _hazard_to_logit(y * d.rate), lambda d, u: jax.nn.softplus(u) / d.rate, True
     ),
-    dist.Weibull: Standardised(
+    dist.Weibull: StandardForm(
         lambda d, y: _hazard_to_logit((y / d.scale) ** d.concentration),
         lambda d, u: d.scale * jax.nn.softplus(u) ** (1 / d.concentration),
         True,

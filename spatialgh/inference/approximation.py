@@ -70,7 +70,7 @@ def around_mode(objective: MarginalPosterior, mode: Evaluation, covariance: np.n
         modes=np.array([point.centre for point in points]),
         means=np.array([point.mean for point in points]),
         log_density=mode.value,
-        knmarginal_covariance=np.mean([point.covariance for point in points], axis=0),
+        known_covariance=np.mean([point.covariance for point in points], axis=0),
         widened=_widened(objective, mode, covariance, slopes @ np.linalg.inv(root)),
     )
 

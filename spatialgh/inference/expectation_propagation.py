@@ -89,9 +89,7 @@ class ExpectationPropagation(MarginalPosterior):
         """Average around the mode. The sites' precisions there become the model's fixed curvatures."""
         precisions = np.split(self._safe_sites(mode.outer)[0, :, None, None], self.ends)
         posterior, resolved = around_mode(self, mode, covariance), self.resolved.with_curvatures(precisions)
-        return replace(
-            posterior, resolved=resolved, knmarginal_covariance=None, latent_method="expectation propagation"
-        )
+        return replace(posterior, resolved=resolved, known_covariance=None, latent_method="expectation propagation")
 
     def _safe_sites(self, outer: np.ndarray) -> np.ndarray:
         """Return the nearest sites so far, without negative precisions."""

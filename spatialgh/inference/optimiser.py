@@ -14,6 +14,7 @@ from scipy.sparse.linalg import LinearOperator
 
 MOST_STEPS = 300
 MOST_TRIALS = 10  # in one line search
+MOST_NESTED = 40  # updates of an operator, each of which wraps the last and keeps two vectors
 
 
 class Point(NamedTuple):
@@ -48,7 +49,8 @@ class BFGS:
         The search ends when the Newton decrement is below this. That is the squared distance from the maximum, in
         posterior standard deviations.
     stalled_tolerance
-        The decrement that is accepted if the line search gains next to nothing, as on a ridge or in rounding noise.
+        The decrement that is accepted on a ridge or in rounding noise: if a line search with a new covariance finds
+        nothing better, or if two gain next to nothing. One alone may only have overshot the maximum.
     longest_step
         No coordinate moves further in one step. A finite limit needs a dense covariance.
     renewal_distance
@@ -70,9 +72,10 @@ class BFGS:
         begins with `guess` in its place, if there is one.
         """
         covariance = covariance_at(here) if guess is None else guess
-        renewed_at, fresh = here.position, guess is None
-        for _ in range(MOST_STEPS):
-            if np.abs(here.position - renewed_at).max() > self.renewal_distance:
+        renewed_at, fresh, stalls = here.position, guess is None, 0
+        for count in range(1, MOST_STEPS + 1):
+            full = isinstance(covariance, LinearOperator) and count % MOST_NESTED == 0
+            if full or np.abs(here.position - renewed_at).max() > self.renewal_distance:
                 covariance, renewed_at, fresh = covariance_at(here), here.position, True
             step = covariance @ here.gradient
             decrement = step @ here.gradient
@@ -81,7 +84,8 @@ class BFGS:
             if np.abs(step).max() > self.longest_step:
                 step = self._shortened(covariance, here.gradient)
             if there := (yield from self._line_search(here, step)):
-                if decrement < self.stalled_tolerance and there.value - here.value < self.tolerance / 10:
+                stalls += decrement < self.stalled_tolerance and there.value - here.value < self.tolerance / 10
+                if stalls == 2:
                     return Optimum(there, covariance, True)
                 covariance = _updated(covariance, there.position - here.position, here.gradient - there.gradient)
                 here, fresh = there, False

@@ -30,7 +30,7 @@ class GaussianPosterior:
         (m, outer) values of psi, and (m, latent) conditional modes and means.
     log_density
         log p(y, psi) at the mode.
-    knmarginal_covariance
+    known_covariance
         The value of `covariance`, if the fit has computed it already.
     widened
         A better covariance of psi on its own. The joint Gaussian cannot use it: it would leave a bent ridge.
@@ -48,7 +48,7 @@ class GaussianPosterior:
     modes: np.ndarray
     means: np.ndarray
     log_density: float
-    knmarginal_covariance: np.ndarray | None = field(default=None, repr=False)
+    known_covariance: np.ndarray | None = field(default=None, repr=False)
     widened: np.ndarray | None = None
     outer_held: bool = False
     latent_method: Literal["laplace", "expectation propagation"] = "laplace"
@@ -80,8 +80,8 @@ class GaussianPosterior:
     @cached_property
     def covariance(self) -> np.ndarray:
         """The covariance of z on the model's pattern."""
-        if self.knmarginal_covariance is not None:
-            return self.knmarginal_covariance
+        if self.known_covariance is not None:
+            return self.known_covariance
         inverses = (self.factor(point).selected_inverse() for point in range(len(self.points)))
         return reduce(np.add, inverses) / len(self.points)
 
@@ -123,4 +123,4 @@ class GaussianPosterior:
             padded[places] = times_hessian(np.column_stack([self.modes[index], self.means[index]]))
             modes[index], means[index] = factor.solve(padded).T
             covariance += factor.selected_inverse() / len(self.points)
-        return replace(self, resolved=resolved, modes=modes, means=means, knmarginal_covariance=covariance)
+        return replace(self, resolved=resolved, modes=modes, means=means, known_covariance=covariance)

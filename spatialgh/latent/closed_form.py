@@ -34,7 +34,7 @@ class StandardNormal(ClosedForm):
         return Precision(np.ones(self.size), 0.0)
 
 
-class Coefficients(StandardNormal):
+class RawCoefficients(StandardNormal):
     """`count` standard normal values whose design is kept elsewhere, as an effect's is."""
 
     count: int

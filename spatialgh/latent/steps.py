@@ -59,7 +59,7 @@ class Steps(LatentTerm):
     def design_columns(self) -> list[str]:
         return [self.station, self.time]
 
-    def model(self, table: Table, context: TermContext) -> StepSizes:
+    def model(self, table: Table, context: TermContext) -> StepsModel:
         if context.as_time:
             raise InputError("Steps belong to stations, so they cannot be a field's time. Add them to the field.")
         given = Table.of(self.breaks, self.design_columns())
@@ -76,11 +76,11 @@ class Steps(LatentTerm):
             raise InputError(f"No break of {context.name} lies inside its station's record. Leave the term out.")
         labels = (breaks["station"] + ", " + breaks["text"]).tolist()
         arrays = breaks["station"].to_numpy(str), breaks["at"].to_numpy()
-        return StepSizes((self.station, self.time), *arrays, labels, np.ones(len(breaks)))
+        return StepsModel((self.station, self.time), *arrays, labels, np.ones(len(breaks)))
 
 
 @stored("model.steps")
-class StepSizes(LatentModel):
+class StepsModel(LatentModel):
     """One value for each break: the record after it less the record before.
 
     Normal priors with these `mixing_variances` stand for the Student prior.

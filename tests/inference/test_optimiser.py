@@ -54,3 +54,29 @@ def test_a_search_backs_away_from_where_the_function_does_not_exist():
 def test_a_stalled_search_has_converged_only_if_little_was_left_to_gain(slope, converged):
     start = Point(np.zeros(1), 0.0, np.full(1, slope))
     assert run(BFGS(1e-8).search(start, lambda _: np.eye(1)), lambda *_: None).converged == converged
+
+
+def test_a_step_that_overshoots_to_the_same_height_does_not_end_a_search():
+    def normal(x):
+        return Point(x, -x @ x / 2, -x)
+
+    search = BFGS(0.02, stalled_tolerance=2.0).search(normal(np.full(1, 0.9)), lambda _: np.full((1, 1), 1.9979))
+    assert run(search, lambda _, x: normal(x)).point.position[0] == pytest.approx(0, abs=0.02**0.5)
+
+
+def test_a_search_that_crawls_close_to_the_maximum_ends():
+    trials = []
+
+    def crawl(here, x):
+        trials.append(x)
+        return Point(x, here.value + 1e-4, here.gradient)
+
+    start = Point(np.zeros(1), 0.0, np.full(1, 0.2))
+    assert run(BFGS(0.02, stalled_tolerance=2.0).search(start, lambda _: np.eye(1)), crawl).converged
+    assert len(trials) == 2
+
+
+def test_a_long_search_with_an_operator_stays_within_the_stack():
+    end = run(search(np.resize([-1.2, 1], 30), lambda n: aslinearoperator(np.eye(n))), lambda _, x: valley(x))
+    assert end.converged
+    np.testing.assert_allclose(end.point.position, 1, atol=1e-5)
