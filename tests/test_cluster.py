@@ -54,7 +54,7 @@ def test_a_cluster_gives_what_one_machine_does(stations, world, tmp_path, monkey
 
 
 def test_an_interrupted_fit_goes_on_where_it_stopped(stations, tmp_path, monkeypatch):
-    few, fit_group, calls = stations.isel(station=slice(6)), groups.fit_group, []
+    few, fit_group, calls = sg.read_stations(stations.isel(station=slice(6))), groups.fit_group, []
 
     def counted(marginal, daily, shape):
         calls.append(int(np.isnan(daily.values).sum()))
