@@ -70,7 +70,8 @@ class Daily:
         step, size = choices[choice[first]], joined[choice[first]]
         low = (index[first] * size - 0.5) * step
         high, (least, most) = low + size * step, self.variable.support
-        middle = (np.maximum(low, least) + np.minimum(high, most)) / 2
+        means = np.bincount(cell_of, self.values[station, present]) / counts
+        middle = np.where((low < least) | (high > most), means, (low + high) / 2)
         ends = np.where(low < least, -np.inf, low), np.where(high > most, np.inf, high)
         pentad = keys[first] // (LEVELS * len(choices))
         return Cells(pentad, *ends, middle, size * step, counts, present, cell_of.astype(np.int32))
@@ -80,7 +81,8 @@ class Daily:
 class Cells:
     """Intervals that hold values, sorted by pentad. The day `present[i]` is in the cell `cell_of[i]`.
 
-    An interval that holds an end of the support is infinite there. Its `middle` and `width` are still finite.
+    An interval that holds an end of the support is infinite there. Its `width` is still finite, and its `middle` is the
+    mean of its values, since most of them may be in an atom.
     """
 
     pentad: np.ndarray

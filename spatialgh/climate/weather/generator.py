@@ -14,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from spatialgh.climate.local.dependence import DEPENDENCE
+from spatialgh.climate.local.normal_scores import with_atoms
 from spatialgh.climate.local.pseudo_observations import PseudoObservations
 from spatialgh.climate.marginals import SeasonalMarginal
 from spatialgh.climate.records import Records
@@ -58,7 +59,9 @@ def _taken(columns: np.ndarray, index: np.ndarray) -> tuple[np.ndarray]:
 
 def observed_scores(part: Surfaces, days: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Return the normal scores of the fitted stations' (stations, days) values."""
-    return transformed(part.marginal, part.at(part.network.stations, True).mean, days, values, to_scores=True)
+    scores = transformed(part.marginal, part.at(part.network.stations, True).mean, days, values, to_scores=True)
+    low, high = part.marginal.support
+    return with_atoms(scores, (values >= high).astype(np.int8) - (values <= low))
 
 
 @dataclass(frozen=True, eq=False)
