@@ -12,10 +12,11 @@ from spatialgh.climate.families import SeasonalFamily, SeasonalParameter
 from spatialgh.climate.seasons import frequencies
 from spatialgh.distributions import QuantileDistribution
 from spatialgh.distributions.by_cdf import ByCDF
+from spatialgh.errors import InputError
 from spatialgh.language.links import Link
 from spatialgh.language.waves import harmonics
 from spatialgh.stations.variables import Variable
-from spatialgh.storage.kinds import stored
+from spatialgh.storage.kinds import is_built_in, stored
 
 ERROR_SHARE = 5e-3  # of the days, which may be errors that quality control has missed
 ERROR_WIDTH = 20.0  # in the variable's scales
@@ -51,7 +52,30 @@ class SeasonalMarginal:
     def of(cls, family: SeasonalFamily, variable: Variable) -> SeasonalMarginal:
         parameters, (low, high) = (*family.parameters(variable), PERSISTENCE), variable.support
         errors = ERROR_SHARE, variable.typical, ERROR_WIDTH * variable.scale
-        return cls(family, parameters, (low, high), variable.scale, variable.multiplicative, errors)
+        marginal = cls(family, parameters, (low, high), variable.scale, variable.multiplicative, errors)
+        if not is_built_in(type(family)):
+            marginal._check_family()
+        return marginal
+
+    def _check_family(self) -> None:
+        """Trace the family's CDF and its slopes once, without computing them, to name what it lacks."""
+        family, names = type(self.family).__name__, [parameter.name for parameter in self.parameters[:-1]]
+        if not hasattr(self.family, "name"):
+            raise InputError(f"The seasonal family {family} needs a `name`.")
+
+        def probability(links: Any) -> jax.Array:
+            found: Any = self.family.distribution(*self._values(links))
+            if found.support.is_discrete:
+                raise TypeError("It is discrete.")
+            return self.distribution(links).cdf(1.0)
+
+        try:
+            jax.eval_shape(jax.grad(probability), np.zeros(self.count))
+        except (AttributeError, TypeError, ValueError) as error:
+            raise InputError(
+                f"{family}.distribution must take ({', '.join(names)}), and return a continuous NumPyro distribution "
+                f"with a `cdf` that JAX can differentiate in them. {str(error).splitlines()[0].split('. ')[0]}"
+            ) from error
 
     @property
     def count(self) -> int:

@@ -15,6 +15,7 @@ from spatialgh.stations.variables import TEMPERATURES, Variable
 
 SIMULATED = "Simulated data: these are not real stations or a real climate."
 MOST_STATION_DAYS = 500_000_000
+HUGE = 1e15  # Readings are held within this, so that single precision does not overflow.
 ATTRIBUTES = {
     "station_id": {"cf_role": "timeseries_id", "long_name": "station id"},
     "station_name": {"standard_name": "platform_name"},
@@ -43,7 +44,7 @@ class Series(NamedTuple):
             return self
         return self._replace(
             days=self.days[kept].astype(np.int32),
-            values=self.values[kept].clip(-1e6, 1e6).astype(np.float32),
+            values=self.values[kept].clip(-HUGE, HUGE).astype(np.float32),
             flagged=self.flagged[kept],
             grade=None if self.grade is None else self.grade[kept],
         )

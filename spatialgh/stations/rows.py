@@ -11,7 +11,7 @@ import pandas as pd
 
 from spatialgh.errors import InputError
 from spatialgh.stations.columns import matching
-from spatialgh.stations.contents import check_size
+from spatialgh.stations.contents import HUGE, check_size
 from spatialgh.stations.coordinates import in_our_units
 from spatialgh.stations.flags import flagged_rows
 from spatialgh.stations.layout import FAILED, Dialect, Layout, Piece, Reading, variable_of
@@ -132,7 +132,7 @@ class Rows:
         if self.dialect.grades and key[0] in TEMPERATURES:
             grades[:] = self.dialect.grades(piece, key[0])
         grades[flagged_rows(piece, reading, self.source.name)] = FAILED
-        self.values[key].append(values.clip(-1e6, 1e6).astype(np.float32))
+        self.values[key].append(values.clip(-HUGE, HUGE).astype(np.float32))
         self.grades[key].append(grades)
         label = piece.labels[reading.position]
         spellings = {label.removeprefix(reading.station) if reading.station else unit_words(label)}

@@ -162,7 +162,7 @@ def _rows_with_values(
     """Blank the codes for a missing value, and what was not measured. Return the rows that still have a value."""
     used = np.zeros(length, bool)
     for key, own in values.items():
-        coded = np.isin(own, _beyond_limits(MISSING_CODES, source.options.variables[key[0]]))
+        coded = np.isin(own, _codes_among(own, MISSING_CODES, source.options.variables[key[0]]))
         unmeasured = (grades[key] == NOT_MEASURED) & ~coded & ~np.isnan(own)
         own[coded | unmeasured] = np.nan
         used |= ~np.isnan(own)
@@ -179,10 +179,18 @@ def _rows_with_values(
     return used
 
 
-def _beyond_limits(codes: Iterable[float], variable: Variable) -> list[float]:
-    """The codes that cannot be values, as 999.9 hPa can. Without limits, a variable is taken to have no such values."""
+def _codes_among(values: np.ndarray, codes: Iterable[float], variable: Variable) -> list[float]:
+    """The codes that are not values, as 999.9 hPa is.
+
+    A user's variable may lack limits, or have them in other units than the file. So a code that other values lie near
+    is a value too.
+    """
     low, high = variable.limits
-    return [code for code in codes if not low <= code <= high or np.isinf(high if code > 0 else low)]
+    beyond = [code for code in codes if not low <= code <= high or np.isinf(high if code > 0 else low)]
+    if variable.name in TEMPERATURES:
+        return beyond
+    others = values[~np.isin(values, [*MISSING_CODES, MISSING_DEGREES])]
+    return [code for code in beyond if not (np.abs(others - code) < 0.05 * abs(code)).any()]
 
 
 def _days(rows: Rows, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -254,7 +262,8 @@ def _converted(found: list[Series], key: Key, rows: Rows) -> Iterator[Series]:
         )
     while found:
         series = found.pop(0)
-        kept = ~np.isin(series.values, _beyond_limits([MISSING_DEGREES], variable)) | (units or "").startswith("0.1")
+        codes = _codes_among(series.values, [MISSING_DEGREES], variable)
+        kept = ~np.isin(series.values, codes) | (units or "").startswith("0.1")
         if not kept.all():
             source.note(
                 "Codes for a missing value, such as -9999, were left out", key[0], minor=True, count=(~kept).sum()

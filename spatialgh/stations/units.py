@@ -16,8 +16,15 @@ _FINER = re.compile(r"0[.,]0+1|hundredth|100")
 def unit_name(spelling: str, variable: Variable = TMEAN) -> str | None:
     """The unit of `variable` that these words name, or None. A temperature's has many spellings."""
     known = [variable.units, *variable.conversions]
-    same = [unit for unit in known if unit.casefold() == spelling.strip().casefold()]
+    same = [unit for unit in known if _plain(unit) == _plain(spelling)]
     return next((unit for unit in [*same, _temperature_unit(spelling)] if unit in known), None)
+
+
+def _plain(unit: str) -> str:
+    """One spelling for "m s-1", "m/s", "m s**-1" and "m.s^-1"."""
+    powers = re.sub(r"\*\*|\^", "", unicodedata.normalize("NFKC", unit).casefold().replace("\N{MINUS SIGN}", "-"))
+    products = re.sub(r"\s*/\s*([a-z]+)(\d?)", lambda found: f" {found[1]}-{found[2] or 1}", powers)
+    return re.sub(r"(?:\s|[.·](?!\d))+", " ", products).strip()
 
 
 def choices(variable: Variable) -> str:

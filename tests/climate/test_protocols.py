@@ -83,6 +83,15 @@ def test_a_bounded_variable_has_its_atom_and_its_units(humidity_fit, tmp_path):
     assert "%" in [axes.get_ylabel() for axes in sg.plot.station(fit, long_table("rh (%)", humid), "S0").axes]
 
 
+@pytest.mark.parametrize("median", [1.5, 22.5])
+def test_a_large_atom_leaves_the_spread_and_the_persistence_alone(median):
+    hours = sg.Variable("hours", "daily duration", "h", support=(0, 24), family="normal")
+    table = long_table("hours (h)", lambda rng, wave: np.clip(rng.normal(median, 4, len(wave)), 0, 24).round(1))
+    found = sg.fit_stations(table, hours, covariates=[]).climatology(by="year", parameters=True)["parameter_mean"]
+    np.testing.assert_allclose(found.mean("site").to_numpy().ravel(), [median, 4, 0], rtol=0, atol=0.1)
+    assert abs(found.sel(parameter="persistence").mean()) < 0.02
+
+
 def test_the_answer_does_not_depend_on_a_variables_units(humidity_fit):
     settings = {"support": (0, 1e5), "limits": (1e3, 1.05e5), "steps": (1000, 100), "typical": 7e4, "scale": 3e3}
     fine = replace(HUMIDITY, units="1e-5", conversions={"%": (1000, 0)}, **settings)
@@ -117,6 +126,37 @@ def test_a_variable_is_read_by_its_names_units_and_limits(tmp_path):
     np.testing.assert_allclose(sg.read_stations(table, variable=pressure)["pressure"][0], [999.9, np.nan, 999], 1e-6)
     with pytest.raises(sg.InputError, match="look like other units"):
         sg.read_stations(pd.DataFrame({"date": DAYS[:9], "pressure (hPa)": 1e5 + np.arange(9)}), variable=pressure)
+
+
+@pytest.mark.parametrize(
+    ("label", "variable", "values", "expected"),
+    [
+        ("x (hPa)", {"units": "hPa"}, [999, 999.9, 1003.5, -9999], [999, 999.9, 1003.5]),
+        ("x (mm)", {"units": "mm"}, [3, 999.9, 2, 1e20], [3, 2]),
+        ("x (hPa)", {"units": "kPa", "conversions": {"hPa": (0.1, 0)}, "limits": (50, 110)}, [999, 990], [99.9, 99]),
+        ("x (J/m²)", {"units": "MJ m-2", "conversions": {"J m-2": (1e-6, 0)}}, [2.1e7, 3e6], [21, 3]),
+        ("x (m s**-1)", {"units": "m s-1"}, [2, 3], [2, 3]),
+    ],
+)
+def test_values_of_any_size_are_told_from_codes(label, variable, values, expected):
+    table = pd.DataFrame({"date": DAYS[: len(values)], label: values})
+    found = sg.read_stations(table, variable=sg.Variable("x", "a quantity", **variable))["x"].to_numpy()
+    np.testing.assert_allclose(found[np.isfinite(found)], expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("distribution", "message"),
+    [
+        (lambda self, median, spread, shape: None, r"must take \(median, scale\).*'shape'"),
+        (lambda self, median, spread: dist.Poisson(median), "It is discrete"),
+        (lambda self, median, spread: dist.VonMises(median, spread), "no CDF for VonMises$"),
+        (lambda self, median, spread: dist.StudentT(spread, median), "JAX can differentiate"),
+    ],
+)
+def test_mistakes_in_a_family_are_named(distribution, message):
+    family = type("Mistaken", (sg.SeasonalFamily,), {"name": "mistaken", "distribution": distribution})
+    with pytest.raises(sg.InputError, match=message):
+        marginals.SeasonalMarginal.of(family(), HUMIDITY)
 
 
 def test_a_gamma_family_fits_saves_and_loads(tmp_path):

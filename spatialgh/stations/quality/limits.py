@@ -5,13 +5,15 @@ import numpy as np
 from spatialgh.errors import InputError, listed
 from spatialgh.stations.variables import TEMPERATURES, Variable
 
+LARGEST = 1e9  # A value beyond this is a fill value, even for a variable without limits.
+
 
 def impossible(values: np.ndarray, variable: Variable, ids: np.ndarray) -> np.ndarray:
     """Where (stations, days) values lie beyond their limits, which for a temperature are the world's records.
 
     Many such values mean other units. They are refused, since masking them would leave the other wrong ones in.
     """
-    low, high = variable.limits
+    low, high = np.clip(variable.limits, -LARGEST, LARGEST)
     beyond = (values < low) | (values > high)
     rows = np.flatnonzero(beyond.any(1))
     if wrong := [ids[row] for row in rows if _in_other_units(values[row], beyond[row], variable)]:

@@ -1,5 +1,6 @@
 """Station variables: their protocol, and one file for each group of them."""
 
+from spatialgh.errors import InputError
 from spatialgh.stations.variables.protocol import Variable
 from spatialgh.stations.variables.temperature import MIDRANGE, RANGE, TMAX, TMEAN, TMIN
 
@@ -11,6 +12,8 @@ __all__ = ["BUILT_IN", "MIDRANGE", "RANGE", "TEMPERATURES", "TMAX", "TMEAN", "TM
 
 def recorded_for(variable: Variable | None) -> dict[str, Variable]:
     """By name, the variables that are read for `variable`. The temperatures are read together, and by default."""
+    if not isinstance(variable, Variable | None):
+        raise InputError(f"variable must be an sg.Variable, or left out for the temperatures, not {variable!r}.")
     if variable is None or variable.sources.keys() <= TEMPERATURES.keys():
         return TEMPERATURES
     return {variable.name: variable}

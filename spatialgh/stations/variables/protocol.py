@@ -11,6 +11,7 @@ from spatialgh.errors import InputError, check_choice
 from spatialgh.storage.kinds import stored
 
 UNBOUNDED = (-math.inf, math.inf)
+TAKEN = ("station", "station_id", "station_name", "lon", "lat", "elevation", "time", "reason", "masked")
 
 
 @stored("variable")
@@ -77,6 +78,10 @@ class Variable:
         check_choice("breaks", self.breaks, ["additive", "multiplicative"])
         if not (self.name.isidentifier() and self.name.isascii()):
             raise InputError(f"A variable's name is made of letters, digits and underscores, and {self.name!r} is not.")
+        if self.name in TAKEN:
+            raise InputError(f"A Dataset of stations has a {self.name!r} of its own. Give the variable another name.")
+        if any(np.shape(conversion) != (2,) for conversion in self.conversions.values()):
+            raise InputError(f"Each conversion of {self.name} is a factor and then an offset, such as (0.01, 0).")
         if not (self.limits[0] < self.limits[1] and self.support[0] < self.support[1]):
             raise InputError(f"The limits and the support of {self.name} are each a low end and then a high one.")
         if not min(self.scale, min(self.steps, default=0)) >= 0.001:  # Values are kept to four decimals.
@@ -85,6 +90,7 @@ class Variable:
             raise InputError(f"Breaks can multiply {self.name} only if its support starts at 0.")
         vars(self).update(
             limits=self.support if self.limits == UNBOUNDED else self.limits,
+            spellings=(self.spellings,) if isinstance(self.spellings, str) else self.spellings,
             steps=tuple(sorted(self.steps, reverse=True)),
             sources=self.sources or {self.name: 1.0},
         )
