@@ -115,6 +115,7 @@ class Table:
         name
             The column.
         """
+        self.require([name])
         column = self.frame[name]
         values = pd.to_numeric(column, errors="coerce")
         if column.dtype.kind == "M" or values.isna().all():
@@ -146,6 +147,7 @@ class Table:
         name
             The column.
         """
+        self.require([name])
         codes, levels = pd.factorize(self.frame[name])
         return np.array([*map(_label, levels.tolist()), ""])[codes]
 
@@ -161,7 +163,8 @@ class Table:
         remedy
             Words to add to the refusal.
         """
-        known = pd.Index([*map(_label, levels)])
+        plain = _with_plain_dates(pd.Series(list(levels)).to_numpy())  # as the column itself was
+        known = pd.Index([*map(_label, pd.Series(plain).tolist())])
         index = known.get_indexer(self.labels(name))
         self.refuse(index < 0, name, f"has a level that the fit has not seen{remedy}")
         return indicators(index, len(known))

@@ -59,7 +59,7 @@ class Block:
 
     def extended(self, table: Table) -> tuple[Block, np.ndarray]:
         """Return the block with any new groups and times in `table`, and the positions of its present values there."""
-        factors, places = zip(*(factor.extended(table) for factor in self.factors), strict=True)
+        factors, places = zip(*(factor.checked_extension(table) for factor in self.factors), strict=True)
         if factors == self.factors:
             return self, np.arange(self.size)
         index = np.ravel_multi_index(np.ix_(*places), [factor.size for factor in factors]).ravel()

@@ -42,7 +42,7 @@ class Constrained(LatentModel):
         return self.model.checked_design(table) @ self.basis
 
     def extended(self, table: Table) -> tuple[Self, np.ndarray]:
-        model, places = self.model.extended(table)
+        model, places = self.model.checked_extension(table)
         if model is self.model:
             return self, np.arange(self.size)
         identity = sparse.eye_array(model.size, format="csc")

@@ -5,7 +5,9 @@ from typing import Self
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.linalg import spsolve
 
+from spatialgh.errors import InputError
 from spatialgh.language.priors import Parameter
 from spatialgh.latent.kronecker import KroneckerFactor
 from spatialgh.tables import Table
@@ -87,3 +89,25 @@ class LatentModel(KroneckerFactor):
             The rows at which a prediction is wanted, which may have new levels or times.
         """
         return self, np.arange(self.size)
+
+    def checked_extension(self, table: Table) -> tuple[Self, np.ndarray]:
+        """Return `extended`, unless it would change the prior of the present values, and so the fit."""
+        found, method = self.extended(table), f"The method `extended` of {type(self).__name__}"
+        if not (isinstance(found, tuple) and np.shape(found[-1]) == (self.size,)):
+            raise InputError(f"{method} must return a model, and the positions there of its {self.size} values.")
+        model, places = found[0], np.asarray(found[1])
+        if model is self or self.closed_form:
+            return model, places
+        if model.parameters != self.parameters:
+            raise InputError(f"{method} must keep its parameters, as dataclasses.replace does.")
+        # With the new values at their conditional mean, Q x on the present ones is their marginal precision times x.
+        before, after = (own.stencil.matrix(own.entries(self.starts(0.37))) for own in (self, model))
+        x, new = np.zeros(model.size), np.setdiff1d(np.arange(model.size), places)
+        x[places] = np.random.default_rng(0).standard_normal(self.size)
+        x[new] = -spsolve(after[new][:, new], (after @ x)[new])
+        if not (abs((after @ x)[places] - before @ x[places]) <= 1e-4 * (abs(before) @ abs(x[places]))).all():
+            raise InputError(
+                f"{method} changes the prior of the present values. Check their positions, and keep the precision's "
+                "scale as it was. If new levels must change it, put them in the model before the fit."
+            )
+        return model, places

@@ -41,5 +41,5 @@ class Standardised(LatentModel):
         return self.model.checked_design(table)
 
     def extended(self, table: Table) -> tuple[Self, np.ndarray]:
-        model, places = self.model.extended(table)
+        model, places = self.model.checked_extension(table)
         return self if model is self.model else replace(self, model=model), places

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
 
+from spatialgh.errors import InputError
 from spatialgh.language.context import TermContext
 from spatialgh.language.expressions import Term, as_names, one_name
 from spatialgh.language.priors import Setting, sd_prior
@@ -62,7 +63,9 @@ class LatentTerm(Term):
 
     def design_columns(self) -> list[str]:
         """Return the columns that the model reads. By default that is the one in the attribute `column`."""
-        return [one_name(self.column)]  # type: ignore[attr-defined]
+        if not hasattr(self, "column"):
+            raise InputError(f"{type(self).__name__} needs an attribute `column`, or a method `design_columns`.")
+        return [one_name(self.column)]
 
     def columns(self) -> list[str]:
         return [*self.design_columns(), *(as_names(self.replicate) if self.replicate else ())]
@@ -79,4 +82,7 @@ class LatentTerm(Term):
         for index, factor in enumerate(factors):
             if context.unit and factor.parameters and not factor.closed_form:
                 factors[index] = Standardised(factor, factor, parameters=factor.parameters)
-        return Block(context.name, tuple(factors), sd, context.unit)
+        block = Block(context.name, tuple(factors), sd, context.unit)
+        if len({parameter.name for parameter in block.outer}) < len(set(block.outer)):
+            raise InputError(f'Two parameters of {context.name} have one name. "sd" is taken by the term itself.')
+        return block

@@ -1,9 +1,13 @@
 """The checks that a latent model passes before it is fitted, with its constraints applied."""
 
+import inspect
+from numbers import Real
+
 import numpy as np
 from scipy import sparse
 
 from spatialgh.errors import InputError
+from spatialgh.language.priors import OuterParameter
 from spatialgh.latent.constraints import Constrained, null_space
 from spatialgh.latent.protocol import LatentModel
 from spatialgh.sparse import NotPositiveDefiniteError
@@ -18,6 +22,11 @@ def proper(model: LatentModel, name: str) -> LatentModel:
     constraints = model.constraints()
     if model.closed_form and constraints is None:
         return model
+    if not _takes_its_parameters(model):
+        raise InputError(
+            f"The model of {name} needs `parameters=`: a tuple with what `context.parameter` returns for each argument "
+            "of its `precision`."
+        )
     precision = sparse.csr_array(model.precision(*model.starts()), dtype=float)
     if precision.shape != (model.size, model.size):
         raise InputError(f"The precision of {name} has the shape {precision.shape}, but its size is {model.size}.")
@@ -35,6 +44,14 @@ def proper(model: LatentModel, name: str) -> LatentModel:
             "direction that it leaves free, such as a sum to zero over each connected part."
         )
     return result
+
+
+def _takes_its_parameters(model: LatentModel) -> bool:
+    try:
+        inspect.signature(model.precision).bind(*model.parameters)
+    except TypeError:
+        return False
+    return all(isinstance(parameter, OuterParameter | Real) for parameter in model.parameters)
 
 
 def _checked(constraints: sparse.sparray | np.ndarray, size: int, name: str) -> sparse.csr_array:

@@ -12,6 +12,7 @@ import numpy as np
 from spatialgh.compiled import chunks
 from spatialgh.compiler.layout import Layout
 from spatialgh.compiler.predictors import Predictors
+from spatialgh.compiler.resolved import ResolvedModel
 from spatialgh.compiler.trees import Tree
 from spatialgh.errors import DataWarning, InputError
 from spatialgh.inference.mcmc.sample import AnyPosterior, SampledPosterior
@@ -25,6 +26,7 @@ from spatialgh.tables import Table
 CHUNK = 100_000  # rows whose design matrices are built at once
 GAUSSIAN_ROWS, DRAWN_ROWS = 4000, 500  # whose distributions are computed at once
 MOST_DRAWN = 4_000_000  # values in one batch of draws
+CHECKED_ROWS = 50  # of a fit, at which a term with new levels is compared with itself
 MARGINAL_DRAWS = 1000  # that stand for a Laplace fit's observation-level effects
 
 type Chunks = list[tuple[np.ndarray, Callable[[], PredictorPosterior]]]
@@ -51,6 +53,7 @@ class PosteriorAtRows:
             terms = [term for expression in expressions for term in expression.terms()]
             layout, places = old.extended(terms, table.take(at_rows.rows(expressions)))
             if layout is not old:
+                _check_places(posterior.resolved, layout, places)
                 posterior = posterior.extended(layout, places, at_rows.covariance_pairs(layout, expressions))
         return cls(posterior, table, seed)
 
@@ -140,6 +143,21 @@ class PosteriorAtRows:
             if row_effects:
                 draw_row_effects(self.posterior.resolved, latent, outer, rng)
             yield numbers, latent, outer
+
+
+def _check_places(resolved: ResolvedModel, layout: Layout, places: np.ndarray) -> None:
+    """Refuse new levels that take the fit's own rows to other values. A stationary prior hides such a shift."""
+    old = resolved.layout
+    for whole in resolved.likelihoods:
+        rows = whole.table.take(np.linspace(0, len(whole.table) - 1, CHECKED_ROWS).astype(int))
+        keys = {term.key for value in resolved.model[whole.name].values() for term in value.terms()}
+        for key in keys & old.blocks.keys():
+            before, after = old.blocks[key], layout.blocks[key]
+            if after.size == before.size or all(factor.closed_form for factor in before.factors):
+                continue
+            own = places[old.slices[key]] - layout.slices[key].start
+            if abs(after.design(rows)[:, own] - before.design(rows)).max() > 1e-9:
+                raise InputError(f"The method `extended` of {before.name} gives wrong positions for its values.")
 
 
 def _check_dates(column: str, fitted: Table, new: Table) -> None:

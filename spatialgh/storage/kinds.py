@@ -83,6 +83,8 @@ def stored[Class: type](
     ... class Yearly(sg.IID):
     ...     column: str = "year"
     """
+    if not isinstance(tag, str):
+        raise TypeError('Give the name that files will know the class by, as in @sg.stored("my_term").')
     if version > 1 and upgrade is None:
         raise TypeError(f"Version {version} of {tag!r} needs an upgrade from the earlier ones.")
 
@@ -97,6 +99,11 @@ def stored[Class: type](
             return {name: getattr(value, name) for name in names}
 
         def with_attributes(found: State) -> Any:
+            if not is_built_in(cls) and (new := [name for name in names if name not in found]):
+                raise InputError(
+                    f"{home_of(cls)} had no attribute {new[0]!r} when the fit was saved. Define the class as it was, "
+                    "or give `sg.stored` a higher version and an upgrade."
+                )
             value: Any = object.__new__(cls)
             vars(value).update({name: found[name] for name in names})
             return value

@@ -3,6 +3,7 @@
 A value that stands in several places is written once, and is one object again after loading.
 """
 
+import datetime
 import json
 import re
 from collections.abc import Mapping
@@ -62,6 +63,10 @@ class _Writer:
         if isinstance(value, pd.DataFrame):
             columns = {name: self._column(column, (*path, str(name))) for name, column in value.items()}
             return {"frame": list(columns.items()), "rows": self.encode(value.index, (*path, "rows"))}
+        if isinstance(value, pd.Series):
+            return {"series": self._column(value, path), "rows": self.encode(value.index, (*path, "rows"))}
+        if isinstance(value, datetime.date):
+            return {"timestamp": value.isoformat()}
         if sparse.issparse(value):
             entries = sparse.coo_array(value)
             return {"sparse": self.encode((entries.data, entries.coords), path), "shape": entries.shape}
@@ -95,6 +100,8 @@ class _Writer:
         if isinstance(values.dtype, pd.DatetimeTZDtype):  # as UTC, like the dates in a user's data
             values = pd.DatetimeIndex(values).tz_convert(None)
         array = np.asarray(values)
+        if array.dtype == object and pd.api.types.infer_dtype(array) == "datetime":  # in UTC, as a table holds them
+            array = pd.to_datetime(array.ravel(), utc=True).tz_localize(None).to_numpy().reshape(array.shape)
         if array.dtype.kind in "fiub":
             return {"array": self._variable(array, path)}
         if array.dtype.kind in "mM":
@@ -133,6 +140,10 @@ class _Reader:
                 return {self.decode(key): self.decode(item) for key, item in pairs}
             case {"frame": columns, "rows": rows}:
                 return pd.DataFrame({name: self.decode(column) for name, column in columns}, self.decode(rows))
+            case {"series": values, "rows": rows}:
+                return pd.Series(self.decode(values), self.decode(rows))
+            case {"timestamp": text}:
+                return pd.Timestamp(text)
             case {"sparse": entries, "shape": shape}:
                 return sparse.csr_array(self.decode(entries), tuple(shape))
             case {"range": ends}:

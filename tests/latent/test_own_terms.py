@@ -1,5 +1,7 @@
 """Terms and families from outside the package: their constraints, their mistakes and their storage."""
 
+from dataclasses import replace
+
 import numpy as np
 import numpyro.distributions as dist
 import pandas as pd
@@ -11,6 +13,7 @@ from scipy import sparse, stats
 import spatialgh as sg
 from spatialgh.latent.constraints import null_space
 from spatialgh.storage.kinds import BY_TAG
+from spatialgh.storage.serialiser import from_dataset, to_dataset
 from tests.recipes import Walk, WalkModel, defined
 
 RING = pd.DataFrame({"a": list("abcdefgh"), "b": list("bcdefgha")})
@@ -68,6 +71,87 @@ def test_mistakes_in_a_model_are_named(order, methods, message, sites):
 
     with pytest.raises(sg.InputError, match=message):
         fitted(Mistaken("t"), sites)
+
+
+class Exponential(sg.LatentModel):
+    times: np.ndarray
+    mistake: str = ""
+
+    @property
+    def size(self):
+        return len(self.times)
+
+    def precision(self):
+        scale = self.size if self.mistake == "scale" else 1
+        return scale * np.linalg.inv(np.exp(-abs(self.times[:, None] - self.times) / 3))
+
+    def design(self, table):
+        return table.indicators("t", self.times)
+
+    def extended(self, table):
+        model = replace(self, times=np.union1d(self.times, table.numbers("t")))
+        places = np.arange(self.size) if self.mistake == "places" else np.searchsorted(model.times, self.times)
+        return model if self.mistake == "pair" else (model, places)
+
+
+def exponential_fit(mistake=""):
+    class Process(sg.LatentTerm):
+        column = "t"
+
+        def model(self, table, context):
+            return Exponential(np.arange(5.0), mistake)
+
+    data = pd.DataFrame({"t": range(5), "y": [0.3, -1.0, 0.5, 2.0, 1.0]})
+    return sg.Model(y=sg.Observed(dist.Normal, loc=Process(sd=1.0, name="u"), scale=0.5)).fit(data), data
+
+
+def test_new_levels_follow_the_dense_gaussian():
+    (fit, data), times = exponential_fit(), np.array([0, 1, 2, 3, 4, -1, 2.5, 7])
+    prior = np.exp(-abs(times[:, None] - times) / 3)
+    weights = np.linalg.solve(prior[:5, :5] + 0.25 * np.eye(5), prior[:5]).T
+    found = fit.evaluate("u", {"t": times})
+    np.testing.assert_allclose(found.mean, weights @ data["y"], atol=1e-9)
+    np.testing.assert_allclose(found.sd**2, np.diag(prior - weights @ prior[:5]), atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [("pair", "and the positions"), ("scale", "changes the prior"), ("places", "wrong positions")],
+)
+def test_new_levels_that_would_change_the_fit_are_refused(mistake, message):
+    with pytest.raises(sg.InputError, match=message):
+        exponential_fit(mistake)[0].evaluate("u", {"t": [-1.0]})
+
+
+@pytest.mark.parametrize(
+    ("parameters", "message"),
+    [
+        (lambda context: (), "needs `parameters=`"),
+        (lambda context: (dist.Beta(2, 2),), "needs `parameters=`"),
+        (lambda context: context.parameter("rho", None, dist.Beta(2, 2)), "needs `parameters=`"),
+        (lambda context: (context.parameter("sd", None, dist.Beta(2, 2)),), "have one name"),
+    ],
+)
+def test_mistakes_in_the_parameters_are_named(parameters, message, sites):
+    class Mistaken(defined("Leroux")["Leroux"]):
+        def model(self, table, context):
+            return replace(super().model(table, context), parameters=parameters(context))
+
+    with pytest.raises(sg.InputError, match=message):
+        fitted(Mistaken("group", RING), sites)
+
+
+@pytest.mark.parametrize("zone", [None, "Europe/Paris"])
+@pytest.mark.parametrize("container", [pd.Index, list, np.asarray, pd.Series])
+def test_dates_are_levels_in_any_container_and_after_storage(zone, container):
+    dates = pd.date_range("2020-03-28", periods=3, tz=zone)
+    table = sg.Table.of(pd.DataFrame({"day": dates[[2, 0, 1]]}), ["day"])
+    for levels in (container(dates), from_dataset(to_dataset(container(dates)))):
+        assert table.indicators("day", levels).indices.tolist() == [2, 0, 1]
+
+
+def test_a_stored_series_keeps_its_labels():
+    assert from_dataset(to_dataset(pd.Series([0.5, 2.0], [1, 0])))[0] == 2.0
 
 
 def test_an_attribute_cannot_hide_a_method():
