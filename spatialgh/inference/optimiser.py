@@ -56,7 +56,7 @@ class BFGS:
     renewal_distance
         The covariance is computed anew once some coordinate has moved this far.
     noise
-        The error in the values, which the line search overlooks.
+        The error in the values, which the line search overlooks in a full step, and in proportion in a shorter one.
     """
 
     tolerance: float
@@ -113,7 +113,7 @@ class BFGS:
                 length /= 4
                 continue
             gain = there.value - here.value
-            if gain >= 1e-3 * length * slope - self.noise - 1e-12 * abs(here.value):
+            if gain >= length * (1e-3 * slope - self.noise) - 1e-12 * abs(here.value):
                 return there
             length *= np.clip(length * slope / (2 * (length * slope - gain)), 0.1, 0.6)
         return None

@@ -80,3 +80,15 @@ def test_a_long_search_with_an_operator_stays_within_the_stack():
     end = run(search(np.resize([-1.2, 1], 30), lambda n: aslinearoperator(np.eye(n))), lambda _, x: valley(x))
     assert end.converged
     np.testing.assert_allclose(end.point.position, 1, atol=1e-5)
+
+
+def test_an_allowance_for_noise_does_not_prolong_a_search_that_goes_downhill():
+    trials = []
+
+    def misleading(x):
+        trials.append(x)
+        return Point(x, -x[0], np.ones(1))
+
+    search = BFGS(1e-3, noise=1e-3).search(misleading(np.zeros(1)), lambda _: np.eye(1))
+    assert not run(search, lambda _, x: misleading(x)).converged
+    assert len(trials) == 11

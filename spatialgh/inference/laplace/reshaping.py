@@ -63,7 +63,8 @@ def _maximised(resolved: ResolvedModel, start: Evaluation, factor: Factor, toler
             return None
 
     inverse = LinearOperator((len(start.mode),) * 2, factor.solve, dtype=float)
-    end = run(BFGS(tolerance, noise=tolerance).search(as_point(start), lambda _: inverse), attempt)
+    settings = BFGS(tolerance, stalled_tolerance=10 * tolerance, noise=tolerance)
+    end = run(settings.search(as_point(start), lambda _: inverse), attempt)
     if not end.converged:
         raise ConvergenceError("The terms that reshape a field have no clear mode.")
     gain_left = end.point.gradient @ (end.covariance @ end.point.gradient) / 2
