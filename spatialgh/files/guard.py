@@ -136,10 +136,10 @@ class _Inputs:
         return {member: path for path in self.named.values() if path.is_dir() for member in members(path)}
 
     def check_not_among(self, path: PathLike, target: Path) -> None:
-        if (own := identity(target.stat())) in self.named:
+        if (key := identity(target.stat())) in self.named:
             raise InputError(f"Writing {path} would overwrite an input. Give another name.")
-        if own in self.in_folders and not _is_passed_over(target):
-            folder = self.in_folders[own]
+        if key in self.in_folders and not _is_passed_over(target):
+            folder = self.in_folders[key]
             raise InputError(f"Writing {path} would overwrite an input, in the folder {folder}. Give another name.")
 
 

@@ -53,9 +53,9 @@ def members(folder: Path) -> Iterator[Identity]:
     """Every file and folder below a folder, also those that it holds through links."""
     seen = set[Identity]()
     for parent, folders, names in folder.walk(follow_symlinks=True):
-        if (own := identity(parent.stat())) in seen:  # a link has led back
+        if (key := identity(parent.stat())) in seen:  # a link has led back
             folders.clear()
             continue
-        seen.add(own)
-        yield own
+        seen.add(key)
+        yield key
         yield from (identity(path.stat()) for name in names if (path := parent / name).exists())

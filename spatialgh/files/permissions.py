@@ -21,10 +21,10 @@ def inherit(draft: Path, old: Path) -> None:
 
 def narrow(path: Path, limit: Path) -> None:
     """Take from a file each permission that `limit` lacks."""
-    own, other = path.stat(), limit.stat()
-    allowed = other.st_mode if own.st_gid == other.st_gid else other.st_mode & ~stat.S_IRWXG
-    if own.st_mode & ~allowed:
-        path.chmod(stat.S_IMODE(own.st_mode & allowed))
+    status, other = path.stat(), limit.stat()
+    allowed = other.st_mode if status.st_gid == other.st_gid else other.st_mode & ~stat.S_IRWXG
+    if status.st_mode & ~allowed:
+        path.chmod(stat.S_IMODE(status.st_mode & allowed))
 
 
 def _copy(old: Path, new: Path) -> None:

@@ -47,8 +47,8 @@ def is_untouched(store: Path) -> bool:
 
 def _digest(store: Path, attributes: dict[str, object]) -> str:
     """It covers every name, all metadata and the chunks' sizes, so it needs no chunk to be read and survives a copy."""
-    own = {name: value for name, value in attributes.items() if name != SEAL}
-    digest = hashlib.sha256(json.dumps(own, sort_keys=True).encode())
+    unsealed = {name: value for name, value in attributes.items() if name != SEAL}
+    digest = hashlib.sha256(json.dumps(unsealed, sort_keys=True).encode())
     for name in sorted(path.relative_to(store).as_posix() for path in store.rglob("*")):
         path = store / name
         digest.update(name.encode(errors="replace") + b"\0")

@@ -22,9 +22,9 @@ def check_same_unit(places: np.ndarray, stations: np.ndarray, distance: np.ndarr
     pair = {"grid's or sites'": places[near[first]], "stations'": stations[rows]}
     if len(rows) < FEWEST_STATIONS or (misfit := np.median(np.abs(np.subtract(*pair.values())))) < LEAST_MISFIT:
         return
-    for (whose, own), other in zip(pair.items(), reversed(pair.values()), strict=True):
+    for (whose, elevations), other in zip(pair.items(), reversed(pair.values()), strict=True):
         for unit, metres in UNITS.items():
-            if np.median(np.abs(own * metres - other)) / min(metres, 1) < LEFT * misfit:
+            if np.median(np.abs(elevations * metres - other)) / min(metres, 1) < LEFT * misfit:
                 raise InputError(
                     f"The {whose} elevations look like {unit}: at {len(rows)} stations, the two agree only if they "
                     "are. Convert them to metres, or state their unit, as in the header `elevation (ft)`."

@@ -162,4 +162,4 @@ def grid_mapping(places: xr.Dataset) -> dict[str, str]:
 def name_grid_mapping(places: xr.Dataset) -> xr.Dataset:
     """With the `grid_mapping` attribute on each variable that covers the grid."""
     dims, about = {*places["lon"].dims, *places["lat"].dims}, grid_mapping(places)
-    return places.assign({name: own.assign_attrs(about) for name, own in places.items() if dims <= set(own.dims)})
+    return places.assign({name: array.assign_attrs(about) for name, array in places.items() if dims <= set(array.dims)})

@@ -108,13 +108,16 @@ def _points(places: xr.Dataset) -> tuple[np.ndarray, Any]:
 
 def _nearest(source: xr.Dataset, target: xr.Dataset) -> dict[Any, Any]:
     """The source's variables at the target's places; NaN beyond its edge."""
-    (points, own), (wanted, shape) = _points(source), _points(target)
-    if own.ndim != 2:
+    (points, source_shape), (wanted, shape) = _points(source), _points(target)
+    if source_shape.ndim != 2:
         raise InputError("A spacing or a mask needs a grid, not a list of sites.")
-    cells = points.reshape(*own.shape, 3)
+    cells = points.reshape(*source_shape.shape, 3)
     reach = math.hypot(*(np.linalg.norm(np.diff(cells, axis=k), axis=2).max(initial=0) for k in (0, 1))) / 2
     rows = KDTree(points, balanced_tree=False).query(wanted, distance_upper_bound=1.01 * reach)[1]
-    values = {name: np.append(v.transpose(*own.dims).to_numpy(), np.nan)[rows] for name, v in source.data_vars.items()}
+    values = {
+        name: np.append(v.transpose(*source_shape.dims).to_numpy(), np.nan)[rows]
+        for name, v in source.data_vars.items()
+    }
     return {name: (shape.dims, v.reshape(shape.shape), source[name].attrs) for name, v in values.items()}
 
 

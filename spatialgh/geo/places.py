@@ -92,7 +92,7 @@ def _standard(dataset: xr.Dataset, covariates: Sequence[str] | None, source: str
         for name in wanted
         if name not in ("lon", "lat")
     }
-    places = xr.Dataset(variables, {name: own for name, own in coords.items() if name not in variables})
+    places = xr.Dataset(variables, {name: coordinate for name, coordinate in coords.items() if name not in variables})
     if len(dims) == 1:
         return places
     if "elevation" in places and places["elevation"].ndim == 2:
@@ -102,10 +102,10 @@ def _standard(dataset: xr.Dataset, covariates: Sequence[str] | None, source: str
 
 def _variable_names(dataset: xr.Dataset, covariates: Sequence[str] | None, source: str) -> dict[str, str]:
     """What the Dataset calls each coordinate, label and covariate. A covariate is never taken for anything else."""
-    own = {name: name for name in (*(covariates or ()), INSIDE) if name in dataset.variables}
+    exact = {name: name for name in (*(covariates or ()), INSIDE) if name in dataset.variables}
     renamed = {attribute(variable, COVARIATE): str(name) for name, variable in dataset.variables.items()}
-    own |= {name: renamed[name] for name in covariates or () if name in renamed}  # in a result of ours
-    others = dataset.drop_vars([name for name in own.values() if name not in (*PLACE, *LABELS)])
+    exact |= {name: renamed[name] for name in covariates or () if name in renamed}  # in a result of ours
+    others = dataset.drop_vars([name for name in exact.values() if name not in (*PLACE, *LABELS)])
     wanted = ["lon", "lat", *LABELS, *["elevation"] * (covariates is None or "elevation" in covariates)]
     names = roles(others, wanted, source)
     plain = [str(name) for name in others.data_vars if str(name).lower() in ("z", "band1", "band_data")]
@@ -113,7 +113,7 @@ def _variable_names(dataset: xr.Dataset, covariates: Sequence[str] | None, sourc
         names["elevation"] = plain[0]
     # An axis in degrees may also be a covariate.
     axes = roles(dataset, {"lon", "lat"} - set(names), source)
-    return axes | {role: name for role, name in names.items() if role not in LABELS or dataset[name].ndim == 1} | own
+    return axes | {role: name for role, name in names.items() if role not in LABELS or dataset[name].ndim == 1} | exact
 
 
 def _layers(dataset: xr.Dataset, names: dict[str, str], dims: dict[Any, Any]) -> dict[str, str]:

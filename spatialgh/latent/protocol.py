@@ -101,7 +101,7 @@ class LatentModel(KroneckerFactor):
         if model.parameters != self.parameters:
             raise InputError(f"{method} must keep its parameters, as dataclasses.replace does.")
         # With the new values at their conditional mean, Q x on the present ones is their marginal precision times x.
-        before, after = (own.stencil.matrix(own.entries(self.starts(0.37))) for own in (self, model))
+        before, after = (version.stencil.matrix(version.entries(self.starts(0.37))) for version in (self, model))
         x, new = np.zeros(model.size), np.setdiff1d(np.arange(model.size), places)
         x[places] = np.random.default_rng(0).standard_normal(self.size)
         x[new] = -spsolve(after[new][:, new], (after @ x)[new])

@@ -26,7 +26,7 @@ class BreakPlots:
         for variable in (v for v in BUILT_IN.values() if f"{label_of(v)}_adjustment" in homogenised):
             anomalies = self.calendar.anomalies(combined(homogenised, variable), variable)
             self.differences[variable] = anomalies - [
-                own(anomalies) for own in references(anomalies, on_sphere(self.places))
+                reference(anomalies) for reference in references(anomalies, on_sphere(self.places))
             ]
 
     def __call__(self, station_id: str) -> Figure:

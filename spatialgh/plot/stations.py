@@ -40,9 +40,9 @@ def station(fit: StationFit, stations: Any, station_id: str) -> Figure:
     ids = stations["station_id"].to_numpy()
     if str(station_id) not in ids:
         raise InputError(f"There is no station {station_id!r} with data in the fit's period. There are: {listed(ids)}.")
-    own = stations.isel(station=np.flatnonzero(ids == str(station_id)))
+    chosen = stations.isel(station=np.flatnonzero(ids == str(station_id)))
     return station_figure(
-        fit, station_table(own, list(dict.fromkeys(["elevation", *fit.covariates]))), fit.score(own).rows
+        fit, station_table(chosen, list(dict.fromkeys(["elevation", *fit.covariates]))), fit.score(chosen).rows
     )
 
 

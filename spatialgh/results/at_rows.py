@@ -155,8 +155,8 @@ def _check_places(resolved: ResolvedModel, layout: Layout, places: np.ndarray) -
             before, after = old.blocks[key], layout.blocks[key]
             if after.size == before.size or all(factor.closed_form for factor in before.factors):
                 continue
-            own = places[old.slices[key]] - layout.slices[key].start
-            if abs(after.design(rows)[:, own] - before.design(rows)).max() > 1e-9:
+            positions = places[old.slices[key]] - layout.slices[key].start
+            if abs(after.design(rows)[:, positions] - before.design(rows)).max() > 1e-9:
                 raise InputError(f"The method `extended` of {before.name} gives wrong positions for its values.")
 
 

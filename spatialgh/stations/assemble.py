@@ -60,7 +60,7 @@ def _merge(parts: list[Series], line: np.ndarray, first: int, variable: Variable
     if (np.diff(days) > 0).all():
         line[days] = np.where(flagged, np.nan, values)
         return {"flagged": int(flagged.sum()), "repeated": 0, "overruled": 0, "copies": 0}
-    grades = np.concatenate([np.full(len(own.days), np.nan) if own.grade is None else own.grade for own in parts])
+    grades = np.concatenate([np.full(len(part.days), np.nan) if part.grade is None else part.grade for part in parts])
 
     same = 0.51 * variable.steps[-1]  # Two values that differ by one rounding are the same.
 

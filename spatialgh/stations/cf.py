@@ -139,13 +139,13 @@ def _series(
         failed |= aligned(verdicts.max([dim for dim in flag.dims if dim not in variable.dims]))  # any of several checks
     readings, failed, found = readings.ravel(), failed.ravel(), []
     for station, piece in stations:
-        own = days.flat[piece]
-        kept = ~np.isnan(readings[piece]) & (own != NO_SUCH_DAY)
-        if (own[kept] == NO_DATE).any():
+        piece_days = days.flat[piece]
+        kept = ~np.isnan(readings[piece]) & (piece_days != NO_SUCH_DAY)
+        if (piece_days[kept] == NO_DATE).any():
             raise InputError(f"{source} has values without a time, at station {station}.")
-        if len(own) > 2 and np.mean((np.diff(own) == 0) & (np.diff(stamps.flat[piece]) != 0)) > 1 / 3:
+        if len(piece_days) > 2 and np.mean((np.diff(piece_days) == 0) & (np.diff(stamps.flat[piece]) != 0)) > 1 / 3:
             raise InputError(f"{source} {SEVERAL_A_DAY}")
-        series = Series(station, wanted.name, own[kept], readings[piece][kept], failed[piece][kept])
+        series = Series(station, wanted.name, piece_days[kept], readings[piece][kept], failed[piece][kept])
         series = if_daily(series, f"station {station} in {source}", notes)
         if len(series.days):  # monthly values are not asked for their units
             series = series._replace(
@@ -159,18 +159,18 @@ def _converted(
     values: np.ndarray, stated: str, given: str | None, variable: Variable, where: str, notes: list[Note]
 ) -> np.ndarray:
     """The file's own unit comes first, and then the user's."""
-    own = unit_name(stated, variable)
-    if stated and not (own or given):
+    unit = unit_name(stated, variable)
+    if stated and not (unit or given):
         raise InputError(
             f"{where} is in {stated!r}, which is not a unit of {variable.name} that is read. Convert it; or, if that "
             f"attribute is wrong, give --units {choices(variable)}."
         )
-    if stated and not own:
+    if stated and not unit:
         notes.append(Note(f"Read as --units {given}, although the file says otherwise", f"{where} ({stated})"))
-    elif own and given and own != given:
-        reason = f"These files are in {own} by their own account, so --units {given} was not applied to them"
+    elif unit and given and unit != given:
+        reason = f"These files are in {unit} by their own account, so --units {given} was not applied to them"
         notes.append(Note(reason, where))
-    return converted(values, own or given, variable, where)
+    return converted(values, unit or given, variable, where)
 
 
 def _is_daily_statistic(variable: xr.DataArray, role: str, source: str, notes: list[Note]) -> bool:

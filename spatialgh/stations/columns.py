@@ -102,7 +102,9 @@ class Header:
     def found(self) -> str:
         """A sentence for a refusal. It never quotes a line of values, since a fit that is handed on may keep it."""
         labels = [label for label in self.labels if label]
-        names = [own[:40] for own in labels if parse_label(own).role or not re.search(r"^\W*\d|\d[.,]\d|\s-?\d", own)]
+        names = [
+            text[:40] for text in labels if parse_label(text).role or not re.search(r"^\W*\d|\d[.,]\d|\s-?\d", text)
+        ]
         if len(names) < len(labels):
             names = [*names[:29], f"{len(labels) - len(names)} with numbers for names, so there may be no header"]
         return f"Its columns are: {listed(names, 30)}."

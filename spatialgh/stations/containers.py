@@ -185,17 +185,17 @@ def _file_contents(file: IO[bytes], name: str, options: Options, depth: int) -> 
         raise InputError(f"{name} lies in more archives than the limit of {MOST_NESTING}. Unpack it.")
     stream = buffered(file, name)
     start = stream.peek(512)
-    if unpack := next((own for mark, own in UNPACKERS.items() if start.startswith(mark)), None):
+    if unpack := next((item for mark, item in UNPACKERS.items() if start.startswith(mark)), None):
         with unpack(stream) as unpacked:
             yield from _file_contents(unpacked, name, options, depth + 1)
-    elif cause := next((own for mark, own in UNREAD.items() if start.startswith(mark)), None):
+    elif cause := next((item for mark, item in UNREAD.items() if start.startswith(mark)), None):
         yield Unrecognised(name, cause)
     elif start[257:262] == b"ustar":
         with tarfile.open(fileobj=stream, mode="r|") as archive:
             for member in archive:
                 if not member.isdir():
-                    own = archive.extractfile(member) if member.isfile() else None
-                    yield from _member_contents(own, name, member.name, options, depth)
+                    item = archive.extractfile(member) if member.isfile() else None
+                    yield from _member_contents(item, name, member.name, options, depth)
     elif start.startswith((b"PK\x03\x04", b"PAR1")):
         whole = io.BytesIO(stream.read()) if depth else file  # these two are read from their end
         yield from _zipped(whole, name, options, depth) if start.startswith(b"PK") else _parquet(whole, name, options)
@@ -240,9 +240,9 @@ def _workbook(file: IO[bytes], name: str, options: Options, size: int) -> Found:
     as_text = Options(options.units, options.columns, None, options.days)
     sheets = {title: sheet for title, sheet in sheets.items() if not sheet.empty} or sheets
     for title, sheet in sheets.items():
-        own = f"{name}/{title}" if len(sheets) > 1 or variable_of(title, options) else name
+        sheet_path = f"{name}/{title}" if len(sheets) > 1 or variable_of(title, options) else name
         text = sheet.replace(r"\s*\n\s*", " ", regex=True).to_csv(index=False, header=False, sep="\t")
-        yield _recognised(formats.read, Source(own, as_text, buffered(io.BytesIO(text.encode()), own)))
+        yield _recognised(formats.read, Source(sheet_path, as_text, buffered(io.BytesIO(text.encode()), sheet_path)))
 
 
 def _parquet(file: IO[bytes], name: str, options: Options) -> Found:

@@ -42,9 +42,9 @@ def as_stations(
     if text := _newly_masked(read):
         warnings.warn(text, DataWarning, stacklevel=4)
 
-    for own in (own for own in variables if own in read and own in stations):
-        if read[own].variable.equals(stations[own].variable) and stations[own].dtype == float:
-            read[own].data = stations[own].to_numpy()  # as a rule nothing changed, and one copy is enough
+    for recorded in (recorded for recorded in variables if recorded in read and recorded in stations):
+        if read[recorded].variable.equals(stations[recorded].variable) and stations[recorded].dtype == float:
+            read[recorded].data = stations[recorded].to_numpy()  # as a rule nothing changed, and one copy is enough
     for name in (name for name in extras if name not in read.variables):
         rows = station_rows(stations["station_id"].to_numpy().astype(str), read["station_id"].to_series())
         read.coords[name] = "station", stations[name].to_numpy()[rows]

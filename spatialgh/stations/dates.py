@@ -83,7 +83,7 @@ def check_daily_dates(dates: pd.Series, source: str) -> None:
     days = dates.to_numpy().astype("datetime64[D]")
     exchanged = ((year - 1970) * 12 + day - 1).to_numpy().astype("datetime64[M]") + (month - 1).to_numpy("m8[D]")
     mended = np.where(day <= 12, exchanged, days)
-    as_read, if_mended = (int(np.sum(np.abs(np.diff(own.astype(int))) == 1)) for own in (days, mended))
+    as_read, if_mended = (int(np.sum(np.abs(np.diff(reading.astype(int))) == 1)) for reading in (days, mended))
     if if_mended > max(as_read + 5, len(days) / 2):
         raise InputError(
             f"In {source}, the dates run day by day only if day and month are exchanged up to the 12th of each month, "

@@ -231,10 +231,10 @@ def _aligned(line: str, header: str, full: str) -> list[str] | None:
         return [[k for k, name in enumerate(names) if start < name[1] and name[0] < end] for start, end in spans]
 
     padded = "  " in line.strip() or "  " in full.strip()
-    own = [found[0] for found in columns(line) if len(found) == 1]
-    if not padded or any(len(found) != 1 for found in columns(full)) or len(set(own)) < len(columns(line)):
+    positions = [found[0] for found in columns(line) if len(found) == 1]
+    if not padded or any(len(found) != 1 for found in columns(full)) or len(set(positions)) < len(columns(line)):
         return None
-    cells = dict(zip(own, split_line(line, " "), strict=True))
+    cells = dict(zip(positions, split_line(line, " "), strict=True))
     return [cells.get(column, "") for column in range(len(names))]
 
 

@@ -18,17 +18,17 @@ from spatialgh.stations.source import Source, stem
 
 def file_name(source: Source, series: Sequence[Series], column: str | None) -> FileName:
     """A word of the path is set aside only where the file's own data show what it means."""
-    filled = [own for own in series if len(own.days)]
-    variables = {own.variable for own in filled}
+    filled = [item for item in series if len(item.days)]
+    variables = {item.variable for item in filled}
     parts = [stem(part) for part in Path(source.name).absolute().parts[1:]]
     words = {word for part in parts for word in words_of(part)}
     parts = _without(parts, {word for word in words if {variable_of(word, source.options)} == variables})
-    days = np.array([end(own.days) for own in filled for end in (np.min, np.max)], "datetime64[D]")
+    days = np.array([end(item.days) for item in filled for end in (np.min, np.max)], "datetime64[D]")
     years = days.astype("datetime64[Y]").astype(str).tolist()
     dated = [_without([part], _years_in(part, min(years), max(years))) for part in parts]
     named = [part for part, rest in zip(parts, dated, strict=True) if rest]
     bare = all(word.isdigit() or variable_of(word, source.options) for word in words_of(stem(source.name)))
-    rest = tuple(part for own in dated for part in own)
+    rest = tuple(part for item in dated for part in item)
     return FileName(named[-1] if named else stem(source.name), rest, column, bare)
 
 
@@ -58,8 +58,8 @@ def name_after_files(files: Sequence[Contents]) -> list[Note]:
     nameless = [(contents, contents.nameless) for contents in files if contents.nameless]
     if not nameless:
         return []
-    listed = {loose_id(name) for own in files if not own.series for table in own.places for name in table.index}
-    known = listed | {loose_id(series.station) for own in files if not own.nameless for series in own.series}
+    listed = {loose_id(name) for file in files if not file.series for table in file.places for name in table.index}
+    known = listed | {loose_id(series.station) for file in files if not file.nameless for series in file.series}
     paths = Counter(column for column, _ in {(name.column, name.parts) for _, name in nameless})
     nameless = [
         (contents, name)

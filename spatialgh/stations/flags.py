@@ -16,13 +16,13 @@ def flagged_rows(piece: Piece, reading: Reading, source: str) -> np.ndarray:
     if reading.station is not None:
         return np.any([flagged, *(piece.lookup(position, fails) for position in reading.flags)], axis=0)
     label = parse_label(labels[reading.position])
-    own = "|".join(map(re.escape, {label.name, label.name + label.remark, reading.variable or label.name}))
+    spellings = "|".join(map(re.escape, {label.name, label.name + label.remark, reading.variable or label.name}))
     for position, other in enumerate(labels):
         name = re.sub(r"[\W_]", "", folded(other))
-        if re.fullmatch(rf"q({own})|({own})(qflag|qc|flag)|qflag", name):
+        if re.fullmatch(rf"q({spellings})|({spellings})(qflag|qc|flag)|qflag", name):
             canadian = re.fullmatch(r"(max|min|mean)temp(erature)?flag", name)
             flagged |= piece.lookup(position, fails_in_canada if canadian else fails)
-        elif re.fullmatch(rf"({own})?attributes", name):
+        elif re.fullmatch(rf"({spellings})?attributes", name):
             flagged |= piece.lookup(position, lambda cell: bool(re.match(r"[^,]*,\s*[A-Za-z]", cell)))
         elif name == "qualityflag" and _element_of(labels, position, source) == reading.position:
             flagged |= piece.lookup(position, fails)

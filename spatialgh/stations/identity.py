@@ -31,7 +31,7 @@ class _Spelling:
 
     @property
     def series(self) -> list[Series]:
-        return [series for _, own in self.files for series in own]
+        return [series for _, found in self.files for series in found]
 
 
 def identify(files: Sequence[Contents]) -> list[Note]:
@@ -41,11 +41,13 @@ def identify(files: Sequence[Contents]) -> list[Note]:
     for spellings in _similar_ids(files):
         groups: list[list[_Spelling]] = []
         for spelling in spellings:
-            same = next((own for own in groups if all(_same(spelling, other, tables) for other in own)), None)
+            same = next(
+                (candidate for candidate in groups if all(_same(spelling, other, tables) for other in candidate)), None
+            )
             groups.append([spelling]) if same is None else same.append(spelling)
         names = [max((spelling.id for spelling in group), key=len) for group in groups]
         for name, group in zip(names, groups, strict=True):
-            if names.count(name) > 1 and (published := [own for own in group if own.publisher]):
+            if names.count(name) > 1 and (published := [candidate for candidate in group if candidate.publisher]):
                 name = f"{published[0].publisher}:{published[0].id}"
                 notes.append(Note("Two publishers use one id, so these stations have their publisher's name too", name))
             if len(ids := dict.fromkeys(spelling.id for spelling in group)) > 1:
@@ -67,9 +69,9 @@ def _similar_ids(files: Sequence[Contents]) -> list[list[_Spelling]]:
         by_station = defaultdict(list)
         for series in contents.series:
             by_station[series.station].append(series)
-        for name, own in by_station.items():
+        for name, found in by_station.items():
             key = contents.publisher, name
-            similar[loose_id(name)].setdefault(key, _Spelling(*key)).files.append((contents, own))
+            similar[loose_id(name)].setdefault(key, _Spelling(*key)).files.append((contents, found))
         for table in contents.places if by_station else []:
             for name, site in zip(table.index, table.reindex(columns=COORDINATES).to_numpy(float), strict=True):
                 if name in by_station and np.isfinite(site[0]):
@@ -93,9 +95,9 @@ def _same(first: _Spelling, second: _Spelling, tables: Sequence[set[str]]) -> bo
 def _gaps(series: Sequence[Series]) -> np.ndarray:
     """The differences between the values that stand for one variable on one day, and have passed their checks."""
     found = [np.zeros(0)]
-    for variable in {own.variable for own in series}:
-        days = np.concatenate([own.days[~own.flagged] for own in series if own.variable == variable])
-        values = np.concatenate([own.values[~own.flagged] for own in series if own.variable == variable])
+    for variable in {item.variable for item in series}:
+        days = np.concatenate([item.days[~item.flagged] for item in series if item.variable == variable])
+        values = np.concatenate([item.values[~item.flagged] for item in series if item.variable == variable])
         order = np.argsort(days, kind="stable")
         found.append(np.abs(np.diff(values[order]))[np.diff(days[order]) == 0])
     return np.concatenate(found)
@@ -103,10 +105,10 @@ def _gaps(series: Sequence[Series]) -> np.ndarray:
 
 def _check_one_station(name: str, group: list[_Spelling]) -> None:
     files = [pair for spelling in group for pair in spelling.files]
-    graded = all(series.grade is not None for _, own in files for series in own)
+    graded = all(series.grade is not None for _, found in files for series in found)
     if len(files) == 1 or graded:
         return
-    gaps = _gaps([series for _, own in files for series in own])
+    gaps = _gaps([series for _, found in files for series in found])
     if len(gaps) >= FEWEST_SHARED_DAYS and np.median(gaps) > SAME_DEGREES:
         raise InputError(
             f"These files give station {name} quite other values on the same days: "
@@ -121,23 +123,27 @@ def _rename(contents: Contents, stations: dict[str, list[tuple[str, list[_Spelli
         [*(series.station for series in contents.series), *(n for t in contents.places for n in t.index)]
     )
     exact, loose = {}, {}
-    for own in ids:
+    for local_id in ids:
         candidates = [
             (name, group)
-            for name, group in stations.get(loose_id(own), [])
+            for name, group in stations.get(loose_id(local_id), [])
             if not contents.publisher or {spelling.publisher for spelling in group} <= {"", contents.publisher}
         ]
-        spelt = [name for name, group in candidates if own == name or any(own == spelling.id for spelling in group)]
+        spelt = [
+            name for name, group in candidates if local_id == name or any(local_id == spelling.id for spelling in group)
+        ]
         mine = [
-            name for name, group in candidates if any((s.publisher, s.id) == (contents.publisher, own) for s in group)
+            name
+            for name, group in candidates
+            if any((s.publisher, s.id) == (contents.publisher, local_id) for s in group)
         ]
         if mine or len(set(spelt)) == 1:
-            exact[own] = (mine or spelt)[0]
+            exact[local_id] = (mine or spelt)[0]
         elif len(candidates) == 1:
-            loose[own] = candidates[0][0]
+            loose[local_id] = candidates[0][0]
     counts = Counter([*exact.values(), *loose.values()])
-    final = exact | {own: name for own, name in loose.items() if counts[name] == 1}
-    if unmatched := [own for own in ids if own not in final]:
+    final = exact | {local_id: name for local_id, name in loose.items() if counts[name] == 1}
+    if unmatched := [local_id for local_id in ids if local_id not in final]:
         where = f"{contents.source} ({listed(unmatched, 3)})"
         notes.append(Note("Stations are listed, but no file has their temperatures", where, True, len(unmatched)))
     contents.places = [table[table.index.isin(final.keys())] for table in contents.places]

@@ -204,7 +204,7 @@ def _station_columns(names: dict[int, str], variable: str, source: Source) -> li
         found = re.fullmatch(r"(.+?)[\W_]*(?:qflag|qc|flag)\W*|q[\W_](.+)", folded(name))
         if found and (owner := positions.get(found[1] or found[2])) is not None:
             flags[owner].append(position)
-    taken = {position for own in flags.values() for position in own}
+    taken = {position for columns in flags.values() for position in columns}
     return [Reading(k, variable, name, tuple(flags[k])) for k, name in names.items() if k not in taken]
 
 

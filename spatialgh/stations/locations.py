@@ -94,7 +94,7 @@ def lie_apart(first: ArrayLike, second: ArrayLike) -> np.ndarray:
 
 def kilometres(first: ArrayLike, second: ArrayLike) -> np.ndarray:
     """The haversine distance between rows that start with a longitude and a latitude."""
-    (lon, lat), (other_lon, other_lat) = (np.radians(np.asarray(own, float).T[:2]) for own in (first, second))
+    (lon, lat), (other_lon, other_lat) = (np.radians(np.asarray(points, float).T[:2]) for points in (first, second))
     square = np.sin((lat - other_lat) / 2) ** 2 + np.cos(lat) * np.cos(other_lat) * np.sin((lon - other_lon) / 2) ** 2
     return 2 * 6371 * np.arcsin(np.sqrt(square.clip(0, 1)))
 

@@ -200,7 +200,9 @@ def _keep_period(contents: Contents, options: Options) -> list[int]:
 
 
 def _nothing_found(sources: list[Any], options: Options, notes: list[Note]) -> InputError:
-    named = listed(own if isinstance(own, str | os.PathLike) else f"the {type(own).__name__}" for own in sources)
+    named = listed(
+        source if isinstance(source, str | os.PathLike) else f"the {type(source).__name__}" for source in sources
+    )
     what = "temperatures" if options.variables == TEMPERATURES else f"values of {options.wanted}"
     lines = [
         f"No daily {what} were found in {named or 'the empty list of files'}.",

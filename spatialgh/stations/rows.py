@@ -12,7 +12,7 @@ import pandas as pd
 from spatialgh.errors import InputError
 from spatialgh.stations.columns import matching
 from spatialgh.stations.contents import HUGE, check_size
-from spatialgh.stations.coordinates import in_our_units
+from spatialgh.stations.coordinates import in_our_units, with_hemispheres
 from spatialgh.stations.flags import flagged_rows
 from spatialgh.stations.layout import FAILED, Dialect, Layout, Piece, Reading, variable_of
 from spatialgh.stations.names import PLACE, parse_label, unit_words
@@ -109,19 +109,27 @@ class Rows:
 
     def _add_sites(self, piece: Piece, numbers: np.ndarray) -> None:
         texts = {name: piece.distinct(k) for name, k in self.layout.places.items() if name not in self._coordinates}
-        coordinates = dict(zip(self._coordinates, numbers.T[len(self.layout.readings) :], strict=True))
+        coordinates = {
+            name: with_hemispheres(values, name, self.layout.places[name], piece)
+            for name, values in zip(self._coordinates, numbers.T[len(self.layout.readings) :], strict=True)
+        }
         keys = [codes for codes, _ in texts.values()]
         keys += [pd.factorize(values, use_na_sentinel=False)[0] for values in coordinates.values()]
         codes, first = _combined(keys, len(piece.rows))
-        columns = {name: np.array(distinct, object)[own[first]] for name, (own, distinct) in texts.items()}
+        columns = {
+            name: np.array(distinct, object)[cell_codes[first]] for name, (cell_codes, distinct) in texts.items()
+        }
         columns |= {name: values[first] for name, values in coordinates.items()}
         self.site_of.append(codes + sum(map(len, self.sites)))
         self.sites.append(pd.DataFrame(columns, piece.rows.index[first]))
 
     def _add_dates(self, piece: Piece) -> None:
         parts = [piece.distinct(position) for position in self.layout.dates]
-        codes, first = _combined([own for own, _ in parts], len(piece.rows))
-        spelt = [np.array([text.removesuffix(".0") for text in texts], object)[own[first]] for own, texts in parts]
+        codes, first = _combined([part_codes for part_codes, _ in parts], len(piece.rows))
+        spelt = [
+            np.array([text.removesuffix(".0") for text in texts], object)[part_codes[first]]
+            for part_codes, texts in parts
+        ]
         joined = reduce(lambda left, right: left + "-" + right, spelt)
         self.date_of.append(codes + sum(map(len, self.dates)))
         self.dates.append(pd.Series(joined, piece.rows.index[first], object))

@@ -117,11 +117,13 @@ def _daily_values(rows: Rows) -> Contents:
     contents = Contents()
     for key in values:
         found = []
-        for station, own in groups.items():
-            own = own[~np.isnan(values[key][own])]
-            grade = grades[key][own]
-            series = Series(str(key[1] or station), key[0], days[date_of[own]], values[key][own], grade == FAILED)
-            _check_one_a_day(series, spellings[date_of[own]], rows)
+        for station, station_rows in groups.items():
+            station_rows = station_rows[~np.isnan(values[key][station_rows])]
+            grade = grades[key][station_rows]
+            series = Series(
+                str(key[1] or station), key[0], days[date_of[station_rows]], values[key][station_rows], grade == FAILED
+            )
+            _check_one_a_day(series, spellings[date_of[station_rows]], rows)
             name = source.name if station == source.name else f"station {series.station} in {source.name}"
             found.append(if_daily(series._replace(grade=grade) if rows.dialect.grades else series, name, source.notes))
         values[key] = grades[key] = np.zeros(0)  # frees their memory
@@ -161,11 +163,11 @@ def _rows_with_values(
 ) -> np.ndarray:
     """Blank the codes for a missing value, and what was not measured. Return the rows that still have a value."""
     used = np.zeros(length, bool)
-    for key, own in values.items():
-        coded = np.isin(own, _codes_among(own, MISSING_CODES, source.options.variables[key[0]]))
-        unmeasured = (grades[key] == NOT_MEASURED) & ~coded & ~np.isnan(own)
-        own[coded | unmeasured] = np.nan
-        used |= ~np.isnan(own)
+    for key, column in values.items():
+        coded = np.isin(column, _codes_among(column, MISSING_CODES, source.options.variables[key[0]]))
+        unmeasured = (grades[key] == NOT_MEASURED) & ~coded & ~np.isnan(column)
+        column[coded | unmeasured] = np.nan
+        used |= ~np.isnan(column)
         if coded.any():
             source.note(
                 "Codes for a missing value, such as -9999, were left out", key[0], minor=True, count=coded.sum()

@@ -38,8 +38,8 @@ class Part:
         self.path = path.with_name(f".{path.name}.part")
         self.version = path.with_name(f".{path.name}.version")
         self.mode = 0o600 if path.exists() else 0o666  # what it replaces may be private
-        for own in (self.path, self.version):
-            if own.is_symlink() or not own.is_file() or own.stat().st_nlink > 1:  # it would be written in place
+        for file in (self.path, self.version):
+            if file.is_symlink() or not file.is_file() or file.stat().st_nlink > 1:  # it would be written in place
                 self.discard()
 
     def origin(self) -> tuple[str, int | None]:

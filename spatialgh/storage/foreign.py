@@ -45,10 +45,10 @@ def _find(module: str, name: str) -> Any:
 def arguments_of(value: Any) -> dict[str, Any]:
     """The arguments that build a distribution, a transform or a constraint again."""
     parameters = inspect.signature(type(value)).parameters.values()
-    names = [own.name for own in parameters if own.kind not in (own.VAR_POSITIONAL, own.VAR_KEYWORD)]
+    names = [item.name for item in parameters if item.kind not in (item.VAR_POSITIONAL, item.VAR_KEYWORD)]
     attributes = {name: "base_dist" if name == "base_distribution" else name for name in names}
     try:
-        return {name: getattr(value, own) for name, own in attributes.items() if name != "validate_args"}
+        return {name: getattr(value, item) for name, item in attributes.items() if name != "validate_args"}
     except AttributeError as error:
         raise InputError(f"A {type(value).__name__} prior cannot be saved: it does not keep its arguments.") from error
 

@@ -15,10 +15,12 @@ type Predictions = Mapping[str, np.ndarray]
 def verify(stored: Predictions, found: Predictions) -> None:
     """Refuse a fit whose predictions have changed. Each array's largest value sets the scale of its errors."""
     for name, expected in stored.items():
-        own, size = found[name], np.abs(expected[np.isfinite(expected)]).max(initial=0)
-        if own.shape != expected.shape or not np.allclose(own, expected, 0, TOLERANCE * size + 1e-12, equal_nan=True):
+        loaded, size = found[name], np.abs(expected[np.isfinite(expected)]).max(initial=0)
+        if loaded.shape != expected.shape or not np.allclose(
+            loaded, expected, 0, TOLERANCE * size + 1e-12, equal_nan=True
+        ):
             raise InputError(
                 f"The fit does not come back as it was: its {name} should be {expected.ravel()[:3]}, and is "
-                f"{own.ravel()[:3]}. A distribution of your own may have changed or may not keep its arguments, "
+                f"{loaded.ravel()[:3]}. A distribution of your own may have changed or may not keep its arguments, "
                 "or the file is damaged."
             )

@@ -263,6 +263,19 @@ def test_a_mapped_headers_own_words_count(read, labels):
     assert (values(stations), place(stations)) == ({"a": [10]}, [-100, 40, 304.8])
 
 
+@pytest.mark.parametrize(
+    ("header", "row", "expected"),
+    [
+        ("lon,,lat,", "70.5,W,33,S", [-70.5, -33]),
+        ("lon,lat,N/S,EW", "70.5,33,north,west", [-70.5, 33]),
+        ("lat,lon,lat_dir,lon_dir", "33,-70.5,S,W", [-70.5, -33]),
+        ("lat,lon,remark,source", "33,70.5,,S", [70.5, 33]),
+    ],
+)
+def test_a_column_of_hemispheres_gives_the_signs(read, header, row, expected):
+    assert place(read({"a.csv": f"date,tmax,{header}\n2003-05-01,10,{row}\n"}, units="degC"))[:2] == expected
+
+
 def test_a_table_with_a_column_for_each_station_has_flags_and_no_twins(read):
     text = "date,A (°C),A_qc,B,q_B,Hull QC\n2003-05-01,1,0,2,1,3\n2003-05-02,4,X,5,,6\n"
     assert values(read({"tmax.csv": text}, units="degC")) == {"A": [1], "B": [5], "Hull QC": [3, 6]}

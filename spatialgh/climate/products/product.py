@@ -70,7 +70,7 @@ class Product(ABC):
             distance, reach = np.full(len(table), np.nan), self.max_distance_km or part.network.reach_km
             distance[located], nearest = part.network.nearest(table[located])
             if "elevation" in part.network.covariates:
-                heights, known = (own["elevation"].to_numpy(float) for own in (table, part.network.stations))
+                heights, known = (frame["elevation"].to_numpy(float) for frame in (table, part.network.stations))
                 check_same_unit(heights[located], known, distance[located], nearest)
             kept = complete & (distance <= reach)
             kept[kept] = part.covers(table[kept])

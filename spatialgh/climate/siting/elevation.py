@@ -126,12 +126,12 @@ def _slip(normals: np.ndarray, misfits: np.ndarray) -> str:
     """The verdict on a station whose seasons are those of its neighbours only after a slip is undone."""
     expected = normals - misfits
     normals = np.where(np.isnan(expected), np.nan, normals)
-    own, cycle = (means - finite_mean(means, 1)[:, None] for means in (normals, expected))
+    departures, cycle = (means - finite_mean(means, 1)[:, None] for means in (normals, expected))
     if (variance := np.nanmean(cycle**2)) < LEAST_CYCLE**2:
         return ""
     if np.nanmean(np.abs(10 * normals - expected)) < 0.35 * np.nanmean(np.abs(misfits)):
         return "since their temperatures are a tenth of their neighbours', so that their units look wrong"
-    if np.nanmean(own * cycle) < -0.5 * variance:
+    if np.nanmean(departures * cycle) < -0.5 * variance:
         return "since their seasons are the opposite of their neighbours', so that their dates or place look wrong"
     return ""
 

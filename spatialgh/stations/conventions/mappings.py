@@ -63,10 +63,10 @@ def frame_of(dataset: xr.Dataset, names: list[str], source: str, degrees: tuple[
 
 def _axis(dataset: xr.Dataset, axis: str, dims: set[Any]) -> str | None:
     standard, usual = AXES[axis]
-    own = {str(name): v for name, v in dataset.variables.items() if v.ndim <= 1 and set(v.dims) <= dims}
-    described = [name for name, v in own.items() if attribute(v, "standard_name") in standard]
-    marked = [name for name, v in own.items() if attribute(v, "axis").upper() == axis]
-    named = [name for name in own if name.lower() in usual]
+    vectors = {str(name): v for name, v in dataset.variables.items() if v.ndim <= 1 and set(v.dims) <= dims}
+    described = [name for name, v in vectors.items() if attribute(v, "standard_name") in standard]
+    marked = [name for name, v in vectors.items() if attribute(v, "axis").upper() == axis]
+    named = [name for name in vectors if name.lower() in usual]
     return next(iter(described + marked + named), None)
 
 

@@ -42,8 +42,8 @@ def time_method(variable: xr.Variable) -> str:
     found = ""
     for names, method, over in re.findall(r"((?:\w+\s*:\s*)+)(\w+)(\s+over\s+(?:days|years))?", text):
         axes = set(re.findall(r"\w+", names))
-        own = {dim for dim in map(str, variable.dims) if re.fullmatch(r"t|day|date|\w*time\w*", dim.lower())}
-        if not over and axes & {"time", *own}:
+        time_axes = {dim for dim in map(str, variable.dims) if re.fullmatch(r"t|day|date|\w*time\w*", dim.lower())}
+        if not over and axes & {"time", *time_axes}:
             found = method.lower()
     return found
 

@@ -6,9 +6,9 @@ from spatialgh.stations.source import Source
 from spatialgh.stations.tabular import read_text
 
 PUBLISHERS = (ghcn, ghcn_csv, gsod, ncei, ecad, dwd, knmi, bom, meteostat, rclimdex, climatol)
-FORMATS = [own for publisher in PUBLISHERS for own in publisher.FORMATS]
+FORMATS = [entry for publisher in PUBLISHERS for entry in publisher.FORMATS]
 
 
 def read(source: Source) -> Contents:
-    reader = next((own.read for own in FORMATS if own.recognises(source)), read_text)
+    reader = next((entry.read for entry in FORMATS if entry.recognises(source)), read_text)
     return reader(source)

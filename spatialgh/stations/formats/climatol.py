@@ -45,13 +45,15 @@ def read_stations(source: Source) -> Contents:
     rows = {number: split_line(line, " ") for number, line in lines if line.strip()}
     if bad := [number for number, cells in rows.items() if len(cells) < 4]:
         raise InputError(f"Line {bad[0]} of {source.name} lacks a longitude, latitude, elevation or code.")
-    cells = pd.DataFrame([own[:3] for own in rows.values()], list(rows), ["lon", "lat", "elevation"], object)
-    codes = [own[3].removeprefix("*") for own in rows.values()]  # the asterisk marks a series that climatol trusts
+    cells = pd.DataFrame([fields[:3] for fields in rows.values()], list(rows), ["lon", "lat", "elevation"], object)
+    codes = [
+        fields[3].removeprefix("*") for fields in rows.values()
+    ]  # the asterisk marks a series that climatol trusts
     if len(set(codes)) < len(codes):
         raise InputError(f"{source.name} has the code {max(codes, key=codes.count)} twice. Give each station its own.")
     table = pd.DataFrame(to_numbers(cells, source.name), codes, cells.columns)
     table["elevation"] = in_metres(table["elevation"], "m")
-    table["station_name"] = [" ".join(own[4:]) for own in rows.values()]
+    table["station_name"] = [" ".join(fields[4:]) for fields in rows.values()]
     return Contents(places=[table])
 
 
@@ -72,7 +74,7 @@ def read_values(source: Source) -> Contents:
             f"{source.name} has {len(values):,} values, but {len(places):,} stations on the {len(days):,} days of "
             f"{first}-{last} need {len(places) * len(days):,}. Each must have a value or NA for every day."
         )
-    contents = Contents(places=[places], mapped={own for own in source.options.columns if matching(own[1], [word])})
+    contents = Contents(places=[places], mapped={pair for pair in source.options.columns if matching(pair[1], [word])})
     for station, line in zip(places.index, values.reshape(len(places), len(days)), strict=True):
         kept = ~(np.isnan(line) | np.isin(line.astype(np.float32), MISSING_CODES))
         line = converted(line, source.options.units, source.options.variables[variable], source.name)
@@ -86,7 +88,7 @@ def _numbers(lines: list[str], source: Source) -> np.ndarray:
 
 def _places_beside(source: Source) -> pd.DataFrame:
     path = Path(source.name)
-    beside = next((own for ending in (".est", ".EST") if (own := path.with_suffix(ending)).is_file()), None)
+    beside = next((candidate for ending in (".est", ".EST") if (candidate := path.with_suffix(ending)).is_file()), None)
     if beside is None:
         raise Unrecognised(source.name, f"needs {path.stem}.est beside it, and both must be unpacked")
     with beside.open("rb") as file:

@@ -36,12 +36,12 @@ def read_months(source: Source) -> Contents:
     table = find_table(source, lambda header: header.has("year", "month", "element"))
     labels = [label.lower() for label in table.labels]
     columns = [["id", "year", "month", "element", f"value{day}", f"qflag{day}"] for day in range(1, 32)]
-    if missing := [label for own in columns for label in own if label not in labels]:
+    if missing := [label for group in columns for label in group if label not in labels]:
         raise InputError(f"{source.name} is cut short or damaged: it has no column {missing[0]}.")
 
     def days() -> Iterator[pd.DataFrame]:
         for rows in table.pieces:
-            parts = [rows[list(map(labels.index, own))].set_axis(range(6), axis=1) for own in columns]
+            parts = [rows[list(map(labels.index, group))].set_axis(range(6), axis=1) for group in columns]
             yield pd.concat(part.assign(day=day) for day, part in enumerate(parts, 1)).rename(columns={"day": 6})
 
     return read_table(Table(["id", "year", "month", "element", "value", "qflag", "day"], days()), source, DIALECT)

@@ -42,11 +42,11 @@ def contradicted(lines: Lines, comparisons: dict[str, Comparison], errors: np.nd
     return found
 
 
-def to_blame(own: Comparison, other: Comparison) -> np.ndarray:
+def to_blame(suspect: Comparison, other: Comparison) -> np.ndarray:
     """The days on which the neighbours speak against one extreme, and bear out the other."""
-    witnessed = np.isfinite(own.excess) & np.isfinite(other.excess)
+    witnessed = np.isfinite(suspect.excess) & np.isfinite(other.excess)
     sound = np.abs(other.departure) < np.minimum(SOUND_SDS * other.sd, LEAST_DEPARTURE)
-    return witnessed & sound & (np.abs(own.departure) > LEAST_DEPARTURE)
+    return witnessed & sound & (np.abs(suspect.departure) > LEAST_DEPARTURE)
 
 
 def _suspects(line: np.ndarray, comparison: Comparison, overlaps: np.ndarray) -> np.ndarray:
@@ -66,14 +66,14 @@ def _local_weather(
 ) -> np.ndarray:
     """Which of some days are part of a spell. One of a single extreme must also suit the other extreme's values."""
     departures, other = comparisons[name].departure, PARTNERS.get(name, "")
-    own = departures[days]
+    suspects = departures[days]
     if other not in lines:
-        return in_spell(days, own, departures, None)
+        return in_spell(days, suspects, departures, None)
     partner = comparisons[other].departure
-    believable = (np.abs(own) <= LARGEST_ALONE) & ~overlaps[days]
+    believable = (np.abs(suspects) <= LARGEST_ALONE) & ~overlaps[days]
     if name == "tmin":  # a cold maximum that is close to its minimum may be fog
-        believable &= ~((own > 0) & (lines["tmax"][days] - lines["tmin"][days] < LEAST_RANGE))
-    return in_spell(days, own, departures, partner) & (believable | takes_part(partner[days], own))
+        believable &= ~((suspects > 0) & (lines["tmax"][days] - lines["tmin"][days] < LEAST_RANGE))
+    return in_spell(days, suspects, departures, partner) & (believable | takes_part(partner[days], suspects))
 
 
 def _out_of_order(lines: Lines) -> Lines:

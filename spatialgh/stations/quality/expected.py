@@ -116,12 +116,12 @@ def _consult_neighbours(found: Comparison, trusted: np.ndarray, points: np.ndarr
     # The last row stands for a witness that is lacking.
     testimony = np.vstack([np.where(trusted[rows], anomalies, np.nan), np.full_like(anomalies[:1], np.nan)])
     nearby = candidates(points[rows], known)
-    for own in np.array_split(np.arange(len(rows)), 1 + len(rows) // BATCH):
-        chosen, useful = witnesses(own, nearby[own], known, present)
+    for batch in np.array_split(np.arange(len(rows)), 1 + len(rows) // BATCH):
+        chosen, useful = witnesses(batch, nearby[batch], known, present)
         chosen = np.where(useful, chosen, -1)
-        judged = _judged(anomalies[own], present[own], testimony[chosen], waves)
+        judged = _judged(anomalies[batch], present[batch], testimony[chosen], waves)
         for whole, part in zip(found, judged, strict=True):
-            whole[rows[own]] = np.where(np.isfinite(judged.excess), part, whole[rows[own]])
+            whole[rows[batch]] = np.where(np.isfinite(judged.excess), part, whole[rows[batch]])
 
 
 def _judged(anomalies: np.ndarray, trusted: np.ndarray, theirs: np.ndarray, waves: np.ndarray) -> Comparison:

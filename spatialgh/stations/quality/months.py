@@ -35,12 +35,12 @@ def wrong_months(values: np.ndarray, time: np.ndarray, points: np.ndarray) -> np
             # The neighbours speak of the same days, since a cold wave may fill the part of a month that a station has.
             days = np.flatnonzero((column == month) & np.isfinite(values[row]))
             theirs = _median(values[np.ix_(near, days)], 1, 0.8 * len(days)) - normals[near, month % 12]
-            own, consensus = anomalies[row, month], _median(theirs, 0, FEWEST_WITNESSES)
+            anomaly, consensus = anomalies[row, month], _median(theirs, 0, FEWEST_WITNESSES)
             alone = np.isnan(consensus)
             wrong[row, month] = (
-                (abs(own) > LIMIT_ALONE and len(days) >= WHOLE)
+                (abs(anomaly) > LIMIT_ALONE and len(days) >= WHOLE)
                 if alone
-                else abs(own - consensus) > LIMIT + SPREADS * usual
+                else abs(anomaly - consensus) > LIMIT + SPREADS * usual
             )
     return wrong[:, column]
 

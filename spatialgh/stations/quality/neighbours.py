@@ -31,18 +31,18 @@ def candidates(points: np.ndarray, anomalies: np.ndarray) -> np.ndarray:
 
 
 def witnesses(
-    own: np.ndarray, others: np.ndarray, anomalies: np.ndarray, present: np.ndarray
+    targets: np.ndarray, others: np.ndarray, anomalies: np.ndarray, present: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The best of the candidates `others` for the stations `own`, and whether each is good enough.
+    """The best of the candidates `others` for the stations `targets`, and whether each is good enough.
 
     A twin, which is the same record under another id, shares the errors and so is no witness.
     """
     theirs, they_have = anomalies[others], present[others]
-    products = np.matvec(theirs, anomalies[own])
-    own_squares = np.matvec(they_have, anomalies[own] ** 2)
-    their_squares = np.matvec(theirs**2, present[own])
+    products = np.matvec(theirs, anomalies[targets])
+    own_squares = np.matvec(they_have, anomalies[targets] ** 2)
+    their_squares = np.matvec(theirs**2, present[targets])
     correlation = products / np.sqrt(own_squares * their_squares + 1e-6)
-    shared = np.matvec(they_have, present[own])
+    shared = np.matvec(they_have, present[targets])
     useful = (correlation > LEAST_CORRELATION) & (correlation < TWIN_CORRELATION) & (shared >= FEWEST_SHARED)
     merit = np.where(useful, correlation * np.sqrt(shared), 0)
     best = np.argsort(-merit, axis=1, kind="stable")[:, :WITNESSES]

@@ -45,9 +45,9 @@ def screen(stations: xr.Dataset, values: Lines, rows: list[int], counts: dict[st
     comparisons = {name: compare(values[name], trusted, days, points) for name, trusted in _trusted(values, pairs)}
     table = month_table(stations["time"].dt.month.to_numpy())
     for row in each(rows, "Checking against neighbours"):
-        own = {name: comparison.at(row) for name, comparison in comparisons.items()}
-        mask(row, _copied(pairs[row], lines_of(row), own))
-        mask(row, _by_expectation(lines_of(row), own, table))
+        compared = {name: comparison.at(row) for name, comparison in comparisons.items()}
+        mask(row, _copied(pairs[row], lines_of(row), compared))
+        mask(row, _by_expectation(lines_of(row), compared, table))
 
 
 def _by_own_record(lines: Lines, lifeless: list[str]) -> Iterator[Verdict]:
@@ -78,7 +78,10 @@ def _trusted(values: Lines, pairs: dict[int, list[Pair]]) -> Iterator[tuple[str,
 def _copied(pairs: list[Pair], lines: Lines, comparisons: dict[str, Comparison]) -> Iterator[Verdict]:
     if not pairs:
         return
-    misfits = [np.where(np.isnan(own.excess), np.nan, np.abs(own.departure)) for own in comparisons.values()]
+    misfits = [
+        np.where(np.isnan(comparison.excess), np.nan, np.abs(comparison.departure))
+        for comparison in comparisons.values()
+    ]
     found = copies(pairs, np.concatenate(misfits)).reshape(len(lines), -1)
     yield from (("copied", name, days) for name, days in zip(lines, found, strict=True))
 

@@ -9,15 +9,15 @@ AROUND = 30  # days on each side
 CALM = 4.5  # degC: the mean departure around a spell, above which the record is in disorder
 
 
-def takes_part(others: np.ndarray, own: np.ndarray) -> np.ndarray:
-    """Whether other departures go far enough in the direction of `own` to be of the same weather."""
-    return others * np.sign(own) > SHARE * np.abs(own)
+def takes_part(others: np.ndarray, suspects: np.ndarray) -> np.ndarray:
+    """Whether other departures go far enough in the direction of `suspects` to be of the same weather."""
+    return others * np.sign(suspects) > SHARE * np.abs(suspects)
 
 
 def in_spell(
-    days: np.ndarray, own: np.ndarray, departures: np.ndarray, partner: np.ndarray | None, largest: float = LARGEST
+    days: np.ndarray, suspects: np.ndarray, departures: np.ndarray, partner: np.ndarray | None, largest: float = LARGEST
 ) -> np.ndarray:
-    """Whether each of some days, whose departures are `own`, is part of a spell of local weather.
+    """Whether each of some days, whose departures are `suspects`, is part of a spell of local weather.
 
     `departures` are those of the whole record, and `partner` has those of the other extreme. A spell takes three days,
     or two if both extremes take part. Missing days do not end it.
@@ -26,11 +26,11 @@ def in_spell(
     offsets = np.arange(1, AROUND + 1)
     sides = padded[days[:, None, None] + AROUND + np.array([-offsets, offsets])]
     known = np.isfinite(sides)
-    alike = takes_part(sides, own[:, None, None])
+    alike = takes_part(sides, suspects[:, None, None])
     unbroken = np.logical_and.accumulate(alike | ~known, axis=2)
     length = 1 + (unbroken & alike).sum((1, 2))
 
     outside = known & ~unbroken
     calm = np.where(outside, np.abs(sides), 0).sum((1, 2)) <= CALM * outside.sum((1, 2))
-    both = takes_part(partner[days], own) if partner is not None else False
-    return (length + both >= SHORTEST) & (length <= LONGEST) & calm & (np.abs(own) <= largest)
+    both = takes_part(partner[days], suspects) if partner is not None else False
+    return (length + both >= SHORTEST) & (length <= LONGEST) & calm & (np.abs(suspects) <= largest)
