@@ -25,7 +25,7 @@ _RULER = re.compile(r"[-=]{2,}")
 _REMARK = r'\s*(#(?!N/A)|```|"?(?i:totals?|sums?)"?\s*[\t;,|])'
 
 
-class Table(NamedTuple):
+class TextTable(NamedTuple):
     """A header's labels, and the rows in pieces. A piece's columns are numbered, and its index names its rows."""
 
     labels: list[str]
@@ -33,7 +33,7 @@ class Table(NamedTuple):
     titles: int = 0  # the number of lines above it
 
 
-def find_table(source: Source, suitability: Callable[[Header], int], columns: Pairs = ()) -> Table:
+def find_table(source: Source, suitability: Callable[[Header], int], columns: Pairs = ()) -> TextTable:
     """The table under the line that suits best as a header. If none suits, the first that looks like one."""
     lines = source.head.split("\n", MOST_TITLE_LINES)[:MOST_TITLE_LINES]
     best, most = None, (0, 0)
@@ -60,10 +60,10 @@ def find_table(source: Source, suitability: Callable[[Header], int], columns: Pa
     if ruler:
         labels = _under_ruler(lines[start], ruler)
     pieces = _pieces(source, start + skipped, separator, len(labels), lines[start], ruler)
-    return Table(labels, pieces, sum(bool(line.strip(SEPARATORS)) for line in lines[:start]))
+    return TextTable(labels, pieces, sum(bool(line.strip(SEPARATORS)) for line in lines[:start]))
 
 
-def headless_table(source: Source, labels: Sequence[str], first_row: re.Pattern[str]) -> Table:
+def headless_table(source: Source, labels: Sequence[str], first_row: re.Pattern[str]) -> TextTable:
     """The table that starts at the first line to match a pattern, for a format whose columns are fixed."""
     found = next(first_row.finditer(source.head))
     start = source.head.count("\n", 0, found.end() - 1)
@@ -71,7 +71,7 @@ def headless_table(source: Source, labels: Sequence[str], first_row: re.Pattern[
     separator = next((mark for mark in SEPARATORS if mark in line.strip()), ",")
     if titles := sum(bool(line.strip()) for line in source.head.split("\n", start)[:start]):
         source.note("Lines above the data were passed over", minor=True, count=titles)
-    return Table(list(labels), _pieces(source, start, separator, len(labels), "", None))
+    return TextTable(list(labels), _pieces(source, start, separator, len(labels), "", None))
 
 
 def read_spreadsheet(path: PathLike, needed: Sequence[str]) -> pd.DataFrame:

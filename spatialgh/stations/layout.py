@@ -99,7 +99,7 @@ class Reading(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableLayout:
     """The positions of a table's columns. A table of stations has no `dates` and no `readings`."""
 
     header: Header
@@ -108,7 +108,7 @@ class Layout:
     readings: list[Reading] = field(default_factory=list)
 
     @classmethod
-    def of(cls, header: Header, source: Source) -> Layout:
+    def of(cls, header: Header, source: Source) -> TableLayout:
         def position(name: str) -> int:
             return header.position(name, source.name)
 

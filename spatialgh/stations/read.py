@@ -135,7 +135,7 @@ def gather(
     notes += name_after_files(files)
     notes += identify(files)
     met = {series.station for contents in files for series in contents.series}
-    screened = met - {own.station for file in files for own in file.series if own.station not in file.screened}
+    screened = met - {record.station for file in files for record in file.series if record.station not in file.screened}
     notes += [
         Note("Stations had been through quality control, and were not screened again", file.source, True, count)
         for file in files

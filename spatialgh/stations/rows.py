@@ -14,7 +14,7 @@ from spatialgh.stations.columns import matching
 from spatialgh.stations.contents import HUGE, check_size
 from spatialgh.stations.coordinates import in_our_units, with_hemispheres
 from spatialgh.stations.flags import flagged_rows
-from spatialgh.stations.layout import FAILED, Dialect, Layout, Piece, Reading, variable_of
+from spatialgh.stations.layout import FAILED, Dialect, Piece, Reading, TableLayout, variable_of
 from spatialgh.stations.names import PLACE, parse_label, unit_words
 from spatialgh.stations.numbers import to_numbers
 from spatialgh.stations.source import Source
@@ -44,7 +44,7 @@ class Rows:
     """
 
     source: Source
-    layout: Layout
+    layout: TableLayout
     dialect: Dialect
     sites: list[pd.DataFrame] = field(default_factory=list)
     site_of: list[np.ndarray] = field(default_factory=list)
@@ -150,6 +150,8 @@ class Rows:
             spellings |= {parse_label(text).remark for text in _texts_at(piece, self._position("element"), present)}
         variable = self.source.options.variables[key[0]]
         self.units[key] |= {unit for spelling in spellings if (unit := unit_name(spelling, variable))}
+        if variable.name not in TEMPERATURES and not self.units[key] and parse_label(label).remark:
+            self.source.note(f"These headers name no known unit of {variable.name}, so the given one was used", label)
 
     def all_sites(self) -> pd.DataFrame:
         """The sites of all pieces in our own units, with the `station_id` "" where a row has none."""

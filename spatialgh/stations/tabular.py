@@ -10,9 +10,9 @@ from spatialgh.errors import InputError, listed
 from spatialgh.stations.columns import REMEDY, Header, matching
 from spatialgh.stations.contents import Contents, Series, day_numbers, if_daily
 from spatialgh.stations.dates import check_daily_dates, parse_dates
-from spatialgh.stations.delimited import Table, find_table
+from spatialgh.stations.delimited import TextTable, find_table
 from spatialgh.stations.file_names import file_name, name_after_places
-from spatialgh.stations.layout import FAILED, NOT_MEASURED, Dialect, Layout, Piece, suitability, words_of
+from spatialgh.stations.layout import FAILED, NOT_MEASURED, Dialect, Piece, TableLayout, suitability, words_of
 from spatialgh.stations.names import parse_label
 from spatialgh.stations.rows import Key, Rows
 from spatialgh.stations.source import Source, stem
@@ -31,7 +31,7 @@ def read_text(source: Source, dialect: Dialect = OWN) -> Contents:
     return read_table(table, source, dialect)
 
 
-def table_of(frames: Iterable[pd.DataFrame]) -> Table:
+def table_of(frames: Iterable[pd.DataFrame]) -> TextTable:
     """DataFrames with the same columns as one table. An index with a name, or of dates, counts as columns."""
     flat = map(_with_index_as_columns, frames)
     first = next(flat)
@@ -41,7 +41,7 @@ def table_of(frames: Iterable[pd.DataFrame]) -> Table:
         for frame in chain([first], flat)
         for start in range(0, max(len(frame), 1), step)
     )
-    return Table([str(label).strip() for label in first.columns], pieces)
+    return TextTable([str(label).strip() for label in first.columns], pieces)
 
 
 def _with_index_as_columns(frame: pd.DataFrame) -> pd.DataFrame:
@@ -52,12 +52,12 @@ def _with_index_as_columns(frame: pd.DataFrame) -> pd.DataFrame:
     return frame
 
 
-def read_table(table: Table, source: Source, dialect: Dialect = OWN) -> Contents:
+def read_table(table: TextTable, source: Source, dialect: Dialect = OWN) -> Contents:
     columns, used = source.options.columns + dialect.columns, set[int]()
-    layout = Layout.of(Header.of(table.labels, columns), source)
+    layout = TableLayout.of(Header.of(table.labels, columns), source)
     first = next(table.pieces)
     if _numbers_its_rows(first, layout):
-        layout = Layout.of(Header.of(table.labels, columns, [layout.places["station_id"]]), source)
+        layout = TableLayout.of(Header.of(table.labels, columns, [layout.places["station_id"]]), source)
     rows, filled = Rows(source, layout, dialect), set[int]()
     for cells in chain([first], table.pieces):
         rows.add(Piece(table.labels, cells, used))
@@ -75,7 +75,7 @@ def read_table(table: Table, source: Source, dialect: Dialect = OWN) -> Contents
     return contents
 
 
-def _numbers_its_rows(first: pd.DataFrame, layout: Layout) -> bool:
+def _numbers_its_rows(first: pd.DataFrame, layout: TableLayout) -> bool:
     """Whether a column called "id" is a database's key, which would make a station of each day."""
     position = layout.places.get("station_id")
     if position is None or not layout.dates or layout.header.is_mapped("station_id") or len(first) < 3:
@@ -85,7 +85,7 @@ def _numbers_its_rows(first: pd.DataFrame, layout: Layout) -> bool:
     return len(first[layout.dates].drop_duplicates()) > 1
 
 
-def _note_labels(source: Source, layout: Layout) -> None:
+def _note_labels(source: Source, layout: TableLayout) -> None:
     """Tell which columns were taken for a variable on less than its exact name."""
     for reading in layout.readings:
         label = layout.header.labels[reading.position]

@@ -31,7 +31,7 @@ class BadReply(HTTPException):
     """What the server sent is not the file, or not the part that was asked for."""
 
 
-class Part:
+class PartialFile:
     """The hidden beginning of a file, which is kept with the server's mark of its version so that it can go on."""
 
     def __init__(self, path: Path) -> None:
@@ -85,7 +85,7 @@ class Session:
     def fetch(self, address: str, path: Path, check: Check) -> None:
         """Write the file to `path`, but only once it is whole and passes the `check`."""
         files.check_writable(path)
-        part, earlier_size = Part(path), None
+        part, earlier_size = PartialFile(path), None
         for pause in (0, *self.pauses):
             self._wait(pause)
             try:
@@ -105,7 +105,7 @@ class Session:
                 return
         raise ConnectionError(f"Could not download {address}: {failure}. Run the same command again to go on.")
 
-    def _transfer(self, address: str, part: Part) -> bool:
+    def _transfer(self, address: str, part: PartialFile) -> bool:
         """Bring the part to the end of the file, and say whether the server stated where that is."""
         with urlopen(Request(address, headers=part.request_headers()), timeout=TIMEOUT) as reply:
             if reply.status == 206:
@@ -124,7 +124,7 @@ class Session:
                 raise HTTPException("the connection closed early")
             return total is not None or reply.chunked
 
-    def _recover(self, error: Exception, address: str, path: Path, part: Part) -> None:
+    def _recover(self, error: Exception, address: str, path: Path, part: PartialFile) -> None:
         """Prepare for another attempt, or raise if none can succeed."""
         if isinstance(error, OSError) and error.errno in NO_ROOM:
             with explained(path):
@@ -188,7 +188,7 @@ def _version(reply: HTTPResponse) -> str:
     return reply.headers.get("ETag") or reply.headers.get("Last-Modified", "")
 
 
-def _check_continuation(reply: HTTPResponse, part: Part) -> int | None:
+def _check_continuation(reply: HTTPResponse, part: PartialFile) -> int | None:
     """The whole file's length, if the reply's range starts where the part ends and is of the same version."""
     version, total = part.origin()
     if span := re.fullmatch(r"bytes (\d+)-\d+/(\d+|\*)", reply.headers.get("Content-Range", "").strip()):

@@ -121,6 +121,10 @@ def test_a_variable_is_read_by_its_names_units_and_limits(tmp_path):
     )
     with pytest.raises(sg.InputError, match="Give --units % or 1"):
         sg.read_stations(table.rename(columns={"Feuchte": "RH"}), variable=HUMIDITY)
+    with pytest.warns(sg.DataWarning, match="no known unit of damp"):
+        sg.read_stations(
+            pd.DataFrame({"date": DAYS[:2], "RH (g/kg)": 5}), variable=replace(HUMIDITY, name="damp"), units="%"
+        )
     pressure = sg.Variable("pressure", "pressure", "hPa", limits=(500, 1090))
     table = pd.DataFrame({"date": DAYS[:3], "pressure (hPa)": [999.9, -999.9, 999]})
     np.testing.assert_allclose(sg.read_stations(table, variable=pressure)["pressure"][0], [999.9, np.nan, 999], 1e-6)

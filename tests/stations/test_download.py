@@ -175,7 +175,7 @@ def test_a_full_disk_is_not_taken_for_the_network(server, monkeypatch):
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(transfer.Part, "begin", full)
+    monkeypatch.setattr(transfer.PartialFile, "begin", full)
     with pytest.raises(sg.InputError, match="disk may be full"):
         server.fetch()
     assert len(server.requests) == 1

@@ -68,7 +68,10 @@ def _file(folder: Path | None, marginal: SeasonalMarginal, daily: Daily, shape: 
     """Return the file of a group's estimates. Its name is a digest of all that they depend on."""
     if folder is None:
         return None
-    digest = hashlib.sha256(f"{version('spatialgh')} {marginal}".encode())
+    code = marginal.family.distribution.__code__  # A user may have edited their family since.
+    digest = hashlib.sha256(
+        f"{version('spatialgh')} {marginal} {code.co_code!r} {code.co_names} {code.co_consts}".encode()
+    )
     for array in (daily.days, daily.values, daily.rounding, _ZERO if shape is None else shape):
         digest.update(array.tobytes())
     return folder / f"stations-{digest.hexdigest()[:32]}.npz"

@@ -10,7 +10,7 @@ import pandas as pd
 
 from spatialgh.errors import InputError
 from spatialgh.stations.contents import Contents
-from spatialgh.stations.delimited import Table, find_table, headless_table
+from spatialgh.stations.delimited import TextTable, find_table, headless_table
 from spatialgh.stations.formats.ghcn import PUBLISHER
 from spatialgh.stations.formats.protocol import Format, has_header, has_text
 from spatialgh.stations.layout import Dialect
@@ -44,7 +44,7 @@ def read_months(source: Source) -> Contents:
             parts = [rows[list(map(labels.index, group))].set_axis(range(6), axis=1) for group in columns]
             yield pd.concat(part.assign(day=day) for day, part in enumerate(parts, 1)).rename(columns={"day": 6})
 
-    return read_table(Table(["id", "year", "month", "element", "value", "qflag", "day"], days()), source, DIALECT)
+    return read_table(TextTable(["id", "year", "month", "element", "value", "qflag", "day"], days()), source, DIALECT)
 
 
 FORMATS = (Format(has_text(ROWS), read_rows), Format(has_header("VALUE1", "element", "year", "month"), read_months))

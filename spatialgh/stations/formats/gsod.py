@@ -13,7 +13,7 @@ import pandas as pd
 
 from spatialgh.errors import InputError
 from spatialgh.stations.contents import Contents
-from spatialgh.stations.delimited import Table, find_table
+from spatialgh.stations.delimited import TextTable, find_table
 from spatialgh.stations.formats.protocol import Format, has_header, has_text
 from spatialgh.stations.layout import Dialect, Piece
 from spatialgh.stations.source import Source
@@ -45,7 +45,7 @@ def read_older(source: Source) -> Contents:
             passed += len(lines)
 
     labels = ["STATION", "DATE", "TEMP", "MAX", "MAX_ATTRIBUTES", "MIN", "MIN_ATTRIBUTES"]
-    return read_table(Table(labels, pieces()), source, DIALECT)
+    return read_table(TextTable(labels, pieces()), source, DIALECT)
 
 
 def _row(line: str, number: int, source: Source) -> list[str]:
@@ -71,7 +71,7 @@ def read_listing(source: Source) -> Contents:
             rows[usaf] = [_id(*numbers) for numbers in zip(rows[usaf], rows[wban], strict=True)]
             yield rows
 
-    return read_table(Table(table.labels, pieces()), source, Dialect("GSOD", (("station_id", "USAF"),)))
+    return read_table(TextTable(table.labels, pieces()), source, Dialect("GSOD", (("station_id", "USAF"),)))
 
 
 FORMATS = (

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from spatialgh.stations.quality.expected import Comparison
+from spatialgh.stations.quality.expected import NeighbourCheck
 from spatialgh.stations.quality.spells import AROUND, in_spell, takes_part
 
 LIMIT = 8.3  # degC of evidence, beyond the station's usual sd
@@ -24,7 +24,7 @@ PARTNERS = {"tmax": "tmin", "tmin": "tmax"}
 type Lines = dict[str, np.ndarray]
 
 
-def contradicted(lines: Lines, comparisons: dict[str, Comparison], errors: np.ndarray) -> Lines:
+def contradicted(lines: Lines, comparisons: dict[str, NeighbourCheck], errors: np.ndarray) -> Lines:
     """For each variable of one station, the days that are too far from what its neighbours say, and no local weather.
 
     `errors` are the days on which other checks have found a wrong value.
@@ -42,14 +42,14 @@ def contradicted(lines: Lines, comparisons: dict[str, Comparison], errors: np.nd
     return found
 
 
-def to_blame(suspect: Comparison, other: Comparison) -> np.ndarray:
+def to_blame(suspect: NeighbourCheck, other: NeighbourCheck) -> np.ndarray:
     """The days on which the neighbours speak against one extreme, and bear out the other."""
     witnessed = np.isfinite(suspect.excess) & np.isfinite(other.excess)
     sound = np.abs(other.departure) < np.minimum(SOUND_SDS * other.sd, LEAST_DEPARTURE)
     return witnessed & sound & (np.abs(suspect.departure) > LEAST_DEPARTURE)
 
 
-def _suspects(line: np.ndarray, comparison: Comparison, overlaps: np.ndarray) -> np.ndarray:
+def _suspects(line: np.ndarray, comparison: NeighbourCheck, overlaps: np.ndarray) -> np.ndarray:
     """The indices of the values that are too far from their expectation."""
     days = np.flatnonzero((np.abs(comparison.departure) > LEAST_DEPARTURE) & np.isfinite(comparison.excess))
     departure, sd, excess = (part[days] for part in comparison)
@@ -62,7 +62,7 @@ def _suspects(line: np.ndarray, comparison: Comparison, overlaps: np.ndarray) ->
 
 
 def _local_weather(
-    name: str, days: np.ndarray, lines: Lines, comparisons: dict[str, Comparison], overlaps: np.ndarray
+    name: str, days: np.ndarray, lines: Lines, comparisons: dict[str, NeighbourCheck], overlaps: np.ndarray
 ) -> np.ndarray:
     """Which of some days are part of a spell. One of a single extreme must also suit the other extreme's values."""
     departures, other = comparisons[name].departure, PARTNERS.get(name, "")
@@ -99,7 +99,7 @@ def _spikes(line: np.ndarray, days: np.ndarray, signs: np.ndarray) -> np.ndarray
     return np.fmax(np.fmin(*rises), 0)
 
 
-def _wrong_stretches(comparison: Comparison) -> np.ndarray:
+def _wrong_stretches(comparison: NeighbourCheck) -> np.ndarray:
     """The far-off days of any four weeks that are far off nearly throughout, as a month from another station is."""
     sizes = np.abs(comparison.departure)
     far = (sizes > np.maximum(2.5 * comparison.sd, 5)) & np.isfinite(comparison.excess)

@@ -18,7 +18,7 @@ RIDGE = 30.0  # degC squared
 AGREEMENT = 0.8  # a witness confirms a value if it goes this share of the way from the consensus
 
 
-class Comparison(NamedTuple):
+class NeighbourCheck(NamedTuple):
     """One variable's (stations, days) values against their expectation, in degC.
 
     Attributes
@@ -36,15 +36,15 @@ class Comparison(NamedTuple):
     sd: np.ndarray
     excess: np.ndarray
 
-    def at(self, station: int) -> Comparison:
+    def at(self, station: int) -> NeighbourCheck:
         """One station's days."""
-        return Comparison(*(part[station].astype(np.float32) for part in self))
+        return NeighbourCheck(*(part[station].astype(np.float32) for part in self))
 
 
-def compare(values: np.ndarray, trusted: np.ndarray, days: np.ndarray, points: np.ndarray) -> Comparison:
+def compare(values: np.ndarray, trusted: np.ndarray, days: np.ndarray, points: np.ndarray) -> NeighbourCheck:
     """Compare every value with an expectation that is formed from the `trusted` ones."""
     # Half precision holds a departure to a hundredth of a degree, in a quarter of the values' memory.
-    result = Comparison(*np.full((3, *values.shape), np.nan, np.float16))
+    result = NeighbourCheck(*np.full((3, *values.shape), np.nan, np.float16))
     waves = _waves(days)
     cycles, spreads = _seasons(values, trusted, waves)
     too_short = trusted.sum(1) < FEWEST_DAYS
@@ -54,7 +54,7 @@ def compare(values: np.ndarray, trusted: np.ndarray, days: np.ndarray, points: n
         anomalies = values[rows, span].astype(np.float32) - cycles[rows] @ waves[:, span]
         sd = np.maximum(spreads[rows] @ waves[:, span], LEAST_SD)
         sd[too_short[rows]] = np.inf
-        found = Comparison(anomalies, sd, np.full_like(anomalies, np.nan))
+        found = NeighbourCheck(anomalies, sd, np.full_like(anomalies, np.nan))
         _consult_neighbours(found, trusted[rows, span], points[rows], waves[:, span])
         for whole, part in zip(result, found, strict=True):
             whole[rows, span] = part
@@ -106,7 +106,7 @@ def _medians(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return np.nan_to_num(np.take_along_axis(ordered, middle, 1), posinf=0)
 
 
-def _consult_neighbours(found: Comparison, trusted: np.ndarray, points: np.ndarray, waves: np.ndarray) -> None:
+def _consult_neighbours(found: NeighbourCheck, trusted: np.ndarray, points: np.ndarray, waves: np.ndarray) -> None:
     """Replace, in place, the departures from the season by those from the neighbours, on days that have witnesses."""
     rows = np.flatnonzero(trusted.sum(1) >= FEWEST_SHARED)
     if len(rows) <= FEWEST_WITNESSES:
@@ -124,7 +124,7 @@ def _consult_neighbours(found: Comparison, trusted: np.ndarray, points: np.ndarr
             whole[rows[batch]] = np.where(np.isfinite(judged.excess), part, whole[rows[batch]])
 
 
-def _judged(anomalies: np.ndarray, trusted: np.ndarray, theirs: np.ndarray, waves: np.ndarray) -> Comparison:
+def _judged(anomalies: np.ndarray, trusted: np.ndarray, theirs: np.ndarray, waves: np.ndarray) -> NeighbourCheck:
     """Compare (stations, days) anomalies with their witnesses', which are (stations, witnesses, days)."""
     missing = np.isnan(theirs)
     count = theirs.shape[1] - missing.sum(1, dtype=np.int8)
@@ -151,7 +151,7 @@ def _judged(anomalies: np.ndarray, trusted: np.ndarray, theirs: np.ndarray, wave
     too_warm = (anomalies - shifted.max(1)) * (highest < confirming)
     too_cold = (shifted.min(1) - anomalies) * (lowest > confirming)
     excess = np.maximum(np.where(departure > 0, too_warm, too_cold), 0)
-    return Comparison(departure, sd, np.where(count >= FEWEST_WITNESSES, excess, np.nan))
+    return NeighbourCheck(departure, sd, np.where(count >= FEWEST_WITNESSES, excess, np.nan))
 
 
 def _adjacent(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from spatialgh.stations.quality.expected import Comparison
+from spatialgh.stations.quality.expected import NeighbourCheck
 from spatialgh.stations.quality.spells import in_spell
 
 GAP = 10.0  # degC
@@ -21,7 +21,7 @@ def month_table(months: np.ndarray) -> np.ndarray:
     return table
 
 
-def isolated(line: np.ndarray, table: np.ndarray, comparison: Comparison, partner: np.ndarray | None) -> np.ndarray:
+def isolated(line: np.ndarray, table: np.ndarray, comparison: NeighbourCheck, partner: np.ndarray | None) -> np.ndarray:
     """The isolated values of one record, but for those that neighbours confirm or that are part of a spell."""
     days = table[_beyond_gaps(np.append(line, np.nan)[table])]
     found = np.zeros(len(line), bool)

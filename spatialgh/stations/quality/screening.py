@@ -10,7 +10,7 @@ from spatialgh.progress import each
 from spatialgh.stations.contents import day_numbers
 from spatialgh.stations.quality.contradicted import PARTNERS, Lines, contradicted, to_blame
 from spatialgh.stations.quality.copies import Pair, copies, matching_stretches
-from spatialgh.stations.quality.expected import Comparison, compare
+from spatialgh.stations.quality.expected import NeighbourCheck, compare
 from spatialgh.stations.quality.isolated import isolated, month_table
 from spatialgh.stations.quality.months import wrong_months
 from spatialgh.stations.quality.stuck import dead, stuck
@@ -75,7 +75,7 @@ def _trusted(values: Lines, pairs: dict[int, list[Pair]]) -> Iterator[tuple[str,
         yield name, trusted
 
 
-def _copied(pairs: list[Pair], lines: Lines, comparisons: dict[str, Comparison]) -> Iterator[Verdict]:
+def _copied(pairs: list[Pair], lines: Lines, comparisons: dict[str, NeighbourCheck]) -> Iterator[Verdict]:
     if not pairs:
         return
     misfits = [
@@ -86,14 +86,14 @@ def _copied(pairs: list[Pair], lines: Lines, comparisons: dict[str, Comparison])
     yield from (("copied", name, days) for name, days in zip(lines, found, strict=True))
 
 
-def _by_expectation(lines: Lines, comparisons: dict[str, Comparison], table: np.ndarray) -> Iterator[Verdict]:
-    def remaining() -> dict[str, Comparison]:
+def _by_expectation(lines: Lines, comparisons: dict[str, NeighbourCheck], table: np.ndarray) -> Iterator[Verdict]:
+    def remaining() -> dict[str, NeighbourCheck]:
         """The comparisons, without the values that were masked so far."""
         for name, line in lines.items():
             comparisons[name].departure[np.isnan(line)] = np.nan
         return comparisons
 
-    def with_partner(name: str) -> tuple[Comparison, np.ndarray | None]:
+    def with_partner(name: str) -> tuple[NeighbourCheck, np.ndarray | None]:
         partner = remaining().get(PARTNERS.get(name, ""))
         return comparisons[name], partner.departure if partner else None
 

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from spatialgh.stations.quality.expected import Comparison
+from spatialgh.stations.quality.expected import NeighbourCheck
 from spatialgh.stations.quality.runs import runs
 from spatialgh.stations.quality.spells import in_spell
 
@@ -48,7 +48,7 @@ def zero_pairs(tmax: np.ndarray, tmin: np.ndarray) -> np.ndarray:
     return pairs & (pairs.sum() > (equal & ~pairs).sum() / 3)
 
 
-def false_zeros(line: np.ndarray, comparison: Comparison, partner: np.ndarray | None) -> np.ndarray:
+def false_zeros(line: np.ndarray, comparison: NeighbourCheck, partner: np.ndarray | None) -> np.ndarray:
     """The zeros and other codes of one record that the season and the neighbours speak against.
 
     A zero needs less against it than another value does, and less still where the observer has the habit.

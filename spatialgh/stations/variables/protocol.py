@@ -88,11 +88,12 @@ class Variable:
             raise InputError(f"{self.name} needs a scale and steps of at least 0.001. Choose units in which it has.")
         if self.multiplicative and self.support[0] != 0:
             raise InputError(f"Breaks can multiply {self.name} only if its support starts at 0.")
+        is_computed = len(self.sources) > 1 or self.sources.keys() & {"tmax", "tmin", "tmean"}
         vars(self).update(
             limits=self.support if self.limits == UNBOUNDED else self.limits,
             spellings=(self.spellings,) if isinstance(self.spellings, str) else self.spellings,
             steps=tuple(sorted(self.steps, reverse=True)),
-            sources=self.sources or {self.name: 1.0},
+            sources=self.sources if is_computed else {self.name: 1.0},
         )
 
     @property
