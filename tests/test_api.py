@@ -83,7 +83,8 @@ sg.Matern(sg.Mesh.around({}), smothness=2)
 sg.plot.save
 sg.fit_station
 """
-    command = [sys.executable, "-m", "mypy", "--follow-imports=silent", "-c", program]
+    (tmp_path / "program.py").write_text(program)
+    command = [sys.executable, "-m", "mypy", "--follow-imports=silent", tmp_path / "program.py"]
     lines = subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout
     assert re.search(r":4: note: .*Dataset", lines)
     assert re.findall(r":(\d): error", lines) == ["5", "7"]

@@ -141,7 +141,9 @@ def _path_contents(path: Path, options: Options, root: Path) -> Found:
         try:
             with path.open("rb") as file:
                 yield from _file_contents(file, name, options, 0)
-        except DAMAGE as error:
+        except (*DAMAGE, OSError) as error:
+            if getattr(error, "errno", None):  # The system's errors have a number, and those of a bad bzip2 have none.
+                raise
             raise InputError(f"{path} is cut short or damaged: {error}") from error
 
 

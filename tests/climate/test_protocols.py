@@ -163,6 +163,7 @@ def test_mistakes_in_a_family_are_named(distribution, message):
         marginals.SeasonalMarginal.of(family(), HUMIDITY)
 
 
+@pytest.mark.slow
 def test_a_gamma_family_fits_saves_and_loads(tmp_path):
     table = long_table("tmax", lambda rng, wave: rng.gamma(6, np.exp(0.3 * wave) * 10 / 6).round(1) - 10, count=4)
     stations = sg.read_stations(table.assign(tmin=-10.0), units="degC", quality_control=False)

@@ -23,7 +23,8 @@ def test_the_slides_models(case, methods):
     np.testing.assert_allclose(found["mean"].astype(float), 1, atol=0.1)
 
 
-@pytest.mark.parametrize("noise", [1.0, pytest.param(0.3, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("noise", [1.0, 0.3])
 def test_noise_outside_a_bounded_tail_agrees_with_quadrature(noise, rng, float64):
     y = np.asarray(sg.POQ(0.0, 3.0, 0.0, -0.6, 0.1).from_normal(rng.standard_normal(1500))) + rng.normal(0, noise, 1500)
     z = np.linspace(-8, 8, 401)

@@ -77,6 +77,7 @@ def test_a_saved_sample_is_whole(count_fit, tmp_path):
     np.testing.assert_array_equal(loaded.simulate(count=3)["y"], count_fit.simulate(count=3)["y"])
 
 
+@pytest.mark.slow
 def test_a_gaussian_part_is_integrated_out_and_forecast(rng):
     y, lags = rng.normal(0, 1.2, 12), np.abs(np.subtract.outer(np.arange(13), np.arange(13)))
     series = sg.AR1("t", rho=0.8, sd=dist.HalfCauchy(1.0), name="series")

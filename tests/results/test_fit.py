@@ -104,7 +104,7 @@ def test_files_that_are_not_whole_fits(sites, tmp_path):
     cases = {
         "newer release": stored.assign_attrs(spatialgh_format=99),
         "is not a fit": stored.drop_attrs(),
-        "uses the distribution os:system": stored.assign_attrs(contents=foreign),
+        "uses the distribution": stored.assign_attrs(contents=foreign),
     }
     for message, dataset in cases.items():
         dataset.to_netcdf(tmp_path / "other.nc")

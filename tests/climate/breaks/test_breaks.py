@@ -73,6 +73,7 @@ def test_homogenising_removes_most_of_the_error(stations, stepped, tmp_path):
     assert np.diff(bias)[np.diff(bias) != 0][0] == pytest.approx(first["mean_step"], abs=1e-5)
 
 
+@pytest.mark.slow
 def test_known_steps_have_their_stated_errors(world, places):
     tables = []
     for seed in range(6):

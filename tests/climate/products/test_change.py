@@ -31,6 +31,7 @@ def test_a_lone_station_shows_no_drift():
     assert change_errors.of_missed_steps(np.arange(40.0)[None], WEIGHTS, {0: np.zeros(0, int)}) == 0
 
 
+@pytest.mark.slow
 def test_a_change_is_found_through_breaks(world):
     stations = world.observe(world.places(20), (1981, 2020))
     middle, half = (stations["tmax"] + stations["tmin"]) / 2, (stations["tmax"] - stations["tmin"]) / 2

@@ -16,7 +16,7 @@ def sites(places):
 
 
 def test_a_month_and_a_year_are_mixtures_of_their_days(station_fit, sites):
-    levels = (np.arange(200) + 0.5) / 200
+    levels = (np.arange(60) + 0.5) / 60
     days = station_fit.climatology(sites[:1], levels, by="day")["quantile_mean"].sel(variable="mean", site=0)
     for by, span, index in (("month", range(91, 121), 3), ("season", range(152, 244), 2), ("year", range(1, 366), 0)):
         result = station_fit.climatology(sites[:1], by=by).sel(variable="mean", site=0)

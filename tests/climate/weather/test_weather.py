@@ -62,6 +62,7 @@ def test_the_dependence_of_mean_and_range_follows_the_season(stations):
         assert abs(found) > 0.3
 
 
+@pytest.mark.slow
 def test_conditional_weather_keeps_observations_and_predicts_new_places(
     station_fit, stations, world, places, monkeypatch
 ):
