@@ -15,6 +15,7 @@ def sites(places):
     return table.assign(station_id=[table["station_id"][0], "new", "near"], lat=table["lat"] + [0, 0, 0.01])
 
 
+@pytest.mark.slow
 def test_a_month_and_a_year_are_mixtures_of_their_days(station_fit, sites):
     levels = (np.arange(60) + 0.5) / 60
     days = station_fit.climatology(sites[:1], levels, by="day")["quantile_mean"].sel(variable="mean", site=0)

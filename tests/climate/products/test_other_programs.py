@@ -33,6 +33,9 @@ def needs(program):
     return pytest.mark.skipif(not (TOOLS or shutil.which(program)), reason=f"{program} is not installed")
 
 
+pytestmark = pytest.mark.slow
+
+
 def run(program, *arguments):
     """Runs a tool. Python is that of xclim's environment."""
     found = shutil.which("xclim" if program == "python" else program, path=TOOLS)
@@ -66,7 +69,7 @@ def rotated():
     return xr.Dataset({"orog": (("rlat", "rlon"), 1200 + np.arange(12.0).reshape(3, 4)), "pole": mapping}, axes)
 
 
-@pytest.mark.parametrize("ending", ["nc", pytest.param("zarr", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("ending", ["nc", "zarr"])
 @pytest.mark.parametrize("kind", ["degrees", "box", "km", "feet", "rotated", 26713, 4267, 4807, 3857, "ESRI:54009"])
 def test_gdal_finds_each_cell_where_it_is(kind, ending, range_fit, world, tmp_path):
     made = {
@@ -94,7 +97,6 @@ def test_gdal_finds_each_cell_where_it_is(kind, ending, range_fit, world, tmp_pa
         assert not isinstance(kind, int) or file.crs.to_epsg() == kind
 
 
-@pytest.mark.slow
 def test_a_result_in_memory_is_described_as_its_file_is(range_fit, outputs, tmp_path):
     range_fit.climatology(albers()).to_netcdf(tmp_path / "c.nc")
     with netCDF4.Dataset(tmp_path / "c.nc") as saved, netCDF4.Dataset(outputs / "range.nc") as written:
@@ -237,7 +239,7 @@ def with_covariate_called(fit, name):
     return replace(fit, parts=parts)
 
 
-@pytest.mark.parametrize("ending", ["nc", pytest.param("zarr", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("ending", ["nc", "zarr"])
 @pytest.mark.parametrize(
     "name", ["distance", "month", "time", "crs", "station", "site", "mean_mean", "height", "id", "x", "_", "a b", "a/b"]
 )
