@@ -12,18 +12,19 @@ from scipy import optimize, special, stats
 import spatialgh as sg
 from tests.dense import correlation
 
+pytestmark = pytest.mark.slow
+
 EXAMPLE = runpy.run_path(Path(__file__).parents[2] / "examples" / "joint_mode.py")
 
 
 @pytest.mark.parametrize("case", EXAMPLE["CASES"])
-@pytest.mark.parametrize("methods", [("map", "laplace"), pytest.param(("nuts",), marks=pytest.mark.slow)])
+@pytest.mark.parametrize("methods", [("map", "laplace"), ("nuts",)])
 def test_the_slides_models(case, methods):
     profile, found = EXAMPLE["estimates"](case, methods)
     assert EXAMPLE["SCALES"][profile.argmax()] > 7
     np.testing.assert_allclose(found["mean"].astype(float), 1, atol=0.1)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("noise", [1.0, 0.3])
 def test_noise_outside_a_bounded_tail_agrees_with_quadrature(noise, rng, float64):
     y = np.asarray(sg.POQ(0.0, 3.0, 0.0, -0.6, 0.1).from_normal(rng.standard_normal(1500))) + rng.normal(0, noise, 1500)

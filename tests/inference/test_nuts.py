@@ -15,6 +15,8 @@ import spatialgh as sg
 from spatialgh.inference.mcmc import collapsed, nuts
 from spatialgh.inference.mcmc.sample import mixing
 
+pytestmark = pytest.mark.slow
+
 LOG_SDS = np.linspace(-7, 2, 400)
 
 
@@ -77,7 +79,6 @@ def test_a_saved_sample_is_whole(count_fit, tmp_path):
     np.testing.assert_array_equal(loaded.simulate(count=3)["y"], count_fit.simulate(count=3)["y"])
 
 
-@pytest.mark.slow
 def test_a_gaussian_part_is_integrated_out_and_forecast(rng):
     y, lags = rng.normal(0, 1.2, 12), np.abs(np.subtract.outer(np.arange(13), np.arange(13)))
     series = sg.AR1("t", rho=0.8, sd=dist.HalfCauchy(1.0), name="series")
@@ -110,7 +111,6 @@ def test_chains_that_disagree_never_pass(counts, monkeypatch):
         model.fit(counts, "nuts", draws=0)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["copula", "component", "reshaped"])
 def test_a_transformed_field_agrees_with_dense_numpyro(kind, sites, float64):
     table = sites[:80].assign(y=np.exp(sites["signal"]) + (sites["y"] - sites["signal"] - sites["z"] / 2 - 2))

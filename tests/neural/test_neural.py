@@ -16,6 +16,8 @@ import spatialgh as sg
 from spatialgh.language import networks
 from spatialgh.neural import schedule
 
+pytestmark = pytest.mark.slow
+
 EXAMPLE = runpy.run_path(Path(__file__).parents[2] / "examples" / "neural_simulations.py")
 network_model, log_score = EXAMPLE["network_model"], EXAMPLE["log_score"]
 QUICK = sg.Training(members=2)
@@ -149,7 +151,6 @@ def test_a_field_trained_with_a_network_sharpens_it(kind, mesh, rng):
     assert np.std((table["y"][1000:] - predicted.mean) / predicted.sd) == pytest.approx(1, abs=0.08)
 
 
-@pytest.mark.slow
 def test_the_search_returns_its_best_trial(simulation):
     training, train = sg.Training(members=1, epochs=3), simulation[0]
     fit, trials = sg.search_networks(

@@ -8,6 +8,8 @@ import spatialgh as sg
 from spatialgh.climate.weather import ensemble, process
 from tests.truth import ensemble_crps, rms
 
+pytestmark = pytest.mark.slow
+
 
 def test_each_memory_has_its_stated_correlations(rng):
     for index, shares in enumerate(np.eye(len(process.MEMORIES))):
@@ -47,7 +49,6 @@ def test_free_weather_is_like_the_observed(station_fit, stations):
     np.testing.assert_allclose(statistics(simulated), statistics(stations), atol=0.05)
 
 
-@pytest.mark.slow
 def test_the_dependence_of_mean_and_range_follows_the_season(stations):
     few = stations.isel(station=slice(6))
     middle, half = (few["tmax"] + few["tmin"]) / 2, (few["tmax"] - few["tmin"]) / 2
@@ -62,7 +63,6 @@ def test_the_dependence_of_mean_and_range_follows_the_season(stations):
         assert abs(found) > 0.3
 
 
-@pytest.mark.slow
 def test_conditional_weather_keeps_observations_and_predicts_new_places(
     station_fit, stations, world, places, monkeypatch
 ):
