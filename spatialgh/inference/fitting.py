@@ -1,7 +1,5 @@
 """The steps from a resolved model to the Gaussian approximation of its posterior."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Literal
 
@@ -13,6 +11,7 @@ from spatialgh.errors import ConvergenceError
 from spatialgh.inference import expectation_propagation
 from spatialgh.inference.approximation import around_mode, at_mode, at_point
 from spatialgh.inference.expectation_propagation import ExpectationPropagation
+from spatialgh.inference.failures import explained
 from spatialgh.inference.laplace.marginal import Evaluation
 from spatialgh.inference.marginal_posterior import ROUGH, MarginalPosterior, find_mode
 from spatialgh.inference.mesh_refinement import with_finer_meshes
@@ -50,20 +49,7 @@ class Start:
         return cls(latent, outer, earlier.outer_covariance if same else None)
 
 
-@contextmanager
-def explained() -> Iterator[None]:
-    """Add remedies to the message of a failure to converge."""
-    try:
-        yield
-    except (ConvergenceError, NotPositiveDefiniteError) as error:
-        raise ConvergenceError(
-            f"The fit did not converge. {error} Look for outliers and for terms that repeat each other, "
-            "or give the parameters that the data cannot settle a firmer prior or a fixed value. "
-            "A density with a kink or a sharp edge, such as POQ with a tail near -1, needs rounding= or another family."
-        ) from error
-
-
-@explained()
+@explained
 def infer(
     resolved: ResolvedModel, method: Method, start: Start | None = None, refine: bool = True
 ) -> GaussianPosterior:

@@ -16,7 +16,8 @@ from spatialgh.compiler.likelihood import LARGEST_LOSS
 from spatialgh.compiler.resolved import ResolvedModel
 from spatialgh.errors import ConvergenceError, InputError
 from spatialgh.inference.cubature import cubature
-from spatialgh.inference.fitting import Start, begin_search, explained
+from spatialgh.inference.failures import explaining
+from spatialgh.inference.fitting import Start, begin_search
 from spatialgh.inference.marginal_posterior import find_mode
 from spatialgh.inference.spectral import square_root
 from spatialgh.language.networks import NeuralNetwork
@@ -91,7 +92,7 @@ def trained(resolved: ResolvedModel, training: Training, seed: int) -> tuple[Res
         rows = (np.tile(np.flatnonzero(~column.validates), (training.members, 1)) for column in columns)
         return [Part(*part) for part in zip(losses, (column.inputs for column in columns), data, rows, strict=True)]
 
-    with np.errstate(all="ignore"), explained():
+    with np.errstate(all="ignore"), explaining(resolved):
         alone = NetworksAlone(resolved, columns)
         networks = trainer.train(parts(alone.losses, alone.data), alone, alone.constants)
         if any(not isinstance(term, NetworkOutput) for term in layout.resolved_terms.values()):

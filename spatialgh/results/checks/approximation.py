@@ -1,0 +1,67 @@
+"""Whether the meshes and the approximation of the posterior are good enough."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from spatialgh.inference.importance import reweighted
+from spatialgh.inference.mesh_refinement import MISSED_SHARE, resolutions
+from spatialgh.inference.posterior import GaussianPosterior
+from spatialgh.mesh.build import diameter
+from spatialgh.results.checks.findings import Finding
+
+
+def importance(posterior: GaussianPosterior) -> tuple[dict[str, float], list[Finding]]:
+    if not len(posterior.outer_mean):
+        return {}, []
+    share, shifts = reweighted(posterior)
+    worst = np.abs(shifts).argmax()
+    measures = {"effective_share": share, "shift": abs(shifts[worst])}
+    if share > 0.25 and measures["shift"] < 0.7:
+        return measures, []
+    problem = (
+        f"Laplace's approximation is doubtful: importance weights move this by {measures['shift']:.1f} sds, "
+        f"and leave {share:.0%} of the draws effective."
+    )
+    return measures, [Finding(posterior.resolved.layout.outer[worst].name, problem, 'Fit with method="nuts".')]
+
+
+def meshes(posterior: GaussianPosterior) -> Iterator[Finding]:
+    for found in resolutions(posterior.resolved, posterior.outer_mode, posterior.covariance):
+        if found.missed_share > 2.5 * MISSED_SHARE:
+            yield Finding(
+                found.name,
+                f"The mesh is coarse: edges of {found.edge:.3g} beside a shortest range of {found.range:.3g} miss "
+                f"about {found.missed_share:.0%} of the posterior variance, so the field's intervals are too narrow.",
+                f"Use sg.Mesh.around(data, coords, edge={found.needed_edge:.2g}).",
+            )
+        field = posterior.resolved.layout.blocks[found.key].field
+        if field and field.mesh.is_open and found.longest > diameter(field.mesh.surface, field.mesh.points) / 1.5:
+            yield Finding(
+                found.name,
+                f"The range, {found.longest:.3g}, is about as long as the mesh, so the boundary inflates the variance.",
+                "Give the mesh a wider margin, or put the broad trend into sg.Linear terms.",
+            )
+
+
+def fixed_at_mode(posterior: GaussianPosterior) -> Iterator[Finding]:
+    layout, sds = posterior.resolved.layout, np.sqrt(np.diag(posterior.outer_covariance))
+    if posterior.outer_held and (sds > 0.5).any():
+        yield Finding(
+            layout.outer[sds.argmax()].name,
+            "It is uncertain, and a MAP fit leaves that out of its predictions.",
+            'Fit with method="laplace".',
+        )
+
+
+def skewness(posterior: GaussianPosterior) -> Iterator[Finding]:
+    shift = (posterior.means - posterior.modes).mean(0)
+    for likelihood, design in zip(posterior.resolved.likelihoods, posterior.resolved.designs, strict=True):
+        sds = np.sqrt(np.linalg.diagonal(design.covariances(posterior.covariance)))
+        if np.mean(np.abs(design.design.apply(shift)) > 0.7 * sds) > 0.1:
+            yield Finding(
+                likelihood.name,
+                "The posterior is far from Gaussian, so Laplace's approximation is doubtful.",
+                "Look for groups with only zeros or a single value, and give them a firmer prior or merge them. "
+                'Or fit with method="nuts".',
+            )
