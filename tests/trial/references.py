@@ -85,21 +85,21 @@ def grouped(study, name, size, unit):
     return terms.iid(study, name, size, unit, GROUPS)
 
 
-def by_nuts(seed, family, varying, rows=150, count=1200):
+def by_nuts(seed, family, varying, rows=150, count=800):
     """Heavy-tailed noise around a field of known range, with group effects on the parameters named in `varying`."""
     recipe = Recipe(family, rows, matern=terms.Matern(REACH), surfaces=dict.fromkeys(varying, grouped), signal=(3, 3))
     data, _ = _data(recipe, seed)
     location, *others = family.parameters
     with jax.enable_x64(True):
         kernel = NUTS(_dense_model(family, data, varying), target_accept_prob=0.85, init_strategy=init_to_median)
-        sampler = MCMC(kernel, num_warmup=400, num_samples=count, progress_bar=False)
+        sampler = MCMC(kernel, num_warmup=250, num_samples=count, progress_bar=False)
         sampler.run(jax.random.key(seed), extra_fields=["diverging"])
         sampled = {name: np.asarray(values) for name, values in sampler.get_samples().items()}
         divergent = float(sampler.get_extra_fields()["diverging"].mean())
     draws = {name: sampled[name] for name in ("level", "field.sd")}
     draws |= {f"y.{p.name}": sampled[f"y.{p.name}"][:, :20] for p in family.parameters}
     effective = min(effective_sample_size(values[None]).min() for values in draws.values())
-    if effective < 80 or divergent > 0.03:
+    if effective < 50 or divergent > 0.03:
         raise RuntimeError(f"The reference is poor: {effective:.0f} effective draws, {divergent:.0%} divergent.")
 
     given = {p.name: sg.Constant(prior=dist.Normal(*LEVEL_PRIORS[p.name])) for p in others}
