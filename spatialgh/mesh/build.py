@@ -14,6 +14,7 @@ from spatialgh.mesh.geometry import Surface, distinct, subdivide
 MOST_VERTICES = 2_000_000
 MOST_CLUSTERS = 30
 GROWTH = 0.4  # of the edge length, for each unit of distance from the hull
+ASKEW = np.sqrt([0.2, 0.07, 0.03])  # no lattice lines up with it, so it breaks ties that order or rounding would
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,14 +104,16 @@ class Region:
 
 
 def diameter(surface: Surface, points: np.ndarray) -> float:
-    """Estimate the largest distance between two points, from the one that is farthest from the first."""
-    end = points[np.linalg.norm(points - points[0], axis=1).argmax()]
+    """Estimate the largest distance between two points, from the one that is farthest from the middle."""
+    middle = points.min(0) + np.ptp(points, axis=0) * (0.5 + ASKEW / 100)
+    end = points[np.linalg.norm(points - middle, axis=1).argmax()]
     return float(surface.length(np.linalg.norm(points - end, axis=1).max()))
 
 
 def local_span(surface: Surface, points: np.ndarray) -> float:
     """Return the diameter, or less if the points lie in tight clusters or a few of them stray."""
-    places = np.unique(points[np.random.default_rng(0).permutation(len(points))[:2000]], axis=0)
+    each = np.unique(((points - points.min(0)) * ASKEW).sum(1), return_index=True)[1]
+    places = points[np.random.default_rng(0).permutation(each)[:2000]]
     rank = max(len(places) // 20, 10)  # in an even square, that neighbour is a tenth of the diameter away
     return min(diameter(surface, points), 25 * float(np.median(KDTree(places).query(places, [rank + 1])[0])))
 
@@ -128,6 +131,12 @@ def _centres(surface: Surface, corners: np.ndarray) -> np.ndarray:
 
 
 def _thinned(points: np.ndarray, side: float) -> tuple[np.ndarray, np.ndarray]:
-    """Return the first point in each occupied cube of this side, and each point's number among those."""
-    cells = np.floor((points - points.min(0)) / side).astype(np.int64)
-    return np.unique(np.ravel_multi_index(cells.T, cells.max(0) + 1), return_index=True, return_inverse=True)[1:]
+    """Return one point in each occupied cube of this side, whatever their order, and each point's cube's number."""
+    scaled = (points - points.min(0)) / side + ASKEW
+    cells = np.floor(scaled).astype(np.int64)
+    occupied, cube = np.unique(np.ravel_multi_index(cells.T, cells.max(0) + 1), return_inverse=True)
+    height, greatest = (scaled * ASKEW).sum(1), np.zeros(len(occupied))
+    np.maximum.at(greatest, cube, height)
+    highest, kept = np.flatnonzero(height == greatest[cube]), np.empty_like(occupied)
+    kept[cube[highest]] = highest
+    return kept, cube

@@ -61,7 +61,8 @@ class Plane:
         return np.stack([np.broadcast_to((low + high) / 2, (6, 3)), rim, np.roll(rim, 1, axis=0)], axis=1)
 
     def triangulate(self, points: np.ndarray) -> np.ndarray:
-        return Delaunay(points[:, :2] - points[:, :2].mean(0)).simplices
+        """Return Delaunay's triangles. A slight shear chooses for four points on a circle, so that rounding cannot."""
+        return Delaunay((points[:, :2] - points[:, :2].mean(0)) @ [[1, 7e-4], [0, 1.001]]).simplices
 
 
 @dataclass(frozen=True)
