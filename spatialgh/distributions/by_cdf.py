@@ -10,6 +10,7 @@ from jax.scipy.special import ndtr, ndtri
 
 from spatialgh.distributions.inverse import find_root
 from spatialgh.distributions.standard import cdf
+from spatialgh.distributions.support import outer_support
 
 REACH = 1000.0  # in spreads from the centre, within which a quantile is looked for
 
@@ -34,7 +35,7 @@ class ByCDF:
 
     def icdf(self, probability: Any) -> Array:
         fixed = ByCDF(*jax.lax.stop_gradient((self.distribution, self.centre, self.spread)))
-        wanted, support = jax.lax.stop_gradient(probability), fixed.distribution.support
+        wanted, support = jax.lax.stop_gradient(probability), outer_support(fixed.distribution)
         low = jnp.maximum(fixed.centre - REACH * fixed.spread, getattr(support, "lower_bound", -jnp.inf))
         high = jnp.minimum(fixed.centre + REACH * fixed.spread, getattr(support, "upper_bound", jnp.inf))
 

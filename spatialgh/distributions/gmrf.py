@@ -20,7 +20,7 @@ class GMRF(Distribution):
     """A normal vector whose precision is sum(weights[k] * matrices[k]).
 
     `log_prob` is differentiable in the value, the weights and `loc`, at the cost of one sparse factor and its
-    selected inverse. It is NaN where the precision is not positive definite.
+    selected inverse. It is NaN where the precision is not positive definite. Draws are differentiable too.
 
     Parameters
     ----------
@@ -63,7 +63,7 @@ class GMRF(Distribution):
         pattern = Pattern.of(*parts)
         self.cholesky, self.loc = Cholesky(pattern), loc
         self.values = factors @ np.array([pattern.values(part) for part in parts])
-        super().__init__(event_shape=(size,), validate_args=validate_args)
+        super().__init__(jnp.shape(loc)[:-1], (size,), validate_args=validate_args)
 
     def log_prob(self, value: ArrayLike) -> Array:
         x = jnp.asarray(value, self.values.dtype) - self.loc
@@ -71,9 +71,9 @@ class GMRF(Distribution):
         return (rules.log_determinant(self.cholesky, self.values) - square - x.shape[-1] * math.log(2 * math.pi)) / 2
 
     def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Array:
-        noise = jax.random.normal(key, (*sample_shape, *self.event_shape), self.values.dtype)
+        noise = jax.random.normal(key, self.shape(tuple(sample_shape)), self.values.dtype)
         return rules.colour(self.cholesky, self.values, noise) + self.loc
 
     @property
     def mean(self) -> Array:
-        return jnp.broadcast_to(self.loc, self.event_shape)
+        return jnp.broadcast_to(self.loc, self.shape())

@@ -7,18 +7,18 @@ import jax.numpy as jnp
 from jax import Array
 from jax.scipy.special import logsumexp
 from jax.typing import ArrayLike
-from numpyro.distributions import Distribution, constraints
+from numpyro.distributions import constraints
 
+from spatialgh.distributions.support import MovingSupport
 from spatialgh.distributions.tukey import TukeyGH
 from spatialgh.errors import InputError, check_choice, listed
 from spatialgh.storage.kinds import stored
 
 
-class TukeyMixture(Distribution):
+class TukeyMixture(MovingSupport):
     """A mixture of `count` g-and-h distributions, whose parameters `tukey_mixture` describes."""
 
     count: ClassVar[int]
-    support = constraints.real
 
     def __init__(self, *, validate_args: bool | None = None, **parameters: ArrayLike) -> None:
         if set(parameters) != set(self.arg_constraints):
@@ -39,6 +39,15 @@ class TukeyMixture(Distribution):
     @property
     def weights(self) -> Array:
         return jax.nn.softmax(self._stacked("logit"))
+
+    def _true_support(self) -> constraints.Constraint:
+        """If all the components are bounded on one side, the support is that of the one that reaches furthest."""
+        parts = self.components
+        low, high = parts.ends()
+        below, above = jnp.isfinite(low).all(-1), jnp.isfinite(high).all(-1)
+        widest = jnp.where(below, low.argmin(-1), high.argmax(-1))[..., None]
+        loc, scale, g = (jnp.take_along_axis(v, widest, -1)[..., 0] for v in (parts.loc, parts.scale, parts.g))
+        return TukeyGH(loc, scale, g, jnp.where(below | above, 0.0, 1.0), validate_args=False).support
 
     def log_prob(self, value: ArrayLike) -> Array:
         densities = self.components.log_prob(jnp.asarray(value)[..., None])

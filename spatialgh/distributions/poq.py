@@ -6,6 +6,8 @@ P(a, power) = (exp(power a) - 1) / power, the standard quantile is
     T = [(1 - skew) P(log 2p, -left_tail) - (1 + skew) P(log 2(1 - p), -right_tail)] / 4.
 """
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -131,6 +133,7 @@ class POQ(QuantileDistribution):
     _solve = staticmethod(_solve)
     _log_density = staticmethod(_log_density)
     _upper_bound = staticmethod(_upper_bound)
+    _base_log_pdf = staticmethod(jax.scipy.stats.logistic.logpdf)
     _base_log_cdf = staticmethod(jax.nn.log_sigmoid)
     _base_quantile = staticmethod(logit)
     _base_from_normal = staticmethod(normal_to_logistic)
@@ -147,6 +150,10 @@ class POQ(QuantileDistribution):
         validate_args: bool | None = None,
     ) -> None:
         super().__init__(median, scale, skew, left_tail, right_tail, validate_args=validate_args)
+
+    def _never_bounded(self) -> Any:
+        fixed = not isinstance(self.left_tail, Array) and not isinstance(self.right_tail, Array)
+        return fixed and (self.left_tail >= 0) & (self.right_tail >= 0)
 
     @property
     def mean(self) -> Array:

@@ -1,16 +1,17 @@
 """What all distributions of the form centre + scale * T(u) share, u being a symmetric standard variable."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
-from numpyro.distributions import Distribution, constraints
+from numpyro.distributions import constraints
 from numpyro.distributions.util import promote_shapes, validate_sample
 
 from spatialgh.distributions.inverse import Map, find_root, inverse
+from spatialgh.distributions.support import MovingSupport, QuantileRange
 from spatialgh.errors import InputError
 
 
@@ -28,14 +29,12 @@ def _with_ends(log_cdf: Callable[[Array], Array], u: Array) -> Array:
     return jnp.where(end, jnp.where(u < 0, -jnp.inf, 0), log_cdf(jnp.where(end, 0, u)))
 
 
-class QuantileDistribution(Distribution):
+class QuantileDistribution(MovingSupport):
     """A distribution given by an increasing map of a standard normal or logistic variable.
 
     Subclasses list their parameters in `arg_constraints`: centre, scale, then the shape. Beyond a bounded
     tail the log density is minus infinity and the CDF 0 or 1, with derivatives of zero.
     """
-
-    support = constraints.real
 
     def __init__(self, *parameters: ArrayLike, validate_args: bool | None) -> None:
         for name, value in zip(self.arg_constraints, promote_shapes(*parameters), strict=True):
@@ -53,10 +52,33 @@ class QuantileDistribution(Distribution):
     _solve: ClassVar[Map]  # the u with T(u, *shape) = x
     _log_density: ClassVar[Map]  # of T(u), at finite u
     _upper_bound: ClassVar[Map]  # the limit of sign * T(sign * u) as u grows
+    _base_log_pdf: ClassVar[Map]
     _base_log_cdf: ClassVar[Map]
     _base_quantile: ClassVar[Map]
     _base_from_normal: ClassVar[Map] = staticmethod(lambda z: z)
     _base_to_normal: ClassVar[Map] = staticmethod(lambda u: u)
+
+    def _never_bounded(self) -> Any:
+        """Say where the shape rules out a bound, in a way that no small change of an unknown parameter undoes."""
+        return False
+
+    def _true_support(self) -> constraints.Constraint:
+        return QuantileRange(self)
+
+    @jax.jit
+    def ends(self) -> tuple[Array, Array]:
+        """Return the lower and upper ends of the support, which are infinite unless a tail is bounded."""
+        return self._from_base(jnp.array(-jnp.inf)), self._from_base(jnp.array(jnp.inf))
+
+    def _widened(self, margin: ArrayLike) -> Self:
+        """Return the distribution of the same shape whose finite ends lie `margin` further out."""
+        (low, high), (_, centre, scale, *_) = self.ends(), self._with_parameters()
+        below, above = jnp.isfinite(low), jnp.isfinite(high)
+        end, both = jnp.where(below, low, jnp.where(above, high, centre)), below & above
+        factor = 1 + jnp.where(both, 2 * margin / jnp.where(both, high - low, 1), 0)
+        moved = end + jnp.where(below, -1, 1) * margin + (centre - end) * factor
+        shape = [getattr(self, name) for name in list(self.arg_constraints)[2:]]
+        return type(self)(moved, scale * factor, *shape, validate_args=False)
 
     def _with_parameters(self, value: ArrayLike = 0.0) -> list[Array]:
         """Return `value` and the parameters, as arrays of one floating-point type."""

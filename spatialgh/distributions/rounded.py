@@ -9,10 +9,12 @@ from numpyro.distributions import Distribution, constraints
 from numpyro.distributions.util import validate_sample
 
 from spatialgh.distributions.interval import INTERVAL_FAMILIES, has_intervals, log_prob_between
+from spatialgh.distributions.quantile import QuantileDistribution
+from spatialgh.distributions.support import MovingSupport
 from spatialgh.errors import InputError, listed
 
 
-class Rounded(Distribution):
+class Rounded(MovingSupport):
     """A variable that is rounded to the nearest multiple of a step.
 
     `log_prob(value)` is the log probability of the interval of width `step` centred on `value`.
@@ -33,7 +35,6 @@ class Rounded(Distribution):
     """
 
     arg_constraints = {"step": constraints.positive}
-    support = constraints.real
     pytree_data_fields = ("base", "step")
 
     def __init__(self, base: Distribution, step: ArrayLike, *, validate_args: bool | None = None) -> None:
@@ -42,6 +43,13 @@ class Rounded(Distribution):
         self.base, self.step = base, step
         batch_shape = jnp.broadcast_shapes(base.batch_shape, jnp.shape(step))
         super().__init__(batch_shape=batch_shape, validate_args=validate_args)
+
+    def _true_support(self) -> constraints.Constraint:
+        """The values whose intervals meet the base's support."""
+        if isinstance(self.base, QuantileDistribution):
+            return self.base._widened(self.step / 2).support
+        low = getattr(self.base.support, "lower_bound", None)
+        return constraints.real if low is None else constraints.greater_than(low - self.step / 2)
 
     @validate_sample
     def log_prob(self, value: ArrayLike) -> Array:

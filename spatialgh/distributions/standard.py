@@ -14,6 +14,7 @@ from jax.typing import ArrayLike
 from numpyro.distributions import constraints
 from scipy import special
 
+from spatialgh.distributions.support import outer_support
 from spatialgh.errors import InputError
 from spatialgh.storage.kinds import stored
 
@@ -38,6 +39,7 @@ class Gamma(dist.Gamma):
     """
 
     arg_constraints = {"mean": constraints.positive, "concentration": constraints.positive}
+    reparametrized_params = list(arg_constraints)
 
     def __init__(self, mean: ArrayLike, concentration: ArrayLike, *, validate_args: bool | None = None) -> None:
         super().__init__(concentration, concentration / mean, validate_args=validate_args)
@@ -87,7 +89,7 @@ SCIPY_CDFS: dict[type, Callable[..., Any]] = {
 
 def cdf(distribution: Any, value: Any) -> Array:
     """Return the CDF at any real value, also outside the support."""
-    support = distribution.support
+    support = outer_support(distribution)
     if support.is_discrete:
         value = jnp.floor(value)
     low, high = getattr(support, "lower_bound", -jnp.inf), getattr(support, "upper_bound", jnp.inf)

@@ -1,6 +1,9 @@
 """Tukey's g-and-h distribution."""
 
+from typing import Any
+
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.scipy.special import ndtri
 from jax.typing import ArrayLike
@@ -85,6 +88,7 @@ class TukeyGH(QuantileDistribution):
     _solve = staticmethod(_solve)
     _log_density = staticmethod(_log_density)
     _upper_bound = staticmethod(_upper_bound)
+    _base_log_pdf = staticmethod(normal_log_pdf)
     _base_log_cdf = staticmethod(normal_log_cdf)
     _base_quantile = staticmethod(ndtri)
 
@@ -98,6 +102,13 @@ class TukeyGH(QuantileDistribution):
         validate_args: bool | None = None,
     ) -> None:
         super().__init__(loc, scale, g, h, validate_args=validate_args)
+
+    def _never_bounded(self) -> Any:
+        return self.h > 0
+
+    def _true_support(self) -> constraints.Constraint:
+        fixed = not isinstance(self.h, Array)
+        return constraints.real if fixed and np.all(self._never_bounded()) else super()._true_support()
 
     @property
     def mean(self) -> Array:

@@ -12,6 +12,7 @@ from numpyro.distributions import Distribution
 from spatialgh.distributions.interval import from_normal, normal_score
 from spatialgh.distributions.quantile import log_prob_of_span
 from spatialgh.distributions.special import normal_log_cdf, normal_log_pdf, trapezoid
+from spatialgh.distributions.support import outer_support
 
 _NODES, _WEIGHTS = trapezoid(0.75, 10.5)
 
@@ -28,7 +29,7 @@ class Warped(Distribution):
 
     @property
     def support(self) -> Any:
-        return self.marginal.support
+        return outer_support(self.marginal)
 
     def _standardised(self, value: ArrayLike) -> tuple[Array, Array]:
         """Return Z at `value`, which is infinite beyond the support, and the log of its slope."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import numpyro.distributions as dist
 
+from spatialgh.distributions.support import outer_support
 from spatialgh.errors import InputError
 from spatialgh.language.defaults import Defaults
 from spatialgh.language.links import Link
@@ -79,7 +80,7 @@ class TermContext:
         link
             The map onto those values, for a default that is an `OnLink`.
         """
-        link = link or (Link() if isinstance(default, OnLink) else Link.onto(default.support))
+        link = link or (Link() if isinstance(default, OnLink) else Link.onto(outer_support(default)))
         full = f"{self.name}.{name}"
         if setting is None or isinstance(setting, dist.Distribution | OnLink):
             start = link.value(0.0) if start is None else start

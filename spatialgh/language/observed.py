@@ -9,6 +9,7 @@ import shapely
 
 from spatialgh.distributions.interval import INTERVAL_FAMILIES, has_intervals
 from spatialgh.distributions.standard import PointIntensity
+from spatialgh.distributions.support import outer_support
 from spatialgh.errors import InputError, listed
 from spatialgh.language.effects import Constant
 from spatialgh.language.expressions import Column, Expression, columns_of, expression, log
@@ -177,7 +178,7 @@ class PointProcess(Observed):
 def _nugget(given: Given) -> Expression:
     if given is None or isinstance(given, dist.Distribution):
         prior = dist.Uniform(0.0, 1.0, validate_args=False) if given is None else given
-        link = Link.onto(prior.support)
+        link = Link.onto(outer_support(prior))
         if link.name != "logit" or link.shift < 0 or link.shift + link.scale > 1:
             raise InputError("A nugget is a share of the variance, so its prior lies between 0 and 1: use dist.Beta.")
         return Constant(prior=prior)
@@ -186,7 +187,9 @@ def _nugget(given: Given) -> Expression:
 
 def is_share(nugget: Expression) -> bool:
     """A known nugget, or a constant with a bounded prior, is the share itself. Any other is its logit."""
-    bounded = isinstance(nugget, Constant) and nugget.prior is not None and Link.onto(nugget.prior.support) != Link()
+    bounded = (
+        isinstance(nugget, Constant) and nugget.prior is not None and Link.onto(outer_support(nugget.prior)) != Link()
+    )
     return bounded or not nugget.terms()
 
 

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 
+from spatialgh.distributions.support import outer_support
 from spatialgh.errors import InputError
 from spatialgh.language.links import Link
 from spatialgh.storage.kinds import stored
@@ -99,7 +100,7 @@ class OuterParameter:
         density = prior.prior if isinstance(prior, OnLink) else prior
         if not isinstance(density, dist.Distribution) or density.shape() or density.support.is_discrete:
             raise InputError(f"The prior of {name} must be a continuous NumPyro distribution of one number.")
-        narrowed = Link.onto(density.support)
+        narrowed = Link.onto(outer_support(density))
         if not on_link and narrowed.name != "identity" and link.name in ("identity", "log", narrowed.name):
             link = narrowed
         raw = link.raw(start)

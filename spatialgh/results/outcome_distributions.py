@@ -16,6 +16,7 @@ from spatialgh.compiler.form import LikelihoodForm, log_density
 from spatialgh.compiler.trees import evaluate, predictors_in
 from spatialgh.distributions.special import trapezoid
 from spatialgh.distributions.standard import SCIPY_CDFS, cdf
+from spatialgh.distributions.support import outer_support
 from spatialgh.results.predictor_posterior import PredictorPosterior
 from spatialgh.results.row_distributions import Record, RowDistributions, expectation
 
@@ -36,7 +37,7 @@ def _cdf(distribution: dist.Distribution, record: Record) -> jax.Array:
 
 
 def _log_prob(distribution: dist.Distribution, record: Record) -> jax.Array:
-    possible = distribution.support(record["y"]) | ("low" in record)
+    possible = outer_support(distribution)(record["y"]) | ("low" in record)
     return jnp.where(possible, log_density(distribution, record), -jnp.inf)
 
 

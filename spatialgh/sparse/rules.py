@@ -48,9 +48,17 @@ def solve(cholesky: Cholesky, values: Array, right: Array) -> Array:
     )
 
 
+@partial(jax.custom_jvp, nondiff_argnums=(0,))
 def colour(cholesky: Cholesky, values: Array, noise: Array) -> Array:
-    """Standard normal `noise` as draws from N(0, Q^-1), along its last axis. It has no derivative."""
+    """Standard normal `noise` as draws from N(0, Q^-1), along its last axis."""
     return _applied(Factor.colour, cholesky, values, noise)
+
+
+@colour.defjvp
+def _colour_jvp(cholesky: Cholesky, primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
+    """Move a draw x by -Q^-1 dQ x / 2, which changes its covariance as dQ does. The noise is taken as fixed."""
+    x = colour(cholesky, *primals)
+    return x, solve(cholesky, primals[0], multiply(cholesky.pattern, tangents[0], x)) / -2
 
 
 def _applied(method: Callable[..., np.ndarray], cholesky: Cholesky, values: Array, x: Array) -> Array:

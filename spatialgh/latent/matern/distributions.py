@@ -13,6 +13,7 @@ from numpyro.distributions import Distribution, constraints
 
 from spatialgh.compiled import on_host
 from spatialgh.distributions.interval import INTERVAL_FAMILIES, from_normal, has_intervals, normal_score
+from spatialgh.distributions.support import jointly
 from spatialgh.errors import InputError, listed
 from spatialgh.latent.matern.chebyshev import ChebyshevSeries
 from spatialgh.latent.matern.stationary import EXPONENTS, StationaryPrecision
@@ -116,6 +117,10 @@ class MaternField(Distribution):
     def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Array:
         return self.from_noise(jax.random.normal(key, (*sample_shape, *self.event_shape)))
 
+    @property
+    def mean(self) -> Array:
+        return jnp.zeros(self.event_shape)
+
     def at(self, value: ArrayLike, data: Data) -> Array:
         """Interpolate the field to some places.
 
@@ -185,7 +190,7 @@ class TransformedField(Distribution):
     """
 
     arg_constraints = {"range": constraints.positive, "nugget": constraints.unit_interval}
-    support = constraints.real_vector
+    reparametrized_params = list(arg_constraints)
     pytree_data_fields = ("marginal", "range", "nugget")
     pytree_aux_fields = ("places",)
 
@@ -204,6 +209,10 @@ class TransformedField(Distribution):
         self.marginal, self.places = marginal, ObservedField(mesh, data)
         self.range, self.nugget = jnp.asarray(range, float), jnp.asarray(nugget, float)
         super().__init__(event_shape=(len(self.places.weights),), validate_args=validate_args)
+
+    @constraints.dependent_property(is_discrete=False, event_dim=1)
+    def support(self) -> constraints.Constraint:
+        return jointly(self.marginal.support, 1)
 
     @property
     def _field(self) -> MaternField:
