@@ -10,12 +10,22 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from spatialgh.errors import ConvergenceError
+
 
 def in_float64[**Arguments, Result](function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Run a public function in double precision, and put a failure of its linear algebra into a user's terms."""
+
     @wraps(function)
     def wrapped(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
         with jax.enable_x64(True):
-            return function(*arguments, **keywords)
+            try:
+                return function(*arguments, **keywords)
+            except np.linalg.LinAlgError as error:
+                raise ConvergenceError(
+                    "A matrix was singular to working precision. Look for terms that repeat each other, and for a "
+                    "prior or a fixed value that allows an extreme range, sd or correlation."
+                ) from error
 
     return wrapped
 

@@ -10,6 +10,13 @@ class InputError(ValueError):
     """The input cannot be used as given. The message names the cause and a remedy."""
 
 
+class NewLevelError(InputError):
+    """A `column` has `levels` that the fit has not seen."""
+
+    column: str
+    levels: list[str]
+
+
 class ConvergenceError(RuntimeError):
     """A numerical method did not reach its answer."""
 

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from spatialgh.climate.fit import StationFit, with_its_files
 from spatialgh.compiled import in_float64
 from spatialgh.errors import InputError
@@ -38,4 +40,6 @@ def load(path: PathLike) -> Fit | StationFit:
         fit = read(dataset)
     except KeyError as error:
         raise InputError(f"{path} is not a whole fit: it lacks {error}.") from error
+    except np.linalg.LinAlgError as error:
+        raise InputError(f"{path} is damaged: the posterior in it is not a distribution.") from error
     return with_its_files(fit, path, dataset.attrs) if isinstance(fit, StationFit) else fit

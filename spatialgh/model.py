@@ -5,7 +5,6 @@ from typing import Literal, get_args
 
 import jax
 import numpy as np
-import pandas as pd
 
 from spatialgh.compiled import in_float64
 from spatialgh.compiler.form import realise
@@ -20,6 +19,7 @@ from spatialgh.language.observed import Observed, PointProcess
 from spatialgh.neural.schedule import Training
 from spatialgh.neural.training import trained
 from spatialgh.progress import each, working
+from spatialgh.results.cross_validation import cross_validate
 from spatialgh.results.fit import Fit
 from spatialgh.results.folds import assign_folds
 from spatialgh.results.scores import Scores
@@ -130,6 +130,8 @@ class Model:
         cholesky = Cholesky(structure.pattern)
         factors = (cholesky.factor(structure.at(raw).values) for raw in each(list(outer.T), "Simulating"))
         latent = np.column_stack([factor.colour(rng.standard_normal(layout.size)) for factor in factors])
+        for key, model in layout.heavy_tailed.items():
+            latent[layout.slices[key]] *= model.mixing_scales(count, rng)
         results: dict[str, np.ndarray] = {}
         for name, observed in self.observed.items():
             form, predictors = form_of(observed, layout, table)
@@ -155,6 +157,8 @@ class Model:
     ) -> Scores:
         """Refit without each fold, and score its rows. By default the rows are dealt into folds at random.
 
+        A row that the other folds cannot predict, such as the only one of its category, has missing scores.
+
         Parameters
         ----------
         data, method, training
@@ -174,6 +178,7 @@ class Model:
         """
         if any(isinstance(observed, PointProcess) for observed in self.observed.values()):
             raise InputError("A point process has no rows to hold out. Compare fits by log_marginal_likelihood.")
+        check_choice("method", method, get_args(Method.__value__))
         grouping = [site] if isinstance(site, str) else list(site or ())
         columns = grouping + ([time] if time else []) + (training.columns if training else [])
         table = training_table(self.observed, data, columns)
@@ -182,8 +187,8 @@ class Model:
         present = np.flatnonzero(~np.all([np.isnan(table.numbers(name)) for name in self.observed], axis=0))
         table = table.take(present)
         fold_of = assign_folds(table, folds, seed, grouping, time, block, mesh)
-        fit, frames = None, []
-        for fold in each(range(folds), "Cross-validating"):
-            fit = self.fit(table.take(fold_of != fold), method, seed=seed + fold, start=fit, training=training)
-            frames.append(fit.score(table.take(fold_of == fold), level).rows.assign(fold=fold))
-        return Scores(pd.concat(frames), level)
+
+        def refit(fold: int, start: Fit | None, observed: dict[str, Observed], rows: Table) -> Fit:
+            return Model(**observed).fit(rows, method, seed=seed + fold, start=start, training=training)
+
+        return cross_validate(self.observed, table, fold_of, refit, level)

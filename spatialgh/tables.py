@@ -11,7 +11,7 @@ import pandas as pd
 import xarray as xr
 from scipy import sparse
 
-from spatialgh.errors import InputError, listed
+from spatialgh.errors import InputError, NewLevelError, listed
 from spatialgh.storage.kinds import stored
 
 type Data = pd.DataFrame | xr.Dataset | xr.DataArray | Mapping[str, Any] | Table
@@ -81,8 +81,8 @@ class Table:
         frame = data if isinstance(data, pd.DataFrame) else pd.DataFrame(data)
         if repeated := [name for name in names if list(frame.columns).count(name) > 1]:
             raise InputError(f"The data have more than one column called {listed(repeated)}.")
-        columns = {n: (frame[n] if n in frame else frame.index.get_level_values(n)).to_numpy() for n in names}
-        return cls(pd.DataFrame({name: _with_plain_dates(column) for name, column in columns.items()}, frame.index))
+        columns = {name: frame[name] if name in frame else frame.index.get_level_values(name) for name in names}
+        return cls(pd.DataFrame({name: _column(values) for name, values in columns.items()}, frame.index))
 
     @classmethod
     def _of_dataset(cls, data: xr.Dataset, names: list[str]) -> Table:
@@ -91,7 +91,11 @@ class Table:
         sizes = {dim: data.sizes[dim] for dim in (*widest.dims, *data.dims) if dim in used}
         shape = tuple(sizes.values())
         coords = {name: coord for name, coord in data.coords.items() if set(coord.dims) <= used}
-        columns = {name: data[name].variable.set_dims(sizes).to_numpy().ravel() for name in names}
+        columns = {}
+        for name, variable in ((name, data[name].variable) for name in names):
+            values = xr.Variable(variable.dims, variable.to_numpy()).set_dims(sizes).to_numpy().ravel()
+            ordered = isinstance(variable.dtype, pd.CategoricalDtype)
+            columns[name] = _column(pd.Categorical(values, dtype=variable.dtype)) if ordered else values
         grid = xr.DataArray(np.broadcast_to(False, shape), coords, list(sizes))
         return cls(pd.DataFrame(columns, index=pd.RangeIndex(grid.size)), grid)
 
@@ -107,6 +111,11 @@ class Table:
     def take(self, rows: np.ndarray | slice) -> Table:
         return Table(self.frame.iloc[rows])
 
+    def _plain(self, name: str) -> pd.Series:
+        """Return a column's values, in their own type if it is a pandas Categorical."""
+        column = self.frame[name]
+        return pd.Series(column.to_numpy(), column.index) if column.dtype == "category" else column
+
     def numbers(self, name: str) -> np.ndarray:
         """Return the column `name` as floats, with NaN where it is missing. Dates become days since 1970.
 
@@ -116,7 +125,7 @@ class Table:
             The column.
         """
         self.require([name])
-        column = self.frame[name]
+        column = self._plain(name)
         values = pd.to_numeric(column, errors="coerce")
         if column.dtype.kind == "M" or values.isna().all():
             dates = pd.to_datetime(column, utc=True, format="ISO8601", errors="coerce")
@@ -127,14 +136,14 @@ class Table:
     def holds_dates(self, name: str) -> bool:
         if name not in self:
             return False
-        column = self.frame[name].dropna()
+        column = self._plain(name).dropna()
         if column.dtype.kind != "O":
             return column.dtype.kind == "M"
         return len(column) > 0 and all(re.fullmatch(ISO_DATE, str(value).strip()) for value in column.unique())
 
     def holds_words(self, name: str) -> bool:
         """Whether a column is text that is not all numbers."""
-        column = self.frame[name].dropna()
+        column = self._plain(name).dropna()
         return column.dtype.kind == "O" and bool(pd.to_numeric(column.drop_duplicates(), errors="coerce").isna().any())
 
     def labels(self, name: str) -> np.ndarray:
@@ -151,6 +160,19 @@ class Table:
         codes, levels = pd.factorize(self.frame[name])
         return np.array([*map(_label, levels.tolist()), ""])[codes]
 
+    def levels(self, name: str) -> pd.Index:
+        """Return the distinct `labels` of a column: in a pandas Categorical's own order, and otherwise sorted.
+
+        Parameters
+        ----------
+        name
+            The column.
+        """
+        labels, column = self.labels(name), self.frame[name]
+        levels, first = np.unique(labels, return_index=True)
+        ranks = column.cat.codes.iloc[first] if column.dtype == "category" else pd.to_numeric(levels, errors="coerce")
+        return pd.Index(levels[np.argsort(np.asarray(ranks), kind="stable")])
+
     def indicators(self, name: str, levels: Iterable[Any], remedy: str = "") -> sparse.csr_array:
         """Return the (rows, levels) matrix with a 1 at each row's level, and refuse a row that has none of them.
 
@@ -165,20 +187,27 @@ class Table:
         """
         plain = _with_plain_dates(pd.Series(list(levels)).to_numpy())  # as the column itself was
         known = pd.Index([*map(_label, pd.Series(plain).tolist())])
-        index = known.get_indexer(self.labels(name))
-        self.refuse(index < 0, name, f"has a level that the fit has not seen{remedy}")
+        index = known.get_indexer(labels := self.labels(name))
+        if (new := index < 0).any():
+            error = NewLevelError(self.fault(new, name, f"has a level that the fit has not seen{remedy}"))
+            error.column, error.levels = name, np.unique(labels[new]).tolist()
+            raise error
         return indicators(index, len(known))
 
     def unusable(self, name: str) -> np.ndarray:
         """Where a column is missing or infinite."""
-        column = self.frame[name]
+        column = self._plain(name)
         return (column.isna() | column.isin([np.inf, -np.inf])).to_numpy()
 
     def refuse(self, bad: np.ndarray, name: str, fault: str) -> None:
         """Raise an error that names the column and the rows, if any row is `bad`."""
         if bad.any():
-            example = f" (first value: {self.frame[name].to_numpy()[bad][0]})" if name in self else ""
-            raise InputError(f"Column {name!r} {fault} in {self.name_rows(bad)}{example}.")
+            raise InputError(self.fault(bad, name, fault))
+
+    def fault(self, bad: np.ndarray, name: str, fault: str) -> str:
+        """Return a sentence that names the column, its `bad` rows and the first of their values."""
+        example = f" (first value: {self.frame[name].to_numpy()[bad][0]})" if name in self else ""
+        return f"Column {name!r} {fault} in {self.name_rows(bad)}{example}."
 
     def name_rows(self, which: np.ndarray) -> str:
         return f"row{'s' if which.sum() > 1 else ''} {listed(self.frame.index[which])}"
@@ -213,6 +242,14 @@ def _label(level: Any) -> str:
     if found := re.fullmatch(r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d)(:\d\d)?", text):
         return f"{found[1]} {found[2]}{found[3] or ':00'}".removesuffix(" 00:00:00")
     return text
+
+
+def _column(values: pd.Series | pd.Index | pd.Categorical) -> np.ndarray | pd.Categorical:
+    """Return plain values, as a Categorical if they are one, since that holds the order of the levels."""
+    if values.dtype != "category":
+        return _with_plain_dates(values.to_numpy())
+    values = pd.Categorical(values)
+    return values.rename_categories(_with_plain_dates(values.categories.to_numpy()))
 
 
 def _with_plain_dates(column: np.ndarray) -> np.ndarray:

@@ -38,7 +38,7 @@ def degeneracies(resolved: ResolvedModel) -> Iterator[Degeneracy]:
                 yield Degeneracy(
                     likelihood.name,
                     f"The model fits {likelihood.name!r} exactly, so there is no noise to estimate.",
-                    "Look for a covariate that was computed from it. Or fix the family's spread at the data's precision.",
+                    "Look for a covariate that was computed from it, or fix the spread at the data's precision.",
                 )
             else:
                 yield from _duplicates(observed, likelihood, exact)
@@ -66,7 +66,8 @@ def _is_fitted_exactly(observed: Observed, likelihood: Likelihood, rows: np.ndar
 
 def _duplicates(observed: Observed, likelihood: Likelihood, exact: np.ndarray) -> Iterator[Degeneracy]:
     """Find more rows with the same covariates and the same value than the values' last digit accounts for."""
-    rows, y, columns = likelihood.table.frame[exact], likelihood.record["y"][exact], columns_of(observed.values())
+    rows, y = likelihood.table.frame.reset_index(drop=True)[exact], likelihood.record["y"][exact]
+    columns = columns_of(observed.values())
     place = rows.groupby(columns, observed=True).ngroup().to_numpy() if columns else np.zeros(len(y), int)
     copies = pd.DataFrame({"place": place, "y": y}).duplicated().to_numpy()
     if not copies.any() or np.ptp(y) == 0:

@@ -4,6 +4,7 @@ import numpy as np
 
 from spatialgh.compiler.resolved import ResolvedModel
 from spatialgh.errors import ConvergenceError
+from spatialgh.inference.failures import described
 from spatialgh.inference.laplace import marginal, reshaping
 from spatialgh.inference.laplace.average_information import average_information, averaged
 from spatialgh.inference.laplace.conditional import LatentConditional
@@ -101,8 +102,8 @@ def find_mode(
     if not end.converged:
         layout = objective.resolved.layout
         worst = layout.outer[np.abs(end.point.gradient * np.sqrt(np.diag(end.covariance))).argmax()]
-        value = layout.value(worst, end.point.position)
-        raise ConvergenceError(f"The search stopped with {worst.name} at {value:.3g}, still moving.")
+        state = described(objective.resolved, worst, end.point.position)
+        raise ConvergenceError(f"The search stopped with {state}, still moving.")
     return end.point.detail, end.covariance
 
 

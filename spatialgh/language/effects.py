@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import numpyro.distributions as dist
-import pandas as pd
 
 from spatialgh.errors import InputError
 from spatialgh.language.bases import ColumnBasis, ConstantBasis, Functions, LevelBasis
@@ -152,6 +151,8 @@ class Linear(Effect):
 class Categorical(Effect):
     """A coefficient for each level of a column. Beside an intercept, the first level's is 0.
 
+    A pandas Categorical keeps its own order, without the levels that no row has. Other labels are sorted.
+
     Parameters
     ----------
     column
@@ -173,9 +174,7 @@ class Categorical(Effect):
         return [one_name(self.column)]
 
     def resolve(self, table: Table, context: TermContext) -> ResolvedEffects:
-        levels = pd.Index(np.unique(table.labels(self.column)))
-        levels = levels[np.argsort(pd.to_numeric(levels, errors="coerce"), kind="stable")]
-        first = int(context.has_level)
+        levels, first = table.levels(self.column), int(context.has_level)
         if len(levels) == first:
             raise InputError(f"Column {self.column!r} has one level only, so it has no effect. Leave it out.")
 

@@ -1,6 +1,7 @@
 """Observations: a family whose parameters are expressions."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import numpyro.distributions as dist
@@ -12,11 +13,11 @@ from spatialgh.distributions.standard import PointIntensity
 from spatialgh.distributions.support import outer_support
 from spatialgh.errors import InputError, listed
 from spatialgh.language.effects import Constant
-from spatialgh.language.expressions import Column, Expression, columns_of, expression, log
+from spatialgh.language.expressions import Column, Expression, Number, columns_of, expression, known_values, log
 from spatialgh.language.families import Family, usual_link
 from spatialgh.language.links import Link
 from spatialgh.language.parameters import FIELDS, Given, Parametrised
-from spatialgh.language.transformed import UnitField
+from spatialgh.language.transformed import UnitField, transforms
 from spatialgh.storage.kinds import stored
 from spatialgh.tables import Data, Table
 
@@ -97,6 +98,18 @@ class Observed(Parametrised):
         return any(name in self.settings for name in ("rounding", "lower", "upper"))
 
     @property
+    def discrete(self) -> bool:
+        """Whether values are counts."""
+        return _support(self, {}).is_discrete
+
+    def largest_counts(self, table: Table) -> np.ndarray:
+        """Return the upper end of a discrete family's support at each row."""
+        known = {name: known_values(value, table) for name, value in self.parameters.items() if not value.terms()}
+        support = _support(self, known)
+        most = 1 if support is dist.constraints.boolean else getattr(support, "upper_bound", np.inf)
+        return np.broadcast_to(most, len(table))
+
+    @property
     def names(self) -> tuple[str, ...]:
         """The names that `value` takes."""
         return (*self.parameters, *(("copula", "nugget") if self.copula else ()))
@@ -172,7 +185,12 @@ class PointProcess(Observed):
         pieces = self.over.rename(index="integration point {}".format).assign(
             **{name: 0.0, AREA: self.over.area.to_numpy()}
         )
-        return Table(pd.concat([events.assign(**{name: 1.0, AREA: 0.0}), pieces]))
+        rows = pd.concat([events.assign(**{name: 1.0, AREA: 0.0}), pieces])
+        for column, values in (*events.items(), *pieces.items()):  # joining unlike types loses the levels' order
+            if values.dtype == "category" and rows[column].dtype != "category":
+                levels = values.cat.categories.union(rows[column].dropna().unique(), sort=False)
+                rows[column] = pd.Categorical(rows[column], levels)
+        return Table(rows)
 
 
 def _nugget(given: Given) -> Expression:
@@ -187,10 +205,18 @@ def _nugget(given: Given) -> Expression:
 
 def is_share(nugget: Expression) -> bool:
     """A known nugget, or a constant with a bounded prior, is the share itself. Any other is its logit."""
-    bounded = (
-        isinstance(nugget, Constant) and nugget.prior is not None and Link.onto(outer_support(nugget.prior)) != Link()
-    )
+    prior = nugget.prior if isinstance(nugget, Constant) else None
+    bounded = prior is not None and Link.onto(outer_support(prior)) != Link()
     return bounded or not nugget.terms()
+
+
+def constant_links(model: Mapping[str, Observed]) -> dict[str, Link]:
+    """Return the link of each constant that is a whole parameter, by its key."""
+    marginals: list[Parametrised] = list(model.values())
+    marginals += [part.marginal for observed in model.values() for part in transforms(*observed.values())]
+    parameters = ((value, part.link(name)) for part in marginals for name, value in part.parameters.items())
+    nuggets = ((o.nugget, Link() if is_share(o.nugget) else Link("logit")) for o in model.values() if o.nugget)
+    return {value.key: link for value, link in (*parameters, *nuggets) if isinstance(value, Constant)}
 
 
 def _known(name: str, value: Known) -> Expression:
@@ -209,13 +235,42 @@ def check_support(observed: Parametrised, name: str, table: Table, parameters: d
                 f"{name}: {parameter}={observed.parameters[parameter]!r} is not a value that "
                 f"{family.__name__} allows, in {table.name_rows(bad)}."
             )
-    if name not in table or not isinstance(observed, Observed):
-        return
-    y = table.numbers(name)
-    support = family.support
-    if isinstance(support, property):
-        placeholders = {p: parameters.get(p, usual_link(family, p).value(0.0)) for p in observed.parameters}
-        support = family(**placeholders, validate_args=False).support
-    inside = (y > 0) & (y < 1) if family is dist.Beta else np.asarray(support(y))  # NumPyro's has both ends
-    allowed = inside | (observed.coarse & (y == 0))
-    table.refuse(np.isinf(y) | ~(allowed | np.isnan(y)), name, f"is outside the support of {family.__name__}")
+    if name in table and isinstance(observed, Observed):
+        _check_response(observed, name, table, parameters)
+
+
+def _example(observed: Observed, known: dict[str, np.ndarray], raw: float) -> dist.Distribution:
+    """Return the family with its known parameters, and with this value on their links for the rest."""
+    values = {name: known.get(name, usual_link(observed.family, name).value(raw)) for name in observed.parameters}
+    return observed.family(**values, validate_args=False)
+
+
+def _support(observed: Observed, known: dict[str, np.ndarray]) -> Any:
+    support = observed.family.support
+    return _example(observed, known, 0.0).support if isinstance(support, property) else support
+
+
+def _check_response(observed: Observed, name: str, table: Table, known: dict[str, np.ndarray]) -> None:
+    y, support = table.numbers(name), _support(observed, known)
+    low, high = getattr(support, "lower_bound", -np.inf), getattr(support, "upper_bound", np.inf)
+    edge = np.isfinite(y) & np.asarray((y == low) | (y == high)) & (not support.is_discrete)
+    outside = np.isinf(y) | ~(np.asarray(support(y)) | np.isnan(y))
+    if edge.any():  # NumPyro's intervals include their ends, even where the density there is 0 or infinite
+        outside |= edge & ~np.isfinite(_example(observed, known, 0.37).log_prob(y))
+        step, limit = (known_values(observed.settings.get(n, Number(0.0)), table) for n in ("rounding", "lower"))
+        outside &= ~(edge & ((step > 0) | (limit > y)))
+    interval = (
+        "give rounding= or lower=" if has_intervals(observed.family) else "move it inside by the data's precision"
+    )
+    counts = [parameter for parameter in known if observed.family.arg_constraints[parameter].is_discrete]
+    fraction = support.is_discrete & (y != np.floor(y))
+    causes = {
+        f"That is on the edge, where there is no density. If it stands for a value near the edge, {interval}.": edge,
+        "Counts are whole numbers: give the count itself, and not a rate or a share.": fraction,
+        f"That is above {counts[0] if counts else 'its upper end'}.": np.asarray(y > high),
+        "Correct it, or choose another family.": outside,
+    }
+    for cause, rows in causes.items():
+        if (bad := outside & rows).any():
+            fault = table.fault(bad, name, f"is outside the support of {observed.family.__name__}")
+            raise InputError(f"{fault} {cause}")

@@ -69,6 +69,10 @@ class KroneckerFactor(Immutable):
         """Update a heavy-tailed prior from the values' posterior mean squares, and say how far it moved, in logs."""
         return self, 0.0
 
+    def mixing_scales(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Draw the (size, count) factors that turn draws with this precision into those of a heavy-tailed prior."""
+        return np.ones((self.size, count))
+
     def starts(self, shift: float = 0.0) -> list[float]:
         """Return the parameters' starting values, or values that lie `shift` from them on their link scales."""
         pairs = enumerate(self.parameters, 1)

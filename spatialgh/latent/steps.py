@@ -11,7 +11,7 @@ from scipy import sparse
 from spatialgh.errors import DataWarning, InputError, listed
 from spatialgh.language.context import TermContext
 from spatialgh.latent.protocol import LatentModel
-from spatialgh.latent.step_prior import student_variances
+from spatialgh.latent.step_prior import drawn_variances, student_variances
 from spatialgh.latent.term import LatentTerm
 from spatialgh.storage.kinds import stored
 from spatialgh.tables import Data, Table
@@ -107,6 +107,9 @@ class StepsModel(LatentModel):
     def reweighted(self, squares: np.ndarray) -> tuple[Self, float]:
         variances = student_variances(squares)
         return replace(self, mixing_variances=variances), np.abs(np.log(variances / self.mixing_variances)).max()
+
+    def mixing_scales(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        return np.sqrt(drawn_variances((self.size, count), rng) / self.mixing_variances[:, None])
 
     def design(self, table: Table) -> sparse.csr_array:
         rows = pd.DataFrame({"station": table.labels(self.columns[0]), "time": table.numbers(self.columns[1])})

@@ -1,5 +1,8 @@
 """A fit's draws in ArviZ's layout."""
 
+import re
+import unicodedata
+from collections.abc import Iterable
 from math import ceil
 
 import numpy as np
@@ -14,6 +17,7 @@ from spatialgh.results.at_rows import MOST_DRAWN
 from spatialgh.results.summary import estimands
 
 CHAINS = 4
+LONGEST_NAME = 230  # in bytes, which leaves room for endings under NetCDF's limit
 
 
 def to_arviz(posterior: AnyPosterior, draws: int, seed: int) -> xr.DataTree:
@@ -34,22 +38,47 @@ def to_arviz(posterior: AnyPosterior, draws: int, seed: int) -> xr.DataTree:
             simulated[part.name][numbers] = as_recorded(resolved.model[part.name], part.table, drawn)
             densities[part.name][numbers] = [part.by_row(draw) for draw in np.moveaxis(eta, 2, 0)]
 
-    def chained(arrays: dict[str, np.ndarray]) -> xr.Dataset:
-        variables = {
-            name: (("chain", "draw", f"{name}_row")[: array.ndim + 1], array.reshape(*shape, *array.shape[1:]))
-            for name, array in arrays.items()
-        }
-        return xr.Dataset(variables, {"chain": np.arange(shape[0]), "draw": np.arange(shape[1])})
+    names = _variable_names([*values, *simulated], taken=["chain", "draw"])
+    axes = _variable_names([f"{names[name]}_row" for name in simulated], taken=names.values())
+    rows = {name: axes[f"{names[name]}_row"] for name in simulated}
 
-    observed = xr.Dataset({part.name: (f"{part.name}_row", part.record["y"]) for part in columns})
-    rows = {name: np.arange(size) for name, size in observed.sizes.items()}
+    def group(arrays: dict[str, np.ndarray], by_row: bool = False, chained: bool = True) -> xr.Dataset:
+        variables = {}
+        for name, array in arrays.items():
+            dims = ["chain", "draw"] * chained + ([rows[name]] if by_row else [])
+            label = names.get(name, name)
+            attrs = {} if label == name else {"long_name": name}
+            variables[label] = dims, array.reshape(*shape, *array.shape[1:]) if chained else array, attrs
+        dataset = xr.Dataset(variables)
+        sizes = {"chain": shape[0], "draw": shape[1]} if chained else {}
+        return dataset.assign_coords({dim: np.arange(size) for dim, size in {**sizes, **dataset.sizes}.items()})
+
+    kinds = {part.name: np.int64 if resolved.model[part.name].discrete else float for part in columns}
+    observed = {part.name: part.record["y"].astype(kinds[part.name]) for part in columns}
     groups = {
-        "posterior_predictive": chained(simulated),
-        "log_likelihood": chained(densities),
-        "observed_data": observed,
+        "posterior": group(values),
+        "posterior_predictive": group({name: simulated[name].astype(kinds[name]) for name in simulated}, by_row=True),
+        "log_likelihood": group(densities, by_row=True),
+        "observed_data": group(observed, by_row=True, chained=False),
     }
-    groups = {"posterior": chained(values), **{name: group.assign_coords(rows) for name, group in groups.items()}}
     if isinstance(posterior, SampledPosterior):
-        kinds = Transition.__annotations__
-        groups["sample_stats"] = chained({n: v.ravel().astype(kinds[n]) for n, v in posterior.statistics.items()})
+        types = Transition.__annotations__
+        groups["sample_stats"] = group({n: v.ravel().astype(types[n]) for n, v in posterior.statistics.items()})
     return xr.DataTree.from_dict(groups)
+
+
+def _variable_names(names: Iterable[str], taken: Iterable[str]) -> dict[str, str]:
+    """Give each name a distinct one that xarray and NetCDF allow. Those that need no change are served first."""
+    cleaned = {name: _cleaned(name) for name in names}
+    used, chosen = set(taken), {}
+    for name in sorted(cleaned, key=lambda name: cleaned[name] != name):
+        chosen[name] = cleaned[name]
+        while chosen[name] in used:
+            chosen[name] += "_"
+        used.add(chosen[name])
+    return chosen
+
+
+def _cleaned(name: str) -> str:
+    text = unicodedata.normalize("NFC", name).encode()[:LONGEST_NAME].decode(errors="ignore")
+    return re.sub(r"^(?![\w\x80-\U0010ffff])|[/\x00-\x1f\x7f]| \Z", "_", text)

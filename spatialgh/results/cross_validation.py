@@ -52,9 +52,7 @@ def cross_validate(
     return Scores(pd.concat(frames), level)
 
 
-def _fitted(
-    model: Mapping[str, Observed], table: Table, held: np.ndarray, fit: Callable[..., Fit]
-) -> tuple[Fit, Gaps]:
+def _fitted(model: Mapping[str, Observed], table: Table, held: np.ndarray, fit: Callable[..., Fit]) -> tuple[Fit, Gaps]:
     """Fit the rows that are not `held`.
 
     If a term needs a covariate that varies only in the fold, the fit keeps one row where it differs. The term takes up

@@ -14,11 +14,10 @@ from spatialgh.distributions.special import trapezoid
 from spatialgh.inference.cubature import cubature
 from spatialgh.inference.mcmc.sample import AnyPosterior, SampledPosterior, mixing
 from spatialgh.inference.posterior import GaussianPosterior
-from spatialgh.language.effects import Constant, ResolvedEffects
+from spatialgh.language.effects import ResolvedEffects
 from spatialgh.language.links import Link
-from spatialgh.language.parameters import Parametrised
+from spatialgh.language.observed import constant_links
 from spatialgh.language.priors import OuterParameter
-from spatialgh.language.transformed import transforms
 from spatialgh.sparse import Design
 
 
@@ -40,16 +39,7 @@ class Estimand:
 
 def estimands(resolved: ResolvedModel) -> Iterator[Estimand]:
     """Yield the named numbers. A constant that is a whole parameter of a family has that parameter's link."""
-    layout = resolved.layout
-    marginals: list[Parametrised] = list(resolved.model.values())
-    marginals += [part.marginal for observed in resolved.model.values() for part in transforms(*observed.values())]
-    whole = {
-        value.key: marginal.link(name)
-        for marginal in marginals
-        for name, value in marginal.parameters.items()
-        if isinstance(value, Constant)
-    }
-    whole |= {o.nugget.key: Link("logit") for o in resolved.model.values() if isinstance(o.nugget, Constant)}
+    layout, whole = resolved.layout, constant_links(resolved.model)
     for key, term in layout.resolved_terms.items():
         if isinstance(term, ResolvedEffects) and not term.bounded:
             matrix, role = layout.coefficients(key), "outer" if term.outer else layout.role(key)

@@ -14,6 +14,7 @@ from scipy import sparse, stats
 import spatialgh as sg
 
 pytestmark = pytest.mark.usefixtures("float64")
+quick_jit = jax.jit(compiler_options={"xla_backend_optimization_level": 0})
 
 MESH = sg.Mesh([[0, 0], [1, 0], [1, 1], [0, 1]], [[0, 1, 2], [0, 2, 3]], coords=("x", "y"))
 PLACES = {"x": [0.2, 0.7, 0.9], "y": [0.1, 0.5, 0.3]}
@@ -27,9 +28,7 @@ def mixture(a, g):
 
 # A distribution as a function of one positive parameter, and whether it has `rsample`.
 CASES = {
-    "g-and-h": (lambda a: sg.TukeyGH(1.0, a, 0.3, 0.1), True),
-    "bounded g-and-h": (lambda a: sg.TukeyGH(100.0, a, jnp.array([-0.5, 0.5]), 0.0), True),
-    "POQ": (lambda a: sg.POQ(1.0, a, 0.2, 0.1, 0.0), True),
+    "bounded g-and-h": (lambda a: sg.TukeyGH(100.0, a, np.array([-0.5, 0.5, 0.5]), np.array([0, 0, 0.1])), True),
     "bounded POQ": (lambda a: sg.POQ(100.0, a, 0.2, -0.4, jnp.array([-0.7, 0.1])), True),
     "POQ event": (lambda a: sg.POQ(0.0, a, 0.2, -0.4, -0.2).expand((2,)).to_event(1), True),
     "gamma": (lambda a: sg.Gamma(a, 3.0), True),
@@ -49,16 +48,16 @@ def test_the_contract(build, reparametrised):
     distribution, key = build(1.5), jax.random.key(0)
     free = 2 * np.random.default_rng(0).standard_normal(distribution.shape((20,)))
 
-    @jax.jit
+    @quick_jit
     def measured(distribution):
         wide, onto = distribution.expand((4, *distribution.batch_shape)), biject_to(distribution.support)
         draws, (values, slopes) = wide.sample(key, (5,)), jax.jvp(onto, (free,), (np.ones_like(free),))
         assert draws.shape == (5, 4, *distribution.shape())
         assert wide.log_prob(draws).shape == wide.support(draws).shape == (5, 4, *distribution.batch_shape)
         possible = wide.support(draws).all() & jnp.isfinite(distribution.log_prob(values)).all()
-        return distribution, possible, values, onto.inv(values), slopes, onto.log_abs_det_jacobian(free, values)
+        return distribution, possible, onto.inv(values), slopes, onto.log_abs_det_jacobian(free, values)
 
-    copy, possible, values, back, slopes, log_slopes = measured(distribution)
+    copy, possible, back, slopes, log_slopes = measured(distribution)
     assert type(copy) is type(distribution)
     assert copy.shape() == distribution.shape()
     assert possible
@@ -69,10 +68,11 @@ def test_the_contract(build, reparametrised):
         with pytest.raises(NotImplementedError):
             distribution.rsample(key)
         return
-    square = jax.jit(jax.value_and_grad(lambda a: (build(a).rsample(key, (50,)) ** 2).mean()))
-    assert square(1.5)[1] == pytest.approx((square(1.5001)[0] - square(1.4999)[0]) / 2e-4, rel=1e-5)
+    square = quick_jit(jax.value_and_grad(lambda a: (build(a).rsample(key, (50,)) ** 2).mean()))
+    np.testing.assert_allclose(square(1.5)[1], (square(1.5001)[0] - square(1.4999)[0]) / 2e-4, rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_support_ends_where_the_density_does():
     for name in ("bounded POQ", "rounded POQ", "bounded mixture"):
         distribution = CASES[name][0](1.5)
@@ -86,8 +86,10 @@ def test_a_support_follows_the_sites_that_it_depends_on():
         median = numpyro.sample("median", dist.Normal())
         numpyro.sample("z", sg.POQ(median, 1.0, 0.0, -0.5, -0.5).expand((2,)).to_event(1))
 
-    constrain = initialize_model(jax.random.key(0), model).postprocess_fn
-    np.testing.assert_allclose(constrain({"median": jnp.array(30.0), "z": jnp.zeros(2)})["z"], 30)
+    def constrained(free):
+        return initialize_model(jax.random.key(0), model, validate_grad=False).postprocess_fn(free)
+
+    np.testing.assert_allclose(quick_jit(constrained)({"median": 30.0, "z": np.zeros(2)})["z"], 30)
 
 
 @pytest.mark.slow

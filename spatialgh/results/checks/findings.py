@@ -12,9 +12,13 @@ class Finding:
     remedy: str
 
 
+class Note(Finding):
+    """What is worth knowing about a fit, and does not make its answer wrong."""
+
+
 @dataclass(frozen=True)
 class Check:
-    """What `check` found. It is true if it found nothing, and prints each problem with its remedy.
+    """What `check` found. It is true if it found no problem, and prints each problem with its remedy.
 
     Attributes
     ----------
@@ -23,6 +27,8 @@ class Check:
     measures
         `r_hat`, `ess` and `divergences` for NUTS. For Laplace's method, the `effective_share` of importance weights
         on the outer parameters, and the largest `shift` that they cause, in posterior sds.
+    notes
+        What is worth knowing but is no fault, such as a parameter that the data say little about, in the same form.
 
     Examples
     --------
@@ -33,11 +39,13 @@ class Check:
 
     findings: tuple[Finding, ...]
     measures: dict[str, float]
+    notes: tuple[Finding, ...] = ()
 
     def __bool__(self) -> bool:
         return not self.findings
 
     def __repr__(self) -> str:
         lines = [f"{found.subject}: {found.problem}\n  Remedy: {found.remedy}" for found in self.findings]
+        notes = [f"Note on {note.subject}: {note.problem} {note.remedy}" for note in self.notes]
         figures = ", ".join(f"{name} {value:.4g}" for name, value in self.measures.items())
-        return "\n".join([*(lines or ["The fit converged, and no problem was found."]), figures]).rstrip()
+        return "\n".join([*(lines or ["The fit converged, and no problem was found."]), *notes, figures]).rstrip()

@@ -1,28 +1,30 @@
 """The checks that a fit goes through."""
 
-from dataclasses import replace
-
-import numpy as np
-
+from spatialgh.inference.degeneracies import degeneracies
 from spatialgh.inference.mcmc.sample import SampledPosterior
 from spatialgh.inference.posterior import GaussianPosterior
 from spatialgh.results.checks.approximation import fixed_at_mode, importance, meshes, skewness
 from spatialgh.results.checks.chains import chains
-from spatialgh.results.checks.findings import Check
+from spatialgh.results.checks.confounding import confounding, repeated_groups
+from spatialgh.results.checks.estimate import Estimate
+from spatialgh.results.checks.findings import Check, Finding, Note
 from spatialgh.results.checks.identification import identification
 from spatialgh.results.checks.priors import priors
 from spatialgh.results.checks.residuals import residuals
+from spatialgh.results.checks.separation import separation
+from spatialgh.results.checks.simpler import simpler
 
 
 def check(posterior: GaussianPosterior, sample: SampledPosterior | None) -> Check:
-    if sample:
-        measures, findings = chains(sample)
-        if sample.outer.size:  # the other tests then see the sampled outer parameters
-            outer = np.concatenate(sample.outer)
-            moved = replace(posterior, outer_mean=outer.mean(0), outer_covariance=np.atleast_2d(np.cov(outer.T)))
-            findings += [*priors(moved), *identification(moved)]
-    else:
-        measures, findings = importance(posterior)
-        for test in (priors, identification, fixed_at_mode, skewness):
-            findings += test(posterior)
-    return Check((*meshes(posterior), *findings, *residuals(posterior)), measures)
+    measures, found = chains(sample) if sample else importance(posterior)
+    found = [*meshes(posterior), *found]
+    if not sample:
+        found += [*fixed_at_mode(posterior), *skewness(posterior)]
+    for column, problem, remedy, harmful in degeneracies(posterior.resolved):
+        found.append((Finding if harmful else Note)(column, problem, remedy))
+    estimate = Estimate.of(posterior, sample)
+    for test in (confounding, repeated_groups, separation, simpler, priors, identification):
+        found += test(estimate)
+    found += residuals(posterior)
+    notes = tuple(item for item in found if isinstance(item, Note))
+    return Check(tuple(item for item in found if item not in notes), measures, notes)
