@@ -15,6 +15,7 @@ from spatialgh.compiler.resolved import ResolvedModel, check_covariates, trainin
 from spatialgh.errors import InputError, check_choice, check_count
 from spatialgh.inference.fitting import Method, Start, infer
 from spatialgh.inference.mcmc import nuts
+from spatialgh.inference.starts import best_start
 from spatialgh.language.observed import Observed, PointProcess
 from spatialgh.neural.schedule import Training
 from spatialgh.neural.training import trained
@@ -99,7 +100,9 @@ class Model:
             if resolved.layout.networks:
                 resolved, history = trained(resolved, training, seed)
             with working("Fitting"):
-                posterior = infer(resolved, method, Start.like(start.posterior, resolved) if start else None)
+                posterior = infer(
+                    resolved, method, Start.like(start.posterior, resolved) if start else best_start(resolved)
+                )
             sample = nuts.sample(posterior, chains, draws, seed) if method == "nuts" else None
         return Fit(posterior, method, seed, sample, history)
 

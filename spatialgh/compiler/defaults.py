@@ -35,4 +35,5 @@ DEFAULTS = Defaults(
     profile_spread=0.4,
     profile_width=0.7,
     roots=ROOTS,
+    starts=128,
 )

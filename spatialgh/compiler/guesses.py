@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
+from scipy import optimize
 
 from spatialgh.distributions import Gamma, TukeyGH
 from spatialgh.distributions.mixture import TukeyMixture
@@ -24,7 +25,8 @@ def first_guesses(
 ) -> tuple[dict[str, float], float]:
     """Return a rough constant value of each parameter, and the spread of the response on the location's scale."""
     if family is dist.LogNormal:
-        return first_guesses(dist.Normal, np.log(np.maximum(y, y[y > 0].min(initial=1))), known, exposure, defaults)
+        least = y[y > 0].min(initial=y.max() or 1 if defaults.starts else 1)
+        return first_guesses(dist.Normal, np.log(np.maximum(y, least)), known, exposure, defaults)
     if issubclass(family, TukeyMixture):
         whole, sd = first_guesses(TukeyGH, y, known, exposure, defaults)
         places = enumerate(np.quantile(y, (np.arange(family.count) + 0.5) / family.count), 1)
@@ -35,6 +37,7 @@ def first_guesses(
     if names[0] in ("loc", "median") and "scale" in names:
         low, median, high = np.quantile(y, [0.1, 0.5, 0.9])
         sd = (high - low) / 2.56 or y.std() or 1.0
+        median = np.median(y / exposure) if defaults.starts and (exposure != 1).any() else median
         return {names[0]: median, "scale": defaults.scale_for(family, sd)}, sd
     total = y.sum() + 0.5 * (y.sum() == 0)
     if family in (dist.Poisson, dist.NegativeBinomial2, Gamma):
@@ -44,24 +47,46 @@ def first_guesses(
     if family in (*BY_PARAMETER[dist.Bernoulli], *BY_PARAMETER[dist.Binomial]):
         share = (total + 0.5) / (known.get("total_count", np.ones_like(y)).sum() + 1.5)
         return {"probs": share, "logits": np.log(share / (1 - share))}, 1.0
-    return _searched(family, [name for name in names if name not in known], y, known), y.std() or 1.0
+    rows = (np.argsort(y) if defaults.starts else np.arange(len(y)))[:: 1 + len(y) // 300]
+    factors = {names[0]: exposure[rows]} if defaults.starts else {}
+    free, known = [name for name in names if name not in known], {name: v[rows] for name, v in known.items()}
+    return _searched(family, free, y[rows], known, factors, np.abs(y).mean(), bool(defaults.starts)), y.std() or 1.0
 
 
 def _searched(
-    family: type[dist.Distribution], names: list[str], y: np.ndarray, known: dict[str, np.ndarray]
+    family: type[dist.Distribution],
+    names: list[str],
+    y: np.ndarray,
+    known: dict[str, np.ndarray],
+    factors: dict[str, np.ndarray],
+    size: float,
+    finish: bool,
 ) -> dict[str, float]:
-    """Find constant parameters by a coordinate search, on a few hundred rows."""
-    rows, links = slice(None, None, 1 + len(y) // 300), [usual_link(family, name) for name in names]
+    """Find constant parameters, some with known `factors`, by a coordinate search. The response is about `size`.
+
+    Where that search stops depends on the units, so `finish` goes on to the maximum of the likelihood.
+    """
+    links = [usual_link(family, name) for name in names]
 
     def score(raw: jax.Array) -> jax.Array:
         free = {name: link.value(value) for name, link, value in zip(names, links, raw, strict=True)}
-        distribution = family(**free, **{name: v[rows] for name, v in known.items()}, validate_args=False)
-        return jnp.nan_to_num(distribution.log_prob(y[rows]), nan=-1e30, neginf=-1e30).sum()
+        free = {name: value * factors.get(name, 1) for name, value in free.items()}
+        distribution = family(**free, **known, validate_args=False)
+        return jnp.nan_to_num(distribution.log_prob(y), nan=-1e30, neginf=-1e30).sum()
 
     scores: Callable[[np.ndarray], Any] = jax.jit(jax.vmap(score))
     steps, raw = (np.concatenate([[0], np.outer([-1, 1], 2.0 ** np.arange(-4, 4)).ravel()]), np.zeros(len(names)))
-    for index in list(range(len(names))) * 8:
-        unit = np.abs(y).mean() if links[index].name == "identity" else 1.0
-        trials = raw + np.outer(steps * unit, np.eye(len(names))[index])
+    units = np.diag([size if link.name == "identity" else 1.0 for link in links])
+    for unit in list(units) * 8:
+        trials = raw + np.outer(steps, unit)
         raw = trials[np.argmax(scores(trials))]
+    if finish and names:
+
+        def loss(move: np.ndarray) -> float:
+            """A faint pull towards the start holds a parameter whose likelihood has no maximum."""
+            return move @ move / 200 - np.asarray(scores(np.tile(raw + move @ units, (len(steps), 1))))[0]
+
+        simplex = np.eye(len(names) + 1, len(names), k=-1) / 2
+        options = {"initial_simplex": simplex, "xatol": 1e-2, "fatol": 1e-3}
+        raw = raw + optimize.minimize(loss, simplex[0], method="Nelder-Mead", options=options).x @ units
     return {name: float(link.value(value)) for name, link, value in zip(names, links, raw.tolist(), strict=True)}

@@ -10,6 +10,8 @@ import numpy as np
 import numpyro.distributions as dist
 import pandas as pd
 
+from spatialgh.compiler.curves.calibration import Place, calibrated
+from spatialgh.compiler.curves.curve import is_linear
 from spatialgh.compiler.defaults import DEFAULTS
 from spatialgh.compiler.guesses import first_guesses
 from spatialgh.compiler.layout import Layout
@@ -34,14 +36,19 @@ def resolve(model: Mapping[str, Observed], tables: Mapping[str, Table], defaults
     terms: dict[str, Term] = {}
     contexts: dict[str, TermContext] = {}
     users: dict[str, dict[str, Table]] = {}
+    places = {name: list(_places(name, observed, tables[name], defaults)) for name, observed in model.items()}
     for name, observed in model.items():
-        for term, use in _uses(name, observed, tables[name], f"{name}." if len(model) > 1 else "", defaults):
+        prefix = f"{name}." if len(model) > 1 else ""
+        for term, use in _uses(name, observed, places[name], tables[name], prefix, defaults):
             first = contexts.get(term.key, replace(use, name=term.name or use.name))
             terms[term.key] = term
             contexts[term.key] = replace(first, outer=first.outer or use.outer, unit=first.unit or use.unit)
             users.setdefault(term.key, {})[name] = tables[name]
 
     _check_profiles(terms)
+    everywhere = [place for column in places.values() for place in column]
+    if defaults.starts and not all(is_linear(place.expression) for place in everywhere):
+        contexts = calibrated(everywhere, tables, contexts | _linear_contexts(everywhere, tables, contexts))
     resolved, seen, networks = {}, Counter[str](), {}
     for key, term in terms.items():
         context = contexts[key]
@@ -60,6 +67,18 @@ def resolve(model: Mapping[str, Observed], tables: Mapping[str, Table], defaults
     return replace(layout, reshaping=reshaping_terms(model, layout))
 
 
+def _linear_contexts(
+    places: list[Place], tables: Mapping[str, Table], contexts: Mapping[str, TermContext]
+) -> dict[str, TermContext]:
+    """Return the context of each term's first use in a linear expression, which sets its units."""
+    found: dict[str, TermContext] = {}
+    for place in (place for place in places if is_linear(place.expression)):
+        for term, use in _walk(place.expression, place.context, tables[place.column]):
+            first = contexts[term.key]
+            found.setdefault(term.key, replace(use, name=first.name, outer=first.outer, unit=first.unit))
+    return found
+
+
 def _check_profiles(terms: Mapping[str, Term]) -> None:
     seen = set(terms)
     for term in (nested for outer in terms.values() for nested in outer.nested_terms()):
@@ -68,8 +87,8 @@ def _check_profiles(terms: Mapping[str, Term]) -> None:
         seen.add(term.key)
 
 
-def _uses(name: str, observed: Observed, table: Table, prefix: str, defaults: Defaults) -> Uses:
-    """Yield each use of a term in one observed column, with its context."""
+def _places(name: str, observed: Observed, table: Table, defaults: Defaults) -> Iterator[Place]:
+    """Yield each of one observed column's parameters that has unknowns, with its context."""
     known = _known_parameters(observed, name, table)
     guesses, spread = _guesses(name, observed, table, known, defaults)
     for parameter, context in _parameter_contexts(observed, guesses, spread, defaults).items():
@@ -77,7 +96,13 @@ def _uses(name: str, observed: Observed, table: Table, prefix: str, defaults: De
         context = replace(context, few=defaults.few) if observed.copula else context
         if parameter in ("loc", "median") and observed.link(parameter).name == "identity" and name in table:
             context = replace(context, unexplained=_unexplained(observed, name, table))
-        yield from _named(prefix + parameter, observed.parameters[parameter], context, table)
+        yield Place(name, observed, parameter, context)
+
+
+def _uses(name: str, observed: Observed, places: list[Place], table: Table, prefix: str, defaults: Defaults) -> Uses:
+    """Yield each use of a term in one observed column, with its context."""
+    for place in places:
+        yield from _named(prefix + place.parameter, place.expression, place.context, table)
     if observed.copula and observed.nugget:
         yield from _field_uses(f"{prefix}copula", observed.copula, table, defaults)
         if not observed.nugget.terms() and not (np.abs(known_values(observed.nugget, table) - 0.5) < 0.5).all():
@@ -181,14 +206,19 @@ def _plain_context(
     observed: Parametrised, parameter: str, guess: float, data_spread: float, defaults: Defaults
 ) -> TermContext:
     link = observed.link(parameter)
+    if link.name in ("log", "softplus") and guess <= 0 and defaults.starts:  # a median that the link cannot reach
+        guess = data_spread
     if not math.isfinite(centre := link.raw(guess)):
         centre = 1.0 if link.name == "identity" and parameter == "scale" else 0.0
     if link.name == "identity" and parameter != "logits":
         spread = data_spread if component(observed.family, parameter)[1] in ("loc", "median") else abs(centre) or 1.0
         return TermContext(defaults, centre=centre, spread=spread, width=defaults.location_width * spread)
+    context = replace(_modest(defaults), centre=centre)
     if parameter == observed.location:
-        return TermContext(defaults, centre=centre, spread=1.0, width=defaults.linked_location_width)
-    return replace(_modest(defaults), centre=centre)
+        context = replace(context, spread=1.0, width=defaults.linked_location_width)
+    if link.name == "softplus" and centre > 1 and defaults.starts:  # it is then nearly the identity, and has units
+        context = replace(context, spread=context.spread * centre, width=context.width * centre)
+    return context
 
 
 def _modest(defaults: Defaults) -> TermContext:

@@ -13,6 +13,20 @@ from spatialgh.language.links import Link
 from spatialgh.language.priors import OnLink, OuterParameter, Parameter, Setting
 
 
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """Rough values of an effect's coefficients in a non-linear expression, and their default priors' widths.
+
+    A `step` changes the expression by about its spread. With an `origin`, a lone constant stays on its side of that,
+    and the width is of the log of its distance from there.
+    """
+
+    value: np.ndarray
+    width: np.ndarray
+    step: np.ndarray
+    origin: float | None = None
+
+
 @dataclass(frozen=True)
 class TermContext:
     """Where a term first stands in a model, which sets its default priors. The package makes it.
@@ -55,6 +69,7 @@ class TermContext:
     has_level: bool = False  # whether another term of the same sum sets the level
     rank: int = 0  # how many fields on the same mesh come before it in its sum
     centred_by: str | None = None  # the key of the intercept that takes up covariates' means
+    estimate: Estimate | None = None  # for an effect, in place of the centre, the spread and the width
 
     def parameter(
         self,

@@ -46,6 +46,8 @@ class Defaults:
         In a range or an sd that varies: of a smooth term, in logs, and of a slope for one sd of its covariate.
     roots
         For each smoothness, the constants of a Matern field's precision.
+    starts
+        How many a non-linear expression is fitted from. With 0 there are no rough fits, and guesses stay coarse.
     """
 
     location_width: float
@@ -66,6 +68,7 @@ class Defaults:
     profile_spread: float
     profile_width: float
     roots: Mapping[float, tuple[float, ...]]
+    starts: int
 
     def scale_for(self, family: type, sd: float) -> float:
         return sd * self.scale_per_sd.get(family, self.usual_scale_per_sd)

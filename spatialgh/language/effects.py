@@ -56,6 +56,10 @@ class Effect(Term):
         start = context.centre * level * ones
         prior_mean = context.centre if context.level_prior_mean is None else context.level_prior_mean
         mean, sd = prior_mean * level * ones, context.width / sizes * ones
+        step = context.spread / sizes
+        if estimate := context.estimate:
+            start, sd, step = estimate.value * ones, estimate.width * ones, estimate.step
+            mean = np.where(np.abs(start) > sd / 4, start, 0)  # near zero, neither sign is favoured
         normal = self.prior is None or type(self.prior) is dist.Normal
         if normal and self.prior is not None:
             if self.prior.shape() not in ((), ones.shape):
@@ -66,7 +70,7 @@ class Effect(Term):
             raise InputError(f"{context.name} can be integrated out only with a normal prior. Leave out outer=False.")
         if normal and not (context.outer or len(labels) <= context.few if self.outer is None else self.outer):
             return ResolvedEffects(context.name, tuple(labels), functions, mean, sd, (start - mean) / sd)
-        scale = np.minimum(context.spread / sizes, sd)
+        scale = np.minimum(step, sd)
         priors = [
             dist.Normal(m, s, validate_args=False) if normal else self.prior for m, s in zip(mean, sd, strict=True)
         ]
@@ -103,6 +107,11 @@ class Constant(Effect):
             normal = context.level_prior_mean, context.width
             prior = dist.TruncatedNormal(*normal, low=context.lowest, validate_args=False)
             return replace(self, prior=prior).resolve(table, context)
+        if (estimate := context.estimate) and estimate.origin is not None:
+            link = Link("log", estimate.origin, estimate.value.item() - estimate.origin)
+            of_log = dist.Normal(0.0, estimate.width.item(), validate_args=False)
+            outer, ones = [OuterParameter(context.name, link, of_log, 0.0, on_link=True)], np.ones(1)
+            return ResolvedEffects(context.name, (context.name,), ConstantBasis(), 0 * ones, ones, 0 * ones, outer)
         return self._effects(context, [context.name], ConstantBasis(), 1.0, not context.has_level)
 
 
@@ -129,13 +138,15 @@ class Linear(Effect):
     def columns(self) -> list[str]:
         return list(as_names(self.column))
 
-    def resolve(self, table: Table, context: TermContext) -> ResolvedEffects:
-        names = self.columns()
-        functions = ColumnBasis(tuple(names))
+    def _values(self, table: Table) -> np.ndarray:
         try:
-            x = functions(table)
+            return ColumnBasis(tuple(self.columns()))(table)
         except InputError as error:
             raise InputError(f"{error} For categories, use sg.Categorical or sg.IID.") from error
+
+    def resolve(self, table: Table, context: TermContext) -> ResolvedEffects:
+        names, x = self.columns(), self._values(table)
+        functions = ColumnBasis(tuple(names))
         sizes = x.std(0) if context.has_level else np.sqrt((x * x).mean(0))
         flat = sizes <= 1e-12 * np.abs(x).max(0)
         if flat.any() and self.prior is None:

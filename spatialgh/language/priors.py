@@ -52,6 +52,21 @@ def sd_prior(above: float, probability: float = 0.05) -> dist.Distribution:
     return dist.Exponential(_surprise(above, probability) / above, validate_args=False)
 
 
+def moments(prior: dist.Distribution) -> tuple[Any, Any]:
+    """Return a prior's mean and sd, or NaN and infinity if it has none."""
+    try:
+        mean, sd = np.asarray(prior.mean, dtype=float), np.sqrt(np.asarray(prior.variance, dtype=float))
+    except NotImplementedError:
+        return math.nan, math.inf
+    return (mean, sd) if np.isfinite(mean + sd).all() else (math.nan, math.inf)
+
+
+def bounds(prior: dist.Distribution) -> tuple[Any, Any]:
+    """Return the ends of a prior's support."""
+    low, high = getattr(prior.support, "lower_bound", -math.inf), getattr(prior.support, "upper_bound", math.inf)
+    return np.asarray(low, dtype=float), np.asarray(high, dtype=float)
+
+
 def _surprise(limit: float, probability: float) -> float:
     if not (0 < limit < math.inf and 0 < probability < 1):
         raise InputError(f"A prior needs a positive limit and a probability in (0, 1), not {limit}, {probability}.")
