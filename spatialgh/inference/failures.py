@@ -6,8 +6,10 @@ from functools import wraps
 from typing import Concatenate
 
 import numpy as np
+import numpyro.distributions as dist
 
 from spatialgh.compiler.resolved import ResolvedModel
+from spatialgh.compiler.trees import evaluate, predictors_in
 from spatialgh.distributions import POQ
 from spatialgh.errors import ConvergenceError
 from spatialgh.inference.degeneracies import degeneracies
@@ -15,6 +17,8 @@ from spatialgh.language.effects import ResolvedEffects
 from spatialgh.language.links import Link
 from spatialgh.language.observed import constant_links
 from spatialgh.language.priors import OuterParameter
+
+VANISHED = 1e-4  # a scale, as a share of the data's sd
 
 
 @contextmanager
@@ -49,7 +53,21 @@ def _advice(resolved: ResolvedModel) -> Iterator[str]:
             yield f"POQ has a sharp edge where a tail is near -1: if {name!r} has one, give it rounding=."
 
 
-def described(resolved: ResolvedModel, parameter: OuterParameter, raw: np.ndarray) -> str:
+def stopped(resolved: ResolvedModel, moving: OuterParameter, raw: np.ndarray) -> str:
+    """Say where a search stopped, and whether some column's noise had vanished there."""
+    layout, words = resolved.layout, [f"The search stopped with {_described(resolved, moving, raw)}, still moving."]
+    for part in resolved.likelihoods:
+        if part.form.names[0] in ("loc", "median") and "scale" in part.form.names:
+            latent, tree = layout.start()[0], part.form.trees[part.form.names.index("scale")]
+            scales = evaluate(tree, part.predictors.linear_predictors(latent, raw), part.predictors.known, plain=True)
+            y = part.record["y"]
+            spread = np.std(np.log(y[y > 0]) if part.form.family is dist.LogNormal else y)
+            if predictors_in(tree) and np.median(scales) < VANISHED * spread:
+                words.append(f"The noise had vanished, so the model can fit {part.name!r} exactly: fix its scale.")
+    return " ".join(words)
+
+
+def _described(resolved: ResolvedModel, parameter: OuterParameter, raw: np.ndarray) -> str:
     """Name an outer parameter, with its value unless that is only a part of a sum on some link's scale."""
     layout = resolved.layout
     key, term = next((key, term) for key, term in layout.resolved_terms.items() if parameter in term.outer)

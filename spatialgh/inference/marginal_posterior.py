@@ -4,7 +4,7 @@ import numpy as np
 
 from spatialgh.compiler.resolved import ResolvedModel
 from spatialgh.errors import ConvergenceError
-from spatialgh.inference.failures import described
+from spatialgh.inference.failures import stopped
 from spatialgh.inference.laplace import marginal, reshaping
 from spatialgh.inference.laplace.average_information import average_information, averaged
 from spatialgh.inference.laplace.conditional import LatentConditional
@@ -102,8 +102,7 @@ def find_mode(
     if not end.converged:
         layout = objective.resolved.layout
         worst = layout.outer[np.abs(end.point.gradient * np.sqrt(np.diag(end.covariance))).argmax()]
-        state = described(objective.resolved, worst, end.point.position)
-        raise ConvergenceError(f"The search stopped with {state}, still moving.")
+        raise ConvergenceError(stopped(objective.resolved, worst, end.point.position))
     return end.point.detail, end.covariance
 
 

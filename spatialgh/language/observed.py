@@ -255,10 +255,10 @@ def _check_response(observed: Observed, name: str, table: Table, known: dict[str
     low, high = getattr(support, "lower_bound", -np.inf), getattr(support, "upper_bound", np.inf)
     edge = np.isfinite(y) & np.asarray((y == low) | (y == high)) & (not support.is_discrete)
     outside = np.isinf(y) | ~(np.asarray(support(y)) | np.isnan(y))
-    if edge.any():  # NumPyro's intervals include their ends, even where the density there is 0 or infinite
+    if (edge & ~outside).any():  # NumPyro's intervals include their ends, even where they have no density
         outside |= edge & ~np.isfinite(_example(observed, known, 0.37).log_prob(y))
-        step, limit = (known_values(observed.settings.get(n, Number(0.0)), table) for n in ("rounding", "lower"))
-        outside &= ~(edge & ((step > 0) | (limit > y)))
+    step, limit = (known_values(observed.settings.get(n, Number(np.nan)), table) for n in ("rounding", "lower"))
+    outside &= ~(edge & ((step > 0) | (limit > y)))
     interval = (
         "give rounding= or lower=" if has_intervals(observed.family) else "move it inside by the data's precision"
     )

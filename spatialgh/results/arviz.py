@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from math import ceil
 
 import numpy as np
@@ -50,7 +50,7 @@ def to_arviz(posterior: AnyPosterior, draws: int, seed: int) -> xr.DataTree:
             attrs = {} if label == name else {"long_name": name}
             variables[label] = dims, array.reshape(*shape, *array.shape[1:]) if chained else array, attrs
         dataset = xr.Dataset(variables)
-        sizes = {"chain": shape[0], "draw": shape[1]} if chained else {}
+        sizes: dict[Hashable, int] = {"chain": shape[0], "draw": shape[1]} if chained else {}
         return dataset.assign_coords({dim: np.arange(size) for dim, size in {**sizes, **dataset.sizes}.items()})
 
     kinds = {part.name: np.int64 if resolved.model[part.name].discrete else float for part in columns}

@@ -100,6 +100,8 @@ def test_a_failure_names_its_cause(sites, mesh, monkeypatch):
         return str(caught.value)
 
     line = normal(loc=sg.Constant() + sg.Linear("z"))
+    plane = sites[:100].eval("y = x1 + x2")
+    assert "exactly" in message(normal(loc=sg.Constant() + sg.Matern(mesh)), plane)
     monkeypatch.setattr(optimiser, "MOST_STEPS", 1)
     assert "fits 'y' exactly" in message(line, sites.assign(y=3 - 2 * sites["z"]))
     copied = pd.concat([sites, sites[:2]], ignore_index=True)
