@@ -22,7 +22,7 @@ from spatialgh.language.context import Estimate, TermContext
 from spatialgh.language.effects import Constant, Effect, Linear
 from spatialgh.language.expressions import Expression, Term, known_values, summands
 from spatialgh.language.observed import Observed
-from spatialgh.language.priors import OnLink, bounds, moments
+from spatialgh.language.priors import OnLink, moments
 from spatialgh.tables import Table
 
 MOST_ROWS = 2000  # in a rough fit
@@ -149,7 +149,7 @@ class _Calibration:
     def _record(self, curve: Curve, estimates: dict[str, Estimate]) -> None:
         estimates = {key: estimate for key, estimate in estimates.items() if key in self.contexts}
         for key, term in curve.effects.items():
-            centred = isinstance(term, Linear) and (term.prior is None or np.isinf(bounds(term.prior)).all())
+            centred = isinstance(term, Linear) and np.isinf(curve.prior(key)[2:]).all()
             if centred and key in self.values and (level := self.contexts[key].centred_by or "") in estimates:
                 at_means = estimates[level].value + self.values[key][0] @ curve.bases[key].mean(1)
                 estimates[level] = replace(estimates[level], value=at_means)

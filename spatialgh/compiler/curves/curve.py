@@ -4,12 +4,16 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import numpy as np
+import numpyro.distributions as dist
 
 from spatialgh.language.effects import Linear
 from spatialgh.language.expressions import Expression, Operation, Term, known_values, summands
 from spatialgh.language.operations import operate
+from spatialgh.language.priors import bounds, moments
 from spatialgh.language.transformed import Transformed
 from spatialgh.tables import Table
+
+NO_PRIOR = (np.nan, np.inf, -np.inf, np.inf)
 
 type Values = Mapping[str, np.ndarray]
 """The (sets, k) values of each effect's coefficients, by its key."""
@@ -73,6 +77,12 @@ class Curve:
         if isinstance(term, Linear):
             return term._values(self.table).T
         return np.ones((1, len(self.table)))
+
+    def prior(self, key: str) -> np.ndarray:
+        """Return the mean, the sd and the two bounds of the user's prior, with a column for each coefficient."""
+        prior, count = self.effects[key].prior, len(self.bases[key])
+        given = (*moments(prior), *bounds(prior)) if isinstance(prior, dist.Distribution) else NO_PRIOR
+        return np.array([value if np.shape(value) == (count,) else np.full(count, np.mean(value)) for value in given])
 
     def effects_in(self, part: Expression) -> list[Any]:
         return [piece for piece in pieces(part) if isinstance(piece, Term) and piece.key in self.plain]

@@ -12,7 +12,6 @@ import numpy as np
 from spatialgh.compiler.curves.curve import Curve, Values, arguments, factors, identity, rms
 from spatialgh.language.effects import Constant, Effect, Linear
 from spatialgh.language.expressions import Expression, Number, Term, summands
-from spatialgh.language.priors import bounds, moments
 
 
 class Size(NamedTuple):
@@ -174,7 +173,7 @@ class Starts:
         else:
             values = (size.centre * (_mean(basis) / rms(basis)).T / len(basis) + noise) / rms(basis).T
         if term.prior is not None:
-            (mean, sd), (low, high) = moments(term.prior), bounds(term.prior)
+            mean, sd, low, high = self.curve.prior(term.key)
             allowed = (values > low) & (values < high) & ~(np.abs(values - mean) > 2 * sd)
             usual = np.where(np.isfinite(sd), mean + sd * self._normal(len(basis)) / 2, np.abs(values))
             values = np.where(allowed, values, usual).clip(low, high)

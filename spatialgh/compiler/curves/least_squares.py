@@ -7,7 +7,6 @@ import numpy as np
 from spatialgh.compiler.curves.curve import Curve, Values
 from spatialgh.compiler.curves.dimensions import Starts
 from spatialgh.compiler.curves.targets import Target
-from spatialgh.language.priors import bounds, moments
 
 STEP = 1e-7  # of a finite difference, in natural sizes
 
@@ -33,13 +32,7 @@ class Coefficients:
         self.natural = 1.5 * np.ma.median(abs(finite - self.usual), axis=0).filled(0)
         self.natural = np.where(self.logged, np.maximum(self.natural, 1), self.natural + 1e-6 * abs(self.usual))
         self.natural[self.natural == 0] = 1
-        priors = np.empty((4, len(self.keys)))
-        for key in keys:
-            prior = starts.curve.effects[key].prior
-            row = (np.nan, np.inf, -np.inf, np.inf) if prior is None else (*moments(prior), *bounds(prior))
-            for column, value in zip(priors, row, strict=True):
-                column[self.keys == key] = value
-        self.prior_mean, self.prior_sd, self.low, self.high = priors
+        self.prior_mean, self.prior_sd, self.low, self.high = np.hstack([starts.curve.prior(key) for key in keys])
 
     def keep(self, sets: np.ndarray) -> None:
         self.raw, self.origin, self.side = self.raw[sets], self.origin[sets], self.side[sets]
