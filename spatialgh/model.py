@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from typing import Literal, get_args
 
-import jax
 import numpy as np
 
 from spatialgh.compiled import in_float64
 from spatialgh.compiler.form import realise
 from spatialgh.compiler.likelihood import as_recorded, form_of
-from spatialgh.compiler.precision import PriorStructure
+from spatialgh.compiler.prior_draws import prior_draws
 from spatialgh.compiler.resolution import resolve
 from spatialgh.compiler.resolved import ResolvedModel, check_covariates, training_table
 from spatialgh.errors import InputError, check_choice, check_count
@@ -19,12 +18,11 @@ from spatialgh.inference.starts import best_start
 from spatialgh.language.observed import Observed, PointProcess
 from spatialgh.neural.schedule import Training
 from spatialgh.neural.training import trained
-from spatialgh.progress import each, working
+from spatialgh.progress import working
 from spatialgh.results.cross_validation import cross_validate
 from spatialgh.results.fit import Fit
 from spatialgh.results.folds import assign_folds
 from spatialgh.results.scores import Scores
-from spatialgh.sparse import Cholesky
 from spatialgh.sparse.blas import one_thread
 from spatialgh.tables import ByRow, Data, Table
 
@@ -126,15 +124,8 @@ class Model:
         layout = resolve(self.observed, dict.fromkeys(self.observed, table))
         if layout.networks:
             raise InputError("A network has no prior to draw from. Fit the model, and use the fit's simulate.")
-        structure, rng = PriorStructure(layout), np.random.default_rng(seed)
-        outer = np.zeros((len(layout.outer), count))
-        for row, parameter in zip(outer, layout.outer, strict=True):
-            row[:] = parameter.draws(jax.random.key(rng.integers(2**31)), count)
-        cholesky = Cholesky(structure.pattern)
-        factors = (cholesky.factor(structure.at(raw).values) for raw in each(list(outer.T), "Simulating"))
-        latent = np.column_stack([factor.colour(rng.standard_normal(layout.size)) for factor in factors])
-        for key, model in layout.heavy_tailed.items():
-            latent[layout.slices[key]] *= model.mixing_scales(count, rng)
+        rng = np.random.default_rng(seed)
+        layout, latent, outer = prior_draws(layout, table, count, rng)
         results: dict[str, np.ndarray] = {}
         for name, observed in self.observed.items():
             form, predictors = form_of(observed, layout, table)

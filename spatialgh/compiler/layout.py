@@ -1,8 +1,8 @@
 """All of a model's unknowns, laid out as one latent vector and one vector of outer parameters."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -16,11 +16,13 @@ from spatialgh.language.neural import NetworkOutput, Neural
 from spatialgh.language.priors import OuterParameter, Parameter
 from spatialgh.latent.blocks import Block
 from spatialgh.latent.closed_form import RawCoefficients
+from spatialgh.latent.matern.placed import PlacedMatern
 from spatialgh.latent.protocol import LatentModel
 from spatialgh.mesh import Mesh
 from spatialgh.storage.kinds import stored
 from spatialgh.tables import Table
 
+KRIGING_STEP = 0.25  # in the log of a range
 ENSEMBLE = "ensemble"  # the key of the standard normal weights on the members' departures from their mean
 
 
@@ -157,6 +159,27 @@ class Layout:
         """Return the layout with the fields of these keys on other meshes."""
         fields = ((key, self.blocks[key].field, mesh) for key, mesh in meshes.items())
         return self.with_models({key: replace(f, mesh=mesh) for key, f, mesh in fields if f and f.mesh is not mesh})
+
+    @cached_property
+    def placed(self) -> dict[str, PlacedMatern]:
+        """The fields that are computed at their places, by their terms' keys."""
+        return {key: block.field for key, block in self.blocks.items() if isinstance(block.field, PlacedMatern)}
+
+    def kriging_near(self, centre: np.ndarray) -> Callable[[np.ndarray], Layout]:
+        """Return a function from raw outer parameters to the layout whose placed fields krige with about those.
+
+        Each range is rounded to a lattice through `centre`, so that a few designs serve a whole posterior. The rest
+        matter less for the weights, and stay at `centre`.
+        """
+        ranges = [model.parameters[0] for model in self.placed.values()]
+        varies = np.array([parameter in ranges for parameter in self.outer])
+
+        @cache
+        def at(steps: tuple[float, ...]) -> Layout:
+            raw = centre + KRIGING_STEP * np.array(steps)
+            return self.with_models({key: f.kriging_with(self.values(f, raw)) for key, f in self.placed.items()})
+
+        return lambda raw: at(tuple(np.round((raw - centre) / KRIGING_STEP) * varies + 0.0))
 
     @property
     def heavy_tailed(self) -> dict[str, LatentModel]:

@@ -1,6 +1,8 @@
 """The log density of each row, and its derivatives in the row's linear predictors."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import jax
@@ -17,6 +19,7 @@ from spatialgh.language.observed import Observed
 from spatialgh.tables import Table
 
 LARGEST_LOSS = 100.0  # of one row, beyond which a network's training counts it for less
+SHORTEST_BLOCK, LONGEST_BLOCK = 512, 8192  # of rows, which share their compiled code with all data of that form
 
 
 def form_of(
@@ -95,29 +98,54 @@ class Likelihood:
 
     def by_row(self, eta: np.ndarray) -> np.ndarray:
         """Return each row's weighted log density."""
-        return self.weights * np.asarray(_by_row(self.form, eta, self.predictors.known, self.record))
+        return self.weights * self._in_blocks(partial(_by_row, self.form), eta)[0]
 
     def expansion(self, eta: np.ndarray) -> Derivatives:
         inner = self.predictors.inner
         if not self.predictors.latent:
-            value, gradient = _value_and_gradient(self.form, eta, *self.data)
-            return Derivatives(float(value), np.asarray(gradient), np.zeros((1, *eta.shape)), [0])
+            value, gradient = self._in_blocks(partial(_value_and_gradient, self.form), eta)
+            return Derivatives(value, gradient, np.zeros((1, *eta.shape)), [0])
         # With one inner predictor and few rows, the third derivatives cost less than a second compilation.
         cheap = len(inner) == 1 and (eta.size < 20_000 or len(eta) <= 2)
         covariances = np.zeros((1, 1, eta.shape[1])) if cheap else None
-        value, gradient, hessian, _ = _derivatives(self.form, inner, eta, covariances, *self.data)
-        return Derivatives(float(value), np.asarray(gradient), np.asarray(hessian), list(inner))
+        derivatives = partial(_derivatives, self.form, inner)
+        value, gradient, hessian = self._in_blocks(lambda *block: derivatives(*block)[:3], eta, covariances)
+        return Derivatives(value, gradient, hessian, list(inner))
 
     def skewness(self, eta: np.ndarray, covariances: np.ndarray) -> np.ndarray:
         """Return the gradient, (predictors, rows), of -tr(covariances curvature) / 2."""
         if not self.predictors.latent:
             return np.zeros(eta.shape)
-        inner, by_predictor = self.predictors.inner, np.ascontiguousarray(covariances.transpose(1, 2, 0))
-        return np.asarray(_derivatives(self.form, inner, eta, by_predictor, *self.data)[3]).sum(0) / 2
+        derivatives = partial(_derivatives, self.form, self.predictors.inner)
+        return (
+            self._in_blocks(lambda *block: derivatives(*block)[3:], eta, covariances.transpose(1, 2, 0))[0].sum(0) / 2
+        )
 
     @property
     def data(self) -> tuple[Any, ...]:
         return self.predictors.known, self.record, self.weights
+
+    @cached_property
+    def _blocks(self) -> list[tuple[np.ndarray, Any]]:
+        """Each block's rows and its `data`. The last is filled up with copies of a row, which have no weight."""
+        count, blocks = len(self.table), []
+        size = min(max(2 ** (count - 1).bit_length(), SHORTEST_BLOCK), LONGEST_BLOCK)
+        for wanted in np.arange(-(-count // size) * size).reshape(-1, size):
+            rows = np.minimum(wanted, count - 1)
+            known, record, weights = jax.tree.map(partial(np.take, indices=rows, axis=-1), self.data)
+            blocks.append((rows, jax.device_put((known, record, weights * (wanted < count)))))
+        return blocks
+
+    def _in_blocks(self, function: Callable[..., Any], *arrays: Any) -> list[Any]:
+        """Call `function(*arrays, *data)` on each block. Of its results, numbers are summed and arrays joined."""
+        parts = [
+            function(*(array if array is None else array.take(rows, axis=-1) for array in arrays), *data)
+            for rows, data in self._blocks
+        ]
+        return [
+            np.concatenate(pieces, axis=-1)[..., : len(self.table)] if pieces[0].ndim else sum(map(float, pieces))
+            for pieces in zip(*parts, strict=True)
+        ]
 
 
 class Derivatives(NamedTuple):
@@ -138,7 +166,11 @@ def log_likelihood(form: LikelihoodForm, eta: Any, known: Any, record: Any, weig
     return jnp.where(weights > 0, weights * form.log_densities(eta, known, record), 0).sum()
 
 
-_by_row = jax.jit(LikelihoodForm.log_densities, static_argnums=0)
+@jax.jit(static_argnums=0)
+def _by_row(form: LikelihoodForm, eta: Any, known: Any, record: Any, _: Any) -> tuple[jax.Array]:
+    return (form.log_densities(eta, known, record),)
+
+
 _value_and_gradient = jax.jit(jax.value_and_grad(log_likelihood, 1), static_argnums=0)
 
 

@@ -129,7 +129,8 @@ class Predictors:
     def _linear(self, latent: np.ndarray, outer: np.ndarray, one: float) -> np.ndarray:
         padded = np.concatenate([outer, np.full((1, *outer.shape[1:]), one)])
         values = (self.outer_design @ padded).reshape(len(self.matrices), len(self.outside), *outer.shape[1:])
-        values[list(self.inner)] += self.design.apply(latent).swapaxes(0, 1)
+        if self.latent:
+            values[list(self.inner)] += self.design.apply(latent).swapaxes(0, 1)
         return values
 
     def outer_gradient(self, outer: np.ndarray, cotangent: np.ndarray) -> np.ndarray:

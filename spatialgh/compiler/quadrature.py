@@ -17,7 +17,7 @@ from spatialgh.distributions.special import normal_log_pdf
 NODES = 40
 NEGLIGIBLE = 25.0  # a fall in the log integrand
 _GRID = np.arange(-9.0, 9.5)
-_LADDER = 16 * 0.4 ** np.arange(12)
+_LADDER = 16 * 0.4 ** np.arange(14)
 _GOLDEN = (3 - 5**0.5) / 2
 
 
@@ -38,7 +38,7 @@ def rule(log_likelihood: Callable[[Any], Array]) -> tuple[Array, Array]:
 
     heights = height(_GRID[:, None])
     start = jnp.asarray(_GRID)[heights.argmax(0)]
-    _, peak, _, top = jax.lax.fori_loop(0, 16, narrowed, (start - 1, start, start + 1.618, heights.max(0)))
+    _, peak, _, top = jax.lax.fori_loop(0, 20, narrowed, (start - 1, start, start + 1.618, heights.max(0)))
     falls = top - height(peak + np.concatenate([-_LADDER, _LADDER])[:, None]).reshape(2, len(_LADDER), -1)
     width = 2 * jnp.where(falls > 1, _LADDER[:, None], 2).min((0, 1))
     ends = jnp.arcsinh(jnp.where(falls < NEGLIGIBLE, _LADDER[:, None], _LADDER[-1]).max(1) / 0.4 / width)

@@ -198,7 +198,8 @@ def _shape_context(observed: Parametrised, parameter: str, shape: ShapePrior, de
         return replace(context, centre=observed.link(parameter).raw(start))
     if parameter.endswith("_tail") and isinstance(observed.parameters[parameter], Constant):
         smooth = any(term.latent for value in observed.parameters.values() for term in value.terms())
-        context = replace(context, lowest=defaults.regular_tail if smooth else defaults.lowest_tail)
+        blurred = bool(observed.parameters[observed.location].terms()) and not getattr(observed, "copula", None)
+        context = replace(context, lowest=defaults.tail_cuts.get((smooth, blurred)))
     return replace(context, level_prior_mean=shape.prior_mean, effective_range=shape.effective_range)
 
 

@@ -23,6 +23,7 @@ from spatialgh.distributions.special import (
     inverse_power,
     log1p_small,
     logistic_to_normal,
+    normal_log_pdf,
     normal_to_logistic,
     side,
 )
@@ -92,6 +93,13 @@ def _step(s: Array, x: Array, near_weight: Array, near: Array, far_weight: Array
     return jnp.where(flat, 0, residual), s + top * (1 + gone) / bottom
 
 
+def _logistic_at_nodes(z: Array) -> tuple[Array, Array]:
+    """Return a cheap t that is nearly logistic for a normal z, and the log of the density ratio that makes it exact."""
+    root = jnp.sqrt(2.5 + z * z / 3)
+    size = jnp.abs(z) * root
+    return z * root, jnp.log((root + z * z / (3 * root)) / (1 + jnp.exp(-size)) ** 2) - size - normal_log_pdf(z)
+
+
 @stored("family.poq")
 class POQ(QuantileDistribution):
     """A blend of the quantile functions of a left and a right generalised Pareto tail.
@@ -138,6 +146,7 @@ class POQ(QuantileDistribution):
     _base_quantile = staticmethod(logit)
     _base_from_normal = staticmethod(normal_to_logistic)
     _base_to_normal = staticmethod(logistic_to_normal)
+    _base_at_nodes = staticmethod(_logistic_at_nodes)
 
     def __init__(
         self,

@@ -57,6 +57,7 @@ class QuantileDistribution(MovingSupport):
     _base_quantile: ClassVar[Map]
     _base_from_normal: ClassVar[Map] = staticmethod(lambda z: z)
     _base_to_normal: ClassVar[Map] = staticmethod(lambda u: u)
+    _base_at_nodes: ClassVar[Callable[[Array], Any]] = staticmethod(lambda z: (z, 0.0))  # see `at_nodes`
 
     def _never_bounded(self) -> Any:
         """Say where the shape rules out a bound, in a way that no small change of an unknown parameter undoes."""
@@ -142,6 +143,12 @@ class QuantileDistribution(MovingSupport):
             Values of the distribution.
         """
         return self._base_to_normal(self._to_base(value))
+
+    def at_nodes(self, nodes: Array) -> tuple[Array, Array, Array]:
+        """Return values for a rule with standard normal `nodes`, logs of factors on its weights, and log densities."""
+        u, log_factor = self._base_at_nodes(jnp.clip(nodes, -12, 12))
+        u, centre, scale, *shape = self._with_parameters(u)
+        return centre + scale * self._forward(u, *shape), log_factor, self._log_prob_at(u)
 
     def normal_and_log_prob(self, value: ArrayLike) -> tuple[Array, Array]:
         """Return `to_normal` and `log_prob` of `value`, at the cost of one of them."""

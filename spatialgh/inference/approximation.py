@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from spatialgh.compiler.resolved import ResolvedModel
 from spatialgh.errors import ConvergenceError
 from spatialgh.inference.laplace.average_information import FEWEST_VALUES, averaged
 from spatialgh.inference.laplace.marginal import Evaluation
 from spatialgh.inference.marginal_posterior import MarginalPosterior, find_mode, inverse_curvature
-from spatialgh.inference.posterior import GaussianPosterior
+from spatialgh.inference.posterior import GaussianPosterior, stacked
 from spatialgh.inference.spectral import map_eigenvalues
 
 MOST_ROUNDS = 6
@@ -17,37 +16,46 @@ WIDEST_SD = 3.0  # of a raw parameter; their priors are all narrower unless a us
 def at_mode(objective: MarginalPosterior, mode: Evaluation, covariance: np.ndarray) -> GaussianPosterior:
     """Return the posterior given the mode. `covariance` is a guess, which the curvature there replaces."""
     if objective.resolved.layout.size >= FEWEST_VALUES and averaged(objective.resolved):
-        return at_point(objective.resolved, mode, inverse_curvature(objective, mode), mode.value)
+        return at_point(objective, mode, inverse_curvature(objective, mode), mode.value)
     for _ in range(MOST_ROUNDS if len(covariance) else 0):
         root = np.linalg.cholesky(covariance)
-        _, curvature, slopes = _probe(objective, mode.outer, root, 0.02)
+        _, curvature, slopes = _probe(objective, mode.outer, root, 0.3 if objective.noise else 0.02)
         slope = slopes.mean(0)
         covariance = _covariance(root, curvature, floor=0.01)
-        if mode.gradient @ covariance @ mode.gradient < 1e-4 or slope @ slope < 1e-4:
+        if mode.gradient @ covariance @ mode.gradient < max(1e-4, 10 * objective.noise) or slope @ slope < 1e-4:
             break
         mode, covariance = find_mode(objective, mode.outer, covariance)
-    return at_point(objective.resolved, mode, covariance, mode.value)
+    return at_point(objective, mode, covariance, mode.value)
 
 
 def at_point(
-    resolved: ResolvedModel, point: Evaluation, covariance: np.ndarray, log_density: float
+    objective: MarginalPosterior, point: Evaluation, covariance: np.ndarray, log_density: float
 ) -> GaussianPosterior:
     """Return the posterior with the outer parameters held at one point."""
-    rows = point.outer[None], point.centre[None], point.mean[None]
     return GaussianPosterior(
-        resolved, point.outer, point.outer, covariance, *rows, log_density, point.covariance, outer_held=True
+        objective.resolved,
+        outer_mode=point.outer,
+        outer_mean=point.outer,
+        outer_covariance=covariance,
+        **stacked([point]),
+        log_density=log_density,
+        known_covariance=point.covariance,
+        outer_held=True,
+        latent_method=objective.latent_method,
     )
 
 
-def around_mode(objective: MarginalPosterior, mode: Evaluation, covariance: np.ndarray) -> GaussianPosterior:
-    """Return the posterior averaged over the outer parameters, of whose covariance `covariance` is a guess.
+def around_mode(
+    objective: MarginalPosterior, mode: Evaluation, covariance: np.ndarray
+) -> tuple[GaussianPosterior, list[Evaluation]]:
+    """Return the posterior averaged over the outer parameters, and its points. `covariance` is a guess at theirs.
 
     Their Gaussian is fitted to gradients at points that are spread as it is itself: its mean is where
     the average gradient vanishes, and its precision the average curvature. So it follows a skewed
     posterior better than the curvature at the mode does.
     """
     if not len(covariance):
-        return at_mode(objective, mode, covariance)
+        return at_mode(objective, mode, covariance), [mode]
     mean = mode.outer
     for attempt in range(MOST_ROUNDS):
         root = np.linalg.cholesky(covariance)
@@ -61,18 +69,18 @@ def around_mode(objective: MarginalPosterior, mode: Evaluation, covariance: np.n
             break
         if attempt:  # a second miss suggests overshooting, so meet halfway
             covariance = _covariance(root, map_eigenvalues(lambda v: np.sqrt(v.clip(0.01)), curvature), floor=0.2)
-    return GaussianPosterior(
+    posterior = GaussianPosterior(
         objective.resolved,
         outer_mode=mode.outer,
         outer_mean=mean,
         outer_covariance=covariance,
-        points=np.array([point.outer for point in points]),
-        modes=np.array([point.centre for point in points]),
-        means=np.array([point.mean for point in points]),
+        **stacked(points),
         log_density=mode.value,
         known_covariance=np.mean([point.covariance for point in points], axis=0),
         widened=_widened(objective, mode, covariance, slopes @ np.linalg.inv(root)),
+        latent_method=objective.latent_method,
     )
+    return posterior, points
 
 
 def _widened(objective: MarginalPosterior, mode: Evaluation, covariance: np.ndarray, slopes: np.ndarray) -> np.ndarray:
@@ -86,7 +94,7 @@ def _widened(objective: MarginalPosterior, mode: Evaluation, covariance: np.ndar
     values, vectors = np.linalg.eigh(bends.T @ bends / max(len(bends) - 1, 1))
     widened = root @ vectors * np.sqrt(1 + values.clip(0, 1))
     if values[-1] > 1:
-        values, vectors = np.linalg.eigh(_probe(objective, mode.outer, widened, 0.02)[1])
+        values, vectors = np.linalg.eigh(_probe(objective, mode.outer, widened, 0.3 if objective.noise else 0.02)[1])
         widened = widened @ vectors / np.sqrt(values.clip(0.01, 1))
     return _bounded(widened @ widened.T)
 

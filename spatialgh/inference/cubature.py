@@ -17,9 +17,16 @@ def cubature(dimension: int, count: int) -> tuple[np.ndarray, np.ndarray]:
     if dimension == 1:
         nodes, weights = np.polynomial.hermite_e.hermegauss(count // 4 + 1)
         return nodes[:, None], weights / weights.sum()
+    nodes = mirrored(dimension, count)
+    return nodes, np.full(len(nodes), 1 / len(nodes))
+
+
+@cache
+def mirrored(dimension: int, count: int) -> np.ndarray:
+    """Return at least `count` equally likely standard normal points. Each is followed by its mirror image."""
     pairs = 2 ** int(np.ceil(np.log2(max(count / 2, 1.5 * dimension))))
     cube = scipy.stats.qmc.Sobol(dimension, seed=0).random(pairs)
     cube[:, 0] /= 2  # the mirrored half fills the rest
     half = ndtri(cube)
     half = half @ map_eigenvalues(lambda values: values**-0.5, half.T @ half / pairs)
-    return np.concatenate([half, -half]), np.full(2 * pairs, 0.5 / pairs)
+    return np.stack([half, -half], axis=1).reshape(-1, dimension)

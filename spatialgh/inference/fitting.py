@@ -1,21 +1,27 @@
-"""The steps from a resolved model to the Gaussian approximation of its posterior."""
+"""The steps from a resolved model to the approximation of its posterior."""
 
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
 from spatialgh.compiler.layout import Layout
 from spatialgh.compiler.resolved import ResolvedModel
+from spatialgh.compiler.trees import predictors_in
 from spatialgh.errors import ConvergenceError
-from spatialgh.inference import expectation_propagation
 from spatialgh.inference.approximation import around_mode, at_mode, at_point
-from spatialgh.inference.expectation_propagation import ExpectationPropagation
+from spatialgh.inference.cubature import mirrored
 from spatialgh.inference.failures import explained
+from spatialgh.inference.integration import integrated
 from spatialgh.inference.laplace.marginal import Evaluation
 from spatialgh.inference.marginal_posterior import ROUGH, MarginalPosterior, find_mode
-from spatialgh.inference.mesh_refinement import with_finer_meshes
+from spatialgh.inference.mesh_refinement import with_finer_fields
+from spatialgh.inference.mixture import OUTER_DRAWS, MixturePosterior
+from spatialgh.inference.placement import placed_from_the_start
 from spatialgh.inference.posterior import GaussianPosterior
+from spatialgh.inference.propagation import need
+from spatialgh.inference.propagation.marginal import ExpectationPropagation
 from spatialgh.sparse import NotPositiveDefiniteError
 
 type Method = Literal["laplace", "map", "nuts"]
@@ -51,59 +57,103 @@ class Start:
 
 @explained
 def infer(
-    resolved: ResolvedModel, method: Method, start: Start | None = None, refine: bool = True
+    resolved: ResolvedModel, method: Method, start: Start | None = None, adaptive: bool = True
 ) -> GaussianPosterior:
-    """Find the outer parameters' mode, refine default meshes, and approximate the posterior.
+    """Find the outer parameters' mode and approximate the posterior, by another route if the first fails.
 
-    For "nuts" the result only guides the sampler, so a rough one will do.
+    If `adaptive`, fields are resolved as finely as they need, and a skewed posterior is integrated. For "nuts" the
+    result only guides the sampler, so a rough one will do.
     """
-    # Squared distances from the latent and the outer mode, in posterior sds. Laplace recentres, so it needs less.
-    inner_tolerance, outer_tolerance = (1e-7, 1e-5) if method == "map" else (1e-3, 0.02)
-    may_propagate = method != "map" and expectation_propagation.applies(resolved)
-    start, objective = start or Start(*resolved.layout.start()), None
-    layout, covariance = resolved.layout, start.covariance
-    adaptive = refine and any(block.field and block.field.adapts for block in layout.blocks.values())
+    start, can_propagate = start or Start(*resolved.layout.start()), need.applies(resolved)
+    search = ModeSearch(resolved, method, adaptive, may_switch=can_propagate)
     try:
-        objective, outer = begin_search(resolved, start.latent, start.outer, inner_tolerance)
-        for _ in range(MOST_ROUNDS if adaptive or layout.reshaping or layout.heavy_tailed else 0):
-            objective, rough, covariance = _rough_mode(objective, outer, covariance, may_propagate)
-            moved, outer, resolved = rough.outer - outer, rough.outer, objective.resolved
-            if changed := (adaptive and with_finer_meshes(resolved, rough)) or _with_updated_mixtures(resolved, rough):
-                objective, outer = begin_search(resolved.with_layout(changed[0]), changed[1], outer, inner_tolerance)
-                continue
-            objective.renew(outer, rough.mode)
-            if not layout.reshaping or moved @ np.linalg.solve(covariance, moved) < 4:
-                break
-        if may_propagate:
-            objective, rough, covariance = _rough_mode(objective, outer, covariance, may_propagate)
-            if isinstance(objective, ExpectationPropagation):
-                return objective.posterior(rough, covariance)
-            outer = rough.outer
-        mode, covariance = find_mode(objective, outer, covariance, outer_tolerance)
-        if mode.skew > MOST_SKEW:
-            raise ConvergenceError('The posterior is too skewed for Laplace\'s method; method="nuts" may reach it.')
-        return (at_mode if method == "map" else around_mode)(objective, mode, covariance)
+        return search.posterior(start, propagate=need.comes_first(resolved))
     except ConvergenceError, NotPositiveDefiniteError:
-        if method == "nuts" and objective and objective.best:
-            return at_point(objective.resolved, objective.best, 0.02 * np.eye(len(start.outer)), np.nan)
+        if can_propagate:
+            with suppress(ConvergenceError, NotPositiveDefiniteError):
+                return ModeSearch(resolved, method, adaptive).posterior(start, propagate=not search.propagates)
+        if method == "nuts" and search.objective.best:
+            return at_point(search.objective, search.objective.best, 0.02 * np.eye(len(start.outer)), np.nan)
         raise
 
 
-def _rough_mode(
-    objective: MarginalPosterior, outer: np.ndarray, covariance: np.ndarray | None, may_propagate: bool
-) -> tuple[MarginalPosterior, Evaluation, np.ndarray]:
-    """Find the mode roughly, and change to expectation propagation if Laplace's method ends where that is needed."""
-    if may_propagate and not isinstance(objective, ExpectationPropagation):
-        try:
-            point, covariance = find_mode(objective, outer, covariance, ROUGH)
-            if not expectation_propagation.is_needed(objective.resolved, point):
-                return objective, point, covariance
-        except ConvergenceError:  # the latent vector may have many modes there
-            if not (objective.best and expectation_propagation.is_needed(objective.resolved, objective.best)):
-                raise
-            point, covariance = objective.best, None
-        objective, outer = ExpectationPropagation(objective.resolved, point.outer, point.centre), point.outer
-    return objective, *find_mode(objective, outer, covariance, ROUGH)
+class ModeSearch:
+    """One route to the posterior. If it `may_switch`, it leaves Laplace's method where that is too far off."""
+
+    def __init__(self, resolved: ResolvedModel, method: Method, adaptive: bool, may_switch: bool = False) -> None:
+        self.method, self.adaptive, self.may_switch = method, adaptive, may_switch
+        # Squared distances from the latent and the outer mode, in posterior sds. Laplace recentres, so it needs less.
+        self.inner_tolerance, self.outer_tolerance = (1e-7, 1e-5) if method == "map" else (1e-3, 0.02)
+        self.objective = MarginalPosterior(resolved, resolved.layout.start()[0])
+
+    @property
+    def propagates(self) -> bool:
+        return isinstance(self.objective, ExpectationPropagation)
+
+    def posterior(self, start: Start, propagate: bool) -> GaussianPosterior:
+        """Search from `start`, at first by expectation propagation if `propagate`."""
+        rough, covariance = self._settled(self._begun(start, propagate), start.covariance)
+        mode, covariance = find_mode(self.objective, rough, covariance, self.outer_tolerance)
+        if mode.skew > MOST_SKEW:
+            raise ConvergenceError('The posterior is too skewed for Laplace\'s method; method="nuts" may reach it.')
+        if self.method == "map":
+            return at_mode(self.objective, mode, covariance)
+        gaussian, points = around_mode(self.objective, mode, covariance)
+        if self.method == "nuts" or not self.adaptive or not len(mode.outer):
+            return gaussian
+        return integrated(self.objective, mode, gaussian) or _as_mixture_if_bent(gaussian, points)
+
+    def _begun(self, start: Start, propagate: bool) -> np.ndarray:
+        resolved, latent, outer = self.objective.resolved, start.latent, start.outer
+        if self.adaptive and (placed := placed_from_the_start(resolved, latent)):
+            resolved, latent = resolved.with_layout(placed[0]), placed[1]
+        if propagate:
+            self.objective = ExpectationPropagation(resolved, outer, latent, self.inner_tolerance)
+        else:
+            self.objective, outer = begin_search(resolved, latent, outer, self.inner_tolerance)
+        return outer
+
+    def _settled(self, outer: np.ndarray, covariance: np.ndarray | None) -> tuple[np.ndarray, np.ndarray | None]:
+        """Find the mode roughly, until the meshes, the heavy-tailed priors and the expected curvatures suit it."""
+        for _ in range(MOST_ROUNDS):
+            rough, covariance = self._rough_mode(outer, covariance)
+            moved, outer, resolved = rough.outer - outer, rough.outer, self.objective.resolved
+            if changed := (self.adaptive and with_finer_fields(resolved, rough)) or _with_updated_mixtures(
+                resolved, rough
+            ):
+                finer, latent = resolved.with_layout(changed[0]), changed[1]
+                if isinstance(self.objective, ExpectationPropagation):
+                    self.objective = self.objective.restarted(finer, latent, outer)
+                else:
+                    self.objective, outer = begin_search(finer, latent, outer, self.inner_tolerance)
+                continue
+            self.objective.renew(outer, rough.mode)
+            if not resolved.layout.reshaping or moved @ np.linalg.solve(covariance, moved) < 4:
+                break
+        return outer, covariance
+
+    def _rough_mode(self, outer: np.ndarray, covariance: np.ndarray | None) -> tuple[Evaluation, np.ndarray]:
+        point, covariance = find_mode(self.objective, outer, covariance, ROUGH)
+        resolved = self.objective.resolved
+        if self.may_switch and not self.propagates and need.laplace_error(resolved, point) > 1:
+            self.objective = ExpectationPropagation(resolved, point.outer, point.centre, self.inner_tolerance)
+            return find_mode(self.objective, point.outer, covariance, ROUGH)
+        return point, covariance
+
+
+def _as_mixture_if_bent(gaussian: GaussianPosterior, points: list[Evaluation]) -> GaussianPosterior:
+    """Keep the points apart if predictions are not linear in the latent and the outer values together."""
+    resolved = gaussian.resolved
+    latent = [part for part in resolved.likelihoods if part.predictors.latent]
+    bent = any(part.form.copula or len(predictors_in(part.form.centre)) > 1 for part in latent)
+    if not (bent or resolved.layout.placed):
+        return gaussian
+    draws = (
+        gaussian.outer_mean
+        + mirrored(len(gaussian.outer_mean), OUTER_DRAWS) @ np.linalg.cholesky(gaussian.marginal_covariance).T
+    )
+    mixture = MixturePosterior.of(gaussian, points, np.full(len(points), 1 / len(points)), draws)
+    return replace(mixture, log_evidence=gaussian.log_marginal_likelihood)
 
 
 def _with_updated_mixtures(resolved: ResolvedModel, point: Evaluation) -> tuple[Layout, np.ndarray] | None:
@@ -137,5 +187,5 @@ def marginal_posterior_of(posterior: GaussianPosterior, tolerance: float) -> Mar
     """Return the function that a fit approximated."""
     resolved, latent = posterior.resolved, posterior.modes.mean(0)
     if posterior.latent_method == "expectation propagation":
-        return ExpectationPropagation(resolved, posterior.outer_mean, latent)
+        return ExpectationPropagation(resolved, posterior.outer_mean, latent, tolerance)
     return MarginalPosterior(resolved, latent, tolerance)

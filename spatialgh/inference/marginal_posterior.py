@@ -1,5 +1,9 @@
 """The marginal posterior of the outer parameters as a function, and the search for its mode."""
 
+from collections.abc import Callable
+from functools import partial
+from typing import Literal
+
 import numpy as np
 
 from spatialgh.compiler.resolved import ResolvedModel
@@ -24,22 +28,35 @@ class MarginalPosterior:
 
     It remembers the latent modes that it has found, so that each inner search starts close to its answer.
     While `holds_reshaping` is set, reshaping terms stay at their starting values and are not integrated out.
+    While `values_only` is set, the gradients that it returns may mean nothing.
     """
+
+    latent_method: Literal["laplace", "expectation propagation"] = "laplace"
+    noise = 0.0  # in its values
 
     def __init__(self, resolved: ResolvedModel, latent: np.ndarray, tolerance: float = marginal.TOLERANCE) -> None:
         self.resolved, self.latent, self.tolerance = resolved, latent, tolerance
-        self.holds_reshaping = False
+        self.holds_reshaping = self.values_only = False
         self.visited: list[tuple[np.ndarray, np.ndarray]] = []
         self.best: Evaluation | None = None
 
     def __call__(self, outer: np.ndarray) -> Evaluation:
-        evaluate = marginal.evaluate
+        evaluate: Callable[..., Evaluation] = partial(marginal.evaluate, value_only=self.values_only)
         if self.resolved.layout.reshaping:
             evaluate = reshaping.evaluate_held if self.holds_reshaping else reshaping.evaluate
         with np.errstate(all="ignore"):
             point = evaluate(self.resolved, outer, *self._starts(outer), self.latent, tolerance=self.tolerance)
         self._remember(point, point.mode)
         return point
+
+    @property
+    def work(self) -> float:
+        """The cost of one value, in units of about a microsecond. A measured time would make fits differ."""
+        resolved = self.resolved
+        per_row = (0.5 if part.quadratic else 3.0 * len(part.predictors.inner) for part in resolved.likelihoods)
+        rows = sum(cost * len(part.table) for cost, part in zip(per_row, resolved.likelihoods, strict=True))
+        passes = (1 if resolved.quadratic else 2) * (5 if resolved.layout.reshaping else 1)
+        return passes * (1000 + 0.3 * len(resolved.pattern.keys) + rows)
 
     def attempt(self, outer: np.ndarray) -> Evaluation | None:
         """Evaluate, or return None where the approximation does not exist."""
@@ -96,8 +113,10 @@ def find_mode(
     if not len(start):
         return objective(start), np.zeros((0, 0))
     renewal = STALE if averaged(objective.resolved) else np.inf
-    settings = BFGS(tolerance, longest_step=LONGEST_STEP, renewal_distance=renewal)
-    search = settings.search(as_point(objective(start)), lambda at: inverse_curvature(objective, at.detail), covariance)
+    tolerance = max(tolerance, 2 * objective.noise)
+    settings = BFGS(tolerance, max(0.01, 10 * objective.noise), LONGEST_STEP, renewal, objective.noise)
+    known = objective.best if objective.best and np.array_equal(objective.best.outer, start) else objective(start)
+    search = settings.search(as_point(known), lambda at: inverse_curvature(objective, at.detail), covariance)
     end = run(search, lambda _, outer: as_point(found) if (found := objective.attempt(outer)) else None)
     if not end.converged:
         layout = objective.resolved.layout
@@ -114,7 +133,7 @@ def inverse_curvature(objective: MarginalPosterior, here: Evaluation) -> np.ndar
     # The average is too small for a term that the data hardly see.
     probed = np.flatnonzero(~np.isin(np.arange(size), known) | (np.diag(curvature) < WEAK))
     for index in probed:
-        step = (np.arange(size) == index) * (-1e-2 if here.gradient[index] < 0 else 1e-2)
+        step = (np.arange(size) == index) * np.copysign(0.1 if objective.noise else 0.01, here.gradient[index])
         if there := objective.attempt(here.outer + step):
             curvature[index] = (here.gradient - there.gradient) / step[index]
     rest = np.setdiff1d(np.arange(size), probed)

@@ -1,4 +1,4 @@
-"""Refining default meshes until they stop mattering.
+"""Refining default meshes until they stop mattering, or leaving them where that is cheaper.
 
 Linear interpolation on edges of length h misses about 0.1 (kappa h)^2 of a Matern field's variance.
 Intervals cover once that is small beside the posterior variance of the predictor that the field is in.
@@ -13,13 +13,15 @@ from scipy import sparse
 from spatialgh.compiler.layout import Layout
 from spatialgh.compiler.resolved import ResolvedModel
 from spatialgh.inference.laplace.marginal import Evaluation
+from spatialgh.inference.placement import CHEAP, MOST_PLACED, MOST_VALUES, placed_cost, weight_of_copies, with_placed
 from spatialgh.latent.blocks import Block
 from spatialgh.mesh import Mesh
 from spatialgh.mesh.build import Region, diameter, vertex_count
 from spatialgh.mesh.mesh import Recipe
 
 MISSED_SHARE = 0.07  # of the posterior variance
-MOST_VALUES = 60_000  # inner vertices, times the copies that are solved together
+COARSE_SHARE = 2.5 * MISSED_SHARE  # beyond which intervals are clearly too narrow
+GROSS_SHARE = 0.5
 LEAST_CROWD = 10  # places in a cluster, on average. Between a few lone stations a map is worth more than detail.
 
 
@@ -41,7 +43,7 @@ def resolutions(resolved: ResolvedModel, outer: np.ndarray, covariance: np.ndarr
     layout = resolved.layout
     variances = [np.linalg.diagonal(design.covariances(covariance)).T for design in resolved.designs]
     for key, block in layout.blocks.items():
-        if block.field is None:
+        if block.field is None or key in layout.placed:
             continue
         mesh, field_variances, areas, interpolates = block.field.mesh, [], [], False
         for likelihood, by_predictor in zip(resolved.likelihoods, variances, strict=True):
@@ -72,21 +74,47 @@ def _row_factors(design: sparse.csr_array, vertices: int) -> sparse.csr_array:
     return merged
 
 
-def with_finer_meshes(resolved: ResolvedModel, point: Evaluation) -> tuple[Layout, np.ndarray] | None:
-    """Return the layout on finer meshes or on grids cut the other way, and the mode there; or None if all will do."""
+def with_finer_fields(resolved: ResolvedModel, point: Evaluation) -> tuple[Layout, np.ndarray] | None:
+    """Return the layout with fields at their places, on finer meshes or on grids cut the other way, and the mode there.
+
+    The result is None if all will do as it is.
+    """
     layout = resolved.layout
+    if not any(block.field and not block.field.mesh.given for block in layout.blocks.values()):
+        return None
+    judged = list(resolutions(resolved, point.outer, point.covariance))
+    if keys := [found.key for found in judged if _is_better_placed(resolved, found)]:
+        return with_placed(resolved, keys, point.mode)
     meshes, moved = {}, {key: point.mode[part] for key, part in layout.slices.items()}
-    for found in resolutions(resolved, point.outer, point.covariance):
+    for found in judged:
         block = layout.blocks[found.key]
         if (mesh := _finer(block, found)) is not None and block.field is not None:
             meshes[found.key], old = mesh, block.field.mesh
-            projector = old.projector(dict(zip(old.coords, mesh.vertices.T, strict=True)))
+            projector = old.projector_at(mesh.points)
             moved[found.key] = (moved[found.key].reshape(-1, len(old)) @ projector.T).ravel()
     for key, block in layout.blocks.items():
-        if field := block.field:
+        if (field := block.field) and key not in layout.placed:
             cut = field.mesh.cut_along(layout.value(field.stretch[1], point.outer))
             meshes |= {} if cut is field.mesh else {key: cut}
     return (layout.on_meshes(meshes), np.concatenate(list(moved.values()))) if meshes else None
+
+
+def _is_better_placed(resolved: ResolvedModel, found: Resolution) -> bool:
+    """A default mesh gives way if it would cost more. One that the user chose does so if it harms the answer."""
+    block = resolved.layout.blocks[found.key]
+    assert block.field is not None
+    mesh = block.field.mesh
+    if mesh.recipe is not None:
+        if found.missed_share < MISSED_SHARE:
+            return False
+        needed = vertex_count(mesh.recipe.region.area(), found.needed_edge) * weight_of_copies(block)
+        limit = MOST_PLACED if needed > 2.5 * MOST_VALUES else needed / 1.5
+    elif found.missed_share > GROSS_SHARE:
+        limit = MOST_VALUES
+    else:
+        distorted = found.edge > found.range / 2 or found.longest > diameter(mesh.surface, mesh.points) / 3
+        limit = CHEAP * (found.missed_share > COARSE_SHARE or distorted)
+    return limit > 0 and placed_cost(resolved, found.key) <= limit
 
 
 def _finer(block: Block, found: Resolution) -> Mesh | None:
@@ -95,8 +123,7 @@ def _finer(block: Block, found: Resolution) -> Mesh | None:
     mesh = block.field.mesh
     if (recipe := mesh.recipe) is None:
         return None
-    # Coupled copies fill in, so they count for more than their number.
-    most = MOST_VALUES / np.prod([factor.size ** (1.0 if factor.independent else 1.4) for factor in block.factors[:-1]])
+    most = MOST_VALUES / weight_of_copies(block)
     wanted, region = max(found.needed_edge, recipe.edge / 5), recipe.region
     span = diameter(mesh.surface, region.outline)
     margin = min(1.5 * found.longest, 2 * span)

@@ -1,9 +1,9 @@
 """The Gaussian approximation to the joint posterior of the latent vector and the outer parameters."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
-from typing import Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 from scipy import sparse
@@ -12,6 +12,7 @@ from spatialgh.compiled import chunks
 from spatialgh.compiler.layout import Layout
 from spatialgh.compiler.resolved import ResolvedModel
 from spatialgh.inference.laplace.conditional import LatentConditional
+from spatialgh.inference.laplace.marginal import Evaluation
 from spatialgh.sparse import Factor
 
 
@@ -38,6 +39,8 @@ class GaussianPosterior:
         Whether psi is held at one point, as in a MAP fit.
     latent_method
         How the latent vector was integrated out.
+    sites
+        After expectation propagation, each likelihood's (m, rows, K, K) precisions of its sites.
     """
 
     resolved: ResolvedModel
@@ -52,6 +55,7 @@ class GaussianPosterior:
     widened: np.ndarray | None = None
     outer_held: bool = False
     latent_method: Literal["laplace", "expectation propagation"] = "laplace"
+    sites: tuple[np.ndarray, ...] = ()
 
     @cached_property
     def outer_root(self) -> np.ndarray:
@@ -83,7 +87,7 @@ class GaussianPosterior:
         if self.known_covariance is not None:
             return self.known_covariance
         inverses = (self.factor(point).selected_inverse() for point in range(len(self.points)))
-        return reduce(np.add, inverses) / len(self.points)
+        return self._with_covariances(inverses).covariance
 
     @property
     def log_marginal_likelihood(self) -> float:
@@ -92,7 +96,11 @@ class GaussianPosterior:
     def factor(self, point: int) -> Factor:
         """Factor H at one of the points."""
         conditional = LatentConditional(self.resolved, self.points[point])
-        return conditional.factor(conditional.curvatures_at(self.modes[point]))
+        return conditional.factor(self.curvatures(conditional, point))
+
+    def curvatures(self, conditional: LatentConditional, point: int) -> Sequence[np.ndarray]:
+        """Return the rows' curvatures at one of the points, where x has this conditional posterior."""
+        return [part[point] for part in self.sites] or conditional.curvatures_at(self.modes[point])
 
     def draws(self, count: int, rng: np.random.Generator, most: int) -> Iterator[tuple[np.ndarray, ...]]:
         """Yield batches of at most `most` joint draws: their numbers, (size, k) latent and (outer, k) outer values."""
@@ -105,7 +113,7 @@ class GaussianPosterior:
                 latent = self.mean[:, None] + self.loadings @ shared + residual
                 yield batch, latent, self.outer_mean[:, None] + self.outer_root @ shared
 
-    def extended(self, layout: Layout, places: np.ndarray, links: tuple[sparse.sparray, ...]) -> GaussianPosterior:
+    def extended(self, layout: Layout, places: np.ndarray, links: tuple[sparse.sparray, ...]) -> Self:
         """Return the posterior on a layout with new levels, which has the old at `places`, or with more covariances.
 
         No data touch the new values, so they follow the prior given the old: x_new solves
@@ -113,14 +121,30 @@ class GaussianPosterior:
         """
         resolved = self.resolved.with_layout(layout, links)
         modes, means = np.zeros((2, len(self.points), layout.size))
-        covariance = np.zeros(len(resolved.pattern.keys))
-        for index, outer in enumerate(self.points):
-            old = LatentConditional(self.resolved, outer)
-            curvatures = old.curvatures_at(self.modes[index])
-            factor = LatentConditional(resolved, outer).factor(curvatures)
+
+        def solved(index: int) -> np.ndarray:
+            old = LatentConditional(self.resolved, self.points[index])
+            curvatures = self.curvatures(old, index)
+            factor = LatentConditional(resolved, self.points[index]).factor(curvatures)
             times_hessian = self.resolved.pattern.multiplier(old.hessian(curvatures))
             padded = np.zeros((layout.size, 2))
             padded[places] = times_hessian(np.column_stack([self.modes[index], self.means[index]]))
             modes[index], means[index] = factor.solve(padded).T
-            covariance += factor.selected_inverse() / len(self.points)
-        return replace(self, resolved=resolved, modes=modes, means=means, known_covariance=covariance)
+            return factor.selected_inverse()
+
+        posterior = self._with_covariances(map(solved, range(len(self.points))))
+        return replace(posterior, resolved=resolved, modes=modes, means=means)
+
+    def _with_covariances(self, covariances: Iterator[np.ndarray]) -> Self:
+        """Return the posterior that has these covariances of x at its points."""
+        return replace(self, known_covariance=reduce(np.add, covariances) / len(self.points))
+
+
+def stacked(points: Sequence[Evaluation]) -> dict[str, Any]:
+    """Return the attributes of a posterior that have a row for each point."""
+    return {
+        "points": np.array([point.outer for point in points]),
+        "modes": np.array([point.centre for point in points]),
+        "means": np.array([point.mean for point in points]),
+        "sites": tuple(map(np.array, zip(*(point.sites for point in points), strict=True))),
+    }

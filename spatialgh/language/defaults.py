@@ -30,9 +30,9 @@ class Defaults:
         Of a factor, a scale's log or a share's logit.
     shapes
         By family and parameter.
-    regular_tail, lowest_tail
-        Where a POQ tail's prior is cut off, with a random term and without. Below -0.5 its likelihood is irregular,
-        and Laplace's method fails for a field. At -1 it has no mode.
+    tail_cuts
+        Where a POQ tail's prior is cut off, if anywhere: by whether the model has a random term, and whether the median
+        is integrated out, which blurs the bound. At a sharp bound, a tail of -1 leaves the likelihood without a mode.
     scale_per_sd, usual_scale_per_sd
         A scale's prior centre, over the data's sd: for some families, and for the rest.
     few
@@ -55,8 +55,7 @@ class Defaults:
     modest_spread: float
     modest_width: float
     shapes: Mapping[tuple[type, str], ShapePrior]
-    regular_tail: float
-    lowest_tail: float
+    tail_cuts: Mapping[tuple[bool, bool], float]
     scale_per_sd: Mapping[type, float]
     usual_scale_per_sd: float
     few: int

@@ -32,10 +32,17 @@ class Recipe:
 
 
 def _state(mesh: Mesh) -> dict[str, Any]:
-    return {"vertices": mesh.points, "triangles": mesh.triangles, "coords": mesh.coords, "radius": mesh.radius}
+    arguments = {"vertices": mesh.points, "triangles": mesh.triangles, "coords": mesh.coords, "radius": mesh.radius}
+    return arguments | {"given": mesh.given}
 
 
-@stored("mesh", state=_state, restore=lambda state: Mesh(**state))
+def _restored(state: dict[str, Any]) -> Mesh:
+    mesh = Mesh(state["vertices"], state["triangles"], state["coords"], radius=state["radius"])
+    mesh.given = state["given"]
+    return mesh
+
+
+@stored("mesh", state=_state, restore=_restored)
 class Mesh:
     """Triangles on the plane or the sphere, carrying piecewise linear functions.
 
@@ -60,6 +67,7 @@ class Mesh:
     1.0
     """
 
+    given = True  # whether the triangles are the user's own, whose finite elements are then the model
     recipe: Recipe | None = None
     cells: np.ndarray | None = None  # of a grid, which `rising` says how its triangles halve
     rising = True
@@ -165,7 +173,7 @@ class Mesh:
     @classmethod
     def _halving(cls, vertices: np.ndarray, cells: np.ndarray, rising: bool, coords: Any, radius: Any) -> Mesh:
         mesh = cls(vertices, halved(cells, rising), coords, radius=radius)
-        mesh.cells, mesh.rising = cells, rising
+        mesh.cells, mesh.rising, mesh.given = cells, rising, False
         return mesh
 
     def cut_along(self, stretch: float) -> Mesh:
@@ -184,7 +192,7 @@ class Mesh:
     def _following(cls, recipe: Recipe, coords: Any, outer_edge: float) -> Mesh:
         points, triangles = recipe.region.mesh(recipe.edge, recipe.margin, outer_edge)
         mesh = cls(points, triangles, coords, radius=recipe.region.surface.radius)
-        mesh.recipe = recipe
+        mesh.recipe, mesh.given = recipe, False
         return mesh
 
     def rebuilt(self, recipe: Recipe, outer_edge: float) -> Mesh:
@@ -279,7 +287,16 @@ class Mesh:
         data
             A DataFrame or Dataset with the mesh's coordinates.
         """
-        points = self.embed(data)
+        return self.projector_at(self.embed(data))
+
+    def projector_at(self, points: np.ndarray) -> sparse.csr_array:
+        """Return the same matrix for points on the surface.
+
+        Parameters
+        ----------
+        points
+            A (rows, 3) array, as `embed` gives it.
+        """
         triangle = np.full(len(points), -1)
         known = np.isfinite(points).all(1)
         triangle[known] = self._locator.locate(points[known])

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import cache, partial, reduce
 from operator import add
 from typing import Any
 
@@ -11,11 +11,13 @@ import numpy as np
 
 from spatialgh.compiled import chunks
 from spatialgh.compiler.layout import Layout
+from spatialgh.compiler.new_places import NewPlaces
 from spatialgh.compiler.predictors import Predictors
 from spatialgh.compiler.resolved import ResolvedModel
 from spatialgh.compiler.trees import Tree
 from spatialgh.errors import DataWarning, InputError
 from spatialgh.inference.mcmc.sample import AnyPosterior, SampledPosterior
+from spatialgh.inference.mixture import MixturePosterior
 from spatialgh.inference.posterior import GaussianPosterior
 from spatialgh.inference.row_effects import draw_row_effects, row_effect_places
 from spatialgh.language.expressions import Expression, columns_of
@@ -26,6 +28,7 @@ from spatialgh.tables import Table
 CHUNK = 100_000  # rows whose design matrices are built at once
 GAUSSIAN_ROWS, DRAWN_ROWS = 4000, 500  # whose distributions are computed at once
 MOST_DRAWN = 4_000_000  # values in one batch of draws
+MOST_KEPT = 40_000_000  # values of a mixture's predictors that are kept, and not computed again for each result
 CHECKED_ROWS = 50  # of a fit, at which a term with new levels is compared with itself
 MARGINAL_DRAWS = 1000  # that stand for a Laplace fit's observation-level effects
 
@@ -57,6 +60,12 @@ class PosteriorAtRows:
                 posterior = posterior.extended(layout, places, at_rows.covariance_pairs(layout, expressions))
         return cls(posterior, table, seed)
 
+    def kriging(self) -> Callable[[np.ndarray], Layout]:
+        """Return the function from raw outer parameters to the layout that carries placed fields to new places."""
+        posterior = self.posterior
+        centre = posterior.outer.mean((0, 1)) if isinstance(posterior, SampledPosterior) else posterior.outer_mean
+        return posterior.resolved.layout.kriging_near(centre)
+
     def rows(self, expressions: Sequence[Expression]) -> np.ndarray:
         lacking = (self.table.unusable(column) for column in columns_of(expressions))
         return np.flatnonzero(~reduce(np.logical_or, lacking, np.zeros(len(self.table), bool)))
@@ -75,16 +84,21 @@ class PosteriorAtRows:
     def predictor_posteriors(self, expressions: Sequence[Expression]) -> tuple[np.ndarray, tuple[Tree, ...], Chunks]:
         """Return the rows where the expressions exist, their trees, and the posterior of the trees' predictors."""
         posterior, layout, parts = self.posterior, self.posterior.resolved.layout, []
+        if isinstance(posterior, GaussianPosterior):
+            layout = self.kriging()(posterior.outer_mean)
         (outside, broken), row_effects = np.zeros((2, len(self.table)), bool), False
         for rows, predictors in self.predictors(layout, expressions):
             outside[rows], broken[rows], trees = predictors.outside, predictors.broken, predictors.trees
             row_effects = row_effects or self._takes_row_effects(predictors)
             if isinstance(posterior, GaussianPosterior):
                 posterior, design = self._placed(posterior, predictors, expressions)
-                parts.append(PredictorPosterior.of(posterior, predictors, design))
+                if not isinstance(posterior, MixturePosterior):
+                    parts.append(PredictorPosterior.of(posterior, predictors, design))
         self._warn_of_gaps(expressions, outside, broken)
         usable = self.rows(expressions)
         kept = ~(outside | broken)[usable]
+        if isinstance(posterior, MixturePosterior) and not row_effects:
+            return usable[kept], trees, self._mixed(posterior, expressions, usable[kept], predictors)
         if row_effects or not parts:
             return usable[kept], trees, self._drawn(expressions, usable[kept], row_effects)
         whole, pieces = PredictorPosterior.joined(parts), chunks(np.flatnonzero(kept), GAUSSIAN_ROWS)
@@ -116,24 +130,59 @@ class PosteriorAtRows:
             seen[places] = True
         return bool(seen.any() and predictors.touching(seen))
 
+    def _mixed(
+        self, posterior: MixturePosterior, expressions: Sequence[Expression], rows: np.ndarray, typical: Predictors
+    ) -> Chunks:
+        kriging, count = self.kriging(), len(typical.matrices)
+
+        def at(part: int) -> PredictorPosterior:
+            table = self.table.take(pieces[part])
+
+            @cache
+            def placed(layout: Layout) -> tuple[Predictors, PlacedDesign]:
+                predictors = Predictors.of(layout, expressions, table)
+                return predictors, predictors.design.on(posterior.resolved.pattern)
+
+            return PredictorPosterior.of_mixture(posterior, lambda outer: placed(kriging(outer)))
+
+        def of_outer(part: int) -> PredictorPosterior:
+            predictors = Predictors.of(posterior.resolved.layout, expressions, self.table.take(pieces[part]))
+            return PredictorPosterior.of_draws(
+                predictors.linear_predictors(np.zeros(0), posterior.outer_draws.T), predictors.known
+            )
+
+        pieces = chunks(rows, GAUSSIAN_ROWS if typical.latent else DRAWN_ROWS)
+        small = len(rows) * len(posterior.points) * count * (count + 1) <= MOST_KEPT
+        function = of_outer if not typical.latent else cache(at) if small else at
+        return [(piece, partial(function, part)) for part, piece in enumerate(pieces)]
+
     def _drawn(self, expressions: Sequence[Expression], rows: np.ndarray, row_effects: bool) -> Chunks:
         count = len(self.posterior) if isinstance(self.posterior, SampledPosterior) else MARGINAL_DRAWS
         batches = list(self._joint(count, self.seed, count, row_effects))
         latent, outer = (np.concatenate([batch[k] for batch in batches], axis=1) for k in (1, 2))
+        layouts = np.array(list(map(self.kriging(), outer.T)))
+        groups = {layout: np.flatnonzero(layouts == layout) for layout in dict.fromkeys(layouts)}
+        order = np.argsort(np.concatenate(list(groups.values())))
 
         def at(part: np.ndarray) -> PredictorPosterior:
-            predictors = Predictors.of(self.posterior.resolved.layout, expressions, self.table.take(part))
-            return PredictorPosterior.of_draws(predictors, latent, outer)
+            table = self.table.take(part)
+            predictors = {layout: Predictors.of(layout, expressions, table) for layout in groups}
+            values = [predictors[layout].linear_predictors(latent[:, g], outer[:, g]) for layout, g in groups.items()]
+            return PredictorPosterior.of_draws(np.concatenate(values, 2)[..., order], predictors[layouts[0]].known)
 
         return [(part, partial(at, part)) for part in chunks(rows, DRAWN_ROWS)]
 
     def draws(self, expressions: Sequence[Expression], count: int, seed: int) -> Iterator[tuple[np.ndarray, ...]]:
         """Yield pieces of joint draws: their numbers, their rows, and the predictors and known values there."""
-        layout = self.posterior.resolved.layout
-        parts = list(self.predictors(layout, expressions))
-        most = max(1, MOST_DRAWN // max(layout.size, len(parts[0][0])))
-        row_effects = any(self._takes_row_effects(predictors) for _, predictors in parts)
-        for numbers, latent, outer in self._joint(count, seed, most, row_effects):
+        posterior, keys = self.posterior, {term.key for part in expressions for term in part.terms()}
+        new = NewPlaces(posterior.resolved.layout, keys, self.table.take(self.rows(expressions)), self.kriging())
+        parts = list(self.predictors(new.layout, expressions))
+        most = max(1, MOST_DRAWN // max(new.layout.size, len(parts[0][0])))
+        row_effects = bool(keys & set(new.layout.private.values()))
+        for batch, (numbers, latent, outer) in enumerate(self._joint(count, seed, most, row_effects)):
+            if isinstance(posterior, MixturePosterior) and not parts[0][1].latent:
+                outer = np.random.default_rng([seed, 2, batch]).choice(posterior.outer_draws, len(numbers)).T
+            latent = new(latent, outer, [seed, 3, batch])
             for rows, predictors in parts:
                 yield numbers, rows, predictors.linear_predictors(latent, outer), predictors.known
 

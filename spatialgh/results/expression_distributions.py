@@ -17,12 +17,15 @@ class ExpressionDistributions(RowDistributions):
     """The quantiles are tabulated against normal scores, and are linear between and beyond."""
 
     def __init__(self, tree: Tree, eta: PredictorPosterior) -> None:
-        self.tree, self.eta, self.count = tree, eta, len(eta.mean)
+        self.tree, self.count = tree, len(eta.mean)
+        self.eta = eta.as_draws() if eta.components and eta.mean.shape[1] > 1 else eta
 
     def _at(self, nodes: np.ndarray | None) -> np.ndarray:
         """Return (rows, m) values at standard normal nodes, or at the draws."""
         values: Any = self.eta.draws
-        if nodes is not None:
+        if nodes is not None and nodes.shape[1] == 1:
+            values = self.eta.at_scores(nodes[:, 0])[None]
+        elif nodes is not None:
             values = (self.eta.mean[:, :, None] + self.eta.root([0]) @ nodes.T).swapaxes(0, 1)
         result = evaluate(self.tree, values, self.eta.known.T[:, :, None], plain=True)
         return np.broadcast_to(result, values.shape[1:])
@@ -44,7 +47,7 @@ class ExpressionDistributions(RowDistributions):
         """Some normal scores, and each row's quantiles at them."""
         dimension, nodes = self.eta.mean.shape[1], None
         if self.eta.draws is None and dimension == 1:
-            scores = np.array([-1.0, 1.0]) if self.tree[0] == "predictor" else np.linspace(-6, 6, 385)
+            scores = np.linspace(-6, 6, 385 if self.tree[0] != "predictor" else 49 if self.eta.components else 2)
             values = self._at(scores[:, None])
             steps = np.diff(values)
             if np.all((steps >= 0).all(1) | (steps <= 0).all(1)):

@@ -1,6 +1,6 @@
 """A fitted model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +14,7 @@ from spatialgh.compiler.resolved import check_covariates
 from spatialgh.errors import InputError, check_count, check_probabilities, listed
 from spatialgh.inference.fitting import Method
 from spatialgh.inference.mcmc.sample import AnyPosterior, SampledPosterior
+from spatialgh.inference.mixture import MixturePosterior
 from spatialgh.inference.posterior import GaussianPosterior
 from spatialgh.language.expressions import Expression, Term, columns_of
 from spatialgh.language.observed import Observed, PointProcess
@@ -98,7 +99,7 @@ class Fit:
 
     @property
     def meshes(self) -> dict[str, Mesh]:
-        """The mesh that each field ended on, by the field's name."""
+        """The mesh that each field ended on, by the field's name. It only bounds one that is computed at its places."""
         return {block.name: block.field.mesh for block in self.posterior.resolved.layout.blocks.values() if block.field}
 
     @property
@@ -187,7 +188,10 @@ class Fit:
             raise InputError(f"{field!r} is not an sg.Matern, so it has no range.")
         outer = self.sample.outer.mean((0, 1)) if self.sample else self.posterior.outer_mean
         table = Table.of(self.posterior.resolved.table if new is None else new, block.field.mesh.coords)
-        shape, projector = block.field.local_scales(layout.values(block.field, outer)), block.field.design(table)
+        shape, projector = (
+            block.field.local_scales(layout.values(block.field, outer)),
+            block.field.mesh.projector(table),
+        )
         outside = np.where(uncovered(projector), np.nan, 0)
         logs = {"range": shape.log_range, "sd": shape.log_sd + np.log(layout.value(block.sd, outer))}
         scales = {name: table.shaped(np.exp(projector @ values + outside)) for name, values in logs.items()}
@@ -272,12 +276,21 @@ class Fit:
             f"Fit by {self.method}{propagated}, log marginal likelihood {self.log_marginal_likelihood:.2f}",
             *(f"{part.name} ~ {self.model[part.name]!r}, {len(part.table):,} rows" for part in resolved.likelihoods),
             *(f"{block.name}: {block.sizes} values, {resolved.layout.role(key)}" for key, block in blocks.items()),
+            *self._routes(),
         ]
         if self.rounds is not None:
             members = next(iter(resolved.layout.networks.values())).members
             lines.append(f"Networks: {members} in the ensemble, trained for {len(self.rounds):,} rounds")
         table = self.summary().rename_axis(None)
         return "\n".join(lines + ([table.to_string(float_format="{:.4g}".format)] if len(table) else []))
+
+    def _routes(self) -> Iterator[str]:
+        """Say where the fit left the plain route unasked."""
+        posterior, layout = self.posterior, self.posterior.resolved.layout
+        for key, field in layout.placed.items():
+            yield f"{layout.blocks[key].name} is computed at its {len(field.points):,} places, not on a mesh."
+        if isinstance(posterior, MixturePosterior) and posterior.evaluated:
+            yield f"The outer parameters' posterior is skewed, and was integrated at {posterior.evaluated:,} points."
 
     @in_float64
     def save(self, path: files.PathLike) -> None:

@@ -86,7 +86,7 @@ class OutcomeDistributions(RowDistributions):
         exact = self.main in linear
         others_are_minor = sum(effects[k] for k in others) <= 0.3 * effects[self.main] and not form.copula
         self.centres, self.weights, root = eta.mixture(linear if exact else [self.main], 16 if others_are_minor else 64)
-        self.main_sd = np.zeros(self.count) if exact else root[self.main, :, 0]
+        self.main_sd = np.zeros((self.count, 1)) if exact else root[self.main, ..., 0]
         self.blur = [self._centre_sd(root)] if exact else []
         support = form.family.support
         if isinstance(support, property):
@@ -98,7 +98,7 @@ class OutcomeDistributions(RowDistributions):
 
     def _centre_sd(self, root: np.ndarray) -> np.ndarray:
         """Return the sd that the centre gets from predictors that it is linear in, given their covariance's root."""
-        moved = np.array([self._centre(self.centres + column[..., None]) for column in np.moveaxis(root, 2, 0)])
+        moved = np.array([self._centre(self.centres + column) for column in np.moveaxis(root, 3, 0)])
         return np.linalg.norm(moved - self._centre(self.centres), axis=0)
 
     def _effects(self) -> dict[int, float]:
@@ -111,7 +111,8 @@ class OutcomeDistributions(RowDistributions):
     def _parameters(self, centres: np.ndarray, along: Any, rows: Any = slice(None)) -> Parameters:
         """Return the parameters at (L, rows, m) centres, with the main predictor moved by the normal scores `along`."""
         eta = list(centres[:, rows, :, None])
-        eta[self.main] = eta[self.main] + self.main_sd[rows, None, None] * along
+        sd = self.main_sd if centres is self.centres else self.main_sd.max(1, keepdims=True)
+        eta[self.main] = eta[self.main] + sd[rows, :, None] * along
         parameters = [evaluate(tree, eta, self.known[:, rows, None, None], plain=True) for tree in self.form.trees]
         parameters[0] = np.broadcast_to(parameters[0], eta[self.main].shape)
         return parameters

@@ -14,6 +14,7 @@ from spatialgh.compiler.likelihood import Likelihood
 from spatialgh.compiler.precision import times_precision
 from spatialgh.compiler.resolved import ResolvedModel
 from spatialgh.inference.mcmc.sample import SampledPosterior
+from spatialgh.inference.mixture import MixturePosterior
 from spatialgh.inference.posterior import GaussianPosterior
 from spatialgh.language.effects import ResolvedEffects
 from spatialgh.language.priors import log_prior
@@ -24,7 +25,8 @@ CHECKED_ROWS = 5
 OUTER = {"mode": "outer_mode", "centre": "outer_mean", "points": "points"}
 LATENT = {"modes": "modes", "means": "means"}
 UNCONVERTED = {"covariance_on_links": "outer_covariance", "widened_on_links": "widened", "log_density": "log_density"}
-UNCONVERTED |= {"outer_held": "outer_held", "latent_method": "latent_method"}
+UNCONVERTED |= {"outer_held": "outer_held", "latent_method": "latent_method", "site_precisions": "sites"}
+MIXTURE = ("weights", "evaluated", "effective", "log_evidence")
 
 
 def posterior_state(posterior: GaussianPosterior) -> dict[str, Any]:
@@ -32,6 +34,9 @@ def posterior_state(posterior: GaussianPosterior) -> dict[str, Any]:
     state: dict[str, Any] = {"parameters": [parameter.name for parameter in layout.outer]}
     state |= {name: _natural_outer(layout, getattr(posterior, field)) for name, field in OUTER.items()}
     state |= {name: _natural_latent(layout, getattr(posterior, field)) for name, field in LATENT.items()}
+    if isinstance(posterior, MixturePosterior):
+        state["mixture"] = {name: getattr(posterior, name) for name in MIXTURE}
+        state["draws"] = _natural_outer(layout, posterior.outer_draws)
     return state | {name: getattr(posterior, field) for name, field in UNCONVERTED.items()}
 
 
@@ -39,6 +44,10 @@ def restored_posterior(resolved: ResolvedModel, state: dict[str, Any]) -> Gaussi
     fields = {field: state[name] for name, field in UNCONVERTED.items()}
     fields |= {field: _raw_outer(resolved.layout, state[name]) for name, field in OUTER.items()}
     fields |= {field: _raw_latent(resolved.layout, state[name]) for name, field in LATENT.items()}
+    if "mixture" in state:
+        return MixturePosterior(
+            resolved, **fields, **state["mixture"], outer_draws=_raw_outer(resolved.layout, state["draws"])
+        )
     return GaussianPosterior(resolved, **fields)
 
 

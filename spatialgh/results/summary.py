@@ -7,17 +7,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 
 from spatialgh.compiler.resolved import ResolvedModel
 from spatialgh.distributions.special import trapezoid
 from spatialgh.inference.cubature import cubature
 from spatialgh.inference.mcmc.sample import AnyPosterior, SampledPosterior, mixing
+from spatialgh.inference.mixture import MixturePosterior
 from spatialgh.inference.posterior import GaussianPosterior
 from spatialgh.language.effects import ResolvedEffects
 from spatialgh.language.links import Link
 from spatialgh.language.observed import constant_links
 from spatialgh.language.priors import OuterParameter
+from spatialgh.results.normal_mixtures import quantiles_at_scores
 from spatialgh.sparse import Design
 
 
@@ -92,24 +94,33 @@ def _of_sample(sample: SampledPosterior, level: float) -> dict[str, dict[str, An
 
 
 def _of_gaussian(posterior: GaussianPosterior, level: float) -> dict[str, dict[str, Any]]:
-    size, (nodes, weights) = posterior.resolved.layout.size, trapezoid(0.25, 9)
-    tail, rows = (1 - level) / 2, {}
+    (nodes, weights), tail, rows = trapezoid(0.25, 9), (1 - level) / 2, {}
     for parameter in estimands(posterior.resolved):
-        inner, outer, offset = (parameter.row[:, part] for part in np.s_[:size, size:-1, -1:])
-        mean = (inner @ posterior.mean + outer @ posterior.outer_mean)[0] + offset.sum()
-        variance = Design([inner]).on(posterior.resolved.pattern).covariances(posterior.covariance).item()
-        if inner.nnz and posterior.outer_root.size:
-            variance += ((inner @ posterior.loadings + outer @ posterior.outer_root) ** 2).sum()
-        else:
-            variance += (outer @ (outer @ posterior.marginal_covariance).T).item()
-        values = parameter.link.value(mean + np.sqrt(variance) * nodes)
-        low, median, high = np.sort(parameter.link.value(mean + np.sqrt(variance) * ndtri([tail, 0.5, 1 - tail])))
+        raw = _at_scores(posterior, parameter.row, np.append(nodes, ndtri([tail, 0.5, 1 - tail])))
+        values, ends = np.split(parameter.link.value(raw), [-3])
         rows[parameter.name] = {
             "mean": values @ weights,
             "sd": np.sqrt((values - values @ weights) ** 2 @ weights),
-            "lower": low,
-            "median": median,
-            "upper": high,
+            **dict(zip(("lower", "median", "upper"), np.sort(ends), strict=True)),
             "role": parameter.role,
         }
     return rows
+
+
+def _at_scores(posterior: GaussianPosterior, row: sparse.csr_array, scores: np.ndarray) -> np.ndarray:
+    """Return the quantiles of a linear function of the joint vector, at these normal scores."""
+    size = posterior.resolved.layout.size
+    inner, outer, offset = row[:, :size], row[:, size:-1].toarray()[0], row[:, -1:].sum()
+    placed = Design([inner]).on(posterior.resolved.pattern)
+    if isinstance(posterior, MixturePosterior):
+        if not inner.nnz:
+            return np.quantile(posterior.outer_draws @ outer, ndtr(scores)) + offset
+        variances = np.array([placed.covariances(part).ravel() for part in posterior.covariances])
+        means = (inner @ posterior.means.T + posterior.points @ outer + offset).T
+        return quantiles_at_scores(posterior.weights, means, variances, scores)[0]
+    variance = placed.covariances(posterior.covariance).item()
+    if inner.nnz and posterior.outer_root.size:
+        variance += ((inner @ posterior.loadings + outer @ posterior.outer_root) ** 2).sum()
+    else:
+        variance += outer @ posterior.marginal_covariance @ outer
+    return (inner @ posterior.mean)[0] + outer @ posterior.outer_mean + offset + np.sqrt(variance) * scores

@@ -5,10 +5,10 @@ import numpyro.distributions as dist
 import pandas as pd
 import pytest
 from scipy import special, stats
+from spatialgh.inference.expectation_propagation import ExpectationPropagation
 
 import spatialgh as sg
 from spatialgh.compiler.resolved import ResolvedModel
-from spatialgh.inference.expectation_propagation import ExpectationPropagation
 from spatialgh.inference.laplace import marginal
 from spatialgh.language.priors import log_prior
 

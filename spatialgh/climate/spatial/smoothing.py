@@ -75,11 +75,11 @@ def _mode(resolved: ResolvedModel, start: Start, _: int) -> np.ndarray:
 
 
 def _laplace_points(resolved: ResolvedModel, start: Start, _: int) -> np.ndarray:
-    return infer(resolved, "laplace", start, refine=False).points
+    return infer(resolved, "laplace", start, adaptive=False).points
 
 
 def _nuts_draws(resolved: ResolvedModel, start: Start, seed: int) -> np.ndarray:
-    draws = np.concatenate(nuts.sample(infer(resolved, "nuts", start, refine=False), CHAINS, DRAWS, seed).outer)
+    draws = np.concatenate(nuts.sample(infer(resolved, "nuts", start, adaptive=False), CHAINS, DRAWS, seed).outer)
     return draws[:: len(draws) // KEPT_DRAWS]
 
 

@@ -30,6 +30,6 @@ def average_information(resolved: ResolvedModel, point: Evaluation) -> np.ndarra
     u = np.column_stack(list(changes.values()))
     prior = resolved.cholesky.factor(conditional.prior.values).whiten(u)
     information = prior.T @ prior
-    posterior = conditional.factor(conditional.curvatures_at(point.centre)).whiten(u)
+    posterior = conditional.factor(point.sites or conditional.curvatures_at(point.centre)).whiten(u)
     bends = (log_prior(outer, point.outer - 1e-4)[1] - log_prior(outer, point.outer + 1e-4)[1]) / 2e-4
     return (information - posterior.T @ posterior) / 2 + np.diag(bends[list(changes)])

@@ -34,10 +34,15 @@ class Evaluation:
     covariance: np.ndarray  # H^-1 on the model's pattern
     skew: float  # the size of that correction in posterior sds, which a tenth of the rows exceed
     held_gradient: np.ndarray  # of `value`, in the latent values that were held
+    sites: tuple[np.ndarray, ...] = ()  # of expectation propagation: each likelihood's (rows, K, K) precisions
 
 
 def evaluate(
-    resolved: ResolvedModel, outer: np.ndarray, *starts: np.ndarray, tolerance: float = TOLERANCE
+    resolved: ResolvedModel,
+    outer: np.ndarray,
+    *starts: np.ndarray,
+    tolerance: float = TOLERANCE,
+    value_only: bool = False,
 ) -> Evaluation:
     """Evaluate the marginal posterior at `outer`. The search for the latent mode begins at one of `starts`."""
     conditional = LatentConditional(resolved, outer)
@@ -70,7 +75,8 @@ def evaluate(
             held_gradient += latent_gradient(resolved, (change[part.inner] for part, change in pairs))
 
     mode = at.latent + remainder
-    gradient += conditional.prior.expected_gradient(covariance, mode + shift, shift)
+    if not value_only:
+        gradient += conditional.prior.expected_gradient(covariance, mode + shift, shift)
     if not np.isfinite(gradient).all() or not np.isfinite(value):
         raise ConvergenceError("The marginal posterior is not finite.")
     mean = mode + shift / max(1, skew / 3**0.5)  # a unimodal distribution's mean is within sqrt(3) sds of its mode

@@ -5,34 +5,14 @@ proposals do not depend on the chain's place: they are a mixture that importance
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp
 
-from spatialgh.errors import ConvergenceError
+from spatialgh.inference.adaptive_importance import ImportanceSample, StudentMixture
 
 ROUNDS, POINTS = 3, 100  # of importance sampling
 TRIES = 6
 FREEDOM = 5.0
-
-
-class StudentMixture(NamedTuple):
-    """Equal parts of Student distributions, with (parts, d) centres and (parts, d, d) roots of their scales."""
-
-    centres: np.ndarray
-    roots: np.ndarray
-
-    def draws(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        part, noise = rng.integers(len(self.centres), size=count), rng.standard_normal((count, self.centres.shape[1]))
-        scales = np.sqrt(FREEDOM / rng.chisquare(FREEDOM, (count, 1)))
-        return self.centres[part] + np.matvec(self.roots[part], noise) * scales
-
-    def log_density(self, points: np.ndarray) -> np.ndarray:
-        """Return the log density, but for a constant that all such mixtures share."""
-        squares = (np.linalg.solve(self.roots, (points - self.centres[:, None]).mT) ** 2).sum(1)
-        kernels = -(FREEDOM + points.shape[1]) / 2 * np.log1p(squares / FREEDOM)
-        return logsumexp(kernels - np.linalg.slogdet(self.roots)[1][:, None], axis=0) - np.log(len(kernels))
 
 
 class IndependenceSampler:
@@ -46,23 +26,13 @@ class IndependenceSampler:
         rng: np.random.Generator,
     ) -> None:
         self.log_density, self.rng = log_density, rng
-        broad = StudentMixture(
-            np.tile(mean, (8, 1)), np.linalg.cholesky([covariance, covariance + np.eye(len(mean))] * 4)
-        )
-        mixtures, points, values = [broad], np.zeros((0, len(mean))), list[float]()
+        roots = np.linalg.cholesky([covariance, covariance + np.eye(len(mean))] * 4)
+        self.proposal = StudentMixture(np.tile(mean, (8, 1)), roots, FREEDOM)
+        sample = ImportanceSample(log_density, self.proposal, covariance)
         for _ in range(ROUNDS):
-            points = np.concatenate([points, mixtures[-1].draws(POINTS, rng)])
-            values += map(log_density, points[-POINTS:])
-            logs = values - logsumexp([mixture.log_density(points) for mixture in mixtures], axis=0)
-            if not np.isfinite(logs).any():
-                raise ConvergenceError("The sampler found no point at which all observations have a density.")
-            weights = np.exp(logs - logs.max())
-            weights = weights.clip(max=np.sqrt(len(logs)) * weights.mean())
-            self.particles = rng.choice(points, 200, p=weights / weights.sum())
-            root = np.linalg.cholesky(0.12 * np.atleast_2d(np.cov(self.particles.T)) + 0.03 * covariance)
-            fitted = StudentMixture(self.particles[:56], np.tile(root, (56, 1, 1)))
-            mixtures.append(StudentMixture(*map(np.concatenate, zip(fitted, broad, strict=True))))
-        self.proposal = mixtures[-1]
+            sample.add(self.proposal.draws(POINTS, rng), self.proposal)
+            self.proposal = sample.proposal()
+        self.particles = rng.permutation(sample.resampled(200))
 
     def moved(self, outer: np.ndarray) -> np.ndarray:
         """Return where a chain at `outer` is after TRIES proposals."""

@@ -47,7 +47,7 @@ class JointKernel(Kernel):
     def __init__(self, guide: GaussianPosterior, rng: np.random.Generator) -> None:
         super().__init__(guide, len(guide.mean), rng)
         self.target, self.mode_to_mean = WhitenedTarget(self.resolved), (guide.means - guide.modes).mean(0)
-        curvatures = LatentConditional(self.resolved, guide.points[0]).curvatures_at(guide.modes[0])
+        curvatures = guide.curvatures(LatentConditional(self.resolved, guide.points[0]), 0)
         self.central_curvatures = [without_negative_part(curvature) for curvature in curvatures]
         self.follows_mode = guide.latent_method == "laplace" and not self.resolved.layout.reshaping
         count = len(guide.outer_mean)

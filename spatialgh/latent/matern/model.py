@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from spatialgh.language.priors import OuterParameter, Parameter
+from spatialgh.language.priors import Parameter
 from spatialgh.latent.closed_form import ClosedForm
 from spatialgh.latent.kronecker import Precision
 from spatialgh.latent.matern.precision import ROOTS, LocalScales, MaternOperator, MaternPrecision
@@ -42,12 +42,6 @@ class MaternModel(ClosedForm):
     @property
     def stretch(self) -> tuple[Parameter, ...]:
         return self.parameters[1:3]
-
-    @property
-    def adapts(self) -> bool:
-        """Whether a fit may refine its mesh, or cut a grid's cells the other way."""
-        turning = self.mesh.cells is not None and isinstance(self.stretch[1], OuterParameter)
-        return turning or self.mesh.recipe is not None
 
     def design(self, table: Table) -> sparse.csr_array:
         return self.mesh.projector(table)
@@ -88,11 +82,14 @@ class MaternModel(ClosedForm):
         precision = self._at(values)
 
         def gradient(cotangent: np.ndarray, weight: float) -> np.ndarray:
-            by = precision.gradient(cotangent, weight)
-            profiles = (columns[1:] @ part for columns, part in zip(self._columns, by, strict=False))
-            return np.concatenate([[by.log_range.sum() / values[0]], by.stretch, *profiles])
+            return self._by_parameter(values, precision.gradient(cotangent, weight))
 
         return Precision(precision.entries, precision.log_determinant, gradient)
+
+    def _by_parameter(self, values: Sequence[float], by: LocalScales) -> np.ndarray:
+        """Carry a gradient in the local scales back to the parameters."""
+        profiles = (columns[1:] @ part for columns, part in zip(self._columns, by, strict=False))
+        return np.concatenate([[by.log_range.sum() / values[0]], by.stretch, *profiles])
 
 
 @stored("model.stationary_matern")

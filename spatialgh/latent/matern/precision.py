@@ -85,7 +85,7 @@ class MaternPrecision:
 
     @cached_property
     def _stiffness(self) -> np.ndarray:
-        return _metric(self.scales.stretch)[: len(self.operator.stiffnesses)] @ self.operator.stiffnesses
+        return metric(self.scales.stretch)[: len(self.operator.stiffnesses)] @ self.operator.stiffnesses
 
     @cached_property
     def _step(self) -> sparse.csr_array:
@@ -165,12 +165,16 @@ class MaternPrecision:
             inverse = weight * count * factor.selected_inverse()[operator.lower_of]
             by_stiffness += inverse
             by_log_mass += root * mass * inverse[first.diagonal]
-        # A complex step differentiates the metric exactly, at the isotropic point too.
-        slopes = np.array([_metric(self.scales.stretch + 1e-20j * unit).imag / 1e-20 for unit in np.eye(2)])
+        slopes = metric_slopes(self.scales.stretch)
         return LocalScales(-2 * by_log_mass, by_log_sd, slopes @ (operator.stiffnesses @ by_stiffness))
 
 
-def _metric(stretch: np.ndarray) -> np.ndarray:
+def metric(stretch: np.ndarray) -> np.ndarray:
     """Return exp([[u, v], [v, -u]]) as weights on the identity and on the matrices of u and of v."""
     size = np.sqrt(stretch @ stretch + 1e-12)
     return np.array([np.cosh(size), *(np.sinh(size) / size * stretch)])
+
+
+def metric_slopes(stretch: np.ndarray) -> np.ndarray:
+    """Return the (2, 3) derivatives of `metric`. A complex step makes them exact, at the isotropic point too."""
+    return np.array([metric(stretch + 1e-20j * unit).imag / 1e-20 for unit in np.eye(2)])

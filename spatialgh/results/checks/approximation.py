@@ -5,15 +5,23 @@ from collections.abc import Iterator
 import numpy as np
 
 from spatialgh.inference.importance import reweighted
-from spatialgh.inference.mesh_refinement import MISSED_SHARE, resolutions
+from spatialgh.inference.mesh_refinement import COARSE_SHARE, resolutions
+from spatialgh.inference.mixture import MixturePosterior
 from spatialgh.inference.posterior import GaussianPosterior
 from spatialgh.mesh.build import diameter
 from spatialgh.results.checks.findings import Finding
+
+FEWEST_EFFECTIVE = 15
+USE_NUTS = 'Fit with method="nuts".'
 
 
 def importance(posterior: GaussianPosterior) -> tuple[dict[str, float], list[Finding]]:
     if not len(posterior.outer_mean):
         return {}, []
+    if isinstance(posterior, MixturePosterior) and posterior.evaluated:
+        measures = {"effective_share": posterior.effective / posterior.evaluated, "shift": 0.0}
+        problem = f"Of the points that it was integrated over, only {posterior.effective:.0f} are effective."
+        return measures, [] if posterior.effective > FEWEST_EFFECTIVE else [Finding("The posterior", problem, USE_NUTS)]
     share, shifts = reweighted(posterior)
     worst = np.abs(shifts).argmax()
     measures = {"effective_share": share, "shift": abs(shifts[worst])}
@@ -23,12 +31,12 @@ def importance(posterior: GaussianPosterior) -> tuple[dict[str, float], list[Fin
         f"Laplace's approximation is doubtful: importance weights move this by {measures['shift']:.1f} sds, "
         f"and leave {share:.0%} of the draws effective."
     )
-    return measures, [Finding(posterior.resolved.layout.outer[worst].name, problem, 'Fit with method="nuts".')]
+    return measures, [Finding(posterior.resolved.layout.outer[worst].name, problem, USE_NUTS)]
 
 
 def meshes(posterior: GaussianPosterior) -> Iterator[Finding]:
     for found in resolutions(posterior.resolved, posterior.outer_mode, posterior.covariance):
-        if found.missed_share > 2.5 * MISSED_SHARE:
+        if found.missed_share > COARSE_SHARE:
             yield Finding(
                 found.name,
                 f"The mesh is coarse: edges of {found.edge:.3g} beside a shortest range of {found.range:.3g} miss "

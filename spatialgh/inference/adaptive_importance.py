@@ -1,0 +1,81 @@
+"""Adaptive importance sampling of a density in a few dimensions (Cornuet, Marin, Mira and Robert 2012)."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import gammaln, logsumexp, softmax
+
+from spatialgh.errors import ConvergenceError
+
+KERNELS = 56
+
+
+class StudentMixture(NamedTuple):
+    """Equal parts of Student distributions, with (parts, d) centres and (parts, d, d) roots of their scales."""
+
+    centres: np.ndarray
+    roots: np.ndarray
+    freedom: float
+
+    def draws(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        part = np.resize(rng.permutation(len(self.centres)), count)
+        noise = rng.standard_normal((count, self.centres.shape[1]))
+        scales = np.sqrt(self.freedom / rng.chisquare(self.freedom, (count, 1)))
+        return self.centres[part] + np.matvec(self.roots[part], noise) * scales
+
+    def log_density(self, points: np.ndarray) -> np.ndarray:
+        size, freedom = points.shape[1], self.freedom
+        squares = (np.linalg.solve(self.roots, (points - self.centres[:, None]).mT) ** 2).sum(1)
+        kernels = -(freedom + size) / 2 * np.log1p(squares / freedom) - np.linalg.slogdet(self.roots)[1][:, None]
+        constant = gammaln((freedom + size) / 2) - gammaln(freedom / 2) - size / 2 * np.log(np.pi * freedom)
+        return logsumexp(kernels, axis=0) - np.log(len(kernels)) + constant
+
+
+class ImportanceSample:
+    """Points from several proposals, each weighted against all of them together.
+
+    `broad` has a few wide parts, which every proposal keeps, so that no weight can be huge. `covariance` is a guess
+    at the density's own.
+    """
+
+    def __init__(
+        self, log_density: Callable[[np.ndarray], float], broad: StudentMixture, covariance: np.ndarray
+    ) -> None:
+        self.log_density, self.broad, self.covariance = log_density, broad, covariance
+        self.points, self.values = np.zeros((0, len(covariance))), list[float]()
+        self.proposals: list[tuple[int, StudentMixture]] = []
+
+    def add(self, points: np.ndarray, proposal: StudentMixture) -> None:
+        """Evaluate points that were drawn from `proposal`, and weigh all points again."""
+        self.points = np.concatenate([self.points, points])
+        self.values += map(self.log_density, points)
+        self.proposals.append((len(points), proposal))
+        densities = [np.log(count) + mixture.log_density(self.points) for count, mixture in self.proposals]
+        logs = self.values - logsumexp(densities, axis=0)
+        if not np.isfinite(logs).any():
+            raise ConvergenceError("No point was found at which all observations have a density.")
+        weights = softmax(logs).clip(max=len(logs) ** -0.5)  # Ionides' truncation
+        self.log_total, self.weights = float(logsumexp(logs)), weights / weights.sum()
+
+    @property
+    def effective_size(self) -> float:
+        return float(1 / (self.weights @ self.weights))
+
+    def resampled(self, count: int) -> np.ndarray:
+        """Return points that are equally likely."""
+        return self.points[np.searchsorted(np.cumsum(self.weights), (np.arange(count) + 0.5) / count)]
+
+    def smoothed(self, count: int, bandwidth: float) -> tuple[np.ndarray, np.ndarray]:
+        """Return the centres and the common root of normal kernels that keep the sample's mean and covariance."""
+        mean, trust = self.weights @ self.points, self.effective_size / (self.effective_size + len(self.covariance))
+        seen = (self.points - mean).T * self.weights @ (self.points - mean)
+        root = np.linalg.cholesky(trust * seen + (1 - trust) * self.covariance)
+        return mean + np.sqrt(1 - bandwidth**2) * (self.resampled(count) - mean), bandwidth * root
+
+    def proposal(self) -> StudentMixture:
+        """Return a mixture that is fitted to the sample, with the bandwidth of Silverman's rule."""
+        size = len(self.covariance)
+        centres, root = self.smoothed(KERNELS, min((4 / (size + 2) / self.effective_size) ** (1 / (size + 4)), 1))
+        roots = np.concatenate([np.tile(root, (KERNELS, 1, 1)), self.broad.roots])
+        return StudentMixture(np.concatenate([centres, self.broad.centres]), roots, self.broad.freedom)

@@ -1,0 +1,93 @@
+"""Integrating over outer parameters whose posterior is skewed or has a shoulder, as it is in small samples.
+
+Each loose parameter's ridge gives its rough marginal. In the normal scores of those marginals the posterior is nearly
+Gaussian, and importance sampling mends the rest, with more points the more uneven their weights are.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.interpolate import BSpline, make_interp_spline
+from scipy.spatial.distance import cdist
+
+from spatialgh.inference.adaptive_importance import ImportanceSample, StudentMixture
+from spatialgh.inference.cubature import mirrored
+from spatialgh.inference.laplace.marginal import Evaluation
+from spatialgh.inference.marginal_posterior import MarginalPosterior
+from spatialgh.inference.mixture import OUTER_DRAWS, MixturePosterior
+from spatialgh.inference.posterior import GaussianPosterior
+from spatialgh.inference.ridges import Ridge
+
+LOOSE = 0.2  # the sd of a raw parameter. A variance that is known better has no shoulder worth a twentieth.
+MOST_PARAMETERS = 20
+COMPONENTS = 32
+MOST_ERROR = 1 / 100  # the variance that uneven weights may add to a posterior mean, as a share of the posterior's
+MOST_POINTS = 160, 800  # for the costliest models, and for the cheapest
+WORK = 3e6  # between those, in the units of `MarginalPosterior.work`
+
+
+def integrated(objective: MarginalPosterior, mode: Evaluation, gaussian: GaussianPosterior) -> MixturePosterior | None:
+    """Return the posterior integrated over the outer parameters, or None if their Gaussian will do."""
+    covariance, outer = gaussian.outer_covariance, objective.resolved.layout.outer
+    sds = np.sqrt(np.diag(covariance))
+    loose = [
+        k for k, parameter in enumerate(outer) if sds[k] > LOOSE and parameter.shown and len(sds) <= MOST_PARAMETERS
+    ]
+    ridges = {k: Ridge(objective, mode, covariance, k) for k in loose}
+    if not (skewed := {k: ridge for k, ridge in ridges.items() if not ridge.is_normal}):
+        return None
+    ends = gaussian.outer_mean + np.outer([-1, 1], np.sqrt(np.diag(gaussian.marginal_covariance)))
+    marginals = [
+        skewed[k].quantiles() if k in skewed else make_interp_spline([-1, 1], ends[:, k], k=1) for k in range(len(sds))
+    ]
+    # A long shoulder frees other parameters, which the ridges do not show.
+    has_shoulder = any(np.ptp(marginals[k]([-2.3, 2.3])) > 6.5 * sds[k] for k in skewed)
+    sample, points = _sampled(objective, marginals, covariance / np.outer(sds, sds), has_shoulder)
+
+    chosen, weights = _representatives(sample)
+    centres, root = sample.smoothed(OUTER_DRAWS, min((COMPONENTS / sample.effective_size) ** 0.5, 1))
+    draws = _raw(marginals, centres + mirrored(len(sds), OUTER_DRAWS) @ root.T)
+    posterior = MixturePosterior.of(gaussian, [points[k] for k in chosen], weights, draws)
+    return replace(posterior, evaluated=len(points), effective=sample.effective_size, log_evidence=sample.log_total)
+
+
+def _sampled(
+    objective: MarginalPosterior, marginals: list[BSpline], correlation: np.ndarray, thorough: bool
+) -> tuple[ImportanceSample, list[Evaluation]]:
+    """Sample the normal scores, and return the evaluation at each point too."""
+    points, slopes, size = [], [marginal.derivative() for marginal in marginals], len(marginals)
+
+    def log_density(scores: np.ndarray) -> float:
+        points.append(point := objective.attempt(_raw(marginals, scores)))
+        return point.value + np.log(_raw(slopes, scores)).sum() if point else -np.inf
+
+    objective.values_only = True
+    root, rng = np.linalg.cholesky(correlation), np.random.default_rng(0)
+    wide = np.linalg.cholesky([correlation, correlation + np.eye(size) * 2 / size] * 4)
+    sample = ImportanceSample(log_density, StudentMixture(np.zeros((8, size)), wide, 2.0 + 2 * size), correlation)
+    sample.add(mirrored(size, COMPONENTS) @ root.T, StudentMixture(np.zeros((1, size)), root[None], 1e6))
+    affordable = min(WORK / objective.work, MOST_POINTS[1])
+    while len(points) < max(affordable, MOST_POINTS[0]):
+        if 1 / sample.effective_size - 1 / len(points) < MOST_ERROR and len(points) >= thorough * affordable / 2:
+            break
+        proposal = sample.proposal()
+        sample.add(proposal.draws(64 if len(points) > COMPONENTS or affordable > 200 else COMPONENTS, rng), proposal)
+    return sample, points  # type: ignore[return-value]  # a point that does not exist has no weight
+
+
+def _representatives(sample: ImportanceSample) -> tuple[np.ndarray, np.ndarray]:
+    """Choose about COMPONENTS weighted points that stand for all, by kernel herding (Chen et al. 2010)."""
+    alive = np.flatnonzero(sample.weights > 1e-3 / len(sample.weights))
+    points, weights = sample.points[alive], sample.weights[alive] / sample.weights[alive].sum()
+    if len(alive) <= COMPONENTS:
+        return alive, weights
+    kernel = np.exp(-cdist(points, points, "sqeuclidean") / (2 * points.shape[1]))
+    wanted, chosen = kernel @ weights, list[int]()
+    for count in range(1, COMPONENTS + 1):
+        chosen.append(int(np.argmax(count * wanted - kernel[chosen].sum(0))))
+    distinct, counts = np.unique(chosen, return_counts=True)
+    return alive[distinct], counts / COMPONENTS
+
+
+def _raw(marginals: list[BSpline], scores: np.ndarray) -> np.ndarray:
+    return np.stack([marginal(scores[..., k]) for k, marginal in enumerate(marginals)], axis=-1)

@@ -1,0 +1,72 @@
+"""When a field is better computed at its places than on its mesh, and the move from the one to the other.
+
+Costs are counted in vertices of a mesh that would take as long, times a weight for the copies that are solved together.
+"""
+
+import math
+
+import numpy as np
+import pandas as pd
+
+from spatialgh.compiler.layout import Layout
+from spatialgh.compiler.resolved import ResolvedModel
+from spatialgh.language.observed import PointProcess
+from spatialgh.latent.blocks import Block
+from spatialgh.latent.matern.placed import PlacedMatern, can_be_placed
+from spatialgh.tables import Table
+
+CHEAP = 12_000
+MOST_VALUES = 60_000  # on a default mesh, or in place of one whose edge the user chose
+MOST_PLACED = 4 * MOST_VALUES  # in place of a default mesh
+FEW_PLACES = 150  # which cost less than a default mesh does before it is refined
+
+
+def weight_of_copies(block: Block) -> float:
+    """Return what a field's copies multiply its cost by. Coupled ones fill in, so they count for more."""
+    return math.prod(factor.size ** (1.0 if factor.independent else 1.4) for factor in block.factors[:-1])
+
+
+def places_of(resolved: ResolvedModel, key: str) -> pd.DataFrame | None:
+    """Return the distinct places where a field is seen, or None if it must stay on its mesh."""
+    field = resolved.layout.blocks[key].field
+    users = [
+        p for p in resolved.likelihoods if any(t.key == key for v in resolved.model[p.name].values() for t in v.terms())
+    ]
+    # An event with a value of its own could have any intensity.
+    if not (field and can_be_placed(field)) or any(isinstance(resolved.model[p.name], PointProcess) for p in users):
+        return None
+    frames = (pd.DataFrame({name: part.table.numbers(name) for name in field.mesh.coords}) for part in users)
+    return pd.concat(frames).drop_duplicates()
+
+
+def placed_cost(resolved: ResolvedModel, key: str) -> float:
+    """Return the cost of a field at its places. A few are dense, and many have a wider stencil than a mesh."""
+    block, places = resolved.layout.blocks[key], places_of(resolved, key)
+    if places is None or block.field is None:
+        return math.inf
+    return min((5 if block.field.smoothness < 1 else 12) * len(places), len(places) ** 2 / 40) * weight_of_copies(block)
+
+
+def placed_from_the_start(resolved: ResolvedModel, latent: np.ndarray) -> tuple[Layout, np.ndarray] | None:
+    """Place the fields that have few places, and the exponential ones, which no mesh resolves."""
+    keys = []
+    for key, block in resolved.layout.blocks.items():
+        if field := block.field:
+            default, rough = field.mesh.recipe is not None, field.smoothness < 1
+            few = FEW_PLACES**2 / 40 * weight_of_copies(block) * default
+            limit = max(few, rough * (MOST_PLACED if default else MOST_VALUES))
+            keys += [key] if limit and placed_cost(resolved, key) <= limit else []
+    return with_placed(resolved, keys, latent) if keys else None
+
+
+def with_placed(resolved: ResolvedModel, keys: list[str], latent: np.ndarray) -> tuple[Layout, np.ndarray]:
+    """Return the layout with these fields at their places, and the latent values carried over to it."""
+    layout, models = resolved.layout, {}
+    parts = {key: latent[part] for key, part in layout.slices.items()}
+    for key in keys:
+        field, places = layout.blocks[key].field, places_of(resolved, key)
+        assert field is not None and places is not None
+        models[key] = placed = PlacedMatern.of(field, field.mesh.embed(Table(places)))
+        at_places = parts[key].reshape(-1, field.size) @ field.mesh.projector_at(placed.points).T
+        parts[key] = np.pad(at_places, [(0, 0), (0, 1)]).ravel()
+    return layout.with_models(dict(models)), np.concatenate(list(parts.values()))

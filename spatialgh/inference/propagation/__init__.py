@@ -1,0 +1,1 @@
+"""Expectation propagation, which integrates the latent vector out where Laplace's method would be biased."""

@@ -1,0 +1,53 @@
+"""Where expectation propagation can serve, and where Laplace's method is too far off to do without it."""
+
+import numpy as np
+
+from spatialgh.compiler.resolved import ResolvedModel
+from spatialgh.inference.laplace.conditional import LatentConditional
+from spatialgh.inference.laplace.marginal import Evaluation
+from spatialgh.inference.propagation.tilted import main_predictor, shifts_quantiles
+
+MOST_ERROR = 0.25
+MOST_SKEW = 0.7  # in posterior sds
+MOST_LEVERAGE = 0.15  # the location's degrees of freedom for each row, beside a surface on another parameter
+MOST_ROWS_AT_ONCE = 5000
+
+
+def applies(resolved: ResolvedModel) -> bool:
+    """Say whether it can take the place of Laplace's method, which is not exact here."""
+    nested = resolved.layout.reshaping or any(part.form.private for part in resolved.likelihoods)
+    return not (resolved.quadratic or nested)
+
+
+def comes_first(resolved: ResolvedModel) -> bool:
+    """Say whether it is also the quicker of the two, since it need not compile a quantile function's inverse."""
+    few = sum(len(part.table) for part in resolved.likelihoods) <= MOST_ROWS_AT_ONCE
+    return few and applies(resolved) and any(map(shifts_quantiles, resolved.likelihoods))
+
+
+def laplace_error(resolved: ResolvedModel, point: Evaluation) -> float:
+    """Estimate how far Laplace's method may move the outer parameters, as a multiple of what is tolerated.
+
+    The first term that it leaves out of the log evidence is the sum of l4 / 8 + 5 l3^2 / 24 over the rows, with the
+    derivatives l3 and l4 in posterior sds of the main predictor. A variance that has f degrees of freedom moves by
+    about that sum over sqrt(f), in its own posterior sds.
+    """
+    at, left_out, freedom, worst = LatentConditional(resolved, point.outer).expand(point.centre), 0.0, 1.0, 0.0
+    for part, placed, eta, centre in zip(resolved.likelihoods, resolved.designs, at.eta, at.derivatives, strict=True):
+        if part.quadratic or (part.form.copula and len(part.record) == 1):
+            continue
+        main = main_predictor(part)
+        index = centre.inner.index(main)
+        sd = np.sqrt(placed.covariances(point.covariance)[:, index, index])
+        step = np.sqrt(3) * sd * (np.arange(len(eta)) == main)[:, None]
+        sides = [part.expansion(eta + sign * step) for sign in (1, -1)]
+        above, below = ((side.gradient[main] - centre.gradient[main]) * sd for side in sides)
+        leverage = centre.curvature[:, index, index] * sd**2
+        third, fourth = (above + below) / 3, (above - below) / np.sqrt(3) + 2 * leverage
+        left_out += (
+            np.sum(np.abs(fourth) / 8 + 5 * third**2 / 24) if all(np.isfinite(s.value) for s in sides) else np.inf
+        )
+        freedom += max(leverage.sum(), 0)
+        if len(centre.inner) > 1:
+            worst = max(worst, leverage.mean() / MOST_LEVERAGE)
+    return max(np.nan_to_num(left_out / np.sqrt(freedom), nan=np.inf) / MOST_ERROR, point.skew / MOST_SKEW, worst)

@@ -1,0 +1,85 @@
+"""One outer parameter's rough marginal posterior, from the heights along its ridge."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.interpolate import BSpline, CubicHermiteSpline, make_interp_spline
+from scipy.special import ndtri
+
+from spatialgh.inference.laplace.marginal import Evaluation
+from spatialgh.inference.marginal_posterior import MarginalPosterior
+
+FIRST_STEP = 2.2  # in sds
+MOST_DEPARTURE = 0.9  # of the log density from a normal's there, which a skewness of 0.5 causes
+LOWEST = -7.0  # a log density, against the mode's, at which the ridge ends
+FURTHEST = 14.0  # in a raw parameter
+MOST_STEPS = 8
+
+
+class Station(NamedTuple):
+    """The ridge at some `distance` from the mode, in sds. `aside` is how far it has bent away from a straight line."""
+
+    distance: float
+    height: float
+    slope: float
+    aside: np.ndarray
+
+
+class Ridge:
+    """The greatest log density for each value of the parameter `index`, of which `covariance` gives a first idea."""
+
+    def __init__(self, objective: MarginalPosterior, mode: Evaluation, covariance: np.ndarray, index: int) -> None:
+        self.objective, self.mode, self.index = objective, mode, index
+        self.direction = covariance[index] / np.sqrt(covariance[index, index])
+        self.across = covariance - np.outer(self.direction, self.direction)
+        top = self._beside(mode, 0.0, np.zeros(len(covariance)))
+        self.sides = [[top, self._at(sign * FIRST_STEP, top.aside)] for sign in (-1, 1)]
+
+    @property
+    def is_normal(self) -> bool:
+        """Whether it falls on both sides as a normal density would."""
+        misses = (end.height - top.height - top.slope * end.distance + FIRST_STEP**2 / 2 for top, end in self.sides)
+        return all(abs(miss) < MOST_DEPARTURE for miss in misses)
+
+    def quantiles(self) -> BSpline:
+        """Follow the ridge to both ends, and return the raw parameter as a function of its normal score."""
+        sd, stations = self.direction[self.index], [self.sides[0][0]]
+        for top, end in self.sides:
+            stations += [self._at(end.distance / 2, (top.aside + end.aside) / 2), end]
+            for _ in range(MOST_STEPS):
+                if (
+                    end.height < max(station.height for station in stations) + LOWEST
+                    or abs(end.distance) * sd > FURTHEST
+                ):
+                    break
+                step = min(0.6 * abs(end.distance), 4 / max(-end.slope * np.sign(end.distance), 0.1))
+                stations.append(end := self._at(end.distance + np.copysign(step, end.distance), end.aside))
+        distances, heights, slopes = np.transpose(sorted(station[:3] for station in stations))
+        grid = np.interp(np.linspace(0, len(heights) - 1, 400), np.arange(len(heights)), distances)
+        piece = np.searchsorted(distances[1:-1], grid)
+        ends = heights[piece], heights[piece + 1]
+        logs = CubicHermiteSpline(distances, heights, slopes)(grid).clip(np.minimum(*ends), np.maximum(*ends) + 0.3)
+        masses = np.exp(logs - logs.max()) * np.gradient(grid)
+        scores = np.linspace(-3, 3, 25)
+        found = np.interp(scores, ndtri((np.cumsum(masses) - masses / 2) / masses.sum()).clip(-9, 9), grid)
+        return make_interp_spline(scores, self.mode.outer[self.index] + sd * (found + 1e-3 * scores), k=1)
+
+    def _at(self, distance: float, aside: np.ndarray) -> Station:
+        """Evaluate near the ridge, and again on it if that was far off. Where nothing exists, the ridge has ended."""
+        best = Station(distance, 3 * LOWEST, 0.0, aside)
+        for _ in range(3):
+            point = self.objective.attempt(self.mode.outer + distance * self.direction + best.aside)
+            if point is None:
+                break
+            found = self._beside(point, distance, best.aside)
+            best, gain = found, found.height - (point.value - self.mode.value)
+            if gain < 0.7 or found.height < 2 * LOWEST:
+                break
+        return best
+
+    def _beside(self, point: Evaluation, distance: float, aside: np.ndarray) -> Station:
+        """Take a Newton step of at most two sds across to the ridge."""
+        step = self.across @ point.gradient
+        length = np.sqrt(max(step @ point.gradient, 1e-12))
+        height = point.value - self.mode.value + min(length, 2) * length / 2
+        return Station(distance, height, point.gradient @ self.direction, aside + step * min(1, 2 / length))
