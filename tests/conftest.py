@@ -46,7 +46,9 @@ def sites():
 
 @pytest.fixture(scope="session")
 def mesh(sites):
-    return sg.Mesh.around(sites, ("x1", "x2"), edge=0.15, margin=0.3)
+    """Triangles of the user's own, so that a field stays on them and has the covariance of `tests.dense`."""
+    built = sg.Mesh.around(sites, ("x1", "x2"), edge=0.15, margin=0.3)
+    return sg.Mesh(built.vertices, built.triangles, built.coords)
 
 
 @pytest.fixture(scope="session")

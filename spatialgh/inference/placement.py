@@ -12,7 +12,7 @@ from spatialgh.compiler.layout import Layout
 from spatialgh.compiler.resolved import ResolvedModel
 from spatialgh.language.observed import PointProcess
 from spatialgh.latent.blocks import Block
-from spatialgh.latent.matern.placed import PlacedMatern, can_be_placed
+from spatialgh.latent.matern.placed import NEIGHBOURS, PlacedMatern, can_be_placed
 from spatialgh.tables import Table
 
 CHEAP = 12_000
@@ -44,7 +44,9 @@ def placed_cost(resolved: ResolvedModel, key: str) -> float:
     block, places = resolved.layout.blocks[key], places_of(resolved, key)
     if places is None or block.field is None:
         return math.inf
-    return min((5 if block.field.smoothness < 1 else 12) * len(places), len(places) ** 2 / 40) * weight_of_copies(block)
+    return min(NEIGHBOURS[block.field.smoothness] ** 2 / 32 * len(places), len(places) ** 2 / 40) * weight_of_copies(
+        block
+    )
 
 
 def placed_from_the_start(resolved: ResolvedModel, latent: np.ndarray) -> tuple[Layout, np.ndarray] | None:

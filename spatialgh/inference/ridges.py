@@ -11,7 +11,7 @@ from spatialgh.inference.marginal_posterior import MarginalPosterior
 
 FIRST_STEP = 2.2  # in sds
 MOST_DEPARTURE = 0.9  # of the log density from a normal's there, which a skewness of 0.5 causes
-LOWEST = -7.0  # a log density, against the mode's, at which the ridge ends
+LOWEST = -6.0  # a log density, against the mode's, at which the ridge ends
 FURTHEST = 14.0  # in a raw parameter
 MOST_STEPS = 8
 
@@ -44,15 +44,15 @@ class Ridge:
     def quantiles(self) -> BSpline:
         """Follow the ridge to both ends, and return the raw parameter as a function of its normal score."""
         sd, stations = self.direction[self.index], [self.sides[0][0]]
-        for top, end in self.sides:
-            stations += [self._at(end.distance / 2, (top.aside + end.aside) / 2), end]
+        for _, end in self.sides:
+            stations.append(end)
             for _ in range(MOST_STEPS):
                 if (
                     end.height < max(station.height for station in stations) + LOWEST
                     or abs(end.distance) * sd > FURTHEST
                 ):
                     break
-                step = min(0.6 * abs(end.distance), 4 / max(-end.slope * np.sign(end.distance), 0.1))
+                step = min(0.8 * abs(end.distance), 4 / max(-end.slope * np.sign(end.distance), 0.1))
                 stations.append(end := self._at(end.distance + np.copysign(step, end.distance), end.aside))
         distances, heights, slopes = np.transpose(sorted(station[:3] for station in stations))
         grid = np.interp(np.linspace(0, len(heights) - 1, 400), np.arange(len(heights)), distances)
@@ -67,7 +67,7 @@ class Ridge:
     def _at(self, distance: float, aside: np.ndarray) -> Station:
         """Evaluate near the ridge, and again on it if that was far off. Where nothing exists, the ridge has ended."""
         best = Station(distance, 3 * LOWEST, 0.0, aside)
-        for _ in range(3):
+        for _ in range(2):
             point = self.objective.attempt(self.mode.outer + distance * self.direction + best.aside)
             if point is None:
                 break

@@ -27,7 +27,7 @@ from spatialgh.tables import Table, indicators
 
 FEW_PLACES = 100
 STRETCH = 100_000  # new places whose conditionals are set up at once
-NEIGHBOURS = {"few": 30, "rough": 12, "smooth": 20}
+NEIGHBOURS = {0.5: 12, 1.0: 20, 1.5: 30, 2.0: 30}  # by smoothness; few places get the most
 WIDEST_STRETCHED = 0.35  # radians from a mesh's middle, within which one pair of axes can stand for east and north
 
 
@@ -59,8 +59,8 @@ class PlacedMatern(MaternModel):
     def of(cls, field: MaternModel, points: np.ndarray) -> Self:
         """Return a field on a mesh as one at these points, which may repeat."""
         points = coarse_to_fine(points) if len(points) else points
-        kind = "few" if 0 < len(points) <= FEW_PLACES else "rough" if field.smoothness < 1 else "smooth"
-        neighbours = earlier_neighbours(points, 0, NEIGHBOURS[kind])[: len(points)].astype(np.int32)
+        count = max(NEIGHBOURS.values()) if 0 < len(points) <= FEW_PLACES else NEIGHBOURS[field.smoothness]
+        neighbours = earlier_neighbours(points, 0, count)[: len(points)].astype(np.int32)
         shape = field.mesh, field.smoothness, field.roots, field.profiles
         return cls(*shape, parameters=field.parameters, points=points, neighbours=neighbours)
 
