@@ -19,7 +19,7 @@ from spatialgh.language.observed import Observed
 from spatialgh.tables import Table
 
 LARGEST_LOSS = 100.0  # of one row, beyond which a network's training counts it for less
-SHORT_BLOCK, LONG_BLOCK = 512, 4096  # of rows, which share their compiled code with all data of that form
+SHORT_BLOCK, LONG_BLOCK = 512, 2048  # of rows, which share their compiled code with all data of that form
 
 
 def form_of(
@@ -129,7 +129,7 @@ class Likelihood:
     def _blocks(self) -> list[tuple[np.ndarray, Any]]:
         """Each block's rows and its `data`. The last is filled up with copies of a row, which have no weight."""
         count, blocks = len(self.table), []
-        size = SHORT_BLOCK if count <= 2 * LONG_BLOCK else LONG_BLOCK
+        size = SHORT_BLOCK if -count % LONG_BLOCK > count / 3 else LONG_BLOCK
         for wanted in np.arange(-(-count // size) * size).reshape(-1, size):
             rows = np.minimum(wanted, count - 1)
             known, record, weights = jax.tree.map(partial(np.take, indices=rows, axis=-1), self.data)

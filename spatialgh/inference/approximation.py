@@ -10,6 +10,7 @@ from spatialgh.inference.posterior import GaussianPosterior, stacked
 from spatialgh.inference.spectral import map_eigenvalues
 
 MOST_ROUNDS = 6
+DEEPEST = 15.0  # a fall in the log density from the mode, with 2 more for each parameter
 WIDEST_SD = 3.0  # of a raw parameter; their priors are all narrower unless a user says otherwise
 
 
@@ -46,7 +47,7 @@ def at_point(
 
 
 def around_mode(
-    objective: MarginalPosterior, mode: Evaluation, covariance: np.ndarray
+    objective: MarginalPosterior, mode: Evaluation, covariance: np.ndarray, rounds: int = MOST_ROUNDS
 ) -> tuple[GaussianPosterior, list[Evaluation]]:
     """Return the posterior averaged over the outer parameters, and its points. `covariance` is a guess at theirs.
 
@@ -56,8 +57,9 @@ def around_mode(
     """
     if not len(covariance):
         return at_mode(objective, mode, covariance), [mode]
-    mean = mode.outer
-    for attempt in range(MOST_ROUNDS):
+    # One point far down a wall, such as a bounded tail's, would swamp the others' gradients.
+    mean, objective.floor = mode.outer, mode.value - DEEPEST - 2 * len(covariance)
+    for attempt in range(rounds):
         root = np.linalg.cholesky(covariance)
         points, curvature, slopes = _probe(objective, mean, root, 1.0)
         covariance = _covariance(root, curvature, floor=0.2)

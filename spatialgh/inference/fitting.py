@@ -98,9 +98,9 @@ class ModeSearch:
             raise ConvergenceError('The posterior is too skewed for Laplace\'s method; method="nuts" may reach it.')
         if self.method == "map":
             return at_mode(self.objective, mode, covariance)
-        gaussian, points = around_mode(self.objective, mode, covariance)
         if self.method == "nuts" or not self.adaptive or not len(mode.outer):
-            return gaussian
+            return around_mode(self.objective, mode, covariance)[0]
+        gaussian, points = around_mode(self.objective, mode, covariance, rounds=3)  # what does not settle is skewed
         return integrated(self.objective, mode, gaussian) or _as_mixture_if_bent(gaussian, points)
 
     def _begun(self, start: Start, propagate: bool) -> np.ndarray:

@@ -22,7 +22,7 @@ LOOSE = 0.2  # the sd of a raw parameter. A variance that is known better has no
 MOST_PARAMETERS = 20
 COMPONENTS = 32
 MOST_ERROR = 1 / 100  # the variance that uneven weights may add to a posterior mean, as a share of the posterior's
-MOST_POINTS = 160, 800  # for the costliest models, and for the cheapest
+MOST_POINTS = 96, 800  # for the costliest models, and for the cheapest
 WORK = 3e6  # between those, in the units of `MarginalPosterior.work`
 
 
@@ -71,7 +71,7 @@ def _sampled(
         if 1 / sample.effective_size - 1 / len(points) < MOST_ERROR and len(points) >= thorough * affordable / 2:
             break
         proposal = sample.proposal()
-        sample.add(proposal.draws(64 if len(points) > COMPONENTS or affordable > 200 else COMPONENTS, rng), proposal)
+        sample.add(proposal.draws(2 * COMPONENTS if affordable > 200 else COMPONENTS, rng), proposal)
     return sample, points  # type: ignore[return-value]  # a point that does not exist has no weight
 
 

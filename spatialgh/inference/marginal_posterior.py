@@ -28,7 +28,8 @@ class MarginalPosterior:
 
     It remembers the latent modes that it has found, so that each inner search starts close to its answer.
     While `holds_reshaping` is set, reshaping terms stay at their starting values and are not integrated out.
-    While `values_only` is set, the gradients that it returns may mean nothing.
+    While `values_only` is set, the gradients that it returns may mean nothing. A value below `floor` is
+    of no interest, and counts as one that does not exist.
     """
 
     latent_method: Literal["laplace", "expectation propagation"] = "laplace"
@@ -39,6 +40,7 @@ class MarginalPosterior:
         self.holds_reshaping = self.values_only = False
         self.visited: list[tuple[np.ndarray, np.ndarray]] = []
         self.best: Evaluation | None = None
+        self.floor = -np.inf
 
     def __call__(self, outer: np.ndarray) -> Evaluation:
         evaluate: Callable[..., Evaluation] = partial(marginal.evaluate, value_only=self.values_only)
@@ -61,9 +63,10 @@ class MarginalPosterior:
     def attempt(self, outer: np.ndarray) -> Evaluation | None:
         """Evaluate, or return None where the approximation does not exist."""
         try:
-            return self(outer)
+            point = self(outer)
         except ConvergenceError, NotPositiveDefiniteError, OverflowError, ZeroDivisionError:
             return None
+        return point if point.value > self.floor else None
 
     def renew(self, outer: np.ndarray, latent: np.ndarray) -> None:
         """Take the expected curvatures, which reshaping terms need, at this state."""

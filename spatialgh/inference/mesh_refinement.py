@@ -108,7 +108,7 @@ def _is_better_placed(resolved: ResolvedModel, found: Resolution) -> bool:
         if found.missed_share < MISSED_SHARE:
             return False
         needed = vertex_count(mesh.recipe.region.area(), found.needed_edge) * weight_of_copies(block)
-        limit = MOST_PLACED if needed > 2.5 * MOST_VALUES else needed / 1.5
+        limit = MOST_PLACED if needed > 2.5 * MOST_VALUES else needed
     elif found.missed_share > GROSS_SHARE:
         limit = MOST_VALUES
     else:

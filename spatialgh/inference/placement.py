@@ -12,10 +12,11 @@ from spatialgh.compiler.layout import Layout
 from spatialgh.compiler.resolved import ResolvedModel
 from spatialgh.language.observed import PointProcess
 from spatialgh.latent.blocks import Block
-from spatialgh.latent.matern.placed import NEIGHBOURS, PlacedMatern, can_be_placed
+from spatialgh.latent.matern.placed import PlacedMatern, can_be_placed
 from spatialgh.tables import Table
 
-CHEAP = 12_000
+VERTICES_PER_PLACE = {0.5: 2.0, 1.0: 5.0, 1.5: 4.0, 2.0: 4.0}  # by smoothness, as measured
+CHEAP = 5_000
 MOST_VALUES = 60_000  # on a default mesh, or in place of one whose edge the user chose
 MOST_PLACED = 4 * MOST_VALUES  # in place of a default mesh
 FEW_PLACES = 150  # which cost less than a default mesh does before it is refined
@@ -40,13 +41,13 @@ def places_of(resolved: ResolvedModel, key: str) -> pd.DataFrame | None:
 
 
 def placed_cost(resolved: ResolvedModel, key: str) -> float:
-    """Return the cost of a field at its places. A few are dense, and many have a wider stencil than a mesh."""
+    """Return the cost of a field at its places. Its wide stencil costs more where copies are coupled."""
     block, places = resolved.layout.blocks[key], places_of(resolved, key)
     if places is None or block.field is None:
         return math.inf
-    return min(NEIGHBOURS[block.field.smoothness] ** 2 / 32 * len(places), len(places) ** 2 / 40) * weight_of_copies(
-        block
-    )
+    coupled = not all(factor.independent for factor in block.factors[:-1])
+    per_place = min(VERTICES_PER_PLACE[block.field.smoothness] * (2.5 if coupled else 1), len(places) / 40)
+    return per_place * len(places) * weight_of_copies(block)
 
 
 def placed_from_the_start(resolved: ResolvedModel, latent: np.ndarray) -> tuple[Layout, np.ndarray] | None:

@@ -1,7 +1,7 @@
 """Graded meshes: even over the convex hull of the data, and coarser with distance from it."""
 
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 
 import numpy as np
 from scipy import sparse
@@ -38,8 +38,9 @@ class Hull:
             np.maximum(product, points @ side, out=product)
         return self.surface.height(product)
 
+    @cached_property
     def area(self) -> float:
-        """Return the area, counted on a lattice to within a few per cent."""
+        """The area, counted on a lattice to within a few per cent."""
         corners = self.surface.seeds(self.outline, 0, edge := diameter(self.surface, self.outline) / 100)
         while (size := _sizes(corners).mean()) > 1.4 * edge:
             corners = subdivide(self.surface, corners[self.distance(_centres(self.surface, corners)) < size])
@@ -78,7 +79,7 @@ class Region:
         return reduce(np.minimum, (hull.distance(points) for hull in self.hulls))
 
     def area(self) -> float:
-        return sum(hull.area() for hull in self.hulls)
+        return sum(hull.area for hull in self.hulls)
 
     def mesh(self, edge: float, margin: float, outer_edge: float) -> tuple[np.ndarray, np.ndarray]:
         """Return vertices and triangles. Nested halvings give the vertices, and Delaunay's method joins them."""

@@ -133,7 +133,7 @@ def assessed(recipe, seed, *comparisons):
     record = {"seed": seed, **recipe.described(), "model": repr(case.model), "failure": None}
     try:
         fit = case.model.fit(case.data)
-        record |= {"seconds": time.perf_counter() - start, "text": repr(fit).partition("\n")[0]}
+        record |= {"seconds": time.perf_counter() - start, "text": _route(fit)}
         answer, check = Answer.of(fit, case), fit.check()
         record |= {"check": bool(check), "findings": [[found.subject, found.problem] for found in check.findings]}
         record |= measured(fit, case, answer)
@@ -145,6 +145,12 @@ def assessed(recipe, seed, *comparisons):
         except Exception as error:
             record["comparison_failure"] = f"{comparison.__name__}: {_described(error)}"
     return record
+
+
+def _route(fit):
+    """The method and the detours that the fit's text names."""
+    text = repr(fit)
+    return ", ".join([text.partition(",")[0], *(word for word in ("integrated", "places") if f" {word}" in text)])
 
 
 def _described(error):

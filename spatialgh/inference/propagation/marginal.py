@@ -26,9 +26,9 @@ from spatialgh.inference.propagation.tilted import RowAverages
 from spatialgh.inference.spectral import without_negative_part
 from spatialgh.language.priors import log_prior
 
-MOST_SWEEPS = 80
+MOST_SWEEPS = 50
 LOOSE_TOLERANCE = 0.3  # for a value alone, whose error is of second order
-DAMPING = 0.85
+DAMPING, LEAST_DAMPING = 0.85, 0.2
 REMEMBERED = 5  # sweeps, from which the next sites are extrapolated
 LONGEST_MOVE = 4.0  # of any predictor's mean in one sweep, in its posterior sds
 
@@ -63,33 +63,39 @@ class ExpectationPropagation(MarginalPosterior):
         self.shapes, self.visited = [part.shape for part in sites], [(outer, _flat(sites))]
 
     def __call__(self, outer: np.ndarray) -> Evaluation:
-        conditional, sites, damping = LatentConditional(self.resolved, outer), self._starts(outer)[0], DAMPING
-        history: list[Sweep] = []
-        for _ in range(MOST_SWEEPS):
+        conditional = LatentConditional(self.resolved, outer)
+        with np.errstate(all="ignore"):
+            sweep = self._settled(conditional)
+        point = sweep.point
+        if not self.values_only:
+            of_latent = conditional.prior.expected_gradient(point.covariance, point.mean)
+            point = replace(
+                point, gradient=point.gradient + of_latent + log_prior(self.resolved.layout.outer, outer)[1]
+            )
+        self.visited = self.visited if self.best else []  # the first sites were only a guess
+        self._remember(point, sweep.sites + DAMPING * sweep.change)
+        return point
+
+    def _settled(self, conditional: LatentConditional) -> Sweep:
+        """Sweep until the sites agree with the rows. A step that leaves no valid posterior is taken back by half."""
+        starts, damping, history = self._starts(conditional.outer), DAMPING, list[Sweep]()
+        sites, spare = starts[0], [starts[-1]]
+        for count in range(MOST_SWEEPS):
             try:
-                with np.errstate(all="ignore"):
-                    sweep = self._sweep(conditional, sites)
+                sweep = self._sweep(conditional, sites)
             except np.linalg.LinAlgError:
-                sound = history[-1].sites if history else self._without_negative_part(self._starts(outer)[-1])
-                if np.allclose(sites, sound) or damping < 0.05:
+                if not (history or spare):
                     break
-                sites, history, damping = (sites + sound) / 2 if history else sound, history[-1:], 0.7 * damping
+                sites = (sites + history[-1].sites) / 2 if history else self._without_negative_part(spare.pop())
+                history, damping = history[-1:], max(0.7 * damping, LEAST_DAMPING)
                 continue
-            if sweep.distance < (LOOSE_TOLERANCE if self.values_only else self.tolerance):
-                point = sweep.point
-                if not self.values_only:
-                    of_priors = conditional.prior.expected_gradient(point.covariance, point.mean)
-                    point = replace(
-                        point, gradient=point.gradient + of_priors + log_prior(self.resolved.layout.outer, outer)[1]
-                    )
-                self.visited = self.visited if self.best else []  # the first sites were only a guess
-                self._remember(point, sites + damping * sweep.change)
-                return point
+            if sweep.distance < (LOOSE_TOLERANCE * max(1, count / 5) if self.values_only else self.tolerance):
+                return sweep
+            if count > 2 and sweep.point.value + sweep.distance < self.floor:
+                break
             if history and sweep.distance > history[-1].distance:
-                history, damping = (
-                    history[-1:] if sweep.distance < 3 * history[-1].distance else [],
-                    max(0.8 * damping, 0.2),
-                )
+                history = history[-1:] if sweep.distance < 3 * history[-1].distance else []
+                damping = max(0.8 * damping, LEAST_DAMPING)
             history = [*history[1 - REMEMBERED :], sweep]
             sites = _extrapolated(history, damping)
         raise ConvergenceError("Expectation propagation did not settle.")
