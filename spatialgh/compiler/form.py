@@ -15,6 +15,7 @@ from jax.scipy.special import logsumexp
 
 from spatialgh.compiler import quadrature
 from spatialgh.compiler.trees import PRIVATE, Tree, contains, degree, evaluate
+from spatialgh.distributions import lean
 from spatialgh.distributions.interval import log_prob_between
 from spatialgh.distributions.warped import Warped
 
@@ -88,7 +89,7 @@ class LikelihoodForm:
 def log_density(distribution: dist.Distribution, record: dict[str, Any]) -> jax.Array:
     """Return the log density of an exact value, or the log probability of an interval."""
     if "low" not in record:
-        return distribution.log_prob(record["y"])
+        return lean.log_prob(distribution, record["y"])
     exact = record["low"] == record["high"]
     # Each branch is given a harmless argument where the other counts, which keeps NaN out of derivatives.
     point = distribution.log_prob(jnp.where(exact, record["y"], jax.lax.stop_gradient(distribution.icdf(0.5))))
