@@ -1,0 +1,75 @@
+"""Log densities of NumPyro's families that have gamma functions, in a form whose derivatives compile quickly.
+
+JAX differentiates its own through the zeta function, and three orders of that take many seconds to compile.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax.numpy as jnp
+import numpyro.distributions as dist
+from jax import Array
+from jax.scipy.special import gammaln, xlogy
+
+from spatialgh.distributions.standard import Gamma
+
+SHIFT = 8  # from which Stirling's series, with these terms, is exact to 1e-13
+STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360)
+
+
+def _series(x: Array) -> Array:
+    total, square = jnp.zeros_like(x), 1 / (x * x)
+    for coefficient in reversed(STIRLING):
+        total = total * square + coefficient
+    return total / x
+
+
+def _log_rising(x: Array) -> Array:
+    """Return log(x (x + 1) ... (x + SHIFT - 1)), with the factors paired from both ends."""
+    ends = x * (x + SHIFT - 1)
+    return jnp.log(math.prod(ends + k * (SHIFT - 1 - k) for k in range(SHIFT // 2)))
+
+
+def log_gamma_ratio(x: Any, step: Any) -> Array:
+    """Return log Gamma(x + step) - log Gamma(x), which stays exact where x is far larger than the step."""
+    low, high = x + SHIFT, x + step + SHIFT
+    leading = (low - 0.5) * jnp.log1p(step / low) + step * (jnp.log(high) - 1)
+    return leading + _series(high) - _series(low) - _log_rising(x + step) + _log_rising(x)
+
+
+def _negative_binomial(d: Any, y: Array) -> Array:
+    odds = 1 / d.rate  # the mean over the concentration
+    return (
+        log_gamma_ratio(d.concentration, y)
+        - gammaln(y + 1.0)
+        + xlogy(y, odds)
+        - (d.concentration + y) * jnp.log1p(odds)
+    )
+
+
+def _student(d: Any, y: Array) -> Array:
+    kernel = (d.df + 1) / 2 * jnp.log1p(((y - d.loc) / d.scale) ** 2 / d.df)
+    return log_gamma_ratio(d.df / 2, 0.5) - jnp.log(math.pi * d.df) / 2 - jnp.log(d.scale) - kernel
+
+
+def _gamma(d: Any, y: Array) -> Array:
+    shape = d.concentration
+    log_gamma = (
+        (shape + SHIFT - 0.5) * jnp.log(shape + SHIFT) - shape - SHIFT + _series(shape + SHIFT) - _log_rising(shape)
+    )
+    return shape * jnp.log(d.rate) + xlogy(shape - 1, y) - d.rate * y - log_gamma - math.log(2 * math.pi) / 2
+
+
+LEAN: dict[type, Callable[[Any, Array], Array]] = {
+    dist.NegativeBinomial2: _negative_binomial,
+    dist.StudentT: _student,
+    dist.Gamma: _gamma,
+    Gamma: _gamma,
+}
+
+
+def log_prob(distribution: dist.Distribution, value: Array) -> Array:
+    """Return `distribution.log_prob(value)`."""
+    lean = LEAN.get(type(distribution))
+    return lean(distribution, value) if lean else distribution.log_prob(value)

@@ -1,0 +1,25 @@
+"""The log densities that compile quickly, against SciPy's."""
+
+import numpy as np
+import numpyro.distributions as dist
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+import spatialgh as sg
+from spatialgh.compiled import in_float64
+from spatialgh.distributions.lean import log_prob
+
+SIZES = st.floats(-3, 5).map(lambda power: 10.0**power)
+
+
+@given(SIZES, SIZES, st.integers(0, 2000))
+def test_they_are_the_families_own(shape, size, count):
+    y = np.float64(count)
+    for ours, theirs, value in [
+        (dist.NegativeBinomial2, stats.nbinom(shape, shape / (shape + size)).logpmf(y), ((size, shape), y)),
+        (dist.StudentT, stats.t(shape, 3.0, size).logpdf(y), ((shape, 3.0, size), y)),
+        (sg.Gamma, stats.gamma(shape, scale=size / shape).logpdf(y + 0.1), ((size, shape), y + 0.1)),
+    ]:
+        found = in_float64(lambda family, parameters, y: log_prob(family(*parameters), y))(ours, *value)
+        np.testing.assert_allclose(found, theirs, rtol=1e-7, atol=1e-8)
