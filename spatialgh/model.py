@@ -1,6 +1,7 @@
 """The model: observed columns, fitted, simulated and cross-validated."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Literal, get_args
 
 import numpy as np
@@ -11,7 +12,8 @@ from spatialgh.compiler.likelihood import as_recorded, form_of
 from spatialgh.compiler.prior_draws import prior_draws
 from spatialgh.compiler.resolution import resolve
 from spatialgh.compiler.resolved import ResolvedModel, check_covariates, training_table
-from spatialgh.errors import InputError, check_choice, check_count
+from spatialgh.errors import ConvergenceError, InputError, check_choice, check_count
+from spatialgh.inference.doubts import should_be_sampled
 from spatialgh.inference.fitting import Method, Start, infer
 from spatialgh.inference.mcmc import nuts
 from spatialgh.inference.starts import best_start
@@ -77,8 +79,8 @@ class Model:
         data
             A DataFrame, a mapping of columns, or a Dataset, whose cells are the rows.
         method
-            "laplace" averages over the outer parameters. "map" holds them at their marginal mode. "nuts"
-            samples the posterior, guided by the Laplace fit.
+            "laplace" averages over the outer parameters, and takes a better route where it doubts itself. "map" holds
+            them at their marginal mode. "nuts" samples the posterior, guided by the Laplace fit.
         seed
             The seed of the chains and of the networks' training, and the default seed of the fit's draws.
         start
@@ -102,6 +104,9 @@ class Model:
                     resolved, method, Start.like(start.posterior, resolved) if start else best_start(resolved)
                 )
             sample = nuts.sample(posterior, chains, draws, seed) if method == "nuts" else None
+            if method == "laplace" and should_be_sampled(posterior):
+                with suppress(ConvergenceError):  # the doubt then stands, and `check` reports it
+                    sample = nuts.sample(posterior, chains, draws, seed)
         return Fit(posterior, method, seed, sample, history)
 
     @in_float64

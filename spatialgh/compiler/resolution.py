@@ -24,6 +24,7 @@ from spatialgh.language.expressions import Expression, Number, Operation, Term, 
 from spatialgh.language.families import component
 from spatialgh.language.neural import Neural
 from spatialgh.language.observed import Observed, check_support, is_share
+from spatialgh.language.operations import operate
 from spatialgh.language.parameters import Parametrised
 from spatialgh.language.transformed import Transformed, UnitField
 from spatialgh.tables import Table
@@ -250,10 +251,27 @@ def _walk(expression: Expression, context: TermContext, table: Table) -> Uses:
             fields[kind] += 1
         elif isinstance(part, Transformed):
             yield from _transform_uses(part, use, table)
+        elif intercept and context.defaults.starts and (slope := _as_slope(part, table)) and np.ptp(slope[1]) > 0:
+            size, inherited = float(slope[1].std()), _inherited(use)
+            sizes = {"spread": use.spread / size, "width": use.width / size}
+            yield slope[0], replace(inherited, **sizes, centred_by=intercept, factor_mean=float(slope[1].mean()))
         elif part.terms():
             assert isinstance(part, Operation)
             for argument, within in zip(part.arguments, _argument_contexts(part, use, table), strict=True):
                 yield from _walk(argument, within, table) if argument.terms() else ()
+
+
+def _as_slope(part: Expression, table: Table) -> tuple[Constant, np.ndarray] | None:
+    """Return the constant and its factor at each row, if the part is a constant times known values."""
+    if isinstance(part, Constant):
+        return part, np.ones(len(table))
+    if isinstance(part, Operation) and part.name in ("multiply", "divide"):
+        first, second = part.arguments if part.name == "divide" or part.arguments[0].terms() else part.arguments[::-1]
+        if not second.terms() and (inner := _as_slope(first, table)):
+            with np.errstate(all="ignore"):
+                values = operate(part.name, inner[1], known_values(second, table), plain=True)
+            return (inner[0], values) if np.isfinite(values).all() else None
+    return None
 
 
 def _argument_contexts(operation: Operation, context: TermContext, table: Table) -> list[TermContext]:

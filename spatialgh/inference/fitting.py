@@ -96,6 +96,15 @@ class ModeSearch:
         mode, covariance = find_mode(self.objective, rough, covariance, self.outer_tolerance)
         if mode.skew > MOST_SKEW:
             raise ConvergenceError('The posterior is too skewed for Laplace\'s method; method="nuts" may reach it.')
+        posterior = self._around(mode, covariance)
+        exact = self.propagates or self.objective.resolved.quadratic
+        return (
+            posterior
+            if exact or self.may_switch
+            else replace(posterior, laplace_error=need.laplace_error(posterior.resolved, mode))
+        )
+
+    def _around(self, mode: Evaluation, covariance: np.ndarray) -> GaussianPosterior:
         if self.method == "map":
             return at_mode(self.objective, mode, covariance)
         if self.method == "nuts" or not self.adaptive or not len(mode.outer):

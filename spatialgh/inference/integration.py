@@ -14,12 +14,13 @@ from spatialgh.inference.adaptive_importance import ImportanceSample, StudentMix
 from spatialgh.inference.cubature import mirrored
 from spatialgh.inference.laplace.marginal import Evaluation
 from spatialgh.inference.marginal_posterior import MarginalPosterior
-from spatialgh.inference.mixture import OUTER_DRAWS, MixturePosterior
+from spatialgh.inference.mixture import FEWEST_EFFECTIVE, OUTER_DRAWS, MixturePosterior
 from spatialgh.inference.posterior import GaussianPosterior
 from spatialgh.inference.ridges import Ridge
 
 LOOSE = 0.2  # the sd of a raw parameter. A variance that is known better has no shoulder worth a twentieth.
 MOST_PARAMETERS = 20
+MOST_WIDENING = 1.7  # of a variance by the bend of a ridge
 COMPONENTS = 32
 MOST_ERROR = 1 / 100  # the variance that uneven weights may add to a posterior mean, as a share of the posterior's
 MOST_POINTS = 96, 800  # for the costliest models, and for the cheapest
@@ -34,7 +35,8 @@ def integrated(objective: MarginalPosterior, mode: Evaluation, gaussian: Gaussia
         k for k, parameter in enumerate(outer) if sds[k] > LOOSE and parameter.shown and len(sds) <= MOST_PARAMETERS
     ]
     ridges = {k: Ridge(objective, mode, covariance, k) for k in loose}
-    if not (skewed := {k: ridge for k, ridge in ridges.items() if not ridge.is_normal}):
+    skewed = {k: ridge for k, ridge in ridges.items() if not ridge.is_normal}
+    if not (skewed or (ridges and (np.diag(gaussian.marginal_covariance) > MOST_WIDENING * sds**2).any())):
         return None
     ends = gaussian.outer_mean + np.outer([-1, 1], np.sqrt(np.diag(gaussian.marginal_covariance)))
     marginals = [
@@ -67,7 +69,7 @@ def _sampled(
     sample = ImportanceSample(log_density, StudentMixture(np.zeros((8, size)), wide, 2.0 + 2 * size), correlation)
     sample.add(mirrored(size, COMPONENTS) @ root.T, StudentMixture(np.zeros((1, size)), root[None], 1e6))
     affordable = min(WORK / objective.work, MOST_POINTS[1])
-    while len(points) < max(affordable, MOST_POINTS[0]):
+    while len(points) < max(affordable, MOST_POINTS[0] * (4 if sample.effective_size < 2 * FEWEST_EFFECTIVE else 1)):
         if 1 / sample.effective_size - 1 / len(points) < MOST_ERROR and len(points) >= thorough * affordable / 2:
             break
         proposal = sample.proposal()

@@ -12,6 +12,7 @@ from spatialgh.inference.laplace.marginal import Evaluation
 from spatialgh.inference.posterior import GaussianPosterior, stacked
 
 OUTER_DRAWS = 2048
+FEWEST_EFFECTIVE = 15  # points, below which an integration cannot be trusted
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

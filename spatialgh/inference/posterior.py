@@ -39,6 +39,8 @@ class GaussianPosterior:
         Whether psi is held at one point, as in a MAP fit.
     latent_method
         How the latent vector was integrated out.
+    laplace_error
+        If that was by Laplace's method, its estimated error as a multiple of what is tolerated.
     sites
         After expectation propagation, each likelihood's (m, rows, K, K) precisions of its sites.
     """
@@ -55,6 +57,7 @@ class GaussianPosterior:
     widened: np.ndarray | None = None
     outer_held: bool = False
     latent_method: Literal["laplace", "expectation propagation"] = "laplace"
+    laplace_error: float = 0.0
     sites: tuple[np.ndarray, ...] = ()
 
     @cached_property
@@ -113,8 +116,13 @@ class GaussianPosterior:
                 latent = self.mean[:, None] + self.loadings @ shared + residual
                 yield batch, latent, self.outer_mean[:, None] + self.outer_root @ shared
 
+    def with_pairs(self, links: tuple[sparse.sparray, ...]) -> Self:
+        """Return the same posterior, with the covariances of these pairs of latent values too."""
+        wider = replace(self, resolved=self.resolved.with_layout(self.resolved.layout, (*self.resolved.links, *links)))
+        return wider._with_covariances(wider.factor(point).selected_inverse() for point in range(len(self.points)))
+
     def extended(self, layout: Layout, places: np.ndarray, links: tuple[sparse.sparray, ...]) -> Self:
-        """Return the posterior on a layout with new levels, which has the old at `places`, or with more covariances.
+        """Return the posterior on a layout with new levels, which has the old at `places`, and the pairs `links`.
 
         No data touch the new values, so they follow the prior given the old: x_new solves
         H_new x_new = H x, padded with zeros.

@@ -69,6 +69,7 @@ class TermContext:
     has_level: bool = False  # whether another term of the same sum sets the level
     rank: int = 0  # how many fields on the same mesh come before it in its sum
     centred_by: str | None = None  # the key of the intercept that takes up covariates' means
+    factor_mean: float | None = None  # of the known values that multiply a constant, which makes it a slope
     estimate: Estimate | None = None  # for an effect, in place of the centre, the spread and the width
 
     def parameter(

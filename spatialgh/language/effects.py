@@ -112,7 +112,10 @@ class Constant(Effect):
             of_log = dist.Normal(0.0, estimate.width.item(), validate_args=False)
             outer, ones = [OuterParameter(context.name, link, of_log, 0.0, on_link=True)], np.ones(1)
             return ResolvedEffects(context.name, (context.name,), ConstantBasis(), 0 * ones, ones, 0 * ones, outer)
-        return self._effects(context, [context.name], ConstantBasis(), 1.0, not context.has_level)
+        effects = self._effects(context, [context.name], ConstantBasis(), 1.0, not context.has_level)
+        if context.factor_mean is None or context.estimate or effects.bounded:
+            return effects
+        return replace(effects, means=np.array([context.factor_mean]), centred_by=context.centred_by)
 
 
 @stored("term.linear")

@@ -12,6 +12,7 @@ from spatialgh.compiler.form import realise
 from spatialgh.compiler.likelihood import as_recorded
 from spatialgh.inference.mcmc.hamiltonian import Transition
 from spatialgh.inference.mcmc.sample import AnyPosterior, SampledPosterior
+from spatialgh.inference.mixture import MixturePosterior
 from spatialgh.language.observed import PointProcess
 from spatialgh.results.at_rows import MOST_DRAWN
 from spatialgh.results.summary import estimands
@@ -37,6 +38,12 @@ def to_arviz(posterior: AnyPosterior, draws: int, seed: int) -> xr.DataTree:
             drawn = realise(part.form, eta, known, rng).T
             simulated[part.name][numbers] = as_recorded(resolved.model[part.name], part.table, drawn)
             densities[part.name][numbers] = [part.by_row(draw) for draw in np.moveaxis(eta, 2, 0)]
+
+    if isinstance(posterior, MixturePosterior):  # its few values of psi give way to finer ones of the same ranks
+        for parameter in (parameter for parameter in named if not parameter.row[:, : resolved.layout.size].nnz):
+            fine = parameter.values(np.zeros((resolved.layout.size, 1)), posterior.outer_draws.T)
+            order = np.lexsort([rng.random(count), values[parameter.name]])
+            values[parameter.name][order] = np.quantile(fine, np.sort(rng.random(count)))
 
     names = _variable_names([*values, *simulated], taken=["chain", "draw"])
     axes = _variable_names([f"{names[name]}_row" for name in simulated], taken=names.values())

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cache, partial, reduce
 from operator import add
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -31,6 +32,9 @@ MOST_DRAWN = 4_000_000  # values in one batch of draws
 MOST_KEPT = 40_000_000  # values of a mixture's predictors that are kept, and not computed again for each result
 CHECKED_ROWS = 50  # of a fit, at which a term with new levels is compared with itself
 MARGINAL_DRAWS = 1000  # that stand for a Laplace fit's observation-level effects
+MOST_REMEMBERED = 4  # predictions whose pairs of latent values stay on a posterior's wider pattern
+
+_WIDER: WeakKeyDictionary[GaussianPosterior, GaussianPosterior] = WeakKeyDictionary()
 
 type Chunks = list[tuple[np.ndarray, Callable[[], PredictorPosterior]]]
 """Rows, and a function that gives the posterior of their linear predictors."""
@@ -108,11 +112,16 @@ class PosteriorAtRows:
         self, posterior: GaussianPosterior, predictors: Predictors, expressions: Sequence[Expression]
     ) -> tuple[GaussianPosterior, PlacedDesign]:
         """Return the posterior with all the covariances that the rows need, and their design on its pattern."""
-        if not (design := predictors.design.on(posterior.resolved.pattern)).complete:
-            layout = posterior.resolved.layout
-            posterior = posterior.extended(layout, np.arange(layout.size), self.covariance_pairs(layout, expressions))
-            design = predictors.design.on(posterior.resolved.pattern)
-        return posterior, design
+        if (design := predictors.design.on(posterior.resolved.pattern)).complete:
+            return posterior, design
+        wider = _WIDER.get(posterior)
+        if wider is None or not (design := predictors.design.on(wider.resolved.pattern)).complete:
+            pairs = self.covariance_pairs(posterior.resolved.layout, expressions)
+            _WIDER[posterior] = wider = (
+                wider if wider and len(wider.resolved.links) < MOST_REMEMBERED else posterior
+            ).with_pairs(pairs)
+            design = predictors.design.on(wider.resolved.pattern)
+        return wider, design
 
     def _warn_of_gaps(self, expressions: Sequence[Expression], outside: np.ndarray, broken: np.ndarray) -> None:
         causes = {f"Column {column!r} is missing in": self.table.unusable(column) for column in columns_of(expressions)}

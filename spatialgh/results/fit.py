@@ -289,7 +289,9 @@ class Fit:
         posterior, layout = self.posterior, self.posterior.resolved.layout
         for key, field in layout.placed.items():
             yield f"{layout.blocks[key].name} is computed at its {len(field.points):,} places, not on a mesh."
-        if isinstance(posterior, MixturePosterior) and posterior.evaluated:
+        if self.sample and self.method != "nuts":
+            yield "Laplace's approximation was doubtful, so the posterior was sampled by NUTS."
+        elif isinstance(posterior, MixturePosterior) and posterior.evaluated:
             yield f"The outer parameters' posterior is skewed, and was integrated at {posterior.evaluated:,} points."
 
     @in_float64

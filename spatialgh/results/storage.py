@@ -26,6 +26,7 @@ OUTER = {"mode": "outer_mode", "centre": "outer_mean", "points": "points"}
 LATENT = {"modes": "modes", "means": "means"}
 UNCONVERTED = {"covariance_on_links": "outer_covariance", "widened_on_links": "widened", "log_density": "log_density"}
 UNCONVERTED |= {"outer_held": "outer_held", "latent_method": "latent_method", "site_precisions": "sites"}
+UNCONVERTED |= {"laplace_error": "laplace_error"}
 MIXTURE = ("weights", "evaluated", "effective", "log_evidence")
 
 

@@ -70,10 +70,3 @@ def test_a_scale_surface_agrees_with_the_dense_marginal_posterior(sites, mesh, r
     found = sg.load(tmp_path / "fit.nc").evaluate(scale, {"group": list("abcdefgh")})
     np.testing.assert_allclose(found.mean, best, atol=1e-3)
     np.testing.assert_allclose(found.sd, sds, rtol=0.2)
-
-
-def test_the_check_doubts_laplace_on_paired_binary_data(rng):
-    pair = np.repeat(np.arange(400), 2)
-    table = pd.DataFrame({"pair": pair, "y": rng.random(800) < special.expit(rng.normal(0, 3, 400)[pair])})
-    found = sg.Model(y=sg.Observed(dist.Bernoulli, logits=sg.Constant() + sg.IID("pair"))).fit(table).check()
-    assert "importance weights" in repr(found)

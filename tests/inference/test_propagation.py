@@ -5,11 +5,11 @@ import numpyro.distributions as dist
 import pandas as pd
 import pytest
 from scipy import special, stats
-from spatialgh.inference.expectation_propagation import ExpectationPropagation
 
 import spatialgh as sg
 from spatialgh.compiler.resolved import ResolvedModel
 from spatialgh.inference.laplace import marginal
+from spatialgh.inference.propagation.marginal import ExpectationPropagation
 from spatialgh.language.priors import log_prior
 
 
@@ -57,3 +57,49 @@ def test_the_posterior_of_the_noise_agrees_with_a_grid(triples, tmp_path):
     assert loaded.posterior.latent_method == fit.posterior.latent_method == "expectation propagation"
     np.testing.assert_allclose(loaded.evaluate("loc", new).sd, fit.evaluate("loc", new).sd)
     assert loaded.check().measures["shift"] < 0.5
+
+
+@pytest.mark.parametrize("tail", [-0.3, -0.9, -1.4])
+@pytest.mark.parametrize("weight", [1.0, 2.0])
+def test_the_evidence_with_a_sharply_bounded_tail(tail, weight, rng, float64):
+    """With one row in each group it is exact, and the rows' integrals can be taken over the noise's quantiles."""
+    shares = (np.arange(20_000) + 0.5) / 20_000
+    noise = np.asarray(sg.POQ(0.0, 2.0, 0.3, tail, 0.1).icdf(shares))
+    densities = 1 / np.gradient(noise, shares)
+    y = rng.choice(noise[200:-2000], 40) + 0.3 * rng.standard_normal(40)
+    expected = np.log((stats.norm.pdf(y[:, None], noise, 0.3) * densities ** (weight - 1)).mean(1)).sum()
+    shape = {"scale": 2.0, "skew": 0.3, "left_tail": tail, "right_tail": 0.1}
+    model = sg.Model(y=sg.Observed(sg.POQ, median=sg.IID("i", sd=0.3), weights=weight, **shape))
+    assert model.fit({"i": np.arange(40), "y": y}).log_marginal_likelihood == pytest.approx(expected, abs=0.15)
+
+
+def test_a_tail_below_a_half_is_found_beside_a_random_term(rng, float64):
+    group = np.repeat(np.arange(100), 6)
+    y = rng.standard_normal(100)[group] + sg.POQ(0.0, 2.0, 0.0, -0.9, 0.0).from_normal(rng.standard_normal(600))
+    model = sg.Model(y=sg.Observed(sg.POQ, median=sg.Constant() + sg.IID("group"), skew=0.0, right_tail=0.0))
+    found = model.fit({"group": group, "y": np.asarray(y)}, "map").summary().loc["left_tail"]
+    assert found["lower"] < -0.9 < found["upper"] < -0.55
+
+
+def test_the_gradient_with_surfaces_on_the_scale_and_the_shape(triples, float64):
+    table = triples.assign(block=triples["group"] // 25)
+    surfaces = {name: sg.Constant() + sg.IID("block") for name in ("scale", "g")}
+    resolved = ResolvedModel.of({"y": sg.Observed(sg.TukeyGH, loc=sg.IID("group"), **surfaces)}, table)
+    latent, outer = resolved.layout.start()
+    objective = ExpectationPropagation(resolved, outer, latent, 1e-7)
+    differences = [(objective(outer + h).value - objective(outer - h).value) / 0.04 for h in 0.02 * np.eye(len(outer))]
+    np.testing.assert_allclose(objective(outer).gradient, differences, rtol=0.02, atol=0.1)
+
+
+@pytest.mark.parametrize("method", ["laplace", "map"])
+def test_binary_pairs_leave_laplaces_method_unasked(method, rng):
+    pair = np.repeat(np.arange(400), 2)
+    y = rng.random(800) < special.expit(rng.normal(0, 2, 400)[pair])
+    term = sg.IID("pair", sd=sg.OnLink(dist.Normal(0, 1)), name="u")
+    fit = sg.Model(y=sg.Observed(dist.Bernoulli, logits=term)).fit({"pair": pair, "y": y}, method)
+    z, logs = np.linspace(-7, 7, 141), np.linspace(0, 1.5, 151)
+    signs = (2 * y - 1).reshape(-1, 2, 1, 1)
+    by_pair = special.expit(signs * np.exp(logs)[:, None] * z).prod(1) @ stats.norm.pdf(z)
+    best = np.exp(logs[np.argmax(np.log(by_pair).sum(0) - logs**2 / 2)])
+    found = fit.summary().loc["u.sd"]
+    assert "expectation propagation" in repr(fit) and abs(found["median"] - best) < 0.5 * found["sd"]

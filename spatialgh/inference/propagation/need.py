@@ -51,6 +51,6 @@ def laplace_error(resolved: ResolvedModel, point: Evaluation) -> float:
         third, fourth = (above + below) / 3, (above - below) / np.sqrt(3) + 2 * leverage
         left_out += np.abs(fourth / 8 + third * shift / 4 + third**2 / 12).sum()
         freedom += max(leverage.sum(), 0)
-        if len(centre.inner) > 1:
+        if len(centre.inner) > 1 and not resolved.layout.reshaping:
             worst = max(worst, leverage.mean() / MOST_LEVERAGE)
     return max(np.nan_to_num(left_out / np.sqrt(freedom), nan=np.inf) / MOST_ERROR, point.skew / MOST_SKEW, worst)

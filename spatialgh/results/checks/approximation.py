@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from spatialgh.inference.doubts import doubts
 from spatialgh.inference.importance import reweighted
 from spatialgh.inference.mesh_refinement import COARSE_SHARE, resolutions
 from spatialgh.inference.mixture import MixturePosterior
@@ -11,7 +12,6 @@ from spatialgh.inference.posterior import GaussianPosterior
 from spatialgh.mesh.build import diameter
 from spatialgh.results.checks.findings import Finding
 
-FEWEST_EFFECTIVE = 15
 USE_NUTS = 'Fit with method="nuts".'
 
 
@@ -19,9 +19,7 @@ def importance(posterior: GaussianPosterior) -> tuple[dict[str, float], list[Fin
     if not len(posterior.outer_mean):
         return {}, []
     if isinstance(posterior, MixturePosterior) and posterior.evaluated:
-        measures = {"effective_share": posterior.effective / posterior.evaluated, "shift": 0.0}
-        problem = f"Of the points that it was integrated over, only {posterior.effective:.0f} are effective."
-        return measures, [] if posterior.effective > FEWEST_EFFECTIVE else [Finding("The posterior", problem, USE_NUTS)]
+        return {"effective_share": posterior.effective / posterior.evaluated, "shift": 0.0}, []
     share, shifts = reweighted(posterior)
     worst = np.abs(shifts).argmax()
     measures = {"effective_share": share, "shift": abs(shifts[worst])}
@@ -62,14 +60,8 @@ def fixed_at_mode(posterior: GaussianPosterior) -> Iterator[Finding]:
         )
 
 
-def skewness(posterior: GaussianPosterior) -> Iterator[Finding]:
-    shift = (posterior.means - posterior.modes).mean(0)
-    for likelihood, design in zip(posterior.resolved.likelihoods, posterior.resolved.designs, strict=True):
-        sds = np.sqrt(np.linalg.diagonal(design.covariances(posterior.covariance)))
-        if np.mean(np.abs(design.design.apply(shift)) > 0.7 * sds) > 0.1:
-            yield Finding(
-                likelihood.name,
-                "The posterior is far from Gaussian, so Laplace's approximation is doubtful.",
-                "Look for groups with only zeros or a single value, and give them a firmer prior or merge them. "
-                'Or fit with method="nuts".',
-            )
+def own_doubts(posterior: GaussianPosterior) -> Iterator[Finding]:
+    remedy = (
+        f"Look for groups with only zeros or a single value, and give them a firmer prior or merge them. {USE_NUTS}"
+    )
+    yield from (Finding(subject, problem, remedy) for subject, problem in doubts(posterior))

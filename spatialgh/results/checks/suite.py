@@ -3,7 +3,7 @@
 from spatialgh.inference.degeneracies import degeneracies
 from spatialgh.inference.mcmc.sample import SampledPosterior
 from spatialgh.inference.posterior import GaussianPosterior
-from spatialgh.results.checks.approximation import fixed_at_mode, importance, meshes, skewness
+from spatialgh.results.checks.approximation import fixed_at_mode, importance, meshes, own_doubts
 from spatialgh.results.checks.chains import chains
 from spatialgh.results.checks.confounding import confounding, repeated_groups
 from spatialgh.results.checks.estimate import Estimate
@@ -19,7 +19,7 @@ def check(posterior: GaussianPosterior, sample: SampledPosterior | None) -> Chec
     measures, found = chains(sample) if sample else importance(posterior)
     found = [*meshes(posterior), *found]
     if not sample:
-        found += [*fixed_at_mode(posterior), *skewness(posterior)]
+        found += [*fixed_at_mode(posterior), *own_doubts(posterior)]
     for column, problem, remedy, harmful in degeneracies(posterior.resolved):
         found.append((Finding if harmful else Note)(column, problem, remedy))
     estimate = Estimate.of(posterior, sample)

@@ -1,0 +1,60 @@
+"""Skewed posteriors of the outer parameters, against quadrature on a grid."""
+
+import numpy as np
+import numpyro.distributions as dist
+import pandas as pd
+import pytest
+from scipy import special, stats
+
+import spatialgh as sg
+
+
+@pytest.fixture(scope="module")
+def groups():
+    """Six groups whose sd may well be 0, with the exact posterior on a grid of its log."""
+    rng = np.random.default_rng(4)
+    table = pd.DataFrame({"group": np.repeat(np.arange(6), 4)})
+    table["y"] = 0.6 * rng.standard_normal(6)[table["group"]] + rng.standard_normal(24)
+    means, sds = table.groupby("group")["y"].mean().to_numpy(), np.geomspace(1e-4, 20, 2000)
+    logs = stats.norm.logpdf(means[:, None], 0, np.sqrt(sds**2 + 0.25)).sum(0) - sds + np.log(sds)
+    term = sg.IID("group", sd=dist.Exponential(1.0), name="u")
+    return sg.Model(y=sg.Observed(dist.Normal, loc=term, scale=1.0)).fit(table), means, sds, special.softmax(logs)
+
+
+def test_the_quantiles_of_an_sd_with_a_shoulder(groups):
+    fit, _, sds, masses = groups
+    assert "integrated" in repr(fit)
+    ends = fit.summary(0.9).loc["u.sd", ["lower", "median", "upper"]].astype(float)
+    np.testing.assert_allclose(np.interp(ends, sds, np.cumsum(masses)), [0.05, 0.5, 0.95], atol=0.02)
+    drawn = fit.to_arviz(2000).posterior["u.sd"].to_numpy()
+    np.testing.assert_allclose([(drawn < end).mean() for end in ends], [0.05, 0.5, 0.95], atol=0.03)
+
+
+def test_predictions_mix_over_it_also_after_saving(groups, tmp_path):
+    fit, means, sds, masses = groups
+    fit.save(tmp_path / "fit.nc")
+    loaded, new, gain = sg.load(tmp_path / "fit.nc"), {"group": [0, 99]}, sds**2 / (sds**2 + 0.25)
+    centres, variances = np.array([gain * means[0], 0 * sds]), np.array([gain / 4, sds**2])
+    for found, noise in [(loaded.evaluate("u", new), 0), (loaded.predict(new)["y"], 1)]:
+        for level in (0.05, 0.3, 0.9):
+            below = stats.norm.cdf(found.quantile(level)[:, None], centres, np.sqrt(variances + noise)) @ masses
+            np.testing.assert_allclose(below, level, atol=0.025)
+        np.testing.assert_allclose(found.sample(4000).std(0), found.sd, rtol=0.06)
+
+
+def test_a_transformed_signal_that_precise_rows_pin_down_stays_pinned(sites, mesh, rng):
+    table = sites.loc[np.repeat(np.arange(8), 10)].reset_index()
+    truth = np.exp(rng.standard_normal(8))
+    table["y"] = truth[table["index"]] + 0.1 * rng.standard_normal(80)
+    signal = sg.Transformed(sg.Matern(mesh), sg.TukeyGH, h=0.0)
+    found = sg.Model(y=sg.Observed(dist.Normal, loc=signal, scale=0.1)).fit(table).evaluate(signal, sites[:8])
+    np.testing.assert_allclose(found.mean, table.groupby("index")["y"].mean(), atol=0.015)
+    np.testing.assert_allclose(found.sd, 0.1 / np.sqrt(10), rtol=0.15)
+
+
+def test_a_constant_times_a_column_far_from_zero_is_a_slope(rng):
+    table = pd.DataFrame({"year": np.arange(1990.0, 2020)})
+    table["y"] = 0.5 * (table["year"] - 2000) + rng.standard_normal(30)
+    line = sg.Constant(name="a") - sg.Constant(name="b") * sg.Column("year")
+    found = sg.Model(y=sg.Observed(dist.Normal, loc=line)).fit(table).summary()["mean"]
+    np.testing.assert_allclose([-found["b"], found["a"]], np.polyfit(table["year"], table["y"], 1), rtol=0.002)
