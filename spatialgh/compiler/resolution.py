@@ -253,8 +253,8 @@ def _walk(expression: Expression, context: TermContext, table: Table) -> Uses:
             yield from _transform_uses(part, use, table)
         elif intercept and context.defaults.starts and (slope := _as_slope(part, table)) and np.ptp(slope[1]) > 0:
             size, inherited = float(slope[1].std()), _inherited(use)
-            sizes = {"spread": use.spread / size, "width": use.width / size}
-            yield slope[0], replace(inherited, **sizes, centred_by=intercept, factor_mean=float(slope[1].mean()))
+            inherited = replace(inherited, spread=use.spread / size, width=use.width / size)
+            yield slope[0], replace(inherited, centred_by=intercept, factor_mean=float(slope[1].mean()))
         elif part.terms():
             assert isinstance(part, Operation)
             for argument, within in zip(part.arguments, _argument_contexts(part, use, table), strict=True):

@@ -1,6 +1,7 @@
-"""Log densities of NumPyro's families that have gamma functions, in a form whose derivatives compile quickly.
+"""Log densities of some of NumPyro's families, in a form that suits three orders of derivatives.
 
-JAX differentiates its own through the zeta function, and three orders of that take many seconds to compile.
+JAX differentiates gamma functions through the zeta function, which takes many seconds to compile. And NumPyro writes
+a logit's density with its absolute value, whose second derivative is wrong at exactly 0, where a mode may lie.
 """
 
 import math
@@ -10,6 +11,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpyro.distributions as dist
 from jax import Array
+from jax.nn import log_sigmoid
 from jax.scipy.special import gammaln, xlogy
 
 from spatialgh.distributions.standard import Gamma
@@ -61,8 +63,20 @@ def _gamma(d: Any, y: Array) -> Array:
     return shape * jnp.log(d.rate) + xlogy(shape - 1, y) - d.rate * y - log_gamma - math.log(2 * math.pi) / 2
 
 
+def _successes(logits: Array, successes: Any, failures: Any) -> Array:
+    return successes * log_sigmoid(logits) + failures * log_sigmoid(-logits)
+
+
+def _binomial(d: Any, y: Array) -> Array:
+    failures = d.total_count - y
+    return _successes(d.logits, y, failures) + gammaln(d.total_count + 1.0) - gammaln(y + 1.0) - gammaln(failures + 1.0)
+
+
 LEAN: dict[type, Callable[[Any, Array], Array]] = {
-    dist.NegativeBinomial2: _negative_binomial,
+    dist.BernoulliLogits: lambda d, y: _successes(d.logits, y, 1 - y),
+    dist.BinomialLogits: _binomial,
+    dist.GeometricLogits: lambda d, y: _successes(d.logits, 1, y),
+    **dict.fromkeys([dist.NegativeBinomial2, dist.NegativeBinomialLogits, dist.GammaPoisson], _negative_binomial),
     dist.StudentT: _student,
     dist.Gamma: _gamma,
     Gamma: _gamma,

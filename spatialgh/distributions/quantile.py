@@ -57,7 +57,7 @@ class QuantileDistribution(MovingSupport):
     _base_quantile: ClassVar[Map]
     _base_from_normal: ClassVar[Map] = staticmethod(lambda z: z)
     _base_to_normal: ClassVar[Map] = staticmethod(lambda u: u)
-    _base_at_nodes: ClassVar[Callable[[Array], Any]] = staticmethod(lambda z: (z, 0.0))  # see `at_nodes`
+    _base_at_nodes: ClassVar[Callable[..., Any]] = staticmethod(lambda z: (z, 0.0))  # see `at_nodes`
 
     def _never_bounded(self) -> Any:
         """Say where the shape rules out a bound, in a way that no small change of an unknown parameter undoes."""

@@ -72,7 +72,9 @@ class PredictorPosterior:
 
     @classmethod
     def joined(cls, parts: list[PredictorPosterior]) -> PredictorPosterior:
-        return cls(*(np.concatenate([getattr(p, name) for p in parts]) for name in ("mean", "covariance", "known")))
+        names = ("mean", "covariance", "known")
+        mean, covariance, known = (np.concatenate([getattr(part, name) for part in parts]) for name in names)
+        return cls(mean, covariance, known)
 
     def take(self, rows: np.ndarray | slice) -> PredictorPosterior:
         return PredictorPosterior(self.mean[rows], self.covariance[rows], self.known[rows])

@@ -74,11 +74,19 @@ def test_the_evidence_with_a_sharply_bounded_tail(tail, weight, rng, float64):
 
 
 def test_a_tail_below_a_half_is_found_beside_a_random_term(rng, float64):
-    group = np.repeat(np.arange(100), 6)
-    y = rng.standard_normal(100)[group] + sg.POQ(0.0, 2.0, 0.0, -0.9, 0.0).from_normal(rng.standard_normal(600))
-    model = sg.Model(y=sg.Observed(sg.POQ, median=sg.Constant() + sg.IID("group"), skew=0.0, right_tail=0.0))
-    found = model.fit({"group": group, "y": np.asarray(y)}, "map").summary().loc["left_tail"]
-    assert found["lower"] < -0.9 < found["upper"] < -0.55
+    group, shares = np.repeat(np.arange(100), 6), (np.arange(4000) + 0.5) / 4000
+    y = rng.standard_normal(100)[group] + np.asarray(sg.POQ(0.0, 2.0, 0.0, -0.9, 0.0).icdf(rng.random(600)))
+    tails, levels, logs = np.linspace(-1.3, -0.4, 19), np.linspace(-4.5, 4.5, 900), []
+    for tail in tails:
+        values = np.asarray(sg.POQ(0.0, 2.0, 0.0, tail, 0.0).icdf(shares))
+        densities = np.interp(y[:, None] - levels, values, 1 / np.gradient(values, shares), 0, 1e-4)
+        by_group = densities.reshape(100, 6, -1).prod(1) @ stats.norm.pdf(levels)
+        logs.append(np.log(by_group).sum() + stats.norm.logpdf(tail, -0.1, 0.5))
+    mean = special.softmax(logs) @ tails
+    sd = np.sqrt(special.softmax(logs) @ (tails - mean) ** 2)
+    observed = sg.Observed(sg.POQ, median=sg.IID("group", sd=1.0), scale=2.0, skew=0.0, right_tail=0.0)
+    found = sg.Model(y=observed).fit({"group": group, "y": y}).summary().loc["left_tail"]
+    assert mean < -0.7 and abs(found["mean"] - mean) < 0.5 * sd, (mean, sd, found)
 
 
 def test_the_gradient_with_surfaces_on_the_scale_and_the_shape(triples, float64):

@@ -44,7 +44,8 @@ def rows(sites):
 
 @pytest.fixture(scope="module")
 def coarse(sites):
-    return sg.Mesh.around(sites, ("x1", "x2"), edge=0.3, margin=0.3)
+    built = sg.Mesh.around(sites, ("x1", "x2"), edge=0.3, margin=0.3)
+    return sg.Mesh(built.vertices, built.triangles, built.coords)
 
 
 def dense(matrix):

@@ -6,7 +6,9 @@ tails and sparse counts mislead it too. Here each row stands in as a Gaussian si
 likelihood. Once all sites agree with their rows, the gradient in psi needs no derivative of them.
 """
 
+import math
 from dataclasses import replace
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -112,7 +114,7 @@ class ExpectationPropagation(MarginalPosterior):
         return other
 
     def _split(self, sites: np.ndarray) -> list[np.ndarray]:
-        parts = np.split(sites, np.cumsum([np.prod(shape) for shape in self.shapes])[:-1])
+        parts = np.split(sites, list(accumulate(map(math.prod, self.shapes)))[:-1])
         return [part.reshape(shape) for part, shape in zip(parts, self.shapes, strict=True)]
 
     def _without_negative_part(self, sites: np.ndarray) -> np.ndarray:
