@@ -29,6 +29,7 @@ DEFAULTS = Defaults(
     sd_limit=3.0,
     range_limit=0.05,
     surprise=0.05,
+    line_widths=(30.0, 3.0),
     rho_width=0.15**-0.5,
     stretch_width=0.8,  # puts 5% of the prior on ratios above 7
     profile_spread=0.4,

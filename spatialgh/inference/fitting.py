@@ -109,7 +109,7 @@ class ModeSearch:
             return at_mode(self.objective, mode, covariance)
         if self.method == "nuts" or not self.adaptive or not len(mode.outer):
             return around_mode(self.objective, mode, covariance)[0]
-        gaussian, points = around_mode(self.objective, mode, covariance, rounds=3)  # what does not settle is skewed
+        gaussian, points = around_mode(self.objective, mode, covariance, rounds=2)  # what does not settle is skewed
         return integrated(self.objective, mode, gaussian) or _as_mixture_if_bent(gaussian, points)
 
     def _begun(self, start: Start, propagate: bool) -> np.ndarray:

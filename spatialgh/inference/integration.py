@@ -22,7 +22,7 @@ LOOSE = 0.2  # the sd of a raw parameter. A variance that is known better has no
 MOST_PARAMETERS = 20
 MOST_WIDENING = 1.7  # of a variance by the bend of a ridge
 COMPONENTS = 32
-MOST_ERROR = 1 / 100  # the variance that uneven weights may add to a posterior mean, as a share of the posterior's
+MOST_ERROR = 1 / 50  # the variance that uneven weights may add to a posterior mean, as a share of the posterior's
 MOST_POINTS = 96, 800  # for the costliest models, and for the cheapest
 WORK = 3e6  # between those, in the units of `MarginalPosterior.work`
 

@@ -40,6 +40,9 @@ class Defaults:
     sd_limit, range_limit, surprise
         A term's sd is above `sd_limit` spreads with the probability `surprise`, and so is a field's range below
         `range_limit` times the data's span.
+    line_widths
+        Of a spline's straight part, over that of its wiggles: in a location, and in any other parameter. Under a wide
+        one, a skew or a tail would have most of its prior where it makes no more difference.
     rho_width, stretch_width
         Of an autoregression's correlation on its link, and of each part of an anisotropy.
     profile_spread, profile_width
@@ -62,6 +65,7 @@ class Defaults:
     sd_limit: float
     range_limit: float
     surprise: float
+    line_widths: tuple[float, float]
     rho_width: float
     stretch_width: float
     profile_spread: float

@@ -51,7 +51,8 @@ class Spline(LatentTerm):
             raise InputError(f"Column {self.column!r} has one value only, so no curve can be fitted along it.")
         low, high = (0, self.period) if self.period else (x.min(), x.max())
         model = PenalisedSpline(self.column, low, high, bool(self.period), np.eye(self.size))
-        return replace(model, penalty=_penalty(model.design(table), model.cyclic))
+        line_width = context.defaults.line_widths[context.outer]
+        return replace(model, penalty=_penalty(model.design(table), model.cyclic, line_width))
 
 
 @stored("model.spline")
@@ -84,10 +85,10 @@ class PenalisedSpline(LatentModel):
         return basis + sparse.csr_array(beyond) @ sparse.csr_array(slopes)
 
 
-def _penalty(design: sparse.csr_array, cyclic: bool) -> np.ndarray:
+def _penalty(design: sparse.csr_array, cyclic: bool, line_width: float) -> np.ndarray:
     """Penalise second differences, so that the curve's wiggles have a variance of 1 over the rows.
 
-    The curve's mean over the rows is held near 0, and its straight part has a prior 30 times as wide as the wiggles.
+    The curve's mean over the rows is held near 0, and its straight part has a prior sd of `line_width`.
     """
     (rows, count), mean = design.shape, design.mean(0)
     spread = (design.T @ design).toarray() / rows - np.outer(mean, mean)
@@ -97,5 +98,5 @@ def _penalty(design: sparse.csr_array, cyclic: bool) -> np.ndarray:
     penalty += np.outer(mean, mean) * 1e6
     if not cyclic:
         line = np.arange(count) - (count - 1) / 2
-        penalty += np.outer(line, line) * (line @ spread @ line) / (30 * line @ line) ** 2
+        penalty += np.outer(line, line) * (line @ spread @ line) / (line_width * line @ line) ** 2
     return penalty

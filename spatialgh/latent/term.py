@@ -77,7 +77,8 @@ class LatentTerm(Term):
         copies = [Groups.of(table, as_names(self.replicate))] if self.replicate else []
         spread = min(context.spread, 2 * context.unexplained)
         default = sd_prior(context.defaults.sd_limit * spread, context.defaults.surprise)
-        sd = 1.0 if context.unit else context.parameter("sd", setting, default, spread / 2)
+        # A surface on the scale or shape starts flat, or it would stand in for what the location has yet to learn.
+        sd = 1.0 if context.unit else context.parameter("sd", setting, default, spread / (10 if context.outer else 2))
         factors = [proper(model, context.name) for model in copies + models]
         for index, factor in enumerate(factors):
             if context.unit and factor.parameters and not factor.closed_form:

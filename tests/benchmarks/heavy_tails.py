@@ -1,6 +1,6 @@
 """Heavy-tailed noise around a field: python -m tests.benchmarks.heavy_tails [--count 100] [--out FILE.jsonl]
 
-Each simulation has 400 rows, an exact Matern field with a range of 0.3 of the region's side and an sd of 2 to 6 times
+Each simulation has 250 rows, an exact Matern field with a range of 0.3 of the region's side and an sd of 2 to 6 times
 the noise's, and a Spline on the scale. In the second setting g, skew or df has a Spline too. The noise's shapes are
 drawn as in the standing trial. Every tenth simulation is also fitted by `map`.
 """
@@ -14,12 +14,13 @@ from tests.trial.assessment import assessed, mode
 from tests.trial.families import HEAVY
 from tests.trial.recipes import Recipe
 
+ROWS = 250
 SURFACES = {"scale": slice(1, 2), "shape": slice(1, 3)}
 
 
 def simulation(family, surface, seed):
     surfaces = {parameter.name: terms.spline for parameter in family.parameters[SURFACES[surface]]}
-    recipe = Recipe(family, 400, matern=terms.Matern(0.3), surfaces=surfaces, signal=(2, 6))
+    recipe = Recipe(family, ROWS, matern=terms.Matern(0.3), surfaces=surfaces, signal=(2, 6))
     return assessed(recipe, seed, *([mode] if seed % 10 == 0 else []))
 
 

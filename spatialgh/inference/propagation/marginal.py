@@ -29,10 +29,12 @@ from spatialgh.inference.spectral import without_negative_part
 from spatialgh.language.priors import log_prior
 
 MOST_SWEEPS = 50
-LOOSE_TOLERANCE = 0.3  # for a value alone, whose error is of second order
-DAMPING, LEAST_DAMPING = 0.85, 0.2
+TOLERANCE_RATIO = 30  # over Newton's, whose steps cost less and gain more
+LOOSE_TOLERANCE = 0.5  # for a value alone, whose error is of second order
+DAMPING, LEAST_DAMPING = 0.9, 0.2
+MOST_GROWTH = 2.5  # of a surface's variance in one sweep. Beyond it, the sites nearly cancel its prior.
 REMEMBERED = 5  # sweeps, from which the next sites are extrapolated
-LONGEST_MOVE = 4.0  # of any predictor's mean in one sweep, in its posterior sds
+LONGEST_MOVE = 4.0  # of a surface's mean in one sweep, in its posterior sds
 
 
 class Sweep(NamedTuple):
@@ -48,6 +50,7 @@ class Sweep(NamedTuple):
     whitened: np.ndarray
     distance: float
     reach: float
+    variances: np.ndarray  # of the surfaces at the rows
 
 
 class ExpectationPropagation(MarginalPosterior):
@@ -56,8 +59,8 @@ class ExpectationPropagation(MarginalPosterior):
     latent_method = "expectation propagation"
 
     def __init__(self, resolved: ResolvedModel, outer: np.ndarray, latent: np.ndarray, tolerance: float = 1e-3) -> None:
-        super().__init__(resolved, latent, max(10 * tolerance, 1e-4))
-        self.noise = self.tolerance
+        super().__init__(resolved, latent, max(TOLERANCE_RATIO * tolerance, 1e-4))
+        self.noise = self.tolerance / 3
         self.averages = list(map(RowAverages, resolved.likelihoods))
         rows = zip(resolved.likelihoods, linear_predictors(resolved, latent, outer), strict=True)
         with np.errstate(all="ignore"):
@@ -84,20 +87,22 @@ class ExpectationPropagation(MarginalPosterior):
         sites, spare = starts[0], [starts[-1]]
         for count in range(MOST_SWEEPS):
             try:
-                sweep = self._sweep(conditional, sites)
+                sweep = self._sweep(conditional, sites, history[-1].variances if history else np.inf)
             except np.linalg.LinAlgError:
                 if not (history or spare):
                     break
                 sites = (sites + history[-1].sites) / 2 if history else self._without_negative_part(spare.pop())
                 history, damping = history[-1:], max(0.7 * damping, LEAST_DAMPING)
                 continue
-            if sweep.distance < (LOOSE_TOLERANCE * max(1, count / 5) if self.values_only else self.tolerance):
+            # A few rows that keep wavering, as at the far end of a spline, do not hold up the rest for ever.
+            wanted = LOOSE_TOLERANCE if self.values_only else self.tolerance
+            if sweep.distance < min(wanted * (1 + (count / 10) ** 4), 2 * LOOSE_TOLERANCE):
                 return sweep
             if count > 2 and sweep.point.value + sweep.distance < self.floor:
                 break
-            if history and sweep.distance > history[-1].distance:
-                history = history[-1:] if sweep.distance < 3 * history[-1].distance else []
-                damping = max(0.8 * damping, LEAST_DAMPING)
+            worsening = sweep.distance / history[-1].distance if history else 0.0
+            damping = max(0.8 * damping, LEAST_DAMPING) if worsening > 1 else min(1.15 * damping, DAMPING)
+            history = [] if worsening > 3 else history[-1:] if worsening > 1 else history
             history = [*history[1 - REMEMBERED :], sweep]
             sites = _extrapolated(history, damping)
         raise ConvergenceError("Expectation propagation did not settle.")
@@ -109,7 +114,7 @@ class ExpectationPropagation(MarginalPosterior):
 
     def restarted(self, resolved: ResolvedModel, latent: np.ndarray, outer: np.ndarray) -> ExpectationPropagation:
         """Return the same for the model on other meshes, starting from the present sites."""
-        other = ExpectationPropagation(resolved, outer, latent, self.tolerance / 10)
+        other = ExpectationPropagation(resolved, outer, latent, self.tolerance / TOLERANCE_RATIO)
         other.visited = [(outer, self._starts(outer)[-1])]
         return other
 
@@ -126,7 +131,8 @@ class ExpectationPropagation(MarginalPosterior):
             part[..., -1] += np.matvec(added, placed.design.apply(latent))
         return _flat(parts)
 
-    def _sweep(self, conditional: LatentConditional, flat: np.ndarray) -> Sweep:
+    def _sweep(self, conditional: LatentConditional, flat: np.ndarray, before: np.ndarray | float) -> Sweep:
+        """Try these sites, unless they give a surface far more than the variances that it had `before`."""
         resolved, outer, sites = self.resolved, conditional.outer, self._split(flat)
         precisions = tuple(part[..., :-1] for part in sites)
         factor = conditional.factor(precisions)
@@ -134,6 +140,10 @@ class ExpectationPropagation(MarginalPosterior):
         covariance = factor.selected_inverse()
         locations = [placed.design.apply(latent) for placed in resolved.designs]
         covariances = [placed.covariances(covariance) for placed in resolved.designs]
+        surfaces = [np.array(part.likelihood.predictors.inner) != part.main for part in self.averages]
+        variances = _flat([np.linalg.diagonal(rows)[:, mask] for rows, mask in zip(covariances, surfaces, strict=True)])
+        if (variances > MOST_GROWTH * before + 1e-300).any():
+            raise np.linalg.LinAlgError
         eta = linear_predictors(resolved, latent, outer)
         updates = list(map(update, self.averages, sites, eta, locations, covariances, strict=True))
 
@@ -151,12 +161,12 @@ class ExpectationPropagation(MarginalPosterior):
         white = factor.whiten(latent_gradient(resolved, (slope.T for slope in slopes)))
         traces = np.concatenate([np.linalg.diagonal(part.whitened[..., :-1]).sum(0) for part in updates])
         whitened = np.concatenate([white, traces / 3, _flat([part.whitened for part in updates]) / 2])
-        step, reach = factor.colour(white), 0.0
-        for averages, placed, rows in zip(self.averages, resolved.designs, covariances, strict=True):
-            others = np.array(averages.likelihood.predictors.inner) != averages.main
-            moves = np.abs(placed.design.apply(step)) / np.sqrt(np.linalg.diagonal(rows) + 1e-300)
-            reach = max(reach, moves[:, others].max(initial=0))
-        return Sweep(point, flat, change, whitened, whitened @ whitened, reach)
+        step = factor.colour(white)
+        moves = _flat(
+            [placed.design.apply(step)[:, mask] for placed, mask in zip(resolved.designs, surfaces, strict=True)]
+        )
+        reach = np.max(np.abs(moves) / np.sqrt(variances + 1e-300), initial=0)
+        return Sweep(point, flat, change, whitened, whitened @ whitened, reach, variances)
 
 
 def _extrapolated(history: list[Sweep], damping: float) -> np.ndarray:
