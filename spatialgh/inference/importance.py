@@ -24,7 +24,7 @@ def reweighted(posterior: GaussianPosterior) -> tuple[float, np.ndarray]:
     resolved, root = posterior.resolved, np.linalg.cholesky(posterior.outer_covariance)
     nodes, weights = cubature(len(root), DRAWS)
     objective, log_ratios = marginal_posterior_of(posterior, 1e-3), np.full(len(nodes), -np.inf)
-    objective.values_only = True
+    objective.rough = objective.values_only = True
     needs_correction = posterior.latent_method == "laplace" and not resolved.quadratic
     for index, node in enumerate(each(list(nodes), "Checking")):
         if point := objective.attempt(posterior.outer_mean + root @ node):

@@ -34,6 +34,7 @@ def integrated(objective: MarginalPosterior, mode: Evaluation, gaussian: Gaussia
     loose = [
         k for k, parameter in enumerate(outer) if sds[k] > LOOSE and parameter.shown and len(sds) <= MOST_PARAMETERS
     ]
+    objective.rough = True
     ridges = {k: Ridge(objective, mode, covariance, k) for k in loose}
     skewed = {k: ridge for k, ridge in ridges.items() if not ridge.is_normal}
     if not (skewed or (ridges and (np.diag(gaussian.marginal_covariance) > MOST_WIDENING * sds**2).any())):

@@ -28,8 +28,8 @@ class MarginalPosterior:
 
     It remembers the latent modes that it has found, so that each inner search starts close to its answer.
     While `holds_reshaping` is set, reshaping terms stay at their starting values and are not integrated out.
-    While `values_only` is set, the gradients that it returns may mean nothing. A value below `floor` is
-    of no interest, and counts as one that does not exist.
+    While `rough` is set, an error of a few tenths will do, and while `values_only` is, the gradients may mean nothing.
+    A value below `floor` is of no interest, and counts as one that does not exist.
     """
 
     latent_method: Literal["laplace", "expectation propagation"] = "laplace"
@@ -37,7 +37,7 @@ class MarginalPosterior:
 
     def __init__(self, resolved: ResolvedModel, latent: np.ndarray, tolerance: float = marginal.TOLERANCE) -> None:
         self.resolved, self.latent, self.tolerance = resolved, latent, tolerance
-        self.holds_reshaping = self.values_only = False
+        self.holds_reshaping = self.rough = self.values_only = False
         self.visited: list[tuple[np.ndarray, np.ndarray]] = []
         self.best: Evaluation | None = None
         self.floor = -np.inf

@@ -30,7 +30,7 @@ from spatialgh.language.priors import log_prior
 
 MOST_SWEEPS = 50
 TOLERANCE_RATIO = 30  # over Newton's, whose steps cost less and gain more
-LOOSE_TOLERANCE = 0.5  # for a value alone, whose error is of second order
+LOOSE_TOLERANCE = 0.5  # for a rough value, whose error is of second order
 DAMPING, LEAST_DAMPING = 0.9, 0.2
 MOST_GROWTH = 2.5  # of a surface's variance in one sweep. Beyond it, the sites nearly cancel its prior.
 REMEMBERED = 5  # sweeps, from which the next sites are extrapolated
@@ -95,7 +95,7 @@ class ExpectationPropagation(MarginalPosterior):
                 history, damping = history[-1:], max(0.7 * damping, LEAST_DAMPING)
                 continue
             # A few rows that keep wavering, as at the far end of a spline, do not hold up the rest for ever.
-            wanted = LOOSE_TOLERANCE if self.values_only else self.tolerance
+            wanted = LOOSE_TOLERANCE if self.rough else self.tolerance
             if sweep.distance < min(wanted * (1 + (count / 10) ** 4), 2 * LOOSE_TOLERANCE):
                 return sweep
             if count > 2 and sweep.point.value + sweep.distance < self.floor:
