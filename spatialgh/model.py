@@ -105,8 +105,8 @@ class Model:
                 )
             sample = nuts.sample(posterior, chains, draws, seed) if method == "nuts" else None
             if method == "laplace" and should_be_sampled(posterior):
-                with suppress(ConvergenceError):  # the doubt then stands, and `check` reports it
-                    sample = nuts.sample(posterior, chains, draws, seed)
+                with suppress(ConvergenceError, np.linalg.LinAlgError):  # `check` then reports the doubt
+                    sample = nuts.sample(posterior, chains, draws, seed, nuts.THINNINGS[:1])
         return Fit(posterior, method, seed, sample, history)
 
     @in_float64

@@ -36,4 +36,5 @@ DEFAULTS = Defaults(
     profile_width=0.7,
     roots=ROOTS,
     starts=128,
+    unit_free=True,
 )

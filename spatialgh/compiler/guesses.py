@@ -25,7 +25,7 @@ def first_guesses(
 ) -> tuple[dict[str, float], float]:
     """Return a rough constant value of each parameter, and the spread of the response on the location's scale."""
     if family is dist.LogNormal:
-        least = y[y > 0].min(initial=y.max() or 1 if defaults.starts else 1)
+        least = y[y > 0].min(initial=y.max() or 1 if defaults.unit_free else 1)
         return first_guesses(dist.Normal, np.log(np.maximum(y, least)), known, exposure, defaults)
     if issubclass(family, TukeyMixture):
         whole, sd = first_guesses(TukeyGH, y, known, exposure, defaults)
@@ -37,7 +37,7 @@ def first_guesses(
     if names[0] in ("loc", "median") and "scale" in names:
         low, median, high = np.quantile(y, [0.1, 0.5, 0.9])
         sd = (high - low) / 2.56 or y.std() or 1.0
-        median = np.median(y / exposure) if defaults.starts and (exposure != 1).any() else median
+        median = np.median(y / exposure) if defaults.unit_free and (exposure != 1).any() else median
         return {names[0]: median, "scale": defaults.scale_for(family, sd)}, sd
     total = y.sum() + 0.5 * (y.sum() == 0)
     if family in (dist.Poisson, dist.NegativeBinomial2, Gamma):
@@ -47,10 +47,10 @@ def first_guesses(
     if family in (*BY_PARAMETER[dist.Bernoulli], *BY_PARAMETER[dist.Binomial]):
         share = (total + 0.5) / (known.get("total_count", np.ones_like(y)).sum() + 1.5)
         return {"probs": share, "logits": np.log(share / (1 - share))}, 1.0
-    rows = (np.argsort(y) if defaults.starts else np.arange(len(y)))[:: 1 + len(y) // 300]
-    factors = {names[0]: exposure[rows]} if defaults.starts else {}
+    rows = (np.argsort(y) if defaults.unit_free else np.arange(len(y)))[:: 1 + len(y) // 300]
+    factors = {names[0]: exposure[rows]} if defaults.unit_free else {}
     free, known = [name for name in names if name not in known], {name: v[rows] for name, v in known.items()}
-    return _searched(family, free, y[rows], known, factors, np.abs(y).mean(), bool(defaults.starts)), y.std() or 1.0
+    return _searched(family, free, y[rows], known, factors, np.abs(y).mean(), defaults.unit_free), y.std() or 1.0
 
 
 def _searched(

@@ -48,7 +48,7 @@ def resolve(model: Mapping[str, Observed], tables: Mapping[str, Table], defaults
 
     _check_profiles(terms)
     everywhere = [place for column in places.values() for place in column]
-    if defaults.starts and not all(is_linear(place.expression) for place in everywhere):
+    if defaults.unit_free and not all(is_linear(place.expression) for place in everywhere):
         contexts = calibrated(everywhere, tables, contexts | _linear_contexts(everywhere, tables, contexts))
     resolved, seen, networks = {}, Counter[str](), {}
     for key, term in terms.items():
@@ -208,7 +208,7 @@ def _plain_context(
     observed: Parametrised, parameter: str, guess: float, data_spread: float, defaults: Defaults
 ) -> TermContext:
     link = observed.link(parameter)
-    if link.name in ("log", "softplus") and guess <= 0 and defaults.starts:  # a median that the link cannot reach
+    if link.name in ("log", "softplus") and guess <= 0 and defaults.unit_free:  # a median that the link cannot reach
         guess = data_spread
     if not math.isfinite(centre := link.raw(guess)):
         centre = 1.0 if link.name == "identity" and parameter == "scale" else 0.0
@@ -218,7 +218,7 @@ def _plain_context(
     context = replace(_modest(defaults), centre=centre)
     if parameter == observed.location:
         context = replace(context, spread=1.0, width=defaults.linked_location_width)
-    if link.name == "softplus" and centre > 1 and defaults.starts:  # it is then nearly the identity, and has units
+    if link.name == "softplus" and centre > 1 and defaults.unit_free:  # it is then nearly the identity, and has units
         context = replace(context, spread=context.spread * centre, width=context.width * centre)
     return context
 
@@ -251,7 +251,7 @@ def _walk(expression: Expression, context: TermContext, table: Table) -> Uses:
             fields[kind] += 1
         elif isinstance(part, Transformed):
             yield from _transform_uses(part, use, table)
-        elif intercept and context.defaults.starts and (slope := _as_slope(part, table)) and np.ptp(slope[1]) > 0:
+        elif intercept and context.defaults.unit_free and (slope := _as_slope(part, table)) and np.ptp(slope[1]) > 0:
             size, inherited = float(slope[1].std()), _inherited(use)
             inherited = replace(inherited, spread=use.spread / size, width=use.width / size)
             yield slope[0], replace(inherited, centred_by=intercept, factor_mean=float(slope[1].mean()))

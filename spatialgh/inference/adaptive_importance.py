@@ -56,11 +56,8 @@ class ImportanceSample:
         if not np.isfinite(logs).any():
             raise ConvergenceError("No point was found at which all observations have a density.")
         weights = softmax(logs).clip(max=len(logs) ** -0.5)  # Ionides' truncation
+        self.effective_size = float(1 / (softmax(logs) ** 2).sum())
         self.log_total, self.weights = float(logsumexp(logs)), weights / weights.sum()
-
-    @property
-    def effective_size(self) -> float:
-        return float(1 / (self.weights @ self.weights))
 
     def resampled(self, count: int) -> np.ndarray:
         """Return points that are equally likely."""

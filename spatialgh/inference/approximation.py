@@ -47,9 +47,13 @@ def at_point(
 
 
 def around_mode(
-    objective: MarginalPosterior, mode: Evaluation, covariance: np.ndarray, rounds: int = MOST_ROUNDS
+    objective: MarginalPosterior,
+    mode: Evaluation,
+    covariance: np.ndarray,
+    rounds: int = MOST_ROUNDS,
+    mean: np.ndarray | None = None,
 ) -> tuple[GaussianPosterior, list[Evaluation]]:
-    """Return the posterior averaged over the outer parameters, and its points. `covariance` is a guess at theirs.
+    """Return the posterior averaged over the outer parameters, and its points. `covariance` and `mean` are guesses.
 
     Their Gaussian is fitted to gradients at points that are spread as it is itself: its mean is where
     the average gradient vanishes, and its precision the average curvature. So it follows a skewed
@@ -58,7 +62,7 @@ def around_mode(
     if not len(covariance):
         return at_mode(objective, mode, covariance), [mode]
     # One point far down a wall, such as a bounded tail's, would swamp the others' gradients.
-    mean, objective.floor = mode.outer, mode.value - DEEPEST - 2 * len(covariance)
+    mean, objective.floor = mode.outer if mean is None else mean, mode.value - DEEPEST - 2 * len(covariance)
     for attempt in range(rounds):
         root = np.linalg.cholesky(covariance)
         points, curvature, slopes = _probe(objective, mean, root, 1.0)

@@ -11,18 +11,16 @@ from spatialgh.compiler.resolved import ResolvedModel
 from spatialgh.compiler.trees import predictors_in
 from spatialgh.errors import ConvergenceError
 from spatialgh.inference.approximation import around_mode, at_mode, at_point
-from spatialgh.inference.cubature import mirrored
 from spatialgh.inference.failures import explained
 from spatialgh.inference.integration import integrated
 from spatialgh.inference.laplace.marginal import Evaluation
 from spatialgh.inference.marginal_posterior import ROUGH, MarginalPosterior, find_mode
 from spatialgh.inference.mesh_refinement import with_finer_fields
-from spatialgh.inference.mixture import OUTER_DRAWS, MixturePosterior
+from spatialgh.inference.mixture import MixturePosterior
 from spatialgh.inference.placement import placed_from_the_start
 from spatialgh.inference.posterior import GaussianPosterior
 from spatialgh.inference.propagation import need
 from spatialgh.inference.propagation.marginal import ExpectationPropagation
-from spatialgh.sparse import NotPositiveDefiniteError
 
 type Method = Literal["laplace", "map", "nuts"]
 
@@ -68,12 +66,13 @@ def infer(
     search = ModeSearch(resolved, method, adaptive, may_switch=can_propagate)
     try:
         return search.posterior(start, propagate=need.comes_first(resolved))
-    except ConvergenceError, NotPositiveDefiniteError:
+    except ConvergenceError, np.linalg.LinAlgError:
         if can_propagate:
-            with suppress(ConvergenceError, NotPositiveDefiniteError):
+            with suppress(ConvergenceError, np.linalg.LinAlgError):
                 return ModeSearch(resolved, method, adaptive).posterior(start, propagate=not search.propagates)
-        if method == "nuts" and search.objective.best:
-            return at_point(search.objective, search.objective.best, 0.02 * np.eye(len(start.outer)), np.nan)
+        if method == "nuts" and (guide := next((o for o in (search.objective, search.left) if o and o.best), None)):
+            assert guide.best
+            return at_point(guide, guide.best, 0.02 * np.eye(len(start.outer)), np.nan)
         raise
 
 
@@ -85,6 +84,7 @@ class ModeSearch:
         # Squared distances from the latent and the outer mode, in posterior sds. Laplace recentres, so it needs less.
         self.inner_tolerance, self.outer_tolerance = (1e-7, 1e-5) if method == "map" else (1e-3, 0.02)
         self.objective = MarginalPosterior(resolved, resolved.layout.start()[0])
+        self.left: MarginalPosterior | None = None  # the objective that it switched from
 
     @property
     def propagates(self) -> bool:
@@ -109,8 +109,14 @@ class ModeSearch:
             return at_mode(self.objective, mode, covariance)
         if self.method == "nuts" or not self.adaptive or not len(mode.outer):
             return around_mode(self.objective, mode, covariance)[0]
-        gaussian, points = around_mode(self.objective, mode, covariance, rounds=2)  # what does not settle is skewed
-        return integrated(self.objective, mode, gaussian) or _as_mixture_if_bent(gaussian, points)
+        gaussian, points = around_mode(self.objective, mode, covariance, rounds=2)
+        if mixture := integrated(self.objective, mode, gaussian):
+            return mixture
+        bent = _is_bent(gaussian.resolved)
+        # A Gaussian corrects its points by regression, while a mixture takes them as they are.
+        if not _is_spread_as_its_points(gaussian, *((0.25, 1.5) if bent else (0.8, 3.0))):
+            gaussian, points = around_mode(self.objective, mode, gaussian.outer_covariance, 4, gaussian.outer_mean)
+        return MixturePosterior.of_equal_points(gaussian, points) if bent else gaussian
 
     def _begun(self, start: Start, propagate: bool) -> np.ndarray:
         resolved, latent, outer = self.objective.resolved, start.latent, start.outer
@@ -145,24 +151,23 @@ class ModeSearch:
         point, covariance = find_mode(self.objective, outer, covariance, ROUGH)
         resolved = self.objective.resolved
         if self.may_switch and not self.propagates and need.laplace_error(resolved, point) > 1:
+            self.left = self.objective
             self.objective = ExpectationPropagation(resolved, point.outer, point.centre, self.inner_tolerance)
             return find_mode(self.objective, point.outer, covariance, ROUGH)
         return point, covariance
 
 
-def _as_mixture_if_bent(gaussian: GaussianPosterior, points: list[Evaluation]) -> GaussianPosterior:
-    """Keep the points apart if predictions are not linear in the latent and the outer values together."""
-    resolved = gaussian.resolved
-    latent = [part for part in resolved.likelihoods if part.predictors.latent]
-    bent = any(part.form.copula or len(predictors_in(part.form.centre)) > 1 for part in latent)
-    if not (bent or resolved.layout.placed):
-        return gaussian
-    draws = (
-        gaussian.outer_mean
-        + mirrored(len(gaussian.outer_mean), OUTER_DRAWS) @ np.linalg.cholesky(gaussian.marginal_covariance).T
-    )
-    mixture = MixturePosterior.of(gaussian, points, np.full(len(points), 1 / len(points)), draws)
-    return replace(mixture, log_evidence=gaussian.log_marginal_likelihood)
+def _is_bent(resolved: ResolvedModel) -> bool:
+    """Say whether predictions are not linear in the latent and the outer values together."""
+    forms = [part.form for part in resolved.likelihoods if part.predictors.latent]
+    return bool(resolved.layout.placed) or any(form.copula or len(predictors_in(form.centre)) > 1 for form in forms)
+
+
+def _is_spread_as_its_points(gaussian: GaussianPosterior, shift: float, ratio: float) -> bool:
+    """Say whether the points' mean is within `shift` sds of its own, and their variances within a `ratio`."""
+    white = np.linalg.solve(gaussian.outer_root, (gaussian.points - gaussian.outer_mean).T)
+    variances = np.linalg.eigvalsh(np.atleast_2d(np.cov(white, ddof=0)))
+    return bool(np.abs(white.mean(1)).max() < shift and 1 / ratio < variances[0] <= variances[-1] < ratio)
 
 
 def _with_updated_mixtures(resolved: ResolvedModel, point: Evaluation) -> tuple[Layout, np.ndarray] | None:

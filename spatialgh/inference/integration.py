@@ -21,7 +21,8 @@ from spatialgh.inference.ridges import Ridge
 LOOSE = 0.2  # the sd of a raw parameter. A variance that is known better has no shoulder worth a twentieth.
 MOST_PARAMETERS = 20
 MOST_WIDENING = 1.7  # of a variance by the bend of a ridge
-COMPONENTS = 32
+COMPONENTS, FEWEST_COMPONENTS = 32, 8
+MOST_KEPT = 40_000_000  # latent covariances, over all points
 MOST_ERROR = 1 / 50  # the variance that uneven weights may add to a posterior mean, as a share of the posterior's
 MOST_POINTS = 96, 800  # for the costliest models, and for the cheapest
 WORK = 3e6  # between those, in the units of `MarginalPosterior.work`
@@ -38,6 +39,7 @@ def integrated(objective: MarginalPosterior, mode: Evaluation, gaussian: Gaussia
     ridges = {k: Ridge(objective, mode, covariance, k) for k in loose}
     skewed = {k: ridge for k, ridge in ridges.items() if not ridge.is_normal}
     if not (skewed or (ridges and (np.diag(gaussian.marginal_covariance) > MOST_WIDENING * sds**2).any())):
+        objective.rough = False
         return None
     ends = gaussian.outer_mean + np.outer([-1, 1], np.sqrt(np.diag(gaussian.marginal_covariance)))
     marginals = [
@@ -47,7 +49,9 @@ def integrated(objective: MarginalPosterior, mode: Evaluation, gaussian: Gaussia
     has_shoulder = any(np.ptp(marginals[k]([-2.3, 2.3])) > 6.5 * sds[k] for k in skewed)
     sample, points = _sampled(objective, marginals, covariance / np.outer(sds, sds), has_shoulder)
 
-    chosen, weights = _representatives(sample)
+    chosen, weights = _representatives(
+        sample, np.clip(MOST_KEPT // len(mode.covariance), FEWEST_COMPONENTS, COMPONENTS)
+    )
     centres, root = sample.smoothed(OUTER_DRAWS, min((COMPONENTS / sample.effective_size) ** 0.5, 1))
     draws = _raw(marginals, centres + mirrored(len(sds), OUTER_DRAWS) @ root.T)
     posterior = MixturePosterior.of(gaussian, [points[k] for k in chosen], weights, draws)
@@ -61,7 +65,9 @@ def _sampled(
     points, slopes, size = [], [marginal.derivative() for marginal in marginals], len(marginals)
 
     def log_density(scores: np.ndarray) -> float:
-        points.append(point := objective.attempt(_raw(marginals, scores)))
+        point = objective.attempt(_raw(marginals, scores))
+        crowded = point and len(point.covariance) * len(points) > MOST_KEPT
+        points.append(replace(point, covariance=np.zeros(0)) if point and crowded else point)
         return point.value + np.log(_raw(slopes, scores)).sum() if point else -np.inf
 
     objective.values_only = True
@@ -78,18 +84,18 @@ def _sampled(
     return sample, points  # type: ignore[return-value]  # a point that does not exist has no weight
 
 
-def _representatives(sample: ImportanceSample) -> tuple[np.ndarray, np.ndarray]:
-    """Choose about COMPONENTS weighted points that stand for all, by kernel herding (Chen et al. 2010)."""
+def _representatives(sample: ImportanceSample, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """Choose at most `most` weighted points that stand for all, by kernel herding (Chen et al. 2010)."""
     alive = np.flatnonzero(sample.weights > 1e-3 / len(sample.weights))
     points, weights = sample.points[alive], sample.weights[alive] / sample.weights[alive].sum()
-    if len(alive) <= COMPONENTS:
+    if len(alive) <= most:
         return alive, weights
     kernel = np.exp(-cdist(points, points, "sqeuclidean") / (2 * points.shape[1]))
     wanted, chosen = kernel @ weights, list[int]()
-    for count in range(1, COMPONENTS + 1):
+    for count in range(1, most + 1):
         chosen.append(int(np.argmax(count * wanted - kernel[chosen].sum(0))))
     distinct, counts = np.unique(chosen, return_counts=True)
-    return alive[distinct], counts / COMPONENTS
+    return alive[distinct], counts / most
 
 
 def _raw(marginals: list[BSpline], scores: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from spatialgh.compiled import chunks
+from spatialgh.inference.cubature import mirrored
 from spatialgh.inference.laplace.marginal import Evaluation
 from spatialgh.inference.posterior import GaussianPosterior, stacked
 
@@ -28,7 +29,7 @@ class MixturePosterior(GaussianPosterior):
     evaluated, effective, log_evidence
         If psi was integrated by importance sampling: the number of points, their effective number, and log p(y).
     known_covariances
-        The value of `covariances`, if the fit has computed it already.
+        Those of the `covariances` that the fit has kept, and empty arrays for the rest.
     """
 
     weights: np.ndarray
@@ -46,10 +47,18 @@ class MixturePosterior(GaussianPosterior):
         state["outer_covariance"] = np.atleast_2d(np.cov(draws.T, ddof=0))
         return cls(**state, weights=weights, outer_draws=draws, known_covariances=[p.covariance for p in points])
 
+    @classmethod
+    def of_equal_points(cls, gaussian: GaussianPosterior, points: list[Evaluation]) -> Self:
+        """Return the mixture over a Gaussian fit's own points."""
+        spread = mirrored(len(gaussian.outer_mean), OUTER_DRAWS) @ np.linalg.cholesky(gaussian.marginal_covariance).T
+        mixture = cls.of(gaussian, points, np.full(len(points), 1 / len(points)), gaussian.outer_mean + spread)
+        return replace(mixture, log_evidence=gaussian.log_marginal_likelihood)
+
     @cached_property
     def covariances(self) -> Sequence[np.ndarray]:
         """Each component's covariance of x, on the model's pattern."""
-        return self.known_covariances or [self.factor(point).selected_inverse() for point in range(len(self.points))]
+        known = self.known_covariances or [np.zeros(0)] * len(self.points)
+        return [part if len(part) else self.factor(point).selected_inverse() for point, part in enumerate(known)]
 
     @cached_property
     def covariance(self) -> np.ndarray:

@@ -50,7 +50,10 @@ class Defaults:
     roots
         For each smoothness, the constants of a Matern field's precision.
     starts
-        How many a non-linear expression is fitted from. With 0 there are no rough fits, and guesses stay coarse.
+        How many a non-linear expression is fitted from.
+    unit_free
+        Whether such expressions get rough fits, and all guesses follow the data's units. Files of formats 1 to 3 were
+        resolved without that.
     """
 
     location_width: float
@@ -72,6 +75,7 @@ class Defaults:
     profile_width: float
     roots: Mapping[float, tuple[float, ...]]
     starts: int
+    unit_free: bool
 
     def scale_for(self, family: type, sd: float) -> float:
         return sd * self.scale_per_sd.get(family, self.usual_scale_per_sd)

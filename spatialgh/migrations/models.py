@@ -52,6 +52,7 @@ DEFAULTS_THEN = Defaults(
     profile_width=0.7,
     roots={0.5: (0.4, 25.0), 1.0: (1.0, 1.0), 1.5: (0.77, 0.77, 9.3), 2.0: (1.0, 1.0, 1.0)},
     starts=0,
+    unit_free=False,
 )
 CLASSES: dict[str, Any] = {
     cls.__name__: cls

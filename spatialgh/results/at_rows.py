@@ -147,10 +147,13 @@ class PosteriorAtRows:
         def at(part: int) -> PredictorPosterior:
             table = self.table.take(pieces[part])
 
+            designs: list[PlacedDesign] = []
+
             @cache
             def placed(layout: Layout) -> tuple[Predictors, PlacedDesign]:
                 predictors = Predictors.of(layout, expressions, table)
-                return predictors, predictors.design.on(posterior.resolved.pattern)
+                designs.append(predictors.design.on(posterior.resolved.pattern, like=designs[0] if designs else None))
+                return predictors, designs[-1]
 
             return PredictorPosterior.of_mixture(posterior, lambda outer: placed(kriging(outer)))
 
@@ -184,12 +187,16 @@ class PosteriorAtRows:
     def draws(self, expressions: Sequence[Expression], count: int, seed: int) -> Iterator[tuple[np.ndarray, ...]]:
         """Yield pieces of joint draws: their numbers, their rows, and the predictors and known values there."""
         posterior, keys = self.posterior, {term.key for part in expressions for term in part.terms()}
-        new = NewPlaces(posterior.resolved.layout, keys, self.table.take(self.rows(expressions)), self.kriging())
+        new = NewPlaces(posterior.resolved.layout, keys, self.table, self.kriging())
         parts = list(self.predictors(new.layout, expressions))
-        most = max(1, MOST_DRAWN // max(new.layout.size, len(parts[0][0])))
+        # All columns must cut their draws into the same batches, whichever terms and rows they have.
+        layout, length = posterior.resolved.layout, len(self.table)
+        copies = sum(layout.blocks[key].size // field.size for key, field in layout.placed.items())
+        most = max(1, MOST_DRAWN // max(layout.size + copies * length, min(length, CHUNK)))
+        alone = len(posterior.resolved.model) == 1 and not parts[0][1].latent
         row_effects = bool(keys & set(new.layout.private.values()))
         for batch, (numbers, latent, outer) in enumerate(self._joint(count, seed, most, row_effects)):
-            if isinstance(posterior, MixturePosterior) and not parts[0][1].latent:
+            if isinstance(posterior, MixturePosterior) and alone:
                 outer = np.random.default_rng([seed, 2, batch]).choice(posterior.outer_draws, len(numbers)).T
             latent = new(latent, outer, [seed, 3, batch])
             for rows, predictors in parts:

@@ -1,7 +1,7 @@
 """Sparse maps from a latent vector to a few linear predictors for each row of data."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -49,8 +49,11 @@ class Design:
         size = self.stacked.shape[1]
         return full_rows(np.flatnonzero(np.bincount(self.stacked.indices, minlength=size) > self.rows / 2), size)
 
-    def on(self, pattern: Pattern) -> PlacedDesign:
-        """Look up, once, where each pair of a row's entries falls on `pattern`."""
+    def on(self, pattern: Pattern, like: PlacedDesign | None = None) -> PlacedDesign:
+        """Look up, once, where each pair of a row's entries falls on `pattern`. `like` may have the same entries."""
+        parts = ("indptr", "indices")
+        if like and all(np.array_equal(getattr(self.stacked, n), getattr(like.design.stacked, n)) for n in parts):
+            return replace(like, design=self)
         lengths = np.diff(self.starts)
         positions = np.empty((lengths * (lengths + 1) // 2).sum(), np.int32)
         columns = self.stacked.indices.astype(np.int64)

@@ -17,6 +17,7 @@ from spatialgh.sparse.design import Design
 from spatialgh.sparse.pattern import Pattern
 
 JITTER = 1e-8  # a variance of each value's own, which keeps places that nearly coincide apart
+_NONE = np.zeros(0)
 
 
 def coarse_to_fine(points: np.ndarray) -> np.ndarray:
@@ -62,7 +63,7 @@ class Conditionals:
 
     def innovations(self, correlations: np.ndarray) -> sparse.csr_array:
         """Return these rows of L, from the correlations on the pattern."""
-        return self._matrix(self._swept(correlations, np.zeros(0), 0.0)[0])
+        return self._matrix(self._swept(correlations, summed=False)[0])
 
     def precision(
         self, correlations: np.ndarray
@@ -71,7 +72,7 @@ class Conditionals:
 
         That takes a symmetric M on the pattern and a weight w, and differentiates tr(M L'L) + w log|L'L|.
         """
-        rows, products = self._swept(correlations, np.zeros(0), 0.0)
+        rows, products = self._swept(correlations)
         log_determinant = 2 * np.log(rows[self._design.starts[1:] - 1]).sum()
         return products, log_determinant, lambda matrix, weight: self._swept(correlations, matrix, weight)[1]
 
@@ -82,16 +83,29 @@ class Conditionals:
     def _matrix(self, values: np.ndarray) -> sparse.csr_array:
         return sparse.csr_array((values, self._members.indices, self._members.indptr), self._members.shape)
 
-    def _swept(self, correlations: np.ndarray, matrix: np.ndarray, weight: float) -> tuple[np.ndarray, np.ndarray]:
-        rows, sums = np.empty(self._members.nnz), np.zeros(len(correlations))
+    def _swept(
+        self, correlations: np.ndarray, matrix: np.ndarray = _NONE, weight: float = 0.0, summed: bool = True
+    ) -> tuple[np.ndarray, np.ndarray]:
+        rows, sums = np.empty(self._members.nnz), np.zeros(len(correlations) * summed)
         work = np.empty((self._widest + 1, self._widest))
-        _sweep(self._design.starts, self._positions, correlations, matrix, float(weight), work, rows, sums)
+        _sweep(
+            self._design.starts,
+            self._members.indices.astype(np.int64),
+            self._positions,
+            correlations,
+            matrix,
+            float(weight),
+            work,
+            rows,
+            sums,
+        )
         return rows, sums
 
 
 @kernel(nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy")
 def _sweep(
     starts: np.ndarray,
+    members: np.ndarray,
     positions: np.ndarray,
     correlations: np.ndarray,
     matrix: np.ndarray,
@@ -100,15 +114,22 @@ def _sweep(
     rows: np.ndarray,
     sums: np.ndarray,
 ) -> None:
-    """Find each row l. Add l l' to `sums`; or, given a `matrix` M, the gradient l p' + p l' in K's lower triangle.
+    """Find each row l. Add l l' to any `sums`; or, given a `matrix` M, the gradient l p' + p l' in K's lower triangle.
 
     Here p = -(l'Ml + weight) l - 2 N^-1 (M l), with N the neighbours' own part of K.
     """
     first, p = 0, work[-1]
     for i in range(len(starts) - 1):
         size, row = starts[i + 1] - starts[i], rows[starts[i] : starts[i + 1]]
-        pair = first
-        for a in range(size):
+        known = 0  # rows of the factor that the last value's neighbours have left
+        while (
+            i
+            and known < min(size, starts[i] - starts[i - 1])
+            and members[starts[i] + known] == members[starts[i - 1] + known]
+        ):
+            known += 1
+        pair, row[:], p[:] = first + known * (known + 1) // 2, 0.0, 0.0
+        for a in range(known, size):
             for b in range(a + 1):
                 total = correlations[uintp(positions[uintp(pair)])]
                 for c in range(b):
@@ -116,8 +137,11 @@ def _sweep(
                 # The diagonal holds reciprocals.
                 work[a, b] = total * work[b, b] if b < a else 1 / np.sqrt(max(total + JITTER, JITTER))
                 pair += 1
-            row[a], p[a] = a == size - 1, 0.0
+        row[size - 1] = 1.0
         _backward(work, row, size)
+        if not len(sums):
+            first = pair
+            continue
 
         if len(matrix):
             pair, square = first, 0.0

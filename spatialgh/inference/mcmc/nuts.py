@@ -29,7 +29,9 @@ def check_lengths(chains: int, draws: int, size: int = 0) -> None:
         raise InputError(f"These draws need {needed / 1e9:,.0f} GB. Ask for fewer, or use a coarser mesh.")
 
 
-def sample(guide: GaussianPosterior, chains: int, draws: int, seed: int) -> SampledPosterior:
+def sample(
+    guide: GaussianPosterior, chains: int, draws: int, seed: int, thinnings: tuple[int, ...] = THINNINGS
+) -> SampledPosterior:
     """Sample the posterior. Chains that disagree are tuned again and run on, thinned, before the fit is given up."""
     check_lengths(chains, draws, len(guide.mean))
     with np.errstate(all="ignore"):
@@ -38,7 +40,7 @@ def sample(guide: GaussianPosterior, chains: int, draws: int, seed: int) -> Samp
         seen = kernel.independence.particles if kernel.independence else np.zeros((0, len(guide.outer_mean)))
         warm_up = SHORT_WARM_UP if kernel.independence else WARM_UP
         length = max(min(warm_up // chains, draws), warm_up // 8)
-        for thinning in THINNINGS:
+        for thinning in thinnings:
             for _ in range(2):
                 _adapt(kernel, states, seen[len(seen) // 4 :])
                 for state in each(states * (length * thinning // 2), "Warming up"):

@@ -96,7 +96,7 @@ class ExpectationPropagation(MarginalPosterior):
                 continue
             # A few rows that keep wavering, as at the far end of a spline, do not hold up the rest for ever.
             wanted = LOOSE_TOLERANCE if self.rough else self.tolerance
-            if sweep.distance < min(wanted * (1 + (count / 10) ** 4), 2 * LOOSE_TOLERANCE):
+            if sweep.distance < min(wanted * (1 + (count / 10) ** 4), max(2 * wanted, LOOSE_TOLERANCE / 2)):
                 return sweep
             if count > 2 and sweep.point.value + sweep.distance < self.floor:
                 break

@@ -108,7 +108,7 @@ def update(
 def _root(covariance: np.ndarray, order: list[int]) -> tuple[np.ndarray, np.ndarray]:
     """Return each row's root of the covariance that is triangular in this order, and its inverse."""
     variances = np.linalg.diagonal(covariance)
-    floor = 1e-9 * variances + 1e-12 * np.where(variances.any(0), variances.mean(0), 1)
+    floor = 1e-9 * variances + 1e-12 * variances.mean(0) + 1e-200
     covariance = covariance + floor[..., None] * np.eye(len(order))
     if len(order) == 1:
         return np.sqrt(covariance), covariance**-0.5

@@ -7,7 +7,7 @@ nearest ones. The mesh only bounds the region, and carries any varying range and
 
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any, Self
 
 import numpy as np
@@ -26,6 +26,8 @@ from spatialgh.storage.kinds import stored
 from spatialgh.tables import Table, indicators
 
 FEW_PLACES = 100
+KRIGED = {0.5: 12, 1.0: 16, 1.5: 20, 2.0: 20}  # the places that a new one is kriged from, unless there are few in all
+MOST_KEPT = 50_000_000  # weights of new places in joint draws, over all ranges
 STRETCH = 100_000  # new places whose conditionals are set up at once
 NEIGHBOURS = {0.5: 12, 1.0: 20, 1.5: 30, 2.0: 30}  # by smoothness; few places get the most
 WIDEST_STRETCHED = 0.35  # radians from a mesh's middle, within which one pair of axes can stand for east and north
@@ -126,22 +128,27 @@ class PlacedMatern(MaternModel):
 
         @lru_cache(1)
         def reach(table: Table) -> tuple[sparse.csr_array, Places | None]:
-            rows, points = self._located(table)
+            rows, points = self._located(
+                table, partial(np.unique, axis=0)
+            )  # in which order many share their neighbours
             if not len(new := points[len(self.points) :]):
                 return rows, None
-            nearest = np.arange(1, min(self.neighbours.shape[1], len(self.points)) + 1)
+            exact = len(self.points) <= self.neighbours.shape[1] + 1
+            nearest = np.arange(len(self.points) if exact else KRIGED[self.smoothness]) + 1
             return rows, Places(self, points, KDTree(self.points).query(new, nearest)[1])
 
         return reach
 
-    def _located(self, table: Table) -> tuple[sparse.csr_array, np.ndarray]:
+    def _located(
+        self, table: Table, ordered: Callable[[np.ndarray], np.ndarray]
+    ) -> tuple[sparse.csr_array, np.ndarray]:
         """Return an indicator of each row's place, and all the places with the new ones last."""
         inside = np.flatnonzero(~uncovered(self.mesh.projector_at(embedded := self.mesh.embed(table))))
         wanted = embedded[inside]
         new = wanted[
             KDTree(self.points).query(wanted, distance_upper_bound=1e-9 * self.mesh.edge)[1] == len(self.points)
         ]
-        points = np.vstack([self.points, coarse_to_fine(new)]) if len(new) else self.points
+        points = np.vstack([self.points, ordered(new)]) if len(new) else self.points
         found = KDTree(points).query(wanted)[1]
         return indicators(inside, len(table)).T.tocsr() @ indicators(found, len(points)), points
 
@@ -150,14 +157,14 @@ class PlacedMatern(MaternModel):
 
         That takes the parameters' values, (size, m) present values and (new places, m) standard normal ones.
         """
-        count, points = len(self.points), self._located(table)[1]
+        count, points = len(self.points), self._located(table, coarse_to_fine)[1]
         neighbours = earlier_neighbours(points, count, self.neighbours.shape[1])[: len(points) - count]
 
         @lru_cache(2)
         def stretch(first: int) -> Places:
             return Places(self, points[: count + first + STRETCH], neighbours[first : first + STRETCH])
 
-        @lru_cache(1)
+        @lru_cache(max(1, MOST_KEPT // (neighbours.size + 1)))
         def innovations(values: tuple[float, ...]) -> sparse.csr_array:
             parts = [stretch(first).innovations(values) for first in range(0, len(neighbours), STRETCH)]
             for part in parts:

@@ -19,7 +19,12 @@ def identification(estimate: Estimate) -> Iterator[Finding]:
     for key, block in layout.blocks.items():
         loose = [parameter.name for parameter in block.outer if parameter.shown and estimate.is_loose(parameter)]
         if isinstance(block.sd, OuterParameter) and block.sd.name in loose:
-            absent = share_below(estimate, block.sd) < 0.15 and _signal(estimate, key) < 0.02
+            # A curve that the data leave flat is a usual answer.
+            absent = (
+                not layout.terms[key].smooth
+                and share_below(estimate, block.sd) < 0.15
+                and _signal(estimate, key) < 0.02
+            )
             yield (Finding if absent else Note)(
                 block.name,
                 f"The data {'show nothing of it, and cannot' if absent else 'can hardly'} tell its sd from 0.",
