@@ -246,7 +246,7 @@ def _walk(expression: Expression, context: TermContext, table: Table) -> Uses:
     for part in parts:
         use = replace(context, has_level=context.has_level or (bool(levels) and part is not levels[0]))
         if isinstance(part, Term):
-            kind = (*part.meshes(), *part.columns())
+            kind = (*map(len, part.meshes()), *part.columns())  # meshes that were built alike count as one
             yield part, replace(use, centred_by=intercept, rank=fields[kind])
             fields[kind] += 1
         elif isinstance(part, Transformed):

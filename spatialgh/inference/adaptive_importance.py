@@ -55,24 +55,32 @@ class ImportanceSample:
         logs = self.values - logsumexp(densities, axis=0)
         if not np.isfinite(logs).any():
             raise ConvergenceError("No point was found at which all observations have a density.")
-        weights = softmax(logs).clip(max=len(logs) ** -0.5)  # Ionides' truncation
         self.effective_size = float(1 / (softmax(logs) ** 2).sum())
-        self.log_total, self.weights = float(logsumexp(logs)), weights / weights.sum()
+        self._logs, self.log_total, self.weights = logs, float(logsumexp(logs)), self._truncated(logs)
 
-    def resampled(self, count: int) -> np.ndarray:
-        """Return points that are equally likely."""
-        return self.points[np.searchsorted(np.cumsum(self.weights), (np.arange(count) + 0.5) / count)]
+    def resampled(self, count: int, weights: np.ndarray | None = None) -> np.ndarray:
+        """Return points that are equally likely, under the sample's own weights or others."""
+        totals = np.cumsum(self.weights if weights is None else weights)
+        return self.points[np.searchsorted(totals, (np.arange(count) + 0.5) / count)]
 
-    def smoothed(self, count: int, bandwidth: float) -> tuple[np.ndarray, np.ndarray]:
-        """Return the centres and the common root of normal kernels that keep the sample's mean and covariance."""
-        mean, trust = self.weights @ self.points, self.effective_size / (self.effective_size + len(self.covariance))
-        seen = (self.points - mean).T * self.weights @ (self.points - mean)
+    def smoothed(self, count: int, bandwidth: float, power: float = 1.0) -> tuple[np.ndarray, np.ndarray]:
+        """Return the centres and the common root of normal kernels, with the moments of the density to this `power`."""
+        weights = self._truncated(self._logs + (power - 1) * np.where(np.isfinite(self.values), self.values, 0))
+        mean, trust = weights @ self.points, 1 / (1 + len(self.covariance) * (weights @ weights))
+        seen = (self.points - mean).T * weights @ (self.points - mean)
         root = np.linalg.cholesky(trust * seen + (1 - trust) * self.covariance)
-        return mean + np.sqrt(1 - bandwidth**2) * (self.resampled(count) - mean), bandwidth * root
+        return mean + np.sqrt(1 - bandwidth**2) * (self.resampled(count, weights) - mean), bandwidth * root
 
-    def proposal(self) -> StudentMixture:
-        """Return a mixture that is fitted to the sample, with the bandwidth of Silverman's rule."""
+    def proposal(self, power: float = 1.0) -> StudentMixture:
+        """Return a mixture that is fitted to the sample, with Silverman's bandwidth. A `power` below 1 widens it."""
         size = len(self.covariance)
-        centres, root = self.smoothed(KERNELS, min((4 / (size + 2) / self.effective_size) ** (1 / (size + 4)), 1))
+        bandwidth = min((4 / (size + 2) * (self.weights @ self.weights)) ** (1 / (size + 4)), 1)
+        centres, root = self.smoothed(KERNELS, bandwidth, power)
         roots = np.concatenate([np.tile(root, (KERNELS, 1, 1)), self.broad.roots])
         return StudentMixture(np.concatenate([centres, self.broad.centres]), roots, self.broad.freedom)
+
+    @staticmethod
+    def _truncated(logs: np.ndarray) -> np.ndarray:
+        """Return weights of which none is huge (Ionides 2008)."""
+        weights = softmax(logs).clip(max=len(logs) ** -0.5)
+        return weights / weights.sum()

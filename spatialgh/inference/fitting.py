@@ -25,6 +25,7 @@ from spatialgh.inference.propagation.marginal import ExpectationPropagation
 type Method = Literal["laplace", "map", "nuts"]
 
 MOST_SKEW = 10.0
+MOST_GAIN = 1.5  # by which the log density may exceed the mode's before the search goes on from there
 MOST_ROUNDS = 4  # of refining meshes and priors, and of renewing expected curvatures
 
 
@@ -109,8 +110,21 @@ class ModeSearch:
             return at_mode(self.objective, mode, covariance)
         if self.method == "nuts" or not self.adaptive or not len(mode.outer):
             return around_mode(self.objective, mode, covariance)[0]
-        gaussian, points = around_mode(self.objective, mode, covariance, rounds=2)
-        if mixture := integrated(self.objective, mode, gaussian):
+        for _ in range(MOST_ROUNDS):
+            gaussian, points = around_mode(self.objective, mode, covariance, rounds=2)
+            with self.objective.roughly():
+                mixture = integrated(self.objective, mode, gaussian)
+            if not (best := self.objective.best) or best.value < mode.value + MOST_GAIN:
+                break
+            self.objective.best = None  # that was a saddle or a lesser mode, unless the rough value was wrong
+            try:
+                higher = find_mode(self.objective, best.outer, None, self.outer_tolerance)
+            except ConvergenceError, np.linalg.LinAlgError:
+                break
+            if higher[0].value < mode.value + MOST_GAIN:
+                break
+            mode, covariance = higher
+        if mixture:
             return mixture
         bent = _is_bent(gaussian.resolved)
         # A Gaussian corrects its points by regression, while a mixture takes them as they are.

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.interpolate import BSpline, make_interp_spline
 from scipy.spatial.distance import cdist
 
+from spatialgh.errors import ConvergenceError
 from spatialgh.inference.adaptive_importance import ImportanceSample, StudentMixture
 from spatialgh.inference.cubature import mirrored
 from spatialgh.inference.laplace.marginal import Evaluation
@@ -19,13 +20,16 @@ from spatialgh.inference.posterior import GaussianPosterior
 from spatialgh.inference.ridges import Ridge
 
 LOOSE = 0.2  # the sd of a raw parameter. A variance that is known better has no shoulder worth a twentieth.
+VERY_LOOSE = 0.35
 MOST_PARAMETERS = 20
+SCORES = np.linspace(-3, 3, 25)  # at which a marginal is tabulated
 MOST_WIDENING = 1.7  # of a variance by the bend of a ridge
 COMPONENTS, FEWEST_COMPONENTS = 32, 8
 MOST_KEPT = 40_000_000  # latent covariances, over all points
 MOST_ERROR = 1 / 50  # the variance that uneven weights may add to a posterior mean, as a share of the posterior's
 MOST_POINTS = 96, 800  # for the costliest models, and for the cheapest
 WORK = 3e6  # between those, in the units of `MarginalPosterior.work`
+CHEAP = 200  # affordable points, from which some look for parts of the posterior that the ridges do not show
 
 
 def integrated(objective: MarginalPosterior, mode: Evaluation, gaussian: GaussianPosterior) -> MixturePosterior | None:
@@ -35,31 +39,37 @@ def integrated(objective: MarginalPosterior, mode: Evaluation, gaussian: Gaussia
     loose = [
         k for k, parameter in enumerate(outer) if sds[k] > LOOSE and parameter.shown and len(sds) <= MOST_PARAMETERS
     ]
-    objective.rough = True
     ridges = {k: Ridge(objective, mode, covariance, k) for k in loose}
     skewed = {k: ridge for k, ridge in ridges.items() if not ridge.is_normal}
-    if not (skewed or (ridges and (np.diag(gaussian.marginal_covariance) > MOST_WIDENING * sds**2).any())):
-        objective.rough = False
+    affordable = min(WORK / objective.work, MOST_POINTS[1])
+    explored = loose if affordable > CHEAP else []
+    bent = ridges and (np.diag(gaussian.marginal_covariance) > MOST_WIDENING * sds**2).any()
+    if not (skewed or bent or (sds[explored] > VERY_LOOSE).any()):
         return None
-    ends = gaussian.outer_mean + np.outer([-1, 1], np.sqrt(np.diag(gaussian.marginal_covariance)))
-    marginals = [
-        skewed[k].quantiles() if k in skewed else make_interp_spline([-1, 1], ends[:, k], k=1) for k in range(len(sds))
-    ]
-    # A long shoulder frees other parameters, which the ridges do not show.
-    has_shoulder = any(np.ptp(marginals[k]([-2.3, 2.3])) > 6.5 * sds[k] for k in skewed)
-    sample, points = _sampled(objective, marginals, covariance / np.outer(sds, sds), has_shoulder)
+    widths = np.sqrt(np.diag(gaussian.marginal_covariance))
+    quantiles = gaussian.outer_mean[:, None] + np.outer(widths, SCORES)
+    for index, ridge in skewed.items():
+        quantiles[index] = ridge.quantiles(SCORES)
+    # A ridge may end where another branch of the posterior goes on, as when noise can take over from a field.
+    far = np.sign(SCORES) * (np.abs(SCORES) - 2).clip(0)
+    quantiles[explored] += np.outer(np.minimum(4 * sds[explored], 1.2), far)
+    marginals = [make_interp_spline(SCORES, values, k=1) for values in quantiles]
+    try:
+        sample, points = _sampled(objective, marginals, covariance / np.outer(sds, sds), affordable)
+    except ConvergenceError:  # the Gaussian then stands, and `check` weighs it
+        return None
 
     chosen, weights = _representatives(
         sample, np.clip(MOST_KEPT // len(mode.covariance), FEWEST_COMPONENTS, COMPONENTS)
     )
-    centres, root = sample.smoothed(OUTER_DRAWS, min((COMPONENTS / sample.effective_size) ** 0.5, 1))
+    centres, root = sample.smoothed(OUTER_DRAWS, min(COMPONENTS / sample.effective_size, 1))
     draws = _raw(marginals, centres + mirrored(len(sds), OUTER_DRAWS) @ root.T)
     posterior = MixturePosterior.of(gaussian, [points[k] for k in chosen], weights, draws)
     return replace(posterior, evaluated=len(points), effective=sample.effective_size, log_evidence=sample.log_total)
 
 
 def _sampled(
-    objective: MarginalPosterior, marginals: list[BSpline], correlation: np.ndarray, thorough: bool
+    objective: MarginalPosterior, marginals: list[BSpline], correlation: np.ndarray, affordable: float
 ) -> tuple[ImportanceSample, list[Evaluation]]:
     """Sample the normal scores, and return the evaluation at each point too."""
     points, slopes, size = [], [marginal.derivative() for marginal in marginals], len(marginals)
@@ -75,12 +85,15 @@ def _sampled(
     wide = np.linalg.cholesky([correlation, correlation + np.eye(size) * 2 / size] * 4)
     sample = ImportanceSample(log_density, StudentMixture(np.zeros((8, size)), wide, 2.0 + 2 * size), correlation)
     sample.add(mirrored(size, COMPONENTS) @ root.T, StudentMixture(np.zeros((1, size)), root[None], 1e6))
-    affordable = min(WORK / objective.work, MOST_POINTS[1])
+    if affordable > CHEAP:
+        scout = StudentMixture(np.zeros((1, size)), np.sqrt(1 + 6 / size) * np.eye(size)[None], sample.broad.freedom)
+        sample.add(scout.draws(int(affordable / 6), rng), scout)
+    fewest = affordable**2 / MOST_POINTS[1]
     while len(points) < max(affordable, MOST_POINTS[0] * (4 if sample.effective_size < 2 * FEWEST_EFFECTIVE else 1)):
-        if 1 / sample.effective_size - 1 / len(points) < MOST_ERROR and len(points) >= thorough * affordable / 2:
+        if 1 / sample.effective_size - 1 / len(points) < MOST_ERROR and len(points) >= fewest:
             break
-        proposal = sample.proposal()
-        sample.add(proposal.draws(2 * COMPONENTS if affordable > 200 else COMPONENTS, rng), proposal)
+        proposal = sample.proposal(1 - 1.5 / max(size, 3) if len(points) < 0.7 * fewest else 1.0)
+        sample.add(proposal.draws(2 * COMPONENTS if affordable > CHEAP else COMPONENTS, rng), proposal)
     return sample, points  # type: ignore[return-value]  # a point that does not exist has no weight
 
 

@@ -1,6 +1,7 @@
 """The marginal posterior of the outer parameters as a function, and the search for its mode."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Literal
 
@@ -67,6 +68,15 @@ class MarginalPosterior:
         except ConvergenceError, NotPositiveDefiniteError, OverflowError, ZeroDivisionError:
             return None
         return point if point.value > self.floor else None
+
+    @contextmanager
+    def roughly(self) -> Iterator[None]:
+        """Set `rough` for a while. `values_only` may be set meanwhile, and ends with it."""
+        self.rough = True
+        try:
+            yield
+        finally:
+            self.rough = self.values_only = False
 
     def renew(self, outer: np.ndarray, latent: np.ndarray) -> None:
         """Take the expected curvatures, which reshaping terms need, at this state."""

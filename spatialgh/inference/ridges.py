@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.interpolate import BSpline, CubicHermiteSpline, make_interp_spline
+from scipy.interpolate import CubicHermiteSpline
 from scipy.special import ndtri
 
 from spatialgh.inference.laplace.marginal import Evaluation
@@ -41,8 +41,8 @@ class Ridge:
         misses = (end.height - top.height - top.slope * end.distance + FIRST_STEP**2 / 2 for top, end in self.sides)
         return all(abs(miss) < MOST_DEPARTURE for miss in misses)
 
-    def quantiles(self) -> BSpline:
-        """Follow the ridge to both ends, and return the raw parameter as a function of its normal score."""
+    def quantiles(self, scores: np.ndarray) -> np.ndarray:
+        """Follow the ridge to both ends, and return the raw parameter's quantiles at these normal scores."""
         sd, stations = self.direction[self.index], [self.sides[0][0]]
         for _, end in self.sides:
             stations.append(end)
@@ -60,9 +60,8 @@ class Ridge:
         ends = heights[piece], heights[piece + 1]
         logs = CubicHermiteSpline(distances, heights, slopes)(grid).clip(np.minimum(*ends), np.maximum(*ends) + 0.3)
         masses = np.exp(logs - logs.max()) * np.gradient(grid)
-        scores = np.linspace(-3, 3, 25)
         found = np.interp(scores, ndtri((np.cumsum(masses) - masses / 2) / masses.sum()).clip(-9, 9), grid)
-        return make_interp_spline(scores, self.mode.outer[self.index] + sd * (found + 1e-3 * scores), k=1)
+        return self.mode.outer[self.index] + sd * (found + 1e-3 * scores)
 
     def _at(self, distance: float, aside: np.ndarray) -> Station:
         """Evaluate near the ridge, and again on it if that was far off. Where nothing exists, the ridge has ended."""
@@ -72,7 +71,7 @@ class Ridge:
             if point is None:
                 break
             found = self._beside(point, distance, best.aside)
-            best, gain = found, found.height - (point.value - self.mode.value)
+            best, gain = found, point.gradient @ self.across @ point.gradient / 2
             if gain < 0.7 or found.height < 2 * LOWEST:
                 break
         return best
@@ -81,5 +80,6 @@ class Ridge:
         """Take a Newton step of at most two sds across to the ridge."""
         step = self.across @ point.gradient
         length = np.sqrt(max(step @ point.gradient, 1e-12))
-        height = point.value - self.mode.value + min(length, 2) * length / 2
+        seen = point.value - self.mode.value
+        height = min(seen + min(length, 2) ** 2 / 2, max(seen, 0.0))  # a guess must not outdo the mode
         return Station(distance, height, point.gradient @ self.direction, aside + step * min(1, 2 / length))

@@ -288,7 +288,7 @@ class Fit:
         """Say where the fit left the plain route unasked."""
         posterior, layout = self.posterior, self.posterior.resolved.layout
         for key, field in layout.placed.items():
-            yield f"{layout.blocks[key].name} is computed at its {len(field.points):,} places, not on a mesh."
+            yield f"{layout.blocks[key].name} is computed at its places ({len(field.points):,}), not on a mesh."
         if self.sample and self.method != "nuts":
             yield "Laplace's approximation was doubtful, so the posterior was sampled by NUTS."
         elif isinstance(posterior, MixturePosterior) and posterior.evaluated:

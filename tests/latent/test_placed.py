@@ -76,7 +76,7 @@ def test_predictions_and_joint_draws_are_those_of_kriging_in_space_and_time(site
     mean, spread = gain @ seen["y"], covariance(new, new) - gain @ covariance(seen, new)
     term = sg.Matern(sg.Mesh.around(sites, XY), range=0.4, sd=2, time=sg.AR1("time", rho=0.6))
     fit = sg.Model(y=sg.Observed(dist.Normal, loc=term, scale=0.3)).fit(seen)
-    assert "at its 20 places" in repr(fit)
+    assert "at its places (20)" in repr(fit)
     fit.save(tmp_path / "fit.nc")
     found = sg.load(tmp_path / "fit.nc").evaluate(term, new)
     np.testing.assert_allclose([found.mean, found.sd], [mean, np.sqrt(np.diag(spread))], atol=1e-5)

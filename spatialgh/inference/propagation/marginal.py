@@ -60,7 +60,7 @@ class ExpectationPropagation(MarginalPosterior):
 
     def __init__(self, resolved: ResolvedModel, outer: np.ndarray, latent: np.ndarray, tolerance: float = 1e-3) -> None:
         super().__init__(resolved, latent, max(TOLERANCE_RATIO * tolerance, 1e-4))
-        self.noise = self.tolerance / 3
+        self.noise = max(self.tolerance / 3, 1e-3)
         self.averages = list(map(RowAverages, resolved.likelihoods))
         rows = zip(resolved.likelihoods, linear_predictors(resolved, latent, outer), strict=True)
         with np.errstate(all="ignore"):
@@ -109,8 +109,8 @@ class ExpectationPropagation(MarginalPosterior):
 
     @property
     def work(self) -> float:
-        nodes = (max(2 * size - 2, 1) * rows for rows, size, _ in self.shapes)
-        return 2 * super().work + 15 * sum(nodes)
+        pairs = zip(self.shapes, self.averages, strict=True)
+        return 2 * super().work + sum(max(2 * size - 2, 1) * rows * part.work for (rows, size, _), part in pairs)
 
     def restarted(self, resolved: ResolvedModel, latent: np.ndarray, outer: np.ndarray) -> ExpectationPropagation:
         """Return the same for the model on other meshes, starting from the present sites."""

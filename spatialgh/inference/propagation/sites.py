@@ -75,7 +75,9 @@ def update(
     nodes = np.sqrt(others) * np.vstack([np.eye(others), -np.eye(others)]) if others else np.zeros((1, 0))
 
     # The cavity is the last z without the row's site, and the tilted distribution has the row's likelihood instead.
-    kept = np.maximum(1 - curvature[:, -1, -1], 1e-8)
+    if (kept := 1 - curvature[:, -1, -1]).min() < -1e-6:
+        raise np.linalg.LinAlgError("Other rows' negative sites leave a row no cavity.")
+    kept = np.maximum(kept, 1e-8)
     z = np.zeros((len(nodes), *slope.shape))
     z[..., :-1] = nodes[:, None]
     site_slope = slope - np.matvec(curvature, z)

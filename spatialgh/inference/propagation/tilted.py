@@ -55,6 +55,11 @@ class RowAverages:
         )
         self.weighted = bool((likelihood.weights != 1).any())
 
+    @property
+    def work(self) -> float:
+        """The microseconds that one row takes until it settles. A quantile function's inverse is the dearest part."""
+        return 200.0 if issubclass(self.likelihood.form.family, QuantileDistribution) and not self.over_noise else 20.0
+
     def __call__(self, eta: np.ndarray, sd: np.ndarray) -> Tilted:
         """Average at (predictors, m, rows) values, around which the main one has this (rows,) sd."""
         part, count = self.likelihood, len(sd)
