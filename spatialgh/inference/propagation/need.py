@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from spatialgh.compiler.likelihood import Likelihood
 from spatialgh.compiler.resolved import ResolvedModel
 from spatialgh.inference.laplace.conditional import LatentConditional
 from spatialgh.inference.laplace.marginal import Evaluation
@@ -16,7 +17,12 @@ MOST_ROWS_AT_ONCE = 5000
 def applies(resolved: ResolvedModel) -> bool:
     """Say whether it can take the place of Laplace's method, which is not exact here."""
     nested = resolved.layout.reshaping or any(part.form.private for part in resolved.likelihoods)
-    return not (resolved.quadratic or nested)
+    return not nested and not all(map(_is_normal_in_main, resolved.likelihoods))
+
+
+def _is_normal_in_main(likelihood: Likelihood) -> bool:
+    """Say whether Laplace's method is exact in the rows' main predictor, as it is in a copula's field."""
+    return likelihood.quadratic or (likelihood.form.copula and len(likelihood.record) == 1)
 
 
 def comes_first(resolved: ResolvedModel) -> bool:
@@ -34,7 +40,7 @@ def laplace_error(resolved: ResolvedModel, point: Evaluation) -> float:
     """
     at, left_out, freedom, worst = LatentConditional(resolved, point.outer).expand(point.centre), 0.0, 1.0, 0.0
     for part, placed, eta, centre in zip(resolved.likelihoods, resolved.designs, at.eta, at.derivatives, strict=True):
-        if part.quadratic or (part.form.copula and len(part.record) == 1):
+        if _is_normal_in_main(part):
             continue
         main = main_predictor(part)
         index = centre.inner.index(main)
