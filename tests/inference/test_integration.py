@@ -58,3 +58,23 @@ def test_a_constant_times_a_column_far_from_zero_is_a_slope(rng):
     line = sg.Constant(name="a") - sg.Constant(name="b") * sg.Column("year")
     found = sg.Model(y=sg.Observed(dist.Normal, loc=line)).fit(table).summary()["mean"]
     np.testing.assert_allclose([-found["b"], found["a"]], np.polyfit(table["year"], table["y"], 1), rtol=0.002)
+
+
+def test_two_fields_on_meshes_that_are_alike_take_different_scales(sites):
+    first, second = (sg.Matern(sg.Mesh.around(sites, ("x1", "x2")), name=name) for name in "ab")
+    fit = sg.Model(y=sg.Observed(dist.Normal, loc=sg.Constant() + first + second)).fit(sites[:60], "map")
+    ranges = fit.summary().loc[["a.range", "b.range"], "median"]
+    assert ranges.max() > 1.2 * ranges.min()
+
+
+@pytest.mark.slow
+def test_a_fit_that_stays_doubtful_is_sampled_unasked(rng):
+    """Counts that are nearly all 0 give a product of random terms a posterior that no Gaussian follows."""
+    table = pd.DataFrame({"group": np.repeat(np.arange(12), 3), "block": np.arange(36) % 2})
+    table["y"] = np.where(table["group"] < 2, rng.poisson(20, 36), 0)
+    rate = sg.IID("group", sd=5.0) * sg.exp(sg.IID("block", sd=0.1))
+    fit = sg.Model(y=sg.Observed(dist.Poisson, rate=rate)).fit(table, draws=250)
+    assert "sampled by NUTS" in repr(fit)
+    levels = np.linspace(-25, 3, 2000)
+    masses = special.softmax(-3 * np.exp(levels) - levels**2 / 50)
+    assert fit.evaluate(rate, table[6:]).mean.mean() == pytest.approx(masses @ levels, abs=0.4)

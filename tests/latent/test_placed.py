@@ -110,3 +110,27 @@ def test_on_the_users_own_triangles_the_finite_elements_are_the_model(sites, mes
     own = sg.Mesh(mesh.vertices, mesh.triangles, XY)
     fit = sg.Model(y=sg.Observed(dist.Normal, loc=sg.Matern(own, smoothness=0.5))).fit(sites[:40], "map")
     assert "places" not in repr(fit)
+
+
+def test_columns_that_share_a_field_get_the_same_draws_of_it(sites, rng):
+    mesh, rows = sg.Mesh.around(sites, XY), sites[:30]
+    shared, own = sg.Matern(mesh, range=0.3, sd=1), sg.Matern(mesh, range=0.3, sd=1e-4) * sg.Column("z")
+    terms = {"y": shared, "w": shared + own}
+    fit = sg.Model(**{n: sg.Observed(dist.Normal, loc=term, scale=1e-4) for n, term in terms.items()}).fit(
+        rows.assign(w=rows["y"])
+    )
+    new = pd.DataFrame(rng.uniform(0.2, 0.8, (3000, 2)), columns=XY).assign(z=[np.nan, *[1.0] * 2999])
+    with pytest.warns(sg.DataWarning, match="'z' is missing"):
+        draws = fit.simulate(new, 700)
+    np.testing.assert_allclose(draws["y"][:, 1:], draws["w"][:, 1:], atol=0.01)
+
+
+@pytest.mark.slow
+def test_nuts_agrees_with_the_integrated_fit_at_new_places(sites):
+    term = sg.Matern(sg.Mesh.around(sites, XY), range=dist.LogNormal(-0.7, 0.6))
+    model = sg.Model(y=sg.Observed(dist.Normal, loc=sg.Constant() + term))
+    first, second = (
+        model.fit(sites[:40], method, draws=250).evaluate("loc", sites[40:60]) for method in ("laplace", "nuts")
+    )
+    np.testing.assert_allclose((first.mean - second.mean) / first.sd, 0, atol=0.2)
+    np.testing.assert_allclose([second.sd, second.sample(1000).std(0)], [first.sd] * 2, rtol=0.15)
