@@ -42,6 +42,7 @@ def test_predictions_mix_over_it_also_after_saving(groups, tmp_path):
         np.testing.assert_allclose(found.sample(4000).std(0), found.sd, rtol=0.06)
 
 
+@pytest.mark.slow
 def test_a_transformed_signal_that_precise_rows_pin_down_stays_pinned(sites, mesh, rng):
     table = sites.loc[np.repeat(np.arange(8), 10)].reset_index()
     truth = np.exp(rng.standard_normal(8))
@@ -60,11 +61,11 @@ def test_a_constant_times_a_column_far_from_zero_is_a_slope(rng):
     np.testing.assert_allclose([-found["b"], found["a"]], np.polyfit(table["year"], table["y"], 1), rtol=0.002)
 
 
-def test_two_fields_on_meshes_that_are_alike_take_different_scales(sites):
-    first, second = (sg.Matern(sg.Mesh.around(sites, ("x1", "x2")), name=name) for name in "ab")
-    fit = sg.Model(y=sg.Observed(dist.Normal, loc=sg.Constant() + first + second)).fit(sites[:60], "map")
-    ranges = fit.summary().loc[["a.range", "b.range"], "median"]
-    assert ranges.max() > 1.2 * ranges.min()
+def test_two_fields_on_meshes_that_are_alike_fit_as_on_one_mesh(sites):
+    first, second = (sg.Mesh.around(sites, ("x1", "x2")) for _ in range(2))
+    sums = (sg.Matern(first, name="a") + sg.Matern(other, name="b") for other in (first, second))
+    one, two = (sg.Model(y=sg.Observed(dist.Normal, loc=total)).fit(sites[:60], "map").summary() for total in sums)
+    pd.testing.assert_frame_equal(one, two)
 
 
 @pytest.mark.slow

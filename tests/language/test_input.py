@@ -75,6 +75,7 @@ def test_dates_may_be_text_timestamps_or_zoned(rng):
 
 @settings(max_examples=8)
 @given(scale=st.floats(-6, 6), shift=st.floats(-1e3, 1e3), unit=st.floats(-4, 4))
+@pytest.mark.slow
 def test_default_priors_follow_the_datas_units(sites, scale, shift, unit):
     model = sg.Model(y=sg.Observed(dist.Normal, loc=sg.Constant() + sg.Linear("z") + sg.IID("group")))
     plain = model.fit(sites).predict()["y"]

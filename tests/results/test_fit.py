@@ -49,6 +49,7 @@ def test_check_names_problems(sites, mesh, rng):
         assert not fit.check()
 
 
+@pytest.mark.slow
 def test_arviz(sites):
     import arviz
     import matplotlib

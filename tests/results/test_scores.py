@@ -47,6 +47,7 @@ def test_folds_hold_out_whole_sites_blocks_and_stretches(sites, mesh):
     assert len(set(by_block[(sites["x1"] < 0.49) & (sites["x2"] > 0.52)])) == 1
 
 
+@pytest.mark.slow
 def test_cross_validation_is_harder_by_block(sites, mesh):
     model = sg.Model(y=sg.Observed(dist.Normal, loc=sg.Constant() + sg.Linear("z") + sg.Matern(mesh)))
     at_random, by_block = (model.cross_validate(sites, folds=3), model.cross_validate(sites, block=0.5, folds=4))
