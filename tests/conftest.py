@@ -8,6 +8,7 @@ from hypothesis import settings
 
 import spatialgh as sg
 from spatialgh.climate.synthetic import World
+from tests.dense import own_triangles
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
@@ -46,9 +47,7 @@ def sites():
 
 @pytest.fixture(scope="session")
 def mesh(sites):
-    """Triangles of the user's own, so that a field stays on them and has the covariance of `tests.dense`."""
-    built = sg.Mesh.around(sites, ("x1", "x2"), edge=0.15, margin=0.3)
-    return sg.Mesh(built.vertices, built.triangles, built.coords)
+    return own_triangles(sg.Mesh.around(sites, ("x1", "x2"), edge=0.15, margin=0.3))
 
 
 @pytest.fixture(scope="session")

@@ -2,6 +2,13 @@
 
 import numpy as np
 
+import spatialgh as sg
+
+
+def own_triangles(mesh):
+    """The same mesh as the user's own, so that a field stays on it and has the covariances below."""
+    return sg.Mesh(mesh.vertices, mesh.triangles, mesh.coords)
+
 
 def vertex_covariance(mesh, reach):
     operator = np.linalg.inv(8 / reach**2 * np.diag(mesh.mass) + mesh.stiffness.toarray())

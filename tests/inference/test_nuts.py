@@ -14,6 +14,7 @@ from scipy import signal, special, stats
 import spatialgh as sg
 from spatialgh.inference.mcmc import collapsed, nuts
 from spatialgh.inference.mcmc.sample import mixing
+from tests.dense import own_triangles
 
 pytestmark = pytest.mark.slow
 
@@ -114,7 +115,7 @@ def test_chains_that_disagree_never_pass(counts, monkeypatch):
 @pytest.mark.parametrize("kind", ["copula", "component", "reshaped"])
 def test_a_transformed_field_agrees_with_dense_numpyro(kind, sites, float64):
     table = sites[:80].assign(y=np.exp(sites["signal"]) + (sites["y"] - sites["signal"] - sites["z"] / 2 - 2))
-    mesh, y = sg.Mesh.around(table, ("x1", "x2"), edge=0.25, margin=0.3), table["y"].to_numpy()
+    mesh, y = own_triangles(sg.Mesh.around(table, ("x1", "x2"), edge=0.25, margin=0.3)), table["y"].to_numpy()
     projector, groups = mesh.projector(table).toarray(), pd.factorize(table["group"], sort=True)[0]
     priors = {"range": dist.LogNormal(-0.7, 0.4), "loc": dist.Normal(1.0, 0.5), "level": dist.Normal(-0.5, 0.5)}
     priors |= {"g": dist.Normal(0.0, 0.4), "noise": dist.Beta(3.0, 6.0)}

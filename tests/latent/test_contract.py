@@ -13,6 +13,7 @@ import spatialgh as sg
 from spatialgh.compiler.resolved import ResolvedModel
 from spatialgh.inference.laplace.marginal import evaluate
 from spatialgh.language.priors import log_prior
+from tests.dense import own_triangles
 from tests.recipes import Walk, defined
 
 pytestmark = pytest.mark.usefixtures("float64")
@@ -44,8 +45,7 @@ def rows(sites):
 
 @pytest.fixture(scope="module")
 def coarse(sites):
-    built = sg.Mesh.around(sites, ("x1", "x2"), edge=0.3, margin=0.3)
-    return sg.Mesh(built.vertices, built.triangles, built.coords)
+    return own_triangles(sg.Mesh.around(sites, ("x1", "x2"), edge=0.3, margin=0.3))
 
 
 def dense(matrix):

@@ -107,8 +107,7 @@ def test_detail_below_the_edge_is_not_taken_for_noise(edge, smoothness, sites, r
 
 
 def test_on_the_users_own_triangles_the_finite_elements_are_the_model(sites, mesh):
-    own = sg.Mesh(mesh.vertices, mesh.triangles, XY)
-    fit = sg.Model(y=sg.Observed(dist.Normal, loc=sg.Matern(own, smoothness=0.5))).fit(sites[:40], "map")
+    fit = sg.Model(y=sg.Observed(dist.Normal, loc=sg.Matern(mesh, smoothness=0.5))).fit(sites[:40], "map")
     assert "places" not in repr(fit)
 
 
