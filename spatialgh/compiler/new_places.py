@@ -46,10 +46,8 @@ class NewPlaces:
         noise = rng.standard_normal((*shape, field.size - old.size, count)) * self.fitted.value(block.sd, raw)
         for axis, factor in enumerate(copies):
             if noise.size and not factor.independent:
-                root, turned = (
-                    factor.factorised(factor.entries(self.fitted.values(factor, raw))),
-                    np.moveaxis(noise, axis, 0),
-                )
+                root = factor.factorised(factor.entries(self.fitted.values(factor, raw)))
+                turned = np.moveaxis(noise, axis, 0)
                 noise = np.moveaxis(root.colour(turned.reshape(factor.size, -1)).reshape(turned.shape), 0, axis)
         columns = len(present) // old.size * count
         by_place = (

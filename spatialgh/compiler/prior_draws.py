@@ -7,6 +7,7 @@ from spatialgh.compiler.layout import Layout
 from spatialgh.compiler.new_places import NewPlaces
 from spatialgh.compiler.precision import PriorStructure
 from spatialgh.latent.matern.placed import PlacedMatern, can_be_placed
+from spatialgh.latent.protocol import LatentModel
 from spatialgh.progress import each
 from spatialgh.sparse import Cholesky
 from spatialgh.tables import Table
@@ -21,16 +22,13 @@ def prior_draws(
 
     A field is drawn at the rows' own places, so that it has all its variance however short its range is.
     """
-    layout = layout.with_models(
-        {
-            key: PlacedMatern.of(field, np.zeros((0, 3)))
-            for key, block in layout.blocks.items()
-            if (field := block.field)
-            and can_be_placed(field)
-            and len(table.frame[list(field.mesh.coords)].drop_duplicates()) * block.size / field.size
-            <= max(MOST_VALUES, block.size)
-        }
-    )
+    exact: dict[str, LatentModel] = {}
+    for key, block in layout.blocks.items():
+        if (field := block.field) and can_be_placed(field):
+            places = len(table.frame[list(field.mesh.coords)].drop_duplicates())
+            if places * block.size / field.size <= max(MOST_VALUES, block.size):
+                exact[key] = PlacedMatern.of(field, np.zeros((0, 3)))
+    layout = layout.with_models(exact)
     outer = np.zeros((len(layout.outer), count))
     for row, parameter in zip(outer, layout.outer, strict=True):
         row[:] = parameter.draws(jax.random.key(rng.integers(2**31)), count)

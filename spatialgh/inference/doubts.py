@@ -6,6 +6,7 @@ import numpy as np
 
 from spatialgh.inference.mixture import FEWEST_EFFECTIVE, MixturePosterior
 from spatialgh.inference.posterior import GaussianPosterior
+from spatialgh.inference.propagation.need import MOST_SKEW
 
 WORST_LAPLACE_ERROR = 3.0  # times what would be left to expectation propagation, where that cannot serve
 MOST_SAMPLED = 3000  # rows, and latent values, up to which a doubtful fit is sampled unasked
@@ -15,19 +16,14 @@ def doubts(posterior: GaussianPosterior) -> Iterator[tuple[str, str]]:
     """Yield the subject and the problem of each doubt."""
     if isinstance(posterior, MixturePosterior) and posterior.evaluated and posterior.effective < FEWEST_EFFECTIVE:
         yield "The outer parameters", f"Only {posterior.effective:.0f} of the points that integrate them are effective."
-    shift, resolved = (posterior.means - posterior.modes).mean(0), posterior.resolved
-    skewed = [
-        likelihood.name
-        for likelihood, placed in zip(resolved.likelihoods, resolved.designs, strict=True)
-        if shift.any()
-        and np.mean(placed.design.apply(shift) ** 2 > np.linalg.diagonal(placed.covariances(posterior.covariance)) / 2)
-        > 0.1
-    ]
+    resolved, shift, skewed = posterior.resolved, (posterior.means - posterior.modes).mean(0), []
+    for likelihood, placed in zip(resolved.likelihoods, resolved.designs, strict=True) if shift.any() else ():
+        sds = np.sqrt(np.linalg.diagonal(placed.covariances(posterior.covariance)))
+        if np.mean(np.abs(placed.design.apply(shift)) > MOST_SKEW * sds) > 0.1:
+            skewed.append(likelihood.name)
     if skewed or posterior.laplace_error > WORST_LAPLACE_ERROR:
-        yield (
-            ", ".join(skewed or resolved.model),
-            "The posterior is far from Gaussian, so Laplace's approximation is doubtful.",
-        )
+        problem = "The posterior is far from Gaussian, so Laplace's approximation is doubtful."
+        yield ", ".join(skewed or resolved.model), problem
 
 
 def should_be_sampled(posterior: GaussianPosterior) -> bool:

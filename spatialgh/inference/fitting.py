@@ -71,9 +71,9 @@ def infer(
         if can_propagate:
             with suppress(ConvergenceError, np.linalg.LinAlgError):
                 return ModeSearch(resolved, method, adaptive).posterior(start, propagate=not search.propagates)
-        if method == "nuts" and (guide := next((o for o in (search.objective, search.left) if o and o.best), None)):
-            assert guide.best
-            return at_point(guide, guide.best, 0.02 * np.eye(len(start.outer)), np.nan)
+        for guide in (search.objective, search.left) if method == "nuts" else ():
+            if guide and guide.best:
+                return at_point(guide, guide.best, 0.02 * np.eye(len(start.outer)), np.nan)
         raise
 
 
@@ -98,12 +98,9 @@ class ModeSearch:
         if mode.skew > MOST_SKEW:
             raise ConvergenceError('The posterior is too skewed for Laplace\'s method; method="nuts" may reach it.')
         posterior = self._around(mode, covariance)
-        exact = self.propagates or self.objective.resolved.quadratic
-        return (
-            posterior
-            if exact or self.may_switch
-            else replace(posterior, laplace_error=need.laplace_error(posterior.resolved, mode))
-        )
+        if self.propagates or self.may_switch or posterior.resolved.quadratic:  # nothing is left to doubt
+            return posterior
+        return replace(posterior, laplace_error=need.laplace_error(posterior.resolved, mode))
 
     def _around(self, mode: Evaluation, covariance: np.ndarray) -> GaussianPosterior:
         if self.method == "map":
@@ -114,14 +111,7 @@ class ModeSearch:
             gaussian, points = around_mode(self.objective, mode, covariance, rounds=2)
             with self.objective.roughly():
                 mixture = integrated(self.objective, mode, gaussian)
-            if not (best := self.objective.best) or best.value < mode.value + MOST_GAIN:
-                break
-            self.objective.best = None  # that was a saddle or a lesser mode, unless the rough value was wrong
-            try:
-                higher = find_mode(self.objective, best.outer, None, self.outer_tolerance)
-            except ConvergenceError, np.linalg.LinAlgError:
-                break
-            if higher[0].value < mode.value + MOST_GAIN:
+            if not (higher := self._higher_mode(mode)):
                 break
             mode, covariance = higher
         if mixture:
@@ -131,6 +121,18 @@ class ModeSearch:
         if not _is_spread_as_its_points(gaussian, *((0.25, 1.5) if bent else (0.8, 3.0))):
             gaussian, points = around_mode(self.objective, mode, gaussian.outer_covariance, 4, gaussian.outer_mean)
         return MixturePosterior.of_equal_points(gaussian, points) if bent else gaussian
+
+    def _higher_mode(self, mode: Evaluation) -> tuple[Evaluation, np.ndarray] | None:
+        """Search on from any clearly higher point, since `mode` was then a saddle or a lesser one."""
+        best, needed = self.objective.best, mode.value + MOST_GAIN
+        if best is None or best.value < needed:
+            return None
+        self.objective.best = None  # its value was rough, and its gradient may mean nothing
+        with suppress(ConvergenceError, np.linalg.LinAlgError):
+            higher, covariance = find_mode(self.objective, best.outer, None, self.outer_tolerance)
+            if higher.value >= needed:
+                return higher, covariance
+        return None
 
     def _begun(self, start: Start, propagate: bool) -> np.ndarray:
         resolved, latent, outer = self.objective.resolved, start.latent, start.outer
@@ -147,9 +149,8 @@ class ModeSearch:
         for _ in range(MOST_ROUNDS):
             rough, covariance = self._rough_mode(outer, covariance)
             moved, outer, resolved = rough.outer - outer, rough.outer, self.objective.resolved
-            if changed := (self.adaptive and with_finer_fields(resolved, rough)) or _with_updated_mixtures(
-                resolved, rough
-            ):
+            refined = with_finer_fields(resolved, rough) if self.adaptive else None
+            if changed := refined or _with_updated_mixtures(resolved, rough):
                 finer, latent = resolved.with_layout(changed[0]), changed[1]
                 if isinstance(self.objective, ExpectationPropagation):
                     self.objective = self.objective.restarted(finer, latent, outer)

@@ -20,7 +20,7 @@ from spatialgh.inference.posterior import GaussianPosterior
 from spatialgh.inference.ridges import Ridge
 
 LOOSE = 0.2  # the sd of a raw parameter. A variance that is known better has no shoulder worth a twentieth.
-VERY_LOOSE = 0.35
+VERY_LOOSE = 0.35  # beyond which a cheap model is integrated even if its ridges look normal
 MOST_PARAMETERS = 20
 SCORES = np.linspace(-3, 3, 25)  # at which a marginal is tabulated
 MOST_WIDENING = 1.7  # of a variance by the bend of a ridge

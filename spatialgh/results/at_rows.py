@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, partial, reduce
 from operator import add
+from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -117,9 +118,8 @@ class PosteriorAtRows:
         wider = _WIDER.get(posterior)
         if wider is None or not (design := predictors.design.on(wider.resolved.pattern)).complete:
             pairs = self.covariance_pairs(posterior.resolved.layout, expressions)
-            _WIDER[posterior] = wider = (
-                wider if wider and len(wider.resolved.links) < MOST_REMEMBERED else posterior
-            ).with_pairs(pairs)
+            base = wider if wider and len(wider.resolved.links) < MOST_REMEMBERED else posterior
+            _WIDER[posterior] = wider = base.with_pairs(pairs)
             design = predictors.design.on(wider.resolved.pattern)
         return wider, design
 
@@ -130,7 +130,7 @@ class PosteriorAtRows:
         for cause, rows in causes.items():
             if rows.any():
                 message = f"{cause} {self.table.name_rows(rows)}, so the prediction there is missing."
-                warnings.warn(message, DataWarning, stacklevel=4)
+                warnings.warn(message, DataWarning, skip_file_prefixes=(str(Path(__file__).parents[1]),))
 
     def _takes_row_effects(self, predictors: Predictors) -> bool:
         """Say whether some row takes an observation-level effect that an observation tells about."""
@@ -142,12 +142,11 @@ class PosteriorAtRows:
     def _mixed(
         self, posterior: MixturePosterior, expressions: Sequence[Expression], rows: np.ndarray, typical: Predictors
     ) -> Chunks:
+        """Return a mixture's components at the rows, or its finer draws if the predictors need no latent values."""
         kriging, count = self.kriging(), len(typical.matrices)
 
         def at(part: int) -> PredictorPosterior:
-            table = self.table.take(pieces[part])
-
-            designs: list[PlacedDesign] = []
+            table, designs = self.table.take(pieces[part]), list[PlacedDesign]()
 
             @cache
             def placed(layout: Layout) -> tuple[Predictors, PlacedDesign]:
