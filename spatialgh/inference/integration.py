@@ -23,6 +23,7 @@ LOOSE = 0.2  # the sd of a raw parameter. A variance that is known better has no
 VERY_LOOSE = 0.35  # beyond which a cheap model is integrated even if its ridges look normal
 MOST_PARAMETERS = 20
 SCORES = np.linspace(-3, 3, 25)  # at which a marginal is tabulated
+MOST_DETERMINED = 0.97  # the share of a parameter's variance that others may explain
 MOST_WIDENING = 1.7  # of a variance by the bend of a ridge
 COMPONENTS, FEWEST_COMPONENTS = 32, 8
 MOST_KEPT = 40_000_000  # latent covariances, over all points
@@ -34,20 +35,18 @@ CHEAP = 200  # affordable points, from which some look for parts of the posterio
 
 def integrated(objective: MarginalPosterior, mode: Evaluation, gaussian: GaussianPosterior) -> MixturePosterior | None:
     """Return the posterior integrated over the outer parameters, or None if their Gaussian will do."""
-    covariance, outer = gaussian.outer_covariance, objective.resolved.layout.outer
-    sds = np.sqrt(np.diag(covariance))
-    loose = [
-        k for k, parameter in enumerate(outer) if sds[k] > LOOSE and parameter.shown and len(sds) <= MOST_PARAMETERS
-    ]
-    ridges = {k: Ridge(objective, mode, covariance, k) for k in loose}
+    outer, (basis, free) = objective.resolved.layout.outer, _untangled(gaussian.outer_covariance)
+    covariance, to_raw = basis @ gaussian.outer_covariance @ basis.T, np.linalg.inv(basis)
+    sds, widths = np.sqrt(np.diag(covariance)), np.sqrt(np.diag(basis @ gaussian.marginal_covariance @ basis.T))
+    loose = [k for k in free if sds[k] > LOOSE and outer[k].shown and len(sds) <= MOST_PARAMETERS]
+    ridges = {k: Ridge(objective, mode, gaussian.outer_covariance, k) for k in loose}
     skewed = {k: ridge for k, ridge in ridges.items() if not ridge.is_normal}
     affordable = min(WORK / objective.work, MOST_POINTS[1])
     explored = loose if affordable > CHEAP else []
-    bent = ridges and (np.diag(gaussian.marginal_covariance) > MOST_WIDENING * sds**2).any()
+    bent = ridges and (widths**2 > MOST_WIDENING * sds**2).any()
     if not (skewed or bent or (sds[explored] > VERY_LOOSE).any()):
         return None
-    widths = np.sqrt(np.diag(gaussian.marginal_covariance))
-    quantiles = gaussian.outer_mean[:, None] + np.outer(widths, SCORES)
+    quantiles = (basis @ gaussian.outer_mean)[:, None] + np.outer(widths, SCORES)
     for index, ridge in skewed.items():
         quantiles[index] = ridge.quantiles(SCORES)
     # A ridge may end where another branch of the posterior goes on, as when noise can take over from a field.
@@ -55,7 +54,7 @@ def integrated(objective: MarginalPosterior, mode: Evaluation, gaussian: Gaussia
     quantiles[explored] += np.outer(np.minimum(4 * sds[explored], 1.2), far)
     marginals = [make_interp_spline(SCORES, values, k=1) for values in quantiles]
     try:
-        sample, points = _sampled(objective, marginals, covariance / np.outer(sds, sds), affordable)
+        sample, points = _sampled(objective, marginals, to_raw, covariance / np.outer(sds, sds), affordable)
     except ConvergenceError:  # the Gaussian then stands, and `check` weighs it
         return None
 
@@ -63,22 +62,42 @@ def integrated(objective: MarginalPosterior, mode: Evaluation, gaussian: Gaussia
         sample, np.clip(MOST_KEPT // len(mode.covariance), FEWEST_COMPONENTS, COMPONENTS)
     )
     centres, root = sample.smoothed(OUTER_DRAWS, min(COMPONENTS / sample.effective_size, 1))
-    draws = _raw(marginals, centres + mirrored(len(sds), OUTER_DRAWS) @ root.T)
+    draws = _at(marginals, centres + mirrored(len(sds), OUTER_DRAWS) @ root.T) @ to_raw.T
     posterior = MixturePosterior.of(gaussian, [points[k] for k in chosen], weights, draws)
     return replace(posterior, evaluated=len(points), effective=sample.effective_size, log_evidence=sample.log_total)
 
 
+def _untangled(covariance: np.ndarray) -> tuple[np.ndarray, list[int]]:
+    """Return a basis in which no ridge is very thin, and the parameters that it leaves as they are.
+
+    Marginals that are warped one by one would step off such a ridge. So a parameter that wider ones nearly determine
+    is replaced by what they leave of it.
+    """
+    basis, free = np.eye(len(covariance)), list[int]()
+    for index in np.argsort(-np.diag(covariance)).tolist():
+        slopes = np.linalg.solve(covariance[np.ix_(free, free)], covariance[free, index])
+        if slopes @ covariance[free, index] > MOST_DETERMINED * covariance[index, index]:
+            basis[index, free] = -slopes
+        else:
+            free.append(index)
+    return basis, sorted(free)
+
+
 def _sampled(
-    objective: MarginalPosterior, marginals: list[BSpline], correlation: np.ndarray, affordable: float
+    objective: MarginalPosterior,
+    marginals: list[BSpline],
+    to_raw: np.ndarray,
+    correlation: np.ndarray,
+    affordable: float,
 ) -> tuple[ImportanceSample, list[Evaluation]]:
     """Sample the normal scores, and return the evaluation at each point too."""
     points, slopes, size = [], [marginal.derivative() for marginal in marginals], len(marginals)
 
     def log_density(scores: np.ndarray) -> float:
-        point = objective.attempt(_raw(marginals, scores))
+        point = objective.attempt(to_raw @ _at(marginals, scores))
         crowded = point and len(point.covariance) * len(points) > MOST_KEPT
         points.append(replace(point, covariance=np.zeros(0)) if point and crowded else point)
-        return point.value + np.log(_raw(slopes, scores)).sum() if point else -np.inf
+        return point.value + np.log(_at(slopes, scores)).sum() if point else -np.inf
 
     objective.values_only = True
     root, rng = np.linalg.cholesky(correlation), np.random.default_rng(0)
@@ -111,5 +130,5 @@ def _representatives(sample: ImportanceSample, most: int) -> tuple[np.ndarray, n
     return alive[distinct], counts / most
 
 
-def _raw(marginals: list[BSpline], scores: np.ndarray) -> np.ndarray:
+def _at(marginals: list[BSpline], scores: np.ndarray) -> np.ndarray:
     return np.stack([marginal(scores[..., k]) for k, marginal in enumerate(marginals)], axis=-1)
