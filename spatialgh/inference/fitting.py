@@ -20,7 +20,7 @@ from spatialgh.inference.mixture import MixturePosterior
 from spatialgh.inference.placement import placed_from_the_start
 from spatialgh.inference.posterior import GaussianPosterior
 from spatialgh.inference.propagation import need
-from spatialgh.inference.propagation.marginal import ExpectationPropagation
+from spatialgh.inference.propagation.marginal import CautiousPropagation, ExpectationPropagation
 
 type Method = Literal["laplace", "map", "nuts"]
 
@@ -66,11 +66,13 @@ def infer(
     start, can_propagate = start or Start(*resolved.layout.start()), need.applies(resolved)
     search = ModeSearch(resolved, method, adaptive, may_switch=can_propagate)
     try:
-        return search.posterior(start, propagate=need.comes_first(resolved))
+        return search.posterior(start, ExpectationPropagation if need.comes_first(resolved) else None)
     except ConvergenceError, np.linalg.LinAlgError:
-        if can_propagate:
+        untried: list[type[ExpectationPropagation] | None]
+        untried = [CautiousPropagation, None] if search.propagates else [ExpectationPropagation, CautiousPropagation]
+        for propagation in untried if can_propagate else ():
             with suppress(ConvergenceError, np.linalg.LinAlgError):
-                return ModeSearch(resolved, method, adaptive).posterior(start, propagate=not search.propagates)
+                return ModeSearch(resolved, method, adaptive).posterior(start, propagation)
         for guide in (search.objective, search.left) if method == "nuts" else ():
             if guide and guide.best:
                 return at_point(guide, guide.best, 0.02 * np.eye(len(start.outer)), np.nan)
@@ -91,9 +93,9 @@ class ModeSearch:
     def propagates(self) -> bool:
         return isinstance(self.objective, ExpectationPropagation)
 
-    def posterior(self, start: Start, propagate: bool) -> GaussianPosterior:
-        """Search from `start`, at first by expectation propagation if `propagate`."""
-        rough, covariance = self._settled(self._begun(start, propagate), start.covariance)
+    def posterior(self, start: Start, propagation: type[ExpectationPropagation] | None) -> GaussianPosterior:
+        """Search from `start`, at first by this kind of `propagation`, or else by Laplace's method."""
+        rough, covariance = self._settled(self._begun(start, propagation), start.covariance)
         mode, covariance = find_mode(self.objective, rough, covariance, self.outer_tolerance)
         if mode.skew > MOST_SKEW:
             raise ConvergenceError('The posterior is too skewed for Laplace\'s method; method="nuts" may reach it.')
@@ -134,12 +136,12 @@ class ModeSearch:
                 return higher, covariance
         return None
 
-    def _begun(self, start: Start, propagate: bool) -> np.ndarray:
+    def _begun(self, start: Start, propagation: type[ExpectationPropagation] | None) -> np.ndarray:
         resolved, latent, outer = self.objective.resolved, start.latent, start.outer
         if self.adaptive and (placed := placed_from_the_start(resolved, latent)):
             resolved, latent = resolved.with_layout(placed[0]), placed[1]
-        if propagate:
-            self.objective = ExpectationPropagation(resolved, outer, latent, self.inner_tolerance)
+        if propagation:
+            self.objective = propagation(resolved, outer, latent, self.inner_tolerance)
         else:
             self.objective, outer = begin_search(resolved, latent, outer, self.inner_tolerance)
         return outer

@@ -9,7 +9,7 @@ from scipy import special, stats
 import spatialgh as sg
 from spatialgh.compiler.resolved import ResolvedModel
 from spatialgh.inference.laplace import marginal
-from spatialgh.inference.propagation.marginal import ExpectationPropagation
+from spatialgh.inference.propagation.marginal import CautiousPropagation, ExpectationPropagation
 from spatialgh.language.priors import log_prior
 
 
@@ -38,6 +38,8 @@ def test_the_marginal_likelihood_and_its_gradient(triples, float64):
     objective = ExpectationPropagation(resolved, outer, laplace.centre)
     point, expected = objective(outer), exact(triples["y"].to_numpy(), **truth) + log_prior(layout.outer, outer)[0]
     assert abs(point.value - expected) < min(1.0, abs(laplace.value - expected) / 4)
+    cautious = CautiousPropagation(resolved, outer, laplace.centre)(outer)
+    assert abs(cautious.value - expected) < abs(laplace.value - expected) / 2
     differences = [(objective(outer + step).value - objective(outer - step).value) / 0.1 for step in 0.05 * np.eye(2)]
     np.testing.assert_allclose(point.gradient, differences, atol=0.5)
 

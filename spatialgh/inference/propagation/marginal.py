@@ -8,6 +8,7 @@ likelihood. Once all sites agree with their rows, the gradient in psi needs no d
 
 import math
 from dataclasses import replace
+from functools import partial
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -57,6 +58,7 @@ class ExpectationPropagation(MarginalPosterior):
     """log p(psi, y) by expectation propagation. What it remembers is the sites, which do not depend on the mesh."""
 
     latent_method = "expectation propagation"
+    widest = 1.5  # an outlier may widen its cavity's variance by this factor. More would unsettle its neighbours.
 
     def __init__(self, resolved: ResolvedModel, outer: np.ndarray, latent: np.ndarray, tolerance: float = 1e-3) -> None:
         super().__init__(resolved, latent, max(TOLERANCE_RATIO * tolerance, 1e-4))
@@ -114,7 +116,7 @@ class ExpectationPropagation(MarginalPosterior):
 
     def restarted(self, resolved: ResolvedModel, latent: np.ndarray, outer: np.ndarray) -> ExpectationPropagation:
         """Return the same for the model on other meshes, starting from the present sites."""
-        other = ExpectationPropagation(resolved, outer, latent, self.tolerance / TOLERANCE_RATIO)
+        other = type(self)(resolved, outer, latent, self.tolerance / TOLERANCE_RATIO)
         other.visited = [(outer, self._starts(outer)[-1])]
         return other
 
@@ -145,7 +147,9 @@ class ExpectationPropagation(MarginalPosterior):
         if (variances > MOST_GROWTH * before + 1e-300).any():
             raise np.linalg.LinAlgError
         eta = linear_predictors(resolved, latent, outer)
-        updates = list(map(update, self.averages, sites, eta, locations, covariances, strict=True))
+        updates = list(
+            map(partial(update, widest=self.widest), self.averages, sites, eta, locations, covariances, strict=True)
+        )
 
         value = sum(part.value for part in updates) - latent @ conditional.times_prior(latent) / 2
         gradient = outer_gradient(resolved, outer, (part.gradient for part in updates))
@@ -167,6 +171,12 @@ class ExpectationPropagation(MarginalPosterior):
         )
         reach = np.max(np.abs(moves) / np.sqrt(variances + 1e-300), initial=0)
         return Sweep(point, flat, change, whitened, whitened @ whitened, reach, variances)
+
+
+class CautiousPropagation(ExpectationPropagation):
+    """No row widens its cavity. That is a little less exact, and settles where the noise is tiny beside the field."""
+
+    widest = 1.0
 
 
 def _extrapolated(history: list[Sweep], damping: float) -> np.ndarray:

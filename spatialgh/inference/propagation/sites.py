@@ -15,8 +15,6 @@ from spatialgh.compiler.trees import evaluate, predictors_in
 from spatialgh.inference.propagation.tilted import RowAverages, shifts_quantiles
 from spatialgh.inference.spectral import map_eigenvalues, without_negative_part
 
-WIDEST = 1.5  # an outlier may widen its cavity's variance by this factor. More would unsettle its neighbours.
-
 
 class Update(NamedTuple):
     """What the rows make of the present sites.
@@ -60,12 +58,17 @@ def _as_if_normal(likelihood: Likelihood, eta: np.ndarray) -> tuple[np.ndarray, 
 
 
 def update(
-    averages: RowAverages, sites: np.ndarray, eta: np.ndarray, location: np.ndarray, covariance: np.ndarray
+    averages: RowAverages,
+    sites: np.ndarray,
+    eta: np.ndarray,
+    location: np.ndarray,
+    covariance: np.ndarray,
+    widest: float,
 ) -> Update:
     """Compare the sites with the rows, given the posterior of the inner predictors that the sites lead to.
 
     The work is done in z, with eta = mean + root z. The last z moves the main predictor alone, and the others are
-    held at a few nodes while it is integrated out.
+    held at a few nodes while it is integrated out. No row may widen its cavity's variance by more than `widest`.
     """
     inner = list(averages.likelihood.predictors.inner)
     main, others = inner.index(averages.main), len(inner) - 1
@@ -92,7 +95,7 @@ def update(
     excess = (np.vecmat(np.moveaxis(tilted.gradient[inner], 0, 2), root) - slope + np.matvec(curvature, z))[..., :-1]
     mean, lean = z[..., -1].mean(0), z[..., -1].T @ nodes / len(nodes)
     scatter = ((z[..., -1] - mean - nodes @ lean.T) ** 2).mean(0)
-    variance = tilted.variance.clip(1e-8, WIDEST).mean(0) / kept + scatter
+    variance = tilted.variance.clip(1e-8, widest).mean(0) / kept + scatter
 
     # The wanted posterior of z: the others' own part, and then the last given them.
     given = np.column_stack([-lean, np.ones(len(lean))]) / np.sqrt(variance)[:, None]
