@@ -91,7 +91,8 @@ def _sampled(
     affordable: float,
 ) -> tuple[ImportanceSample, list[Evaluation]]:
     """Sample the normal scores, and return the evaluation at each point too."""
-    points, slopes, size = [], [marginal.derivative() for marginal in marginals], len(marginals)
+    points: list[Evaluation | None] = []
+    slopes, size = [marginal.derivative() for marginal in marginals], len(marginals)
 
     def log_density(scores: np.ndarray) -> float:
         point = objective.attempt(to_raw @ _at(marginals, scores))
