@@ -1,14 +1,69 @@
 """Where compiled code is kept between runs. It is run unchecked, so others must not be able to write there."""
 
+import hashlib
 import os
 import stat
 import tempfile
+import zlib
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import platformdirs
+
+from spatialgh.errors import InputError
+
+MEGABYTES = 256
+SUFFIX = ".compiled"
+
+
+@dataclass(frozen=True)
+class DiskCache:
+    """Bytes under text keys, in a folder that processes may share. An entry that cannot be read is a missing one."""
+
+    folder: Path
+    most_bytes: float
+
+    @classmethod
+    def chosen(cls) -> DiskCache | None:
+        """Return the cache that the environment asks for, unless that is none, or its folder is of no use."""
+        size, place = os.environ.get("SPATIALGH_CACHE_MB") or str(MEGABYTES), os.environ.get("SPATIALGH_CACHE_DIR")
+        if not size.isdecimal():
+            raise InputError(f"SPATIALGH_CACHE_MB is a whole number of megabytes, or 0 for no cache, not {size!r}.")
+        if not int(size):
+            return None
+        folder = _if_usable(Path(place).absolute()) if place else user_cache("spatialgh", "compiled")
+        return cls(folder, int(size) * 1e6) if folder else None
+
+    def read(self, key: str) -> bytes | None:
+        path = self._path(key)
+        try:
+            content = zlib.decompress(path.read_bytes())  # which verifies a checksum
+            os.utime(path)
+        except OSError, zlib.error:
+            return None
+        return content
+
+    def write(self, key: str, content: bytes) -> None:
+        """Add an entry in one step, and drop those that were used longest ago until the rest fit."""
+        with suppress(OSError):  # the disk may be full
+            with tempfile.NamedTemporaryFile(dir=self.folder, suffix=SUFFIX, delete_on_close=False) as draft:
+                draft.write(zlib.compress(content, 1))
+                draft.close()
+                Path(draft.name).replace(self._path(key))
+            entries, total = [], 0
+            for path in self.folder.glob(f"*{SUFFIX}"):
+                with suppress(FileNotFoundError):  # another process was quicker
+                    entries.append((path.stat(), path))
+            for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime_ns):
+                if (total := total + status.st_size) > self.most_bytes:
+                    path.unlink(missing_ok=True)
+
+    def _path(self, key: str) -> Path:
+        return self.folder / (hashlib.sha256(key.encode()).hexdigest() + SUFFIX)
 
 
 def kernel(**options: Any) -> Callable[[Callable[..., Any]], Any]:
@@ -28,6 +83,10 @@ def user_cache(program: str, *inside: str) -> Path | None:
         folder = platformdirs.user_cache_path(program).joinpath(*inside)
     except RuntimeError:  # there is no home
         return None
+    return _if_usable(folder)
+
+
+def _if_usable(folder: Path) -> Path | None:
     return folder if folder.is_absolute() and _is_writable(folder, 0o700) and _is_safe(folder.resolve()) else None
 
 

@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import jax
@@ -12,6 +13,7 @@ from tests.dense import own_triangles
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
+os.environ.setdefault("SPATIALGH_CACHE_DIR", str(Path(__file__).resolve().parents[1] / ".pytest_cache" / "compiled"))
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,3 @@
-import os
 import subprocess
 import sys
 
@@ -14,7 +13,7 @@ from tests.networks import simulated_network
 @pytest.fixture
 def run(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setenv("SPATIALGH_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setattr("warnings.formatwarning", cli.warnings.formatwarning)
 
     def command(line):
@@ -95,14 +94,6 @@ def test_help_teaches_and_loads_nothing_heavy():
     output = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
     assert "spatialgh map climatology.nc --month 2" in output
     assert output.endswith("set()\n")
-
-
-def test_compiled_code_is_the_same_in_every_process():
-    code = "import jax, spatialgh as sg; print(jax.jit(lambda *a: sg.POQ(*a).icdf(0.3)).lower(*[0.1] * 5).as_text())"
-    texts = {
-        subprocess.check_output([sys.executable, "-c", code], env=os.environ | {"PYTHONHASHSEED": s}) for s in "12"
-    }
-    assert len(texts) == 1
 
 
 def test_reading_takes_columns_and_an_encoding_and_tells_each_thing_once(run, tmp_path, recwarn):

@@ -8,7 +8,7 @@ import pytest
 import spatialgh
 
 LAYERS = """
-    errors caches compiled progress cluster files storage tables
+    errors caches executables compiled progress cluster files storage tables
     sparse distributions mesh language latent compiler inference neural results model search
     stations geo climate migrations loading plot demo cli __main__ __init__
 """.split()  # noqa: SIM905

@@ -13,7 +13,6 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
-from spatialgh.caches import user_cache
 from spatialgh.cli import products, stations
 from spatialgh.errors import ConvergenceError, InputError
 
@@ -69,23 +68,20 @@ def _print_notices(context: typer.Context) -> None:
     context.call_on_close(lambda: logger.removeHandler(handler))
 
 
-def _choose_caches() -> None:
+def _ensure_home() -> None:
     try:
         Path.home()
     except RuntimeError:  # a container's user may have no home, and cartopy cannot be imported without one
         home = tempfile.TemporaryDirectory()
         atexit.register(home.cleanup)
         os.environ["HOME"] = home.name
-    if "JAX_COMPILATION_CACHE_DIR" not in os.environ and (folder := user_cache("spatialgh", "jax")):
-        os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
-    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.05")
 
 
 def main() -> None:
     # Importing JAX and numba makes very many objects. Searching them for cycles, then and at the exit, takes 1.5 s.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
-    _choose_caches()
+    _ensure_home()
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     try:
         app()

@@ -13,11 +13,15 @@ import numpy as np
 import numpyro.distributions as dist
 from jax.scipy.special import logsumexp
 
+from spatialgh.compiled import in_batches
 from spatialgh.compiler import quadrature
 from spatialgh.compiler.trees import PRIVATE, Tree, contains, degree, evaluate
 from spatialgh.distributions import lean
 from spatialgh.distributions.interval import log_prob_between
 from spatialgh.distributions.warped import Warped
+from spatialgh.executables import cached_jit
+
+DRAWS = 65_536  # in each compiled call
 
 
 @dataclass(frozen=True)
@@ -101,13 +105,19 @@ def realise(target: LikelihoodForm | Tree, eta: np.ndarray, known: np.ndarray, r
     """Return a tree's (rows, m) values, or draw them from a family, at the linear predictors `eta` (K, rows, m)."""
     if not isinstance(target, LikelihoodForm):
         return np.broadcast_to(evaluate(target, eta, known[..., None], plain=True), eta.shape[1:])
-    width = 2 ** int(np.ceil(np.log2(eta.shape[2])))  # few shapes, so few compilations
-    padded = np.nan_to_num(eta[..., np.arange(width) % eta.shape[2]])
-    values = [*np.nan_to_num(known)[..., None], *([rng.standard_normal(padded.shape[1:])] if target.private else [])]
-    return np.asarray(_sample(target, padded, values, rng.integers(2**31)))[:, : eta.shape[2]]
+    rows, width = eta.shape[1], 2 ** int(np.ceil(np.log2(eta.shape[2])))
+    eta, known = np.nan_to_num(eta), np.nan_to_num(known)
+    private = [rng.standard_normal(rows * width)] if target.private else []
+    seed = rng.integers(2**31)
+
+    def arguments(index: np.ndarray) -> tuple[Any, ...]:
+        row, column = np.divmod(index, width)
+        values = [*known[:, row], *(scores[index] for scores in private)]
+        return target, eta[:, row, column % eta.shape[2]], values, seed + (index[0] // DRAWS << 31)
+
+    return in_batches(_sample, rows * width, DRAWS, arguments).reshape(rows, width)[:, : eta.shape[2]]
 
 
-@jax.jit(static_argnums=0)
+@cached_jit(static_argnums=0)
 def _sample(form: LikelihoodForm, eta: Any, known: Any, seed: Any) -> jax.Array:
-    known = [jnp.broadcast_to(values, eta.shape[1:]) for values in known]
     return form.distribution(eta, known).expand(eta.shape[1:]).sample(jax.random.key(seed))

@@ -1,6 +1,5 @@
 """Rough constant values of a family's parameters, which centre the default priors and start the search."""
 
-from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -12,8 +11,12 @@ from scipy import optimize
 from spatialgh.distributions import Gamma, TukeyGH
 from spatialgh.distributions.mixture import TukeyMixture
 from spatialgh.distributions.standard import PointIntensity
+from spatialgh.executables import cached_jit
 from spatialgh.language.defaults import Defaults
 from spatialgh.language.families import BY_PARAMETER, parameter_names, usual_link
+from spatialgh.language.links import Link
+
+ROWS = 300  # at most, in a search
 
 
 def first_guesses(
@@ -47,7 +50,7 @@ def first_guesses(
     if family in (*BY_PARAMETER[dist.Bernoulli], *BY_PARAMETER[dist.Binomial]):
         share = (total + 0.5) / (known.get("total_count", np.ones_like(y)).sum() + 1.5)
         return {"probs": share, "logits": np.log(share / (1 - share))}, 1.0
-    rows = (np.argsort(y) if defaults.unit_free else np.arange(len(y)))[:: 1 + len(y) // 300]
+    rows = (np.argsort(y) if defaults.unit_free else np.arange(len(y)))[:: 1 + len(y) // ROWS]
     factors = {names[0]: exposure[rows]} if defaults.unit_free else {}
     free, known = [name for name in names if name not in known], {name: v[rows] for name, v in known.items()}
     return _searched(family, free, y[rows], known, factors, np.abs(y).mean(), defaults.unit_free), y.std() or 1.0
@@ -66,15 +69,12 @@ def _searched(
 
     Where that search stops depends on the units, so `finish` goes on to the maximum of the likelihood.
     """
-    links = [usual_link(family, name) for name in names]
+    links = tuple(usual_link(family, name) for name in names)
+    data = jax.tree.map(lambda values: np.resize(values, ROWS), (y, known, factors))
 
-    def score(raw: jax.Array) -> jax.Array:
-        free = {name: link.value(value) for name, link, value in zip(names, links, raw, strict=True)}
-        free = {name: value * factors.get(name, 1) for name, value in free.items()}
-        distribution = family(**free, **known, validate_args=False)
-        return jnp.nan_to_num(distribution.log_prob(y), nan=-1e30, neginf=-1e30).sum()
+    def scores(trials: np.ndarray) -> np.ndarray:
+        return np.asarray(_log_densities(family, tuple(names), links, trials, *data))[:, : len(y)].sum(1)
 
-    scores: Callable[[np.ndarray], Any] = jax.jit(jax.vmap(score))
     steps, raw = (np.concatenate([[0], np.outer([-1, 1], 2.0 ** np.arange(-4, 4)).ravel()]), np.zeros(len(names)))
     units = np.diag([size if link.name == "identity" else 1.0 for link in links])
     for unit in list(units) * 8:
@@ -84,9 +84,23 @@ def _searched(
 
         def loss(move: np.ndarray) -> float:
             """A faint pull towards the start holds a parameter whose likelihood has no maximum."""
-            return move @ move / 200 - np.asarray(scores(np.tile(raw + move @ units, (len(steps), 1))))[0]
+            return move @ move / 200 - scores(np.tile(raw + move @ units, (len(steps), 1)))[0]
 
         simplex = np.eye(len(names) + 1, len(names), k=-1) / 2
         options = {"initial_simplex": simplex, "xatol": 1e-2, "fatol": 1e-3}
         raw = raw + optimize.minimize(loss, simplex[0], method="Nelder-Mead", options=options).x @ units
     return {name: float(link.value(value)) for name, link, value in zip(names, links, raw.tolist(), strict=True)}
+
+
+@cached_jit(static_argnums=(0, 1, 2))
+def _log_densities(
+    family: Any, names: tuple[str, ...], links: tuple[Link, ...], trials: Any, y: Any, known: Any, factors: Any
+) -> jax.Array:
+    """Return the (trials, rows) log densities, for (trials, parameters) raw values."""
+
+    def at(raw: jax.Array) -> jax.Array:
+        free = {name: link.value(value) for name, link, value in zip(names, links, raw, strict=True)}
+        free = {name: value * factors.get(name, 1) for name, value in free.items()}
+        return jnp.nan_to_num(family(**free, **known, validate_args=False).log_prob(y), nan=-1e30, neginf=-1e30)
+
+    return jax.vmap(at)(trials)

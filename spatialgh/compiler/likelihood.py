@@ -14,6 +14,7 @@ from spatialgh.compiler.layout import Layout
 from spatialgh.compiler.predictors import Predictors
 from spatialgh.distributions import POQ
 from spatialgh.errors import InputError
+from spatialgh.executables import cached_jit
 from spatialgh.language.expressions import Number, known_values
 from spatialgh.language.observed import Observed
 from spatialgh.tables import Table
@@ -166,12 +167,14 @@ def log_likelihood(form: LikelihoodForm, eta: Any, known: Any, record: Any, weig
     return jnp.where(weights > 0, weights * form.log_densities(eta, known, record), 0).sum()
 
 
-@jax.jit(static_argnums=0)
+@cached_jit(static_argnums=0)
 def _by_row(form: LikelihoodForm, eta: Any, known: Any, record: Any, _: Any) -> tuple[jax.Array]:
     return (form.log_densities(eta, known, record),)
 
 
-_value_and_gradient = jax.jit(jax.value_and_grad(log_likelihood, 1), static_argnums=0)
+@cached_jit(static_argnums=0)
+def _value_and_gradient(form: LikelihoodForm, eta: Any, *data: Any) -> tuple[jax.Array, jax.Array]:
+    return jax.value_and_grad(log_likelihood, 1)(form, eta, *data)
 
 
 def row_derivatives(
@@ -207,4 +210,4 @@ def row_derivatives(
     return values[0], gradients[0], hessian, third
 
 
-_derivatives = jax.jit(row_derivatives, static_argnums=(0, 1))
+_derivatives = cached_jit(static_argnums=(0, 1))(row_derivatives)

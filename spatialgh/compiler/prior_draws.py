@@ -1,6 +1,5 @@
 """Draws of a model's unknowns from their prior."""
 
-import jax
 import numpy as np
 
 from spatialgh.compiler.layout import Layout
@@ -31,7 +30,7 @@ def prior_draws(
     layout = layout.with_models(exact)
     outer = np.zeros((len(layout.outer), count))
     for row, parameter in zip(outer, layout.outer, strict=True):
-        row[:] = parameter.draws(jax.random.key(rng.integers(2**31)), count)
+        row[:] = parameter.draws(int(rng.integers(2**31)), count)
     structure = PriorStructure(layout)
     cholesky = Cholesky(structure.pattern)
     factors = (cholesky.factor(structure.at(raw).values) for raw in each(list(outer.T), "Simulating"))

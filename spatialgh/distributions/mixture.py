@@ -74,10 +74,12 @@ class TukeyMixture(MovingSupport):
 def _family(count: int) -> type[TukeyMixture]:
     bounds = {f"{name}_{k}": bound for k in range(1, count + 1) for name, bound in TukeyGH.arg_constraints.items()}
     bounds |= {f"logit_{k}": constraints.real for k in range(2, count + 1)}
-    return type(f"TukeyMixture{count}", (TukeyMixture,), {"count": count, "arg_constraints": bounds})
+    attributes = {"count": count, "arg_constraints": bounds, "__module__": __name__}
+    return type(f"TukeyMixture{count}", (TukeyMixture,), attributes)
 
 
 MIXTURES = {count: stored(f"family.tukey_mixture_{count}")(_family(count)) for count in range(2, 7)}
+globals().update({family.__name__: family for family in MIXTURES.values()})  # pickles and caches find them by name
 
 
 def tukey_mixture(count: int) -> type[TukeyMixture]:

@@ -42,11 +42,6 @@ class QuantileDistribution(MovingSupport):
         batch_shape = jnp.broadcast_shapes(*map(jnp.shape, parameters))
         super().__init__(batch_shape=batch_shape, validate_args=validate_args)
 
-    @classmethod
-    def gather_pytree_data_fields(cls) -> tuple[str, ...]:
-        """NumPyro's order is a set's, which differs between processes, so compiled code would never be found again."""
-        return tuple(sorted(super().gather_pytree_data_fields()))
-
     # A family supplies T and its standard variable, as static methods.
     _forward: ClassVar[Map]  # T(u, *shape)
     _solve: ClassVar[Map]  # the u with T(u, *shape) = x

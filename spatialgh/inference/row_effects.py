@@ -8,6 +8,7 @@ import numpy as np
 from spatialgh.compiler import quadrature
 from spatialgh.compiler.form import LikelihoodForm
 from spatialgh.compiler.resolved import ResolvedModel
+from spatialgh.executables import cached_jit
 
 
 def row_effect_places(resolved: ResolvedModel) -> dict[str, np.ndarray]:
@@ -29,6 +30,6 @@ def draw_row_effects(resolved: ResolvedModel, latent: np.ndarray, outer: np.ndar
             latent[places[part.name], draw] = _drawn(part.form, eta, part.predictors.known, part.record, shares)
 
 
-@jax.jit(static_argnums=0)
+@cached_jit(static_argnums=0)
 def _drawn(form: LikelihoodForm, eta: Any, known: Any, record: Any, shares: Any) -> jax.Array:
     return quadrature.quantiles(*form.private_masses(eta, known, record), shares)

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from spatialgh.compiled import in_batches
+from spatialgh.executables import cached_jit
 from spatialgh.storage.kinds import stored
 
 BATCH = 4096
@@ -88,7 +89,7 @@ def folded(layers: Any, x: Any, norms: Any) -> list[Any]:
     return [*plain, layers[-1]]
 
 
-@jax.jit
+@cached_jit()
 def _outputs(layers: Any, frequencies: Any, inputs: Any) -> jax.Array:
     x = features(frequencies, inputs)
     return jax.lax.map(lambda member: forward(member, x).T, layers)

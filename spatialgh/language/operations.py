@@ -12,6 +12,7 @@ from scipy import special
 
 from spatialgh.compiled import in_batches
 from spatialgh.distributions import POQ, TukeyGH
+from spatialgh.executables import cached_jit
 
 BATCH = 32_768
 
@@ -20,7 +21,7 @@ def _transform(family: Any, score: Any, *parameters: Any) -> jax.Array:
     return family(*parameters, validate_args=False).from_normal(score)
 
 
-_compiled_transform = jax.jit(_transform, static_argnums=0)
+_compiled_transform = cached_jit(static_argnums=0)(_transform)
 
 
 def _plain_transform(family: Any, *arguments: Any) -> np.ndarray:

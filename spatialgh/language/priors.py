@@ -12,8 +12,11 @@ import numpyro.distributions as dist
 
 from spatialgh.distributions.support import outer_support
 from spatialgh.errors import InputError
+from spatialgh.executables import cached_jit
 from spatialgh.language.links import Link
 from spatialgh.storage.kinds import stored
+
+DRAWS = 4096  # of a prior, in each compiled call
 
 
 def range_prior(below: float, probability: float = 0.05) -> dist.Distribution:
@@ -126,9 +129,10 @@ class OuterParameter:
         """The map from the raw number to the one that has the prior."""
         return Link() if self.on_link else self.link
 
-    def draws(self, key: Any, count: int) -> np.ndarray:
+    def draws(self, seed: int, count: int) -> np.ndarray:
         """Draw raw values from the prior, cut to the values that the parameter may take."""
-        values = np.asarray(self.prior.sample(key, (20 * count + 200,)))
+        starts = range(0, wanted := 20 * count + 200, DRAWS)
+        values = np.concatenate([_drawn(self.prior, seed + (start << 31)) for start in starts])[:wanted]
         raw = values if self.on_link else np.array([self.link.raw(value) for value in values])
         if np.isfinite(raw).sum() < count:
             raise InputError(f"The prior of {self.name} has almost no weight on the values that it may take.")
@@ -171,7 +175,12 @@ def _log_density(prior: Any, x: np.float64) -> tuple[Any, Any]:
     return float(value), float(slope)
 
 
-@jax.jit
+@cached_jit()
+def _drawn(prior: dist.Distribution, seed: Any) -> jax.Array:
+    return prior.sample(jax.random.key(seed), (DRAWS,))
+
+
+@cached_jit()
 @jax.value_and_grad
 def _any_log_density(x: jax.Array, prior: dist.Distribution) -> jax.Array:
     return prior.log_prob(x)

@@ -11,6 +11,7 @@ import numpy as np
 import optax
 
 from spatialgh.compiled import in_float64
+from spatialgh.executables import cached_jit
 from spatialgh.language.networks import features, forward
 from spatialgh.neural.loss import guarded
 from spatialgh.neural.schedule import Training
@@ -102,7 +103,7 @@ def _adam(rate: Any, decay: Any) -> Any:
     return optax.adamw(rate, b2=0.99, weight_decay=decay, mask=matrices)
 
 
-@jax.jit(static_argnums=0)
+@cached_jit(static_argnums=0)
 def descend(
     losses: tuple[Callable[..., Any], ...],
     state: Any,

@@ -10,6 +10,7 @@ import numpy as np
 from spatialgh.compiler.form import LikelihoodForm
 from spatialgh.compiler.likelihood import Likelihood
 from spatialgh.compiler.resolved import ResolvedModel
+from spatialgh.executables import cached_jit
 from spatialgh.language.networks import NeuralNetwork
 from spatialgh.language.neural import NetworkOutput
 from spatialgh.neural.loss import tempered
@@ -50,7 +51,7 @@ class RowLoss:
         return known
 
 
-_row_losses = jax.jit(RowLoss.__call__, static_argnums=0)
+_row_losses = cached_jit(static_argnums=0)(RowLoss.__call__)
 
 
 class TrainingLikelihood:

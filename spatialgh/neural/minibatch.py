@@ -10,6 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from spatialgh.executables import cached_jit
 from spatialgh.language.networks import NeuralNetwork, features, folded
 from spatialgh.language.neural import Neural
 from spatialgh.neural.descent import Batches, Members, Part
@@ -76,6 +77,6 @@ class Trainer:
         return networks
 
 
-@jax.jit
+@cached_jit()
 def _folded(layers: Any, frequencies: Any, inputs: Any, norms: Any) -> Any:
     return jax.vmap(folded, (0, None, 0))(layers, features(frequencies, inputs), norms)

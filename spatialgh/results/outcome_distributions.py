@@ -17,6 +17,7 @@ from spatialgh.compiler.trees import evaluate, predictors_in
 from spatialgh.distributions.special import trapezoid
 from spatialgh.distributions.standard import SCIPY_CDFS, cdf
 from spatialgh.distributions.support import outer_support
+from spatialgh.executables import cached_jit
 from spatialgh.results.predictor_posterior import PredictorPosterior
 from spatialgh.results.row_distributions import Record, RowDistributions, expectation
 
@@ -45,7 +46,7 @@ def _median(distribution: dist.Distribution, record: Record) -> jax.Array:
     return distribution.icdf(0.5)
 
 
-@jax.jit(static_argnums=(0, 1, 2))
+@cached_jit(static_argnums=(0, 1, 2))
 def _measured(measure: Measure, family: Any, names: tuple[str, ...], parameters: Any, record: Any) -> jax.Array:
     form = LikelihoodForm(family, names, tuple(("predictor", index) for index in range(len(names))))
     return measure(form.distribution(parameters, (), *parameters[len(names) :]), record)

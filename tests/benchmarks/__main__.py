@@ -21,7 +21,7 @@ SIZES = (1, 10)
 
 def measured(arguments, folder, cache):
     """A Python process's last line, wall time and peak memory in GB."""
-    caches = {"JAX_COMPILATION_CACHE_DIR": f"{cache}/jax", "NUMBA_CACHE_DIR": f"{cache}/numba"}
+    caches = {"SPATIALGH_CACHE_DIR": f"{cache}/jax", "NUMBA_CACHE_DIR": f"{cache}/numba"}
     environment = os.environ | caches | {"PYTHONPATH": str(Path(__file__).parents[2])}
     start, line = time.perf_counter(), [sys.executable, *map(str, arguments)]
     with subprocess.Popen(line, cwd=folder, env=environment, stdout=subprocess.PIPE, text=True) as process:

@@ -15,11 +15,12 @@ from spatialgh.climate.daily import Cells
 from spatialgh.climate.marginals import SeasonalMarginal
 from spatialgh.climate.seasons import PENTAD_PHASES, PENTADS
 from spatialgh.compiled import in_batches
+from spatialgh.executables import cached_jit
 
 BATCH = 32_768
 
 
-@jax.jit(static_argnums=0)
+@cached_jit(static_argnums=0)
 def _scored(marginal: SeasonalMarginal, links: Any, low: Any, high: Any) -> tuple[jax.Array, jax.Array]:
     values, backward = jax.vjp(lambda links: marginal.log_prob_between(links, low, high), links)
     return values, backward(np.ones(values.shape))[0]

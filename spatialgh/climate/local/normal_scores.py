@@ -16,12 +16,13 @@ from spatialgh.climate.marginals import SeasonalMarginal
 from spatialgh.climate.seasons import PENTADS
 from spatialgh.compiled import in_batches
 from spatialgh.distributions.special import normal_log_pdf, trapezoid
+from spatialgh.executables import cached_jit
 
 HERMITE_ORDERS = 4
 NODES, WEIGHTS = trapezoid(0.25, 3.5)  # the normal scores at which quantiles are tabulated, as a quadrature
 
 
-@jax.jit(static_argnums=0)
+@cached_jit(static_argnums=0)
 def _quantiles(marginal: SeasonalMarginal, links: Any) -> jax.Array:
     return marginal.distribution(links).icdf(ndtr(NODES[:, None]))
 

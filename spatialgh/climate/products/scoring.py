@@ -16,6 +16,7 @@ from spatialgh.climate.marginals import SeasonalMarginal
 from spatialgh.climate.seasons import PENTAD_PHASES, PENTADS
 from spatialgh.climate.spatial.surfaces import Surfaces
 from spatialgh.compiled import in_batches
+from spatialgh.executables import cached_jit
 from spatialgh.inference.cubature import cubature
 from spatialgh.results.row_distributions import RowDistributions
 from spatialgh.results.scores import interval_score
@@ -23,7 +24,7 @@ from spatialgh.results.scores import interval_score
 GRID = 160
 
 
-@jax.jit(static_argnums=0)
+@cached_jit(static_argnums=0)
 def _between(marginal: SeasonalMarginal, links: Any, low: Any, high: Any) -> jax.Array:
     return marginal.log_prob_between(links, low, high)
 

@@ -16,6 +16,7 @@ from spatialgh.climate.spatial.coefficients import Coefficients
 from spatialgh.compiled import in_batches
 from spatialgh.distributions.inverse import find_root
 from spatialgh.distributions.special import normal_log_pdf
+from spatialgh.executables import cached_jit
 from spatialgh.inference.cubature import cubature
 
 BATCH = 24_576  # days of the quadrature in each compiled call
@@ -50,7 +51,7 @@ def parameter(marginal: SeasonalMarginal, links: Any, weights: Any, chosen: Any)
     return (weights * jnp.stack(marginal.reported(links))[chosen]).sum(0)
 
 
-@jax.jit(static_argnums=(0, 1, 2))
+@cached_jit(static_argnums=(0, 1, 2))
 def _computed(
     statistic: Statistic, marginal: SeasonalMarginal, slopes: bool, links: Any, weights: Any, argument: Any
 ) -> Any:
@@ -60,7 +61,7 @@ def _computed(
     return value, backward(jnp.ones_like(value))[0]
 
 
-@jax.jit(static_argnums=0)
+@cached_jit(static_argnums=0)
 def _crossing(marginal: SeasonalMarginal, links: Any, cut: Any) -> tuple[jax.Array, jax.Array]:
     """Return the density at the quantile that lies nearest to `cut`, and that quantile's slopes in the links."""
     probability = jnp.clip(marginal.distribution(links).cdf(cut), 1e-3, 1 - 1e-3)
@@ -68,7 +69,7 @@ def _crossing(marginal: SeasonalMarginal, links: Any, cut: Any) -> tuple[jax.Arr
     return jnp.exp(marginal.distribution(links).log_prob(value)), backward(jnp.ones_like(value))[0]
 
 
-@jax.jit(static_argnums=0)
+@cached_jit(static_argnums=0)
 def _cdf(marginal: SeasonalMarginal, links: Any, cut: Any) -> jax.Array:
     return marginal.distribution(links).cdf(cut)
 

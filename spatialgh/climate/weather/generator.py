@@ -23,6 +23,7 @@ from spatialgh.climate.spatial.rotation import Rotation
 from spatialgh.climate.spatial.surfaces import Surfaces
 from spatialgh.climate.weather.process import WeatherProcess
 from spatialgh.compiled import chunks, in_batches
+from spatialgh.executables import cached_jit
 from spatialgh.language.waves import harmonics
 from spatialgh.stations.names import station_rows
 
@@ -31,7 +32,7 @@ WILDEST = 3.8  # normal score of an observation
 COUPLING_ORDER = 2
 
 
-@jax.jit(static_argnums=(0, 1))
+@cached_jit(static_argnums=(0, 1))
 def _transformed(marginal: SeasonalMarginal, to_scores: bool, columns: Any) -> jax.Array:
     distribution, values = marginal.distribution(columns[:-1]), columns[-1]
     if to_scores:

@@ -10,6 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.optimize import least_squares
 
+from spatialgh.executables import cached_jit
+
 MOST_BENT = 12  # outer parameters; more get a linear map
 POINTS = 64
 REACH = 4.0  # beyond which the bends level off
@@ -87,4 +89,4 @@ def _misfit(values: Any, points: Any, slopes: Any) -> jax.Array:
     return jnp.concatenate([(jax.vmap(jax.grad(log_density))(points) - slopes).ravel(), values])
 
 
-_residuals, _jacobian = jax.jit(_misfit), jax.jit(jax.jacfwd(_misfit))
+_residuals, _jacobian = cached_jit()(_misfit), cached_jit()(jax.jacfwd(_misfit))

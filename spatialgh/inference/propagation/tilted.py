@@ -15,6 +15,7 @@ from spatialgh.compiler.likelihood import Likelihood
 from spatialgh.compiler.trees import degree, evaluate, predictors_in
 from spatialgh.distributions import QuantileDistribution
 from spatialgh.distributions.special import normal_log_pdf
+from spatialgh.executables import cached_jit
 
 BATCH = 256
 SHARPEST = 2e-3  # of the noise's scale. A location is never taken as better known, so that the rule can find its peak.
@@ -73,7 +74,7 @@ class RowAverages:
         return Tilted(stacked[0], stacked[3:], stacked[1], stacked[2])
 
 
-@jax.jit(static_argnums=(0, 1, 2, 3))
+@cached_jit(static_argnums=(0, 1, 2, 3))
 def _tilted(
     form: LikelihoodForm,
     main: int,

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-import jax
 import numpy as np
 from scipy import optimize
 
 from spatialgh.compiler.form import LikelihoodForm
 from spatialgh.compiler.trees import evaluate
+from spatialgh.executables import cached_jit
 from spatialgh.language.families import usual_link
 from spatialgh.language.observed import Observed, PointProcess
 from spatialgh.results.checks.estimate import Estimate
@@ -16,7 +16,7 @@ from spatialgh.results.checks.findings import Finding
 ROWS = 1024  # that are compared. Fewer are repeated up to that, so that each family is compiled once.
 TRIALS = 60  # for each constant
 
-_log_densities = jax.jit(LikelihoodForm.log_densities, static_argnums=0)
+_log_densities = cached_jit(static_argnums=0)(LikelihoodForm.log_densities)
 
 
 def simpler(estimate: Estimate) -> Iterator[Finding]:
