@@ -13,6 +13,7 @@ from scipy.spatial.distance import cdist
 from spatialgh.errors import ConvergenceError
 from spatialgh.inference.adaptive_importance import ImportanceSample, StudentMixture
 from spatialgh.inference.cubature import mirrored
+from spatialgh.inference.funnel import Funnel
 from spatialgh.inference.laplace.marginal import Evaluation
 from spatialgh.inference.marginal_posterior import MarginalPosterior
 from spatialgh.inference.mixture import FEWEST_EFFECTIVE, OUTER_DRAWS, MixturePosterior
@@ -39,11 +40,14 @@ def integrated(objective: MarginalPosterior, mode: Evaluation, gaussian: Gaussia
     covariance, to_raw = basis @ gaussian.outer_covariance @ basis.T, np.linalg.inv(basis)
     sds, widths = np.sqrt(np.diag(covariance)), np.sqrt(np.diag(basis @ gaussian.marginal_covariance @ basis.T))
     loose = [k for k in free if sds[k] > LOOSE and outer[k].shown and len(sds) <= MOST_PARAMETERS]
-    ridges = {k: Ridge(objective, mode, gaussian.outer_covariance, k) for k in loose}
+    if not loose:
+        return None
+    funnel = Funnel.of(objective, mode, gaussian.outer_covariance)
+    ridges = {k: Ridge(funnel, funnel.straightened(mode, mode.outer), gaussian.outer_covariance, k) for k in loose}
     skewed = {k: ridge for k, ridge in ridges.items() if not ridge.is_normal}
     affordable = min(WORK / objective.work, MOST_POINTS[1])
     explored = loose if affordable > CHEAP else []
-    bent = ridges and (widths**2 > MOST_WIDENING * sds**2).any()
+    bent = (widths**2 > MOST_WIDENING * sds**2).any()
     if not (skewed or bent or (sds[explored] > VERY_LOOSE).any()):
         return None
     quantiles = (basis @ gaussian.outer_mean)[:, None] + np.outer(widths, SCORES)
@@ -54,7 +58,7 @@ def integrated(objective: MarginalPosterior, mode: Evaluation, gaussian: Gaussia
     quantiles[explored] += np.outer(np.minimum(4 * sds[explored], 1.2), far)
     marginals = [make_interp_spline(SCORES, values, k=1) for values in quantiles]
     try:
-        sample, points = _sampled(objective, marginals, to_raw, covariance / np.outer(sds, sds), affordable)
+        sample, points = _sampled(funnel, marginals, to_raw, covariance / np.outer(sds, sds), affordable)
     except ConvergenceError:  # the Gaussian then stands, and `check` weighs it
         return None
 
@@ -62,7 +66,7 @@ def integrated(objective: MarginalPosterior, mode: Evaluation, gaussian: Gaussia
         sample, np.clip(MOST_KEPT // len(mode.covariance), FEWEST_COMPONENTS, COMPONENTS)
     )
     centres, root = sample.smoothed(OUTER_DRAWS, min(COMPONENTS / sample.effective_size, 1))
-    draws = _at(marginals, centres + mirrored(len(sds), OUTER_DRAWS) @ root.T) @ to_raw.T
+    draws = funnel.raw(_at(marginals, centres + mirrored(len(sds), OUTER_DRAWS) @ root.T) @ to_raw.T)
     posterior = MixturePosterior.of(gaussian, [points[k] for k in chosen], weights, draws)
     return replace(posterior, evaluated=len(points), effective=sample.effective_size, log_evidence=sample.log_total)
 
@@ -84,7 +88,7 @@ def _untangled(covariance: np.ndarray) -> tuple[np.ndarray, list[int]]:
 
 
 def _sampled(
-    objective: MarginalPosterior,
+    funnel: Funnel,
     marginals: list[BSpline],
     to_raw: np.ndarray,
     correlation: np.ndarray,
@@ -95,12 +99,12 @@ def _sampled(
     slopes, size = [marginal.derivative() for marginal in marginals], len(marginals)
 
     def log_density(scores: np.ndarray) -> float:
-        point = objective.attempt(to_raw @ _at(marginals, scores))
+        point = funnel.attempt(to_raw @ _at(marginals, scores))
         crowded = point and len(point.covariance) * len(points) > MOST_KEPT
         points.append(replace(point, covariance=np.zeros(0)) if point and crowded else point)
         return point.value + np.log(_at(slopes, scores)).sum() if point else -np.inf
 
-    objective.values_only = True
+    funnel.objective.values_only = True
     root, rng = np.linalg.cholesky(correlation), np.random.default_rng(0)
     wide = np.linalg.cholesky([correlation, correlation + np.eye(size) * 2 / size] * 4)
     sample = ImportanceSample(log_density, StudentMixture(np.zeros((8, size)), wide, 2.0 + 2 * size), correlation)

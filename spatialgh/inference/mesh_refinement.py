@@ -41,30 +41,38 @@ class Resolution:
 def resolutions(resolved: ResolvedModel, outer: np.ndarray, covariance: np.ndarray) -> Iterator[Resolution]:
     """Judge the mesh of each field, given the latent vector's covariance on the model's pattern."""
     layout = resolved.layout
-    variances = [np.linalg.diagonal(design.covariances(covariance)).T for design in resolved.designs]
+    covariances = [design.covariances(covariance) for design in resolved.designs]
     for key, block in layout.blocks.items():
         if block.field is None or key in layout.placed:
             continue
-        mesh, field_variances, areas, interpolates = block.field.mesh, [], [], False
-        for likelihood, by_predictor in zip(resolved.likelihoods, variances, strict=True):
-            for predictor, variance in zip(likelihood.predictors.inner, by_predictor, strict=True):
-                design = likelihood.predictors.matrices[predictor][:, layout.slices[key]]
+        mesh, variances, areas, interpolates = block.field.mesh, [], [], False
+        for likelihood, by_row in zip(resolved.likelihoods, covariances, strict=True):
+            designs = [likelihood.predictors.matrices[k][:, layout.slices[key]] for k in likelihood.predictors.inner]
+            others = [index for index, design in enumerate(designs) if not design.nnz]
+            for index, design in enumerate(designs):
                 if design.nnz:
                     factors = _row_factors(design, len(mesh))
                     interpolates |= design.nnz > 1.1 * factors.nnz  # rows on vertices miss nothing
-                    weight = factors.power(2).sum(1)
-                    field_variances.append(variance[weight > 0] / weight[weight > 0])
+                    rows = np.flatnonzero(weight := factors.power(2).sum(1))
+                    variances.append(np.median(_variance_given(by_row[rows], index, others) / weight[rows]))
                     areas.append(mesh.mass[design.indices % len(mesh)])
         if not areas:
             continue
         (shortest, longest), sd = block.field.ranges(layout.values(block.field, outer)), layout.value(block.sd, outer)
         edge = float(np.sqrt(np.median(np.concatenate(areas)) / (3**0.5 / 2)))
         missed = interpolates * sd**2 * min(0.8 * (edge / shortest) ** 2, 1)
-        total = float(np.median(np.concatenate(field_variances))) + missed
+        total = float(min(variances)) + missed
         needed = shortest * np.sqrt(MISSED_SHARE * total / (0.8 * sd**2))
         if missed < MISSED_SHARE * total:
             needed = max(needed, edge)
         yield Resolution(key, block.name, shortest, longest, edge, needed, missed / total)
+
+
+def _variance_given(covariances: np.ndarray, index: int, others: list[int]) -> np.ndarray:
+    """Return one predictor's variance at each row, given the others. So an intercept's doubt does not count."""
+    cross = covariances[:, index, others]
+    slopes = np.matvec(np.linalg.pinv(covariances[:, others][:, :, others], hermitian=True), cross) if others else cross
+    return (covariances[:, index, index] - np.vecdot(slopes, cross)).clip(1e-300)
 
 
 def _row_factors(design: sparse.csr_array, vertices: int) -> sparse.csr_array:

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.interpolate import CubicHermiteSpline
 from scipy.special import ndtri
 
+from spatialgh.inference.funnel import Funnel
 from spatialgh.inference.laplace.marginal import Evaluation
-from spatialgh.inference.marginal_posterior import MarginalPosterior
 
 FIRST_STEP = 2.2  # in sds
 MOST_DEPARTURE = 0.9  # of the log density from a normal's there, which a skewness of 0.5 causes
@@ -28,7 +28,7 @@ class Station(NamedTuple):
 class Ridge:
     """The greatest log density for each value of the parameter `index`, of which `covariance` gives a first idea."""
 
-    def __init__(self, objective: MarginalPosterior, mode: Evaluation, covariance: np.ndarray, index: int) -> None:
+    def __init__(self, objective: Funnel, mode: Evaluation, covariance: np.ndarray, index: int) -> None:
         self.objective, self.mode, self.index = objective, mode, index
         self.direction = covariance[index] / np.sqrt(covariance[index, index])
         self.across = covariance - np.outer(self.direction, self.direction)

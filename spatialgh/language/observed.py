@@ -195,7 +195,7 @@ class PointProcess(Observed):
 
 def _nugget(given: Given) -> Expression:
     if given is None or isinstance(given, dist.Distribution):
-        prior = dist.Uniform(0.0, 1.0, validate_args=False) if given is None else given
+        prior = dist.Beta(0.5, 1.0, validate_args=False) if given is None else given
         link = Link.onto(outer_support(prior))
         if link.name != "logit" or link.shift < 0 or link.shift + link.scale > 1:
             raise InputError("A nugget is a share of the variance, so its prior lies between 0 and 1: use dist.Beta.")

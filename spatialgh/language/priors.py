@@ -171,6 +171,10 @@ def _log_density(prior: Any, x: np.float64) -> tuple[Any, Any]:
         shape, rate = float(prior.concentration), float(prior.rate)
         density = shape * math.log(rate) - math.lgamma(shape) - (shape + 1) * np.log(x) - rate / x
         return density, (rate / x - shape - 1) / x
+    if type(prior) is dist.Beta:
+        a, b = float(prior.concentration1) - 1, float(prior.concentration0) - 1
+        constant = math.lgamma(a + b + 2) - math.lgamma(a + 1) - math.lgamma(b + 1)
+        return a * np.log(x) + b * np.log1p(-x) + constant, a / x - b / (1 - x)
     value, slope = _any_log_density(x, prior)
     return float(value), float(slope)
 

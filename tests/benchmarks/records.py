@@ -18,7 +18,7 @@ from tests.trial.assessment import gross_errors
 def add_options(parser):
     parser.add_argument("--out", type=Path, help="append here, passing over what is there or in another's hands")
     parser.add_argument("--report", type=Path, nargs="+", help="only summarise these files")
-    parser.add_argument("--limit", type=int, default=300, help="seconds after which a simulation counts as failed")
+    parser.add_argument("--limit", type=int, default=300, help="CPU seconds after which a simulation counts as failed")
 
 
 def collected(jobs, given):
@@ -59,14 +59,14 @@ def _parsed(text):
 @contextmanager
 def _time_limit(seconds):
     def stop(*_):
-        raise TimeoutError(f"There was no result in {seconds} s.")
+        raise TimeoutError(f"There was no result in {seconds} s of CPU.")
 
-    signal.signal(signal.SIGALRM, stop)
-    signal.alarm(seconds)
+    signal.signal(signal.SIGPROF, stop)
+    signal.setitimer(signal.ITIMER_PROF, seconds)
     try:
         yield
     finally:
-        signal.alarm(0)
+        signal.setitimer(signal.ITIMER_PROF, 0)
 
 
 def show(title, table):

@@ -7,6 +7,7 @@ import pytest
 from scipy import special, stats
 
 import spatialgh as sg
+from spatialgh.inference.adaptive_importance import ImportanceSample, StudentMixture
 
 
 @pytest.fixture(scope="module")
@@ -79,3 +80,48 @@ def test_a_fit_that_stays_doubtful_is_sampled_unasked(rng):
     levels = np.linspace(-25, 3, 2000)
     masses = special.softmax(-3 * np.exp(levels) - levels**2 / 50)
     assert fit.evaluate(rate, table[6:]).mean.mean() == pytest.approx(masses @ levels, abs=0.4)
+
+
+def test_adapted_proposals_do_not_thin_the_tails(rng):
+    broad = StudentMixture(np.zeros((8, 8)), np.tile(np.eye(8), (8, 1, 1)), 10.0)
+    sample, proposal = ImportanceSample(lambda x: stats.norm.logpdf(x, 0.3, 1.2).sum(), broad, np.eye(8)), broad
+    for _ in range(12):
+        sample.add(proposal.draws(64, rng), proposal)
+        proposal = sample.proposal()
+    assert sample.log_total == pytest.approx(0, abs=0.12)
+    assert (sample.weights @ (sample.points - 0.3) ** 2).mean() == pytest.approx(1.2**2, rel=0.06)
+
+
+@pytest.mark.slow
+def test_a_copulas_level_spreads_out_as_its_range_grows(rng):
+    """With a normal marginal the level integrates out exactly, which leaves a grid of the range and the scale."""
+    table = pd.DataFrame(rng.random((30, 2)), columns=["a", "b"])
+    distances = np.linalg.norm(table.to_numpy()[:, None] - table.to_numpy(), axis=2)
+
+    def correlation(reach):
+        return 0.98 * np.exp(-2 * distances / reach) + 0.02 * np.eye(30)
+
+    table["y"] = y = rng.multivariate_normal(np.zeros(30), correlation(1.5))
+    field = sg.Matern(sg.Mesh.around(table, ("a", "b")), smoothness=0.5, range=dist.LogNormal(0, 1.5), name="u")
+    level, scale = sg.Constant(prior=dist.Normal(0, 30)), sg.Constant(prior=dist.Normal(0, 2))
+    fit = sg.Model(y=sg.Observed(dist.Normal, loc=level, scale=scale, copula=field, nugget=0.02)).fit(table)
+    ranges, scales = np.linspace(-4, 7, 110), np.linspace(-2, 3, 60)
+    logs = [
+        [stats.multivariate_normal.logpdf(y, cov=np.exp(2 * s) * correlation(np.exp(r)) + 900) for s in scales]
+        for r in ranges
+    ]
+    masses = special.softmax(logs - ranges[:, None] ** 2 / 4.5 - scales**2 / 8).sum(1)
+    ends = np.log(fit.summary(0.9).loc["u.range", ["lower", "median", "upper"]].astype(float))
+    np.testing.assert_allclose(np.interp(ends, ranges, np.cumsum(masses) - masses / 2), [0.05, 0.5, 0.95], atol=0.03)
+
+
+@pytest.mark.slow
+def test_a_precise_second_column_gets_its_field_resolved(rng):
+    table = pd.DataFrame(rng.random((900, 2)), columns=["a", "b"])
+    scaled = np.linalg.norm(table.to_numpy()[:, None] - table.to_numpy(), axis=2) * 8**0.5 + 1e-9
+    truth = np.linalg.cholesky(scaled * special.k1(scaled) + 1e-8 * np.eye(900)) @ rng.standard_normal(900)
+    table = table.assign(y=rng.poisson(np.exp(truth / 2)), w=truth + 0.05 * rng.standard_normal(900))
+    field = sg.Matern(sg.Mesh.around(table, ("a", "b")))
+    precise = sg.Observed(dist.Normal, loc=sg.Constant() + sg.Constant() * field, scale=sg.Constant(name="noise"))
+    fit = sg.Model(y=sg.Observed(dist.Poisson, rate=sg.Constant() + field), w=precise).fit(table, "map")
+    assert fit.summary().loc["noise", "median"] == pytest.approx(0.05, rel=0.12)

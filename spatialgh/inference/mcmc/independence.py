@@ -32,7 +32,7 @@ class IndependenceSampler:
         for _ in range(ROUNDS):
             sample.add(self.proposal.draws(POINTS, rng), self.proposal)
             self.proposal = sample.proposal()
-        self.particles = rng.permutation(sample.resampled(200))
+        self.particles = sample.points[rng.permutation(sample.resampled(200))]
 
     def moved(self, outer: np.ndarray) -> np.ndarray:
         """Return where a chain at `outer` is after TRIES proposals."""
