@@ -6,55 +6,84 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
-from functools import partial
+from contextvars import ContextVar, copy_context
+from functools import partial, wraps
+from itertools import chain
 from typing import Any
 
 from threadpoolctl import threadpool_limits
 
 from spatialgh.progress import each
 
+MOST_THREADS = 2  # Each holds a task's arrays, and they share the interpreter's lock.
+_in_thread = ContextVar("in_thread", default=False)
+
+
+def cores() -> int:
+    """Return the number of threads to work on: two, unless the process may use only one core."""
+    return min(MOST_THREADS, os.process_cpu_count() or 1)
+
+
+def on_own_threads[**Arguments, Result](function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Run a function with BLAS on one thread. Its threads would compete with ours, and their number moves its sums."""
+
+    @wraps(function)
+    def wrapped(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+        with threadpool_limits(1, "blas"):
+            return function(*arguments, **keywords)
+
+    return wrapped
+
+
+def in_threads[Item, Result](work: Callable[[Item], Iterable[Result]], items: Iterable[Item]) -> Iterator[Result]:
+    """Yield all that `work` yields for each item, in order. Only a few items and their results are held at a time."""
+    return chain.from_iterable(_on_threads(work, items))
+
 
 def spread[Item, Result](
-    work: Callable[[Item], Iterable[Result]], items: Sequence[Item], description: str, threads: int = 1
+    work: Callable[[Item], Iterable[Result]], items: Sequence[Item], description: str, threaded: bool = False
 ) -> Iterator[Result]:
-    """All that `work` yields for each item, in order. Only a few items' results are held at a time.
-
-    Without a cluster it takes up to `threads` threads.
-    """
-    client, threads = _client(), min(threads, os.cpu_count() or 1)
-    if len(items) < 2 or (client is None and threads == 1):
-        for item in each(items, description):
-            yield from work(item)
-    elif client is None:
-        with threadpool_limits(1, "blas"), ThreadPoolExecutor(threads) as pool:
-            # The context tells the threads that a progress bar is showing already.
-            yield from _in_order(
-                lambda item: pool.submit(copy_context().run, _run, work, item), items, threads + 1, description
-            )
+    """Do as `in_threads` does on a cluster, with a progress bar. Without one it takes threads only if `threaded`."""
+    if len(items) > 1 and (client := _client()):
+        found = _on_cluster(client, work, items)
     else:
-        import cloudpickle
-
-        # As a task, unlike scattered data, the scheduler can bring it back after a worker dies.
-        shared = client.submit(bytes, cloudpickle.dumps(work), pure=False)
-        submit = partial(client.submit, _run_pickled, shared, pure=False)
-        yield from _in_order(submit, items, 2 * max(sum(client.nthreads().values()), 1), description)
+        found = _on_threads(work, items) if threaded and len(items) > 1 else map(work, items)
+    for _, results in zip(each(items, description), found, strict=True):
+        yield from results
 
 
-def _in_order[Item](
-    submit: Callable[[Item], Any], items: Sequence[Item], ahead: int, description: str
-) -> Iterator[Any]:
-    pending, waiting = deque(items), deque[Any]()
-    for _ in each(items, description):
-        while pending and len(waiting) < ahead:
-            waiting.append(submit(pending.popleft()))
-        yield from waiting.popleft().result()
+def _on_threads(work: Callable[[Any], Iterable[Any]], items: Iterable[Any]) -> Iterator[Iterable[Any]]:
+    if _in_thread.get() or cores() == 1:
+        yield from map(work, items)
+        return
+    with ThreadPoolExecutor(cores()) as pool:
+        # The context tells the threads that a progress bar is showing already.
+        yield from _in_order(lambda item: pool.submit(copy_context().run, _run, work, item), items, cores() + 1)
+
+
+def _on_cluster(client: Any, work: Callable[[Any], Iterable[Any]], items: Iterable[Any]) -> Iterator[Iterable[Any]]:
+    import cloudpickle
+
+    # As a task, unlike scattered data, the scheduler can bring it back after a worker dies.
+    shared = client.submit(bytes, cloudpickle.dumps(work), pure=False)
+    submit = partial(client.submit, _run_pickled, shared, pure=False)
+    return _in_order(submit, items, 2 * max(sum(client.nthreads().values()), 1))
+
+
+def _in_order(submit: Callable[[Any], Any], items: Iterable[Any], ahead: int) -> Iterator[Iterable[Any]]:
+    waiting = deque[Any]()
+    for item in items:
+        waiting.append(submit(item))
+        if len(waiting) == ahead:
+            yield waiting.popleft().result()
+    while waiting:
+        yield waiting.popleft().result()
 
 
 def _run[Item, Result](work: Callable[[Item], Iterable[Result]], item: Item) -> list[Result]:
     import jax
 
-    with jax.enable_x64(True):
+    with jax.enable_x64(True), _in_thread.set(True):
         return list(work(item))
 
 

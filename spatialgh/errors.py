@@ -2,7 +2,9 @@
 
 import math
 import numbers
+import warnings
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 
@@ -68,3 +70,8 @@ def check_box(box: Any) -> None:
     """Refuse what is not None or west, east, south and north."""
     if box is not None and not (len(box) == 4 and max(map(abs, box[:2])) <= 360 and -90 <= box[2] < box[3] <= 90):
         raise InputError(f"A box is west, east, south and north, in degrees, not {box}.")
+
+
+def warn(message: str, category: type[Warning] = DataWarning) -> None:
+    """Warn at the user's line, however deep in the package the call is."""
+    warnings.warn(message, category, skip_file_prefixes=(str(Path(__file__).parent),))

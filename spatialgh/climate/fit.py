@@ -24,6 +24,7 @@ from spatialgh.climate.spatial.network import column_name
 from spatialgh.climate.spatial.surfaces import Surfaces, all_stations
 from spatialgh.climate.weather.ensemble import Ensemble, days_between
 from spatialgh.climate.weather.generator import WeatherGenerator
+from spatialgh.cluster import on_own_threads
 from spatialgh.compiled import in_float64
 from spatialgh.errors import InputError, check_choice, check_count, check_probabilities
 from spatialgh.files.companions import Companion
@@ -125,6 +126,7 @@ class StationFit:
         """Whether the daily values are at hand: the fit kept them, and if it was loaded, its companion can be read."""
         return bool(self.records) and not isinstance(self.records, stored_days.AbsentRecords)
 
+    @on_own_threads
     @in_float64
     def climatology(
         self,
@@ -198,6 +200,7 @@ class StationFit:
         request = Request(self.years, PERIODS[by], levels, thresholds, parameters, draws, target, seed, changes)
         return Climatology(self.parts, places, max_distance_km, request, self.note).result(out)
 
+    @on_own_threads
     @in_float64
     def simulate(
         self,
@@ -237,6 +240,7 @@ class StationFit:
         ensemble.skeleton.attrs["comment"] = self.note
         return ensemble.result(out)
 
+    @on_own_threads
     @in_float64
     def score(self, stations: Stations, years: Years = None, level: float = 0.9, seed: int = 0) -> Scores:
         """Score every daily value of fitted or new stations against its posterior predictive distribution.
@@ -261,6 +265,7 @@ class StationFit:
         stations, rng = as_stations(stations, years, variable=self.variables[0]), np.random.default_rng(seed)
         return as_scores({name: dataset_scores(part, stations, level, rng) for name, part in self.parts.items()}, level)
 
+    @on_own_threads
     @in_float64
     def cross_validate(self, folds: int = 5, *, most: int = 60, level: float = 0.9) -> Scores:
         """Score the days of fitted stations as if they were new ones. It needs the daily values.
@@ -288,6 +293,7 @@ class StationFit:
             frames[name] = station_scores(part, self._records[name], rows, folds, level)
         return as_scores(frames, level)
 
+    @on_own_threads
     @in_float64
     def check(self) -> Check:
         """Name stations that were left out or fit badly, and thin cover, with remedies. It is true if there are none.
@@ -305,6 +311,7 @@ class StationFit:
             found += findings(name, part, self.records[name] if self.has_days else None, self.years[0])
         return Check(tuple(found), {})
 
+    @on_own_threads
     @in_float64
     def save(self, path: files.PathLike) -> Path | None:
         """Write the fit as NetCDF, for `spatialgh.load`. The file holds no daily value, so it can be handed on.

@@ -1,6 +1,5 @@
 """Fitting a network: each station, then the smoothing in space, and then, if asked, all days jointly."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any, Literal, get_args
 
@@ -24,8 +23,9 @@ from spatialgh.climate.siting import misplaced
 from spatialgh.climate.spatial.joint import fit_jointly
 from spatialgh.climate.spatial.network import StationNetwork
 from spatialgh.climate.spatial.surfaces import Surfaces
+from spatialgh.cluster import on_own_threads
 from spatialgh.compiled import in_float64
-from spatialgh.errors import DataWarning, InputError, check_choice
+from spatialgh.errors import InputError, check_choice, warn
 from spatialgh.files import PathLike, paths_of
 from spatialgh.geo.places import Places, read_places, sampled, station_table
 from spatialgh.stations.datasets import Stations, account, as_stations
@@ -41,6 +41,7 @@ DAILY_MEANS = {"measured": TMEAN, "midrange": MIDRANGE}
 MOST_YEARS = 400
 
 
+@on_own_threads
 @in_float64
 def fit_stations(
     stations: Stations,
@@ -141,7 +142,7 @@ def fit_stations(
         covered.append(int(np.isfinite(daily.values).any(0).sum()))
 
     for line in describe_skipped(skipped):
-        warnings.warn(line, DataWarning, stacklevel=3)
+        warn(line)
     note, inputs = data.attrs.get("comment", ""), paths_of(stations, grid, tables)
     return StationFit(parts, period, skipped, min(covered), method, note, found, records, reading, inputs=inputs)
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise, starmap
 from typing import Any
 
 import jax
@@ -86,6 +87,11 @@ class SeasonalMarginal:
     def owner(self) -> np.ndarray:
         """For each coefficient, the parameter that it belongs to."""
         return np.repeat(np.arange(len(self.parameters)), [2 * p.harmonics + 1 for p in self.parameters])
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        """For each parameter, its coefficients."""
+        return list(starmap(slice, pairwise(np.searchsorted(self.owner, range(len(self.parameters) + 1)))))
 
     @cached_property
     def size(self) -> int:

@@ -49,6 +49,15 @@ class ByCDF:
         excess = self.cdf(root) - probability
         return root - (excess - jax.lax.stop_gradient(excess)) / jnp.maximum(jnp.exp(fixed.log_prob(root)), 1e-30)
 
+    def standard_at(self, probability: Any) -> Array:
+        return (self.icdf(probability) - self.centre) / self.spread
+
+    def value_at_standard(self, u: Array) -> Array:
+        return self.centre + self.spread * u
+
+    def cdf_at_standard(self, u: Array) -> Array:
+        return self.cdf(self.value_at_standard(u))
+
     def to_normal(self, value: Any) -> Array:
         return ndtri(self.cdf(value))
 

@@ -142,6 +142,7 @@ class POQ(QuantileDistribution):
     _log_density = staticmethod(_log_density)
     _upper_bound = staticmethod(_upper_bound)
     _base_log_pdf = staticmethod(jax.scipy.stats.logistic.logpdf)
+    _base_cdf = staticmethod(jax.nn.sigmoid)
     _base_log_cdf = staticmethod(jax.nn.log_sigmoid)
     _base_quantile = staticmethod(logit)
     _base_from_normal = staticmethod(normal_to_logistic)

@@ -48,6 +48,7 @@ class QuantileDistribution(MovingSupport):
     _log_density: ClassVar[Map]  # of T(u), at finite u
     _upper_bound: ClassVar[Map]  # the limit of sign * T(sign * u) as u grows
     _base_log_pdf: ClassVar[Map]
+    _base_cdf: ClassVar[Map]
     _base_log_cdf: ClassVar[Map]
     _base_quantile: ClassVar[Map]
     _base_from_normal: ClassVar[Map] = staticmethod(lambda z: z)
@@ -138,6 +139,19 @@ class QuantileDistribution(MovingSupport):
             Values of the distribution.
         """
         return self._base_to_normal(self._to_base(value))
+
+    def standard_at(self, probability: ArrayLike) -> Array:
+        """Return the standard variable u that has a given probability below it."""
+        return self._base_quantile(self._with_parameters(probability)[0])
+
+    def value_at_standard(self, u: Array) -> Array:
+        """Return the value at a finite u."""
+        u, centre, scale, *shape = self._with_parameters(u)
+        return centre + scale * self._forward(u, *shape)
+
+    def cdf_at_standard(self, u: Array) -> Array:
+        """Return the probability below the value at u."""
+        return self._base_cdf(u)
 
     def at_nodes(self, nodes: Array) -> tuple[Array, Array, Array]:
         """Return values for a rule with standard normal `nodes`, logs of factors on its weights, and log densities."""

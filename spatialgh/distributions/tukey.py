@@ -5,7 +5,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.scipy.special import ndtri
+from jax.scipy.special import ndtr, ndtri
 from jax.typing import ArrayLike
 from numpyro.distributions import constraints
 
@@ -89,6 +89,7 @@ class TukeyGH(QuantileDistribution):
     _log_density = staticmethod(_log_density)
     _upper_bound = staticmethod(_upper_bound)
     _base_log_pdf = staticmethod(normal_log_pdf)
+    _base_cdf = staticmethod(ndtr)
     _base_log_cdf = staticmethod(normal_log_cdf)
     _base_quantile = staticmethod(ndtri)
 

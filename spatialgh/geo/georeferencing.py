@@ -1,7 +1,6 @@
 """Where a grid's cells are on the Earth, and the coordinate system that its results will carry."""
 
 import math
-import warnings
 from collections.abc import Container
 from typing import Any, NamedTuple
 
@@ -9,7 +8,7 @@ import numpy as np
 import pyproj
 import xarray as xr
 
-from spatialgh.errors import DataWarning, InputError
+from spatialgh.errors import InputError, warn
 from spatialgh.geo.rasters import check_place_count
 from spatialgh.stations.conventions.mappings import (
     WGS84,
@@ -46,7 +45,7 @@ def locate(dataset: xr.Dataset, names: dict[str, str], layers: list[str], source
     try:
         frame = frame_of(dataset, layers, source, (names["lon"], names["lat"]))
     except InputError as error:
-        warnings.warn(f"{error} Its lon and lat were used, and results will lack its projection.", DataWarning, 5)
+        warn(f"{error} Its lon and lat were used, and results will lack its projection.")
         frame = None
     if frame is None:
         return Location(lon, lat)
@@ -107,7 +106,7 @@ def _checked(dataset: xr.Dataset, lon: xr.Variable, lat: xr.Variable, frame: Fra
     if _gap(in_degrees(frame.crs, *_mesh(x, y, source, 10), source), _mesh(lon, lat, source, 10)) < MOST_DISAGREEMENT:
         return Location(lon, lat, frame.crs, (y, x))
     message = f"The projection of {source} disagrees with its lon and lat. Those were used, and results will lack it."
-    warnings.warn(message, DataWarning, 6)
+    warn(message)
     return Location(lon, lat)
 
 

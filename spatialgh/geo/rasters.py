@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from spatialgh.errors import DataWarning, InputError, listed
+from spatialgh.errors import InputError, listed, warn
 from spatialgh.files import PathLike
 from spatialgh.stations.names import standard_names
 
@@ -66,7 +66,7 @@ def _bands(file: Any, covariates: Sequence[str] | None, path: PathLike) -> dict[
         named["elevation"] = unnamed.pop(0)
     if unnamed:
         numbers = listed(band + 1 for band in unnamed)
-        warnings.warn(f"These bands of {path} have no description, and were not used: {numbers}.", DataWarning, 5)
+        warn(f"These bands of {path} have no description, and were not used: {numbers}.")
     return named
 
 

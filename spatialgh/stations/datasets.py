@@ -1,13 +1,12 @@
 """Stations as the fitting functions take them: paths, or a Dataset that the user may have changed."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
 import xarray as xr
 
-from spatialgh.errors import DataWarning
+from spatialgh.errors import warn
 from spatialgh.files import PathLike, paths_of
 from spatialgh.stations.cf import wanted_variables
 from spatialgh.stations.conventions.roles import roles
@@ -40,7 +39,7 @@ def as_stations(
     read = clean(*gathered, variables, screen=quality_control and not marks.is_off(stations))
     read.encoding["source"] = paths_of(stations)
     if text := _newly_masked(read):
-        warnings.warn(text, DataWarning, stacklevel=4)
+        warn(text)
 
     for recorded in (recorded for recorded in variables if recorded in read and recorded in stations):
         if read[recorded].variable.equals(stations[recorded].variable) and stations[recorded].dtype == float:

@@ -2,15 +2,13 @@
 
 import os
 import re
-import warnings
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from spatialgh.errors import InputError, check_choice, listed
+from spatialgh.errors import InputError, check_choice, listed, warn
 from spatialgh.files import paths_of
 from spatialgh.progress import working
 from spatialgh.stations.assemble import assemble
@@ -99,7 +97,7 @@ def read_stations(
     variables = recorded_for(variable)
     stations = clean(*gather(sources, units, years, columns, encoding, variables), variables, screen=quality_control)
     for line in heavy_losses(stations):
-        _warn(line)
+        warn(line, ReadingWarning)
     stations.encoding["source"] = paths_of(sources)  # so that nothing made from them is written over them
     return stations
 
@@ -144,17 +142,13 @@ def gather(
     stations, counts, decided = assemble(files, variables)
     notes += decided
     for line in described((note for note in notes if not note.minor), MOST_NAMED):
-        _warn(line)
+        warn(line, ReadingWarning)
     attributes = {
         "comment": SIMULATED * any(contents.simulated for contents in files),
         "stations_without_data": "\n".join(sorted(met - set(stations["station_id"].to_numpy().tolist()))),
         "notes": "\n".join(described(notes)),
     }
     return stations.assign_attrs({name: text for name, text in attributes.items() if text}), counts, screened
-
-
-def _warn(line: str) -> None:
-    warnings.warn(line, ReadingWarning, skip_file_prefixes=(str(Path(__file__).parents[1]),))
 
 
 def _options(

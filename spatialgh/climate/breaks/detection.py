@@ -4,7 +4,6 @@ Station after station gets the posterior of its bias, against neighbours from wh
 sweeps settle whose break is whose. The rate of breaks is learned from the whole network.
 """
 
-import warnings
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -16,7 +15,7 @@ from scipy.ndimage import convolve1d
 
 from spatialgh.climate.breaks.comparison import Comparison, StepSizes
 from spatialgh.climate.neighbours import on_sphere
-from spatialgh.errors import DataWarning, InputError, check_probabilities, listed
+from spatialgh.errors import InputError, check_probabilities, listed, warn
 from spatialgh.progress import each
 from spatialgh.sparse.blas import one_thread
 from spatialgh.stations.tabular import MISSING_CODES, MISSING_DEGREES
@@ -170,7 +169,7 @@ def detect_breaks(
 def warn_unchecked(names: Any) -> None:
     if len(names):
         text = f"Too short, or without two neighbours, so no break can be found: {listed(names, 20)}."
-        warnings.warn(text, DataWarning, 3)
+        warn(text)
 
 
 def _monthly_table(anomalies: Any) -> pd.DataFrame:

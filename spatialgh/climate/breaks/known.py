@@ -1,14 +1,13 @@
 """Users' tables of known break dates."""
 
 import os
-import warnings
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from spatialgh.errors import DataWarning, InputError, listed
+from spatialgh.errors import InputError, listed, warn
 from spatialgh.files import PathLike
 from spatialgh.stations.contents import day_numbers
 from spatialgh.stations.dates import parse_dates
@@ -43,12 +42,12 @@ def inside_records(known: pd.DataFrame, ids: np.ndarray, days: np.ndarray, prese
         names = listed(known["station_id"][known["station"] < 0].unique())
         if (known["station"] < 0).all():
             raise InputError(f"None of the breaks' stations is in the data: {names}. The data have {listed(ids)}.")
-        warnings.warn(f"The data do not have these stations, so their breaks are left out: {names}.", DataWarning, 4)
+        warn(f"The data do not have these stations, so their breaks are left out: {names}.")
     known = known[known["station"] >= 0].drop_duplicates(["station", "day"])
     first, last = days[present.argmax(1)], days[::-1][present[:, ::-1].argmax(1)]
     rows = known["station"]
     inside = present.any(1)[rows] & (first[rows] < known["day"]) & (known["day"] <= last[rows])
     if not inside.all():
         names = listed(f"{row.station_id} {row.date:%Y-%m-%d}" for row in known[~inside].itertuples())
-        warnings.warn(f"These breaks lie outside their station's record, and are left out: {names}.", DataWarning, 4)
+        warn(f"These breaks lie outside their station's record, and are left out: {names}.")
     return known.loc[inside, ["station", "day"]]

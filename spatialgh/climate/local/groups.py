@@ -42,7 +42,7 @@ def fit_each(
             else:
                 wanted.append((rows, group, path))
         work = partial(_fitted, marginal, shape)
-        for rows, path, fits in spread(work, wanted, f"Fitting {len(daily.values):,} stations", threads=2):
+        for rows, path, fits in spread(work, wanted, f"Fitting {len(daily.values):,} stations", threaded=True):
             found |= {int(rows[row]): estimate for row, estimate in fits.items()}
             if path:
                 _write(path, fits)

@@ -14,7 +14,7 @@ from spatialgh.climate.breaks.references import Reference
 from spatialgh.climate.local.pseudo_observations import PseudoObservations
 from spatialgh.climate.months import Calendar
 from spatialgh.climate.products import change_errors
-from spatialgh.climate.products.statistics import PeriodMixtures, quantile
+from spatialgh.climate.products.periods import PeriodMixtures
 from spatialgh.climate.records import Records
 from spatialgh.climate.spatial.rotation import Rotation
 from spatialgh.climate.spatial.surfaces import Surfaces
@@ -148,10 +148,10 @@ def slopes(climate: PeriodMixtures, mean: np.ndarray, quantiles: np.ndarray, lev
 
     They come from Cornish and Fisher's expansion.
     """
-    periods, (low, high) = climate.periods, (climate.statistic(quantile, p) for p in (0.1587, 0.8413))
+    periods, (low, high) = climate.periods, climate.quantiles([0.1587, 0.8413])
     waves = np.concatenate([np.einsum("pn,pnd->pd", periods.weights, harmonics(periods.phases, k)) for k in ORDERS], 1)
     by_level = mean if climate.marginal.multiplicative else np.ones_like(mean)
     by_log_sd = [0 * mean, *(quantiles - mean)]
     by_skewness = [0 * mean, *((ndtri(p) ** 2 - 1) / 6 * (high - low) / 2 for p in levels)]
-    by_moment = (np.stack([by_level, *pair]).T for pair in zip(by_log_sd, by_skewness, strict=True))
+    by_moment = (np.stack([by_level, *pair], -1) for pair in zip(by_log_sd, by_skewness, strict=True))
     return [slope[..., OWNER] * waves[:, None] for slope in by_moment]

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import warnings
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,17 +13,23 @@ import pandas as pd
 import xarray as xr
 
 from spatialgh.climate.daily import lattice_cut
+from spatialgh.climate.marginals import SeasonalMarginal
 from spatialgh.climate.products import change, statistics
 from spatialgh.climate.products.axes import CLIMATOLOGICAL_MEAN, described_axes, period_axes, units_of
+from spatialgh.climate.products.mixture_quantiles import quantile
+from spatialgh.climate.products.periods import PeriodMixtures, mean, parameter
 from spatialgh.climate.products.product import Product
 from spatialgh.climate.products.slabs import Output, Slab
 from spatialgh.climate.seasons import Periods
+from spatialgh.climate.single_precision import links_of
 from spatialgh.climate.spatial.surfaces import Surfaces
 from spatialgh.cluster import spread
-from spatialgh.errors import DataWarning, InputError, listed
+from spatialgh.compiled import chunks
+from spatialgh.errors import InputError, listed, warn
 from spatialgh.stations.conventions.writing import NUMBER, as_difference, file_attributes
 
 SLAB = 300_000  # places, times days of the quadrature
+DRAWN = 5_000_000  # drawn coefficients or quantiles in a slab
 MOST_DRAWS = 2000
 
 type Thresholds = float | Sequence[float] | None
@@ -54,16 +59,16 @@ class Request:
             kinds[f"quantile_{contrast.name}"] = quantiles, f"quantile's {contrast.description}", contrast.units(units)
             kinds[f"mean_{contrast.name}"] = {}, f"mean's {contrast.description}", contrast.units(units)
         if self.parameters:
-            names = [parameter.name for parameter in surfaces.marginal.parameters]
+            names = [entry.name for entry in surfaces.marginal.parameters]
             what = f"parameter ({names[0]} and {names[1]} in {units['units']})"
             kinds["parameter"] = {"parameter": names}, what, NUMBER
         outputs: dict[str, Any] = {}
         for kind, (axes, what, unit) in kinds.items():
-            mean = {"long_name": f"posterior mean of the {what}", "ancillary_variables": f"{kind}_sd", **unit}
+            about = {"long_name": f"posterior mean of the {what}", "ancillary_variables": f"{kind}_sd", **unit}
             sd = {"long_name": f"posterior standard deviation of the {what}", **as_difference(unit)}
             if kind in ("mean", "below", "above"):  # CF has no method for a quantile
-                mean["cell_methods"] = CLIMATOLOGICAL_MEAN
-            outputs |= {f"{kind}_mean": (axes, mean), f"{kind}_sd": (axes, sd)}
+                about["cell_methods"] = CLIMATOLOGICAL_MEAN
+            outputs |= {f"{kind}_mean": (axes, about), f"{kind}_sd": (axes, sd)}
         if units == surfaces.variable.unit_attributes and "standard_name" in surfaces.variable.attributes:
             outputs["mean_mean"][1]["standard_name"] = surfaces.variable.attributes["standard_name"]
         if self.draws:
@@ -87,23 +92,21 @@ def checked_thresholds(**sides: Thresholds) -> dict[str, list[float]]:
 def _results(
     variable: str, surfaces: Surfaces, request: Request, places: pd.DataFrame, sampler: Any
 ) -> dict[str, np.ndarray]:
-    """Return each output at some places, with the shape (..., places, periods)."""
+    """Return each output at some places, with the shape (..., periods, places)."""
     marginal, at_station = surfaces.marginal, request.target == "station"
     posterior = statistics.DeltaMethod(marginal, request.periods, surfaces.at(places, at_station))
-    quantiles = np.stack([posterior.statistic(statistics.quantile, p) for p in request.quantiles], axis=1)
     found: dict[str, Any] = {  # Each entry is a pair of a mean and an sd.
-        "mean": posterior.statistic(statistics.mean, 0.0),
-        "quantile": statistics.censored_moments(marginal.support, *quantiles),
+        "mean": [values[0] for values in posterior.statistic(mean, [0.0])],
+        "quantile": statistics.censored_moments(marginal.support, *posterior.statistic(quantile, request.quantiles)),
     }
     if request.changes:
         slopes = change.slopes(posterior.centre, found["mean"][0], found["quantile"][0], request.quantiles)
         for contrast, changed in request.changes:
             at = changed[variable].at(places, station_term=False)  # A change at one station alone is its history.
-            moments = np.array([[np.vecdot(slope, at.mean).T, np.sqrt(at.variance(slope)).T] for slope in slopes])
+            moments = np.array([[np.vecdot(slope, at.mean), np.sqrt(at.variance(slope))] for slope in slopes])
             found |= {f"mean_{contrast.name}": moments[0], f"quantile_{contrast.name}": moments[1:].swapaxes(0, 1)}
     if request.parameters:
-        numbers = range(len(marginal.parameters))
-        found["parameter"] = np.stack([posterior.statistic(statistics.parameter, k) for k in numbers], axis=1)
+        found["parameter"] = posterior.statistic(parameter, range(len(marginal.parameters)))
     for side, thresholds in request.thresholds.items():
         steps = surfaces.network.rounding_at(places) if at_station else np.full(len(places), 1e-6 * marginal.scale)
         cuts = [lattice_cut(threshold, steps, surfaces.variable, side == "above") for threshold in thresholds]
@@ -111,12 +114,19 @@ def _results(
         found[side] = 1 - share if side == "above" else share, sd
     results = {f"{kind}_{moment}": pair[k] for kind, pair in found.items() for k, moment in enumerate(["mean", "sd"])}
     if request.draws:
-        links = marginal.at(sampler(places).reshape(request.draws * len(places), -1), request.periods.phases)
-        mixtures = statistics.PeriodMixtures(marginal, request.periods, links)
-        drawn = np.array([mixtures.statistic(statistics.quantile, p) for p in request.quantiles])
-        drawn = drawn.reshape(len(drawn), request.draws, len(places), -1).swapaxes(0, 1)
-        results["quantile_draws"] = np.clip(drawn, *marginal.support)
+        results["quantile_draws"] = _drawn_quantiles(marginal, request, sampler(places))
     return results
+
+
+def _drawn_quantiles(marginal: SeasonalMarginal, request: Request, coefficients: np.ndarray) -> np.ndarray:
+    """Return the (draws, quantiles, periods, places) quantiles of (draws, places, coefficients)."""
+    (draws, places, size), periods = coefficients.shape, request.periods
+    found = np.empty((draws, len(request.quantiles), len(periods.labels), places), np.float32)
+    for some in chunks(np.arange(draws), max(1, SLAB // (places * periods.phases.size))):
+        links = links_of(marginal, coefficients[some].reshape(-1, size), periods.phases.T)
+        mixtures = PeriodMixtures(marginal, periods, links)
+        found[some] = np.moveaxis(mixtures.quantiles(request.quantiles).reshape(*found.shape[1:3], -1, places), 2, 0)
+    return np.clip(found, *marginal.support, out=found)
 
 
 def _slabs(variable: str, part: Surfaces, request: Request, sampler: Any, unknown: Any, task: Any) -> Iterator[Slab]:
@@ -125,8 +135,12 @@ def _slabs(variable: str, part: Surfaces, request: Request, sampler: Any, unknow
     seed = [request.seed, zlib.crc32(variable.encode()), int(places.index[0])]
     draw = sampler and partial(sampler, rng=np.random.default_rng(seed))
     for name, values in _results(variable, part, request, places, draw).items():
-        slab = np.full((*values.shape[:-2], values.shape[-1], *kept.shape), np.nan, np.float32)
-        slab[..., kept] = np.where(unknown, np.nan, values).swapaxes(-1, -2)
+        values[..., unknown, :] = np.nan
+        if kept.all():
+            slab = np.ascontiguousarray(values, np.float32).reshape(*values.shape[:-1], *kept.shape)
+        else:
+            slab = np.full((*values.shape[:-1], *kept.shape), np.nan, np.float32)
+            slab[..., kept] = values
         yield name, block, slab
 
 
@@ -158,7 +172,9 @@ class Climatology(Product):
 
     def _blocks(self) -> list[tuple[slice, ...]]:
         """Split the places into blocks of whole rows, or of parts of a row where one is too long."""
-        size = max(1, SLAB // (self.request.periods.phases.size * (1 + self.request.draws // 2)))
+        request, coefficients = self.request, max(len(part.marginal.owner) for part in self.parts.values())
+        drawn = request.draws * max(coefficients, len(request.quantiles) * len(request.periods.labels))
+        size = max(1, min(SLAB // request.periods.phases.size, DRAWN // max(drawn, 1)))
         steps = (max(1, size // math.prod(self.shape[1:])), size)
         axes = zip(self.shape, steps, strict=False)
         return list(itertools.product(*([slice(k, k + step) for k in range(0, n, step)] for n, step in axes)))
@@ -171,11 +187,11 @@ class Climatology(Product):
             unknown = ~part.knows(request.periods.phases).all(1)
             if unknown.any():
                 periods = f"{request.periods.dimension} {listed(request.periods.labels[unknown], 12)}"
-                warnings.warn(f"No station has data for {periods}, so it comes out missing.", DataWarning, 4)
+                warn(f"No station has data for {periods}, so it comes out missing.")
             pieces = [(block, self.usable[index][numbers[block]]) for block in self._blocks()]
             pieces = [(block, kept) for block, kept in pieces if kept.any()]
             part.at(part.network.stations[:1], station_term=True)  # solves the fields once, for all workers
             work = partial(_slabs, variable, part, request, sampler, unknown)
             tasks = [(block, kept, self.table.iloc[numbers[block][kept]]) for block, kept in pieces]
-            for name, block, slab in spread(work, tasks, f"Climatology of {variable}", threads=2):
+            for name, block, slab in spread(work, tasks, f"Climatology of {variable}", threaded=True):
                 yield name, (*[index] * len(self.leading), ..., *block), slab

@@ -1,7 +1,6 @@
 """Results at sites or on a grid: which places can be computed, and the coordinates and masks that say so."""
 
 import re
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 
@@ -12,7 +11,7 @@ import xarray as xr
 from spatialgh import files
 from spatialgh.climate.products.slabs import Output, Slab, gather, write
 from spatialgh.climate.spatial.surfaces import Surfaces, all_stations
-from spatialgh.errors import DataWarning, InputError, listed
+from spatialgh.errors import InputError, listed, warn
 from spatialgh.geo.elevation_units import check_same_unit
 from spatialgh.geo.georeferencing import name_grid_mapping, unused_name
 from spatialgh.geo.places import COVARIATE, INSIDE, with_sea_count
@@ -99,7 +98,7 @@ class Product(ABC):
         names = np.asarray(self.table.get("station_id", "site " + (self.table.index + 1).astype(str)))
         for cause, rows in causes.items():
             if rows.any():
-                warnings.warn(f"These are {cause}, so they come out missing: {listed(names[rows])}.", DataWarning, 5)
+                warn(f"These are {cause}, so they come out missing: {listed(names[rows])}.")
 
     @abstractmethod
     def slabs(self) -> Iterator[Slab]:

@@ -51,7 +51,7 @@ def _predictive_links(surfaces: Surfaces, place: pd.DataFrame) -> np.ndarray:
     """Return (parameters, pentads, nodes) links, which have the posterior's mean and covariance in each pentad."""
     marginal, coefficients = surfaces.marginal, surfaces.at(place, station_term=True)
     slopes = marginal.waves(PENTAD_PHASES)[:, None] * (marginal.owner == np.arange(marginal.count)[:, None])
-    roots = np.linalg.cholesky(slopes @ coefficients.covariance(0) @ slopes.swapaxes(1, 2))
+    roots = np.linalg.cholesky(slopes @ coefficients.covariances()[0] @ slopes.swapaxes(1, 2))
     links = marginal.at(coefficients.mean, PENTAD_PHASES)[: marginal.count, 0]
     return links[..., None] + (roots @ cubature(marginal.count, 16)[0].T).swapaxes(0, 1)
 

@@ -8,6 +8,7 @@ import math
 import shutil
 import warnings
 from collections.abc import Iterable, Mapping
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +19,8 @@ import xarray as xr
 
 from spatialgh import files
 from spatialgh.errors import InputError
+
+CHUNK_PERIODS = 12
 
 type Slab = tuple[str, tuple[Any, ...], np.ndarray]
 """A slab is an output's name, an index into it, and the values there."""
@@ -82,14 +85,19 @@ def _write_zarr(skeleton: xr.Dataset, outputs: Mapping[str, Output], slabs: Iter
 
 
 def _write_netcdf(skeleton: xr.Dataset, outputs: Mapping[str, Output], slabs: Iterable[Slab], path: Path) -> None:
+    slabs, whole = iter(slabs), skeleton["computed"].shape
+    first = next(slabs)
+    block = first[2].shape[-len(whole) :]  # of places
     skeleton.to_netcdf(path, engine="netcdf4")
     with netCDF4.Dataset(path, "a") as file:
         for name, output in outputs.items():
-            # An unlimited axis needs chunks. Each is then one map, and is written whole, so it needs no cache.
-            one_map = [skeleton["computed"].sizes.get(dim, 1) for dim in output.dims]
-            chunks = one_map if skeleton.encoding.get("unlimited_dims") else None
+            # A chunk is written whole, so it needs no cache. An unlimited axis needs chunks, and parts of maps are
+            # written three times as fast in them.
+            *leading, periods = output.shape(skeleton)[: -len(whole)]
+            chunk = *[1] * len(leading), 1 if block == whole else min(periods, CHUNK_PERIODS), *block
+            chunks = chunk if block != whole or skeleton.encoding.get("unlimited_dims") else None
             array = file.createVariable(name, "f4", output.dims, fill_value=np.float32("nan"), chunksizes=chunks)
             array.set_var_chunk_cache(0)
             array.setncatts(output.described(skeleton))
-        for name, index, values in slabs:
+        for name, index, values in chain([first], slabs):
             file[name][index] = values

@@ -110,7 +110,9 @@ class Components:
         errors = np.linalg.inv(self.precision + VAGUE * np.eye(len(starts)))
         estimates, sds = np.matvec(errors, self.information_vector).T, np.sqrt(np.einsum("skk->ks", errors))
         tasks = list(enumerate(zip(estimates, sds, np.log(starts), strict=True)))
-        return np.exp(list(spread(partial(_solved, self.resolved.analysed(), solve), tasks, description, threads=2)))
+        return np.exp(
+            list(spread(partial(_solved, self.resolved.analysed(), solve), tasks, description, threaded=True))
+        )
 
     def discounted(self, station_variances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Integrate out the station-level terms, and return the smooth part's precisions and information vectors."""

@@ -84,11 +84,14 @@ class Surfaces:
 
     def _coefficients(self, components: np.ndarray, places: pd.DataFrame, station_term: bool) -> np.ndarray:
         """Add any neural trend to the components at some places, and undo the rotation."""
+        return self.rotation.coefficients(components + self._trend_at(places, station_term))
+
+    def _trend_at(self, places: pd.DataFrame, station_term: bool) -> np.ndarray | float:
         if not self.trend:
-            return self.rotation.coefficients(components)
+            return 0.0
         trend, (fitted, stations) = self.trend.at(self.network, places), self.network.matches(places, station_term)
         trend[fitted] = self.trend.held_out[stations]
-        return self.rotation.coefficients(components + trend)
+        return trend
 
     @cached_property
     def _station_variances(self) -> np.ndarray:
@@ -195,17 +198,24 @@ class Surfaces:
             mean, draws = self._moments[0][member], member_of == member
             for index, factor in enumerate(FieldPosterior(self.components, self.hyperparameters[member]).factors):
                 latent[:, draws, index] = mean[:, index, None] + factor.colour(latent[:, draws, index])
-        shared = rng.standard_normal((count, 1, components)) @ self._shared_root.T
+        shared = rng.standard_normal((count, 1, components)) @ self._shared_root.T + self.rotation.centre
+        to_coefficients = self.rotation.matrix.T.astype(np.float32)
+        of_station = (self._mixing.T * np.sqrt(self._station_variances)).astype(np.float32)
 
         def draw(places: pd.DataFrame, rng: np.random.Generator) -> np.ndarray:
             design = sparse.csr_array(self._design(places).stacked, dtype=np.float32)
-            smooth = (design @ latent.reshape(size, -1)).reshape(len(places), count, components).swapaxes(0, 1)
-            noise = rng.standard_normal(smooth.shape) * station_term
-            values = smooth + noise @ self._mixing.T * np.sqrt(self._station_variances)
-            fitted, stations = self.network.matches(places, station_term)
-            gain, offset, root = self._station_terms(stations)
-            values[:, fitted] = np.matvec(gain, smooth[:, fitted]) + offset + np.matvec(root, noise[:, fitted])
-            return shared + self._coefficients(values, places, station_term)
+            values = (design @ latent.reshape(size, -1)).reshape(len(places), count, components).swapaxes(0, 1)
+            if station_term:
+                noise = rng.standard_normal(values.shape, np.float32)
+                fitted, stations = self.network.matches(places)
+                gain, offset, root = self._station_terms(stations)
+                at_stations = np.matvec(gain, values[:, fitted]) + offset + np.matvec(root, noise[:, fitted])
+                values += noise @ of_station
+                values[:, fitted] = at_stations
+            values += self._trend_at(places, station_term)
+            coefficients = values @ to_coefficients
+            coefficients += shared.astype(np.float32)
+            return coefficients
 
         return draw
 

@@ -5,7 +5,6 @@ A conditional member is a free one, plus the kriged misses of that same free mem
 
 import itertools
 import re
-import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -17,15 +16,16 @@ from spatialgh.climate.products.product import Product
 from spatialgh.climate.products.slabs import Output, Slab
 from spatialgh.climate.seasons import elapsed_years
 from spatialgh.climate.weather.generator import VariableWeather, WeatherGenerator, correlation, transformed
-from spatialgh.climate.weather.process import Autoregressions, correlated
-from spatialgh.cluster import spread
-from spatialgh.errors import DataWarning, InputError, check_count
+from spatialgh.climate.weather.process import Autoregressions, FieldCoordinates, correlated
+from spatialgh.cluster import in_threads, spread
+from spatialgh.errors import InputError, check_count, warn
 from spatialgh.progress import each
 from spatialgh.stations.conventions.writing import TIME, file_attributes
 from spatialgh.stations.dates import parse_dates
 from spatialgh.stations.variables import TMAX, TMIN
 
-SLAB = 4_000_000  # places or vertices, times days
+SLAB = 1_500_000  # places or vertices, times days
+DRAWN = 400_000  # places, times members, whose climate is drawn at once
 TASK = 16_000_000  # values of one variable that a worker sends back
 MARGIN = 45  # days of observations on each side of a conditional run
 MOST_MEMBERS = 10_000
@@ -55,13 +55,14 @@ class Ensemble(Product):
             raise InputError("No station has data at this time of year, so its weather is unknown.")
         if unknown.any():
             text = f"{unknown.sum():,} days are at a time of year without data, and come out missing."
-            warnings.warn(text, DataWarning, 4)
+            warn(text)
         self.kept, self.days = self.usable.all(0), days
         if not self.kept.any():
             raise InputError("No place is near both a station with the mean and a station with the range.")
         self.places, self.skeleton["computed"].data = self.table[self.kept], np.int8(self.kept).reshape(self.shape)
         self.window = np.arange(max(days[0] - MARGIN, first), min(days[-1] + MARGIN, last) + 1) if conditional else days
-        length = max(1, SLAB // max(len(self.table), *(len(part.network.mesh) for part in self.parts.values())))
+        self.fields = [self._coordinates(weather) for weather in generator.variables]
+        length = max(1, SLAB // max(len(self.table), *(field.size for fields in self.fields for field in fields), 1))
         self.blocks = [slice(k, min(k + length, len(self.window))) for k in range(0, len(self.window), length)]
         variables = {NAMES.get(name, name): part.variable for name, part in self.parts.items()}
         variables |= {extreme.name: extreme for extreme in (TMAX, TMIN) if generator.coupling}
@@ -74,47 +75,57 @@ class Ensemble(Product):
         kind = "conditioned on the observations" if conditional else "free-running"
         self.skeleton.attrs |= file_attributes(f"Simulated daily weather, {kind}", "simulate")
 
+    def _coordinates(self, weather: VariableWeather) -> list[FieldCoordinates]:
+        stations = weather.process.network.stations[: None if self.conditional else 0]
+        return [field.coordinates(self.places, stations, len(self.window)) for field in weather.process.fields]
+
     def slabs(self) -> Iterator[Slab]:
         size = len(self.table) * len(self.days)
-        group = max(1, min(SLAB // (10 * len(self.places)), TASK // size, 25))
+        group = max(1, min(DRAWN // len(self.places), TASK // size, 25))
         groups = list(itertools.batched(range(self.members), group, strict=False))
         if size > 4 * TASK:  # too much to send back whole, so it streams from here
             return (slab for members in groups for slab in self._members(members))
         return spread(self._members, groups, "Simulating")
 
     def _members(self, members: tuple[int, ...]) -> Iterator[Slab]:
-        rng, variables = np.random.default_rng([self.seed, members[0], 9]), self.generator.variables
+        """Yield the members' slabs. While one block's scores become values, the next block's are drawn."""
         coupling = self.generator.coupling.at(self.places, True).mean if self.generator.coupling else None
-        projectors = [[field.projector(self.places) for field in weather.process.fields] for weather in variables]
+        return in_threads(lambda task: self._slab(*task, coupling), self._scores(members))
+
+    def _scores(self, members: tuple[int, ...]) -> Iterator[tuple[int, np.ndarray, list[Any], list[Any]]]:
+        """Yield, for each member and block, the member, the days, and each variable's scores and coefficients."""
+        rng, variables = np.random.default_rng([self.seed, members[0], 9]), self.generator.variables
         draws = [part.sampler(len(members), True, rng)(self.places, rng) for part in self.parts.values()]
         stream = self._conditioned_scores if self.conditional else self._free_scores
         for member, *coefficients in zip(members, *draws, strict=True):
-            streams = [stream(weather, projectors[k], [self.seed, member, k]) for k, weather in enumerate(variables)]
+            streams = [stream(weather, self.fields[k], [self.seed, member, k]) for k, weather in enumerate(variables)]
             for block, *scores in zip(each(self.blocks, "Simulating"), *streams, strict=True):
-                yield from self._slab(member, self.window[block], scores, coefficients, coupling)
+                yield member, self.window[block], scores, coefficients
 
-    def _free_scores(self, weather: VariableWeather, projectors: list[Any], seed: list[int]) -> Iterator[np.ndarray]:
+    def _free_scores(self, weather: VariableWeather, fields: list[FieldCoordinates], seed: list[int]) -> Iterator[Any]:
         """Yield one variable's normal scores at the places, for each block of days."""
         noise = Autoregressions(weather.process.shares[0], len(self.places), np.random.default_rng([*seed, 1]))
-        for block, fields in zip(self.blocks, weather.process.on_mesh(self.blocks, seed), strict=True):
-            yield noise.next(block.stop - block.start) + _projected(projectors, fields)
+        to_places = [field.to_places for field in fields]
+        for block, drawn in zip(self.blocks, weather.process.draws(fields, self.blocks, seed), strict=True):
+            yield noise.next(block.stop - block.start) + _projected(to_places, drawn)
 
-    def _conditioned_scores(self, weather: VariableWeather, projectors: list[Any], seed: list[int]) -> Iterator[Any]:
+    def _conditioned_scores(
+        self, weather: VariableWeather, fields: list[FieldCoordinates], seed: list[int]
+    ) -> Iterator[np.ndarray]:
         """Yield the same scores, moved so that they agree with the observed ones."""
         process, rng = weather.process, np.random.default_rng([*seed, 1])
         noise = Autoregressions(process.shares[0], len(self.places), rng)
-        free = Autoregressions(process.shares[0], len(weather.scores), rng).next(len(self.window)).astype(float)
-        at_stations = [field.projector(process.network.stations) for field in process.fields]
-        for block, fields in zip(self.blocks, process.on_mesh(self.blocks, seed), strict=True):
-            free[:, block] += _projected(at_stations, fields)
+        free = Autoregressions(process.shares[0], len(weather.scores), rng).next(len(self.window))
+        for block, drawn in zip(self.blocks, process.draws(fields, self.blocks, seed), strict=True):
+            free[:, block] += _projected([field.to_stations for field in fields], drawn)
         weights = process.kriging_weights(weather.scores[:, self.window - self.generator.days[0]] - free)
         fitted, stations = process.network.matches(self.places)
         known = (free + process.between_stations(weights))[stations]
-        by_field = list(zip(process.fields, correlated(process.shares[1:], weights), strict=True))
-        for block, fields in zip(self.blocks, process.on_mesh(self.blocks, seed), strict=True):
+        by_field = list(zip(fields, correlated(process.shares[1:], weights), strict=True))
+        for block, drawn in zip(self.blocks, process.draws(fields, self.blocks, seed), strict=True):
             moves = (field.with_stations @ spread_in_time[:, block] for field, spread_in_time in by_field)
-            moved = map(np.add, fields, moves, strict=True)
-            scores = noise.next(block.stop - block.start) + _projected(projectors, moved)
+            moved = map(np.add, drawn, moves, strict=True)
+            scores = noise.next(block.stop - block.start) + _projected([field.to_places for field in fields], moved)
             scores[fitted] = known[:, block]
             yield scores
 

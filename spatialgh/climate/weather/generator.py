@@ -19,25 +19,26 @@ from spatialgh.climate.local.pseudo_observations import PseudoObservations
 from spatialgh.climate.marginals import SeasonalMarginal
 from spatialgh.climate.records import Records
 from spatialgh.climate.seasons import elapsed_years, seasonal_slope
+from spatialgh.climate.single_precision import in_single_precision, links_of
 from spatialgh.climate.spatial.rotation import Rotation
 from spatialgh.climate.spatial.surfaces import Surfaces
 from spatialgh.climate.weather.process import WeatherProcess
-from spatialgh.compiled import chunks, in_batches
+from spatialgh.compiled import chunks
 from spatialgh.executables import cached_jit
 from spatialgh.language.waves import harmonics
 from spatialgh.stations.names import station_rows
 
-BATCH = 65_536
+BATCH = 16_384
 WILDEST = 3.8  # normal score of an observation
 COUPLING_ORDER = 2
 
 
 @cached_jit(static_argnums=(0, 1))
-def _transformed(marginal: SeasonalMarginal, to_scores: bool, columns: Any) -> jax.Array:
-    distribution, values = marginal.distribution(columns[:-1]), columns[-1]
+def _transformed(marginal: SeasonalMarginal, to_scores: bool, links: Any, values: Any) -> list[jax.Array]:
+    distribution = marginal.distribution(links)
     if to_scores:
-        return distribution.to_normal(values)
-    return jnp.clip(distribution.from_normal(values), *marginal.support)
+        return [distribution.to_normal(values)]
+    return [jnp.clip(distribution.from_normal(values), *marginal.support)]
 
 
 def transformed(
@@ -45,17 +46,11 @@ def transformed(
 ) -> np.ndarray:
     """Turn (places, days) normal scores into values, or values into normal scores."""
     result, function = np.empty(values.shape, np.float32), partial(_transformed, marginal, to_scores)
-    for rows in chunks(np.arange(len(values)), max(1, 16 * BATCH // len(days))):
-        links = marginal.at(coefficients[rows], elapsed_years(days)).reshape(marginal.count + 1, -1)
-        columns = np.vstack([links, np.nan_to_num(values[rows]).ravel()], dtype=np.float32)
-        with jax.enable_x64(False):
-            found = in_batches(function, columns.shape[1], BATCH, partial(_taken, columns))
-        result[rows] = found.reshape(len(rows), len(days))
+    for some in chunks(np.arange(len(days)), max(1, 32 * BATCH // len(values))):
+        links = links_of(marginal, coefficients, elapsed_years(days[some])).reshape(marginal.count + 1, -1)
+        (found,) = in_single_precision(function, BATCH, links, np.nan_to_num(values.T[some]).ravel())
+        result.T[some] = found.reshape(len(some), -1)
     return np.where(np.isnan(values), np.nan, result)
-
-
-def _taken(columns: np.ndarray, index: np.ndarray) -> tuple[np.ndarray]:
-    return (columns.take(index, 1),)
 
 
 def observed_scores(part: Surfaces, days: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -6,14 +6,14 @@ parts' shares are fitted to the stations' correlations against distance and lag,
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
+from scipy import fft, sparse
 from scipy.optimize import nnls
-from scipy.signal import fftconvolve, lfilter
+from scipy.signal import lfilter
 from scipy.sparse.linalg import LinearOperator, cg
 from scipy.spatial.distance import cdist
 
@@ -21,6 +21,7 @@ from spatialgh.climate.daily import longest_first
 from spatialgh.climate.neighbours import on_sphere
 from spatialgh.climate.spatial.network import StationNetwork
 from spatialgh.errors import ConvergenceError
+from spatialgh.inference.spectral import map_eigenvalues
 from spatialgh.latent.matern.stationary import StationaryPrecision
 from spatialgh.sparse import Factor
 
@@ -31,7 +32,18 @@ LAGS = (0, 1, 2, 3, 5, 7, 10, 15, 20, 30, 60, 120)
 BINS = 16
 MOST_COMPARED = 300
 SAME_DAY_WEIGHTS, LATER_WEIGHTS = (120, 3), (4, 1)  # of a station with itself, and of each bin of distance
+MOST_DENSE = 1000  # places at which a field is drawn from its covariance matrix
 LEAST_NOISE = 0.02  # the share that is independent between days and places
+
+
+class FieldCoordinates(NamedTuple):
+    """Values that fix a field at some places and at the stations: those at the vertices, or fewer independent ones."""
+
+    size: int
+    coloured: Callable[[np.ndarray], np.ndarray]  # turns standard normal noise into a draw of them
+    to_places: Any
+    to_stations: Any
+    with_stations: np.ndarray  # their covariance with the field at the stations
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +81,17 @@ class WeatherField:
     def between_stations(self) -> np.ndarray:
         return self.projector(self.network.stations) @ self.with_stations
 
+    def coordinates(self, places: pd.DataFrame, stations: pd.DataFrame, days: int) -> FieldCoordinates:
+        """Return the cheaper coordinates for a run of so many days. `stations` are the network's, or none of them."""
+        projector, count = self.projector(pd.concat([places[["lon", "lat"]], stations[["lon", "lat"]]])), len(places)
+        rows, vertices = projector.shape
+        if rows > min(vertices // 2, days, MOST_DENSE):
+            with_stations = self.with_stations[:, : len(stations)]
+            return FieldCoordinates(vertices, self.coloured, projector[:count], projector[count:], with_stations)
+        half = self._noise_sds * self._factor.solve(projector.T.toarray())
+        root = map_eigenvalues(lambda values: np.sqrt(values.clip(0)), half.T @ half).astype(np.float32)
+        return FieldCoordinates(rows, np.asarray, root[:count], root[count:], root[count:].T)
+
 
 class Autoregressions:
     """Stationary noise, a block of days at a time, summed over the MEMORIES with these shares of variance."""
@@ -95,10 +118,20 @@ def autocorrelations(lags: Any) -> np.ndarray:
     return np.array([rho**lags * (1 + (order - 1) * lags * (1 - rho**2) / (1 + rho**2)) for rho, order in MEMORIES])
 
 
+def _spectra(shares: np.ndarray, days: int) -> np.ndarray:
+    """Return the eigenvalues of a circulant matrix that holds the covariance in time of each row of `shares`."""
+    half = fft.next_fast_len(days, real=True)
+    return fft.dct(shares @ autocorrelations(np.arange(half + 1)), 1)
+
+
+def _filtered(gain: Callable[[np.ndarray], np.ndarray], frequencies: int, series: np.ndarray) -> np.ndarray:
+    """Apply `gain` to the Fourier transforms of (stations, days) series, which are padded with zeros."""
+    return fft.irfft(gain(fft.rfft(series, 2 * (frequencies - 1))))[:, : series.shape[1]]
+
+
 def correlated(shares: np.ndarray, weights: np.ndarray) -> list[np.ndarray]:
     """Multiply (stations, days) `weights` by the covariance in time of each row of `shares`."""
-    kernels = shares @ autocorrelations(np.abs(np.arange(1 - weights.shape[1], weights.shape[1])))
-    return [fftconvolve(weights, kernel[None], "same", axes=1) for kernel in kernels]
+    return [_filtered(partial(np.multiply, row), len(row), weights) for row in _spectra(shares, weights.shape[1])]
 
 
 def _distance_bins(points: np.ndarray) -> np.ndarray:
@@ -143,32 +176,44 @@ class WeatherProcess:
         fields = [field for field, keep in zip(fields, kept, strict=True) if keep]
         return cls(network, fields, shares[np.append(True, kept)] / shares.sum())
 
-    def on_mesh(self, blocks: list[slice], seed: list[int]) -> Iterator[list[np.ndarray]]:
-        """Yield, for each block of days, each field's (vertices, days) values. A seed always gives the same."""
+    def draws(self, fields: list[FieldCoordinates], blocks: list[slice], seed: list[int]) -> Iterator[list[np.ndarray]]:
+        """Yield, for each block of days, each field's (coordinates, days) values. A seed always gives the same."""
         rng = np.random.default_rng(seed)
-        noises = [Autoregressions(shares, len(self.network.mesh), rng) for shares in self.shares[1:]]
+        noises = [Autoregressions(row, field.size, rng) for row, field in zip(self.shares[1:], fields, strict=True)]
         for block in blocks:
             days = block.stop - block.start
-            yield [field.coloured(noise.next(days)) for field, noise in zip(self.fields, noises, strict=True)]
+            yield [field.coloured(noise.next(days)) for field, noise in zip(fields, noises, strict=True)]
 
-    def between_stations(self, weights: np.ndarray) -> np.ndarray:
-        """Multiply (stations, days) weights by the covariance of the stations' days."""
-        noise, *rest = correlated(self.shares, weights)
-        return noise + sum(field.between_stations @ part for field, part in zip(self.fields, rest, strict=True))
+    def between_stations(self, weights: np.ndarray, spectra: np.ndarray | None = None) -> np.ndarray:
+        """Multiply (stations, days) weights by the covariance of the stations' days, whose `spectra` may be at hand."""
+        noise, *rest = _spectra(self.shares, weights.shape[1]) if spectra is None else spectra
+
+        def gain(waves: np.ndarray) -> np.ndarray:
+            total, pairs = noise * waves, waves.view(weights.dtype)  # of real and imaginary parts
+            for field, spectrum in zip(self.fields, rest, strict=True):
+                total += spectrum * (field.between_stations.astype(weights.dtype) @ pairs).view(waves.dtype)
+            return total
+
+        return _filtered(gain, len(noise), weights)
 
     def kriging_weights(self, misses: np.ndarray) -> np.ndarray:
-        """Multiply the misses that are not NaN by their inverse covariance, by conjugate gradients."""
-        seen = np.isfinite(misses)
-        same_day = self.shares[0].sum() * np.eye(len(misses))
-        for share, field in zip(self.shares[1:].sum(1), self.fields, strict=True):
-            same_day += share * field.between_stations
-        inverse = np.linalg.inv(same_day)
+        """Multiply the misses that are not NaN by their inverse covariance, by conjugate gradients.
+
+        The preconditioner inverts the covariance as if there were no gaps, and all parts had the same eigenvectors.
+        """
+        seen, spectra = np.isfinite(misses), _spectra(self.shares, misses.shape[1]).astype(np.float32)
+        spatial = np.array([np.eye(len(misses)), *(field.between_stations for field in self.fields)])
+        axes = np.linalg.eigh(np.tensordot(self.shares.sum(1), spatial, 1))[1]
+        variances = np.maximum(np.vecdot(axes, spatial @ axes, axis=-2).T @ spectra, LEAST_NOISE)
+        axes, gain = axes.astype(np.float32), partial(np.multiply, (1 / variances).astype(np.float32))
 
         def operator(times: Callable[[np.ndarray], np.ndarray]) -> LinearOperator:
-            return LinearOperator((seen.size,) * 2, lambda x: seen * times(x.reshape(seen.shape)), dtype=float)
+            return LinearOperator((seen.size,) * 2, lambda x: seen * times(x.reshape(seen.shape)), dtype=np.float32)
 
-        right, rough = np.nan_to_num(misses).ravel(), operator(lambda x: inverse @ x)
-        weights, failed = cg(operator(self.between_stations), right, rtol=2e-3, maxiter=2000, M=rough)
+        system = operator(lambda x: self.between_stations(x, spectra))
+        rough = operator(lambda x: axes @ _filtered(gain, spectra.shape[1], axes.T @ x))
+        right = np.nan_to_num(misses).astype(np.float32).ravel()
+        weights, failed = cg(system, right, rtol=2e-3, maxiter=2000, M=rough)
         if failed:
             raise ConvergenceError("Conditioning the weather on the observations did not converge.")
         return weights.reshape(seen.shape)

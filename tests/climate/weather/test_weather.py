@@ -37,6 +37,20 @@ def test_kriging_equals_a_dense_solve(station_fit, rng, float64):
     np.testing.assert_allclose(own.between_stations(own.kriging_weights(misses)).ravel(), expected, atol=0.02)
 
 
+def test_a_field_at_few_places_has_the_covariance_of_the_one_on_the_mesh(station_fit, world, float64):
+    field, places = station_fit._generator.variables[0].process.fields[0], world.places(4, 5)
+    stations, found = field.network.stations, []
+    for days in (1, 1000):
+        own = field.coordinates(places, stations, days)
+        root = own.coloured(np.eye(own.size))
+        at_places, at_stations = own.to_places @ root, own.to_stations @ root
+        np.testing.assert_allclose(at_stations @ at_stations.T, field.between_stations, atol=1e-5)
+        np.testing.assert_allclose(own.to_places @ own.with_stations, at_places @ at_stations.T, atol=1e-5)
+        found.append((own.size, at_places @ np.vstack([at_places, at_stations]).T))
+    assert [size for size, _ in found] == [len(field.network.mesh), 29]
+    np.testing.assert_allclose(found[0][1], found[1][1], atol=1e-5)
+
+
 def test_free_weather_is_like_the_observed(station_fit, stations):
     simulated = station_fit.simulate(start=2001, end=2012).isel(member=0)
     assert (simulated["tmax"] >= simulated["tmin"]).all()
@@ -66,7 +80,7 @@ def test_the_dependence_of_mean_and_range_follows_the_season(stations):
 def test_conditional_weather_keeps_observations_and_predicts_new_places(
     station_fit, stations, world, places, monkeypatch
 ):
-    monkeypatch.setattr(ensemble, "SLAB", 40_000)
+    monkeypatch.setattr(ensemble, "SLAB", 2000)
     members = station_fit.simulate(start="2005-03", end="2005-04", members=3, conditional=True)
     screened = sg.read_stations(stations).sel(time=members["time"])
     seen = screened["tmax"].where(screened["tmin"].notnull()).T.to_numpy()
