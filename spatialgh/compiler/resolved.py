@@ -14,6 +14,7 @@ from spatialgh.compiler.layout import ENSEMBLE, Layout
 from spatialgh.compiler.likelihood import Likelihood
 from spatialgh.compiler.precision import PriorStructure
 from spatialgh.compiler.resolution import resolve
+from spatialgh.compiler.separable import Separable, cheapest_separable
 from spatialgh.errors import InputError
 from spatialgh.language.defaults import Defaults
 from spatialgh.language.observed import Observed, PointProcess
@@ -83,7 +84,7 @@ class ResolvedModel:
     def _laid_out(
         cls, model: Mapping[str, Observed], table: Table, tables: Mapping[str, Table], layout: Layout, engine: str
     ) -> ResolvedModel:
-        require_memory(layout, expected_entries(layout))
+        require_memory(layout, 0)
         likelihoods = [Likelihood.of(name, model[name], layout, rows) for name, rows in tables.items()]
         return cls(model, table, layout, likelihoods, engine)
 
@@ -112,17 +113,24 @@ class ResolvedModel:
         return self._sharing_analysis(self)
 
     def _sharing_analysis(self, other: ResolvedModel) -> ResolvedModel:
-        shared = ("structure", "cholesky", "inner_cholesky", "designs")
+        shared = ["separable", "structure", "designs", *(() if self.separable else ("cholesky", "inner_cholesky"))]
         vars(other).update({name: getattr(self, name) for name in shared})
         return other
 
     @cached_property
+    def separable(self) -> Separable | None:
+        """The field whose Kronecker structure takes the place of the sparse factor, if that is cheaper."""
+        return cheapest_separable(self.layout, self.likelihoods)
+
+    @cached_property
     def structure(self) -> PriorStructure:
+        separable = self.separable.key if self.separable else None
+        require_memory(self.layout, 0 if separable else expected_entries(self.layout))
         designs = [likelihood.predictors.design for likelihood in self.likelihoods]
         links: list[Any] = [matrix for design in designs for matrix in (design.links(), design.common_links())]
         if ENSEMBLE in self.layout.blocks:  # no data link these to the rest, but every prediction does
             links.append(full_rows(np.flatnonzero(self.layout.mask([ENSEMBLE])), self.layout.size))
-        return PriorStructure(self.layout, *links, *self.links)
+        return PriorStructure(self.layout, *links, *self.links, separable=separable)
 
     @property
     def pattern(self) -> Pattern:

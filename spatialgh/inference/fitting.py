@@ -100,6 +100,8 @@ class ModeSearch:
         if mode.skew > MOST_SKEW:
             raise ConvergenceError('The posterior is too skewed for Laplace\'s method; method="nuts" may reach it.')
         posterior = self._around(mode, covariance)
+        if (separable := posterior.resolved.separable) and separable.probed:
+            return posterior.without_covariances()
         if self.propagates or self.may_switch or posterior.resolved.quadratic:  # nothing is left to doubt
             return posterior
         return replace(posterior, laplace_error=need.laplace_error(posterior.resolved, mode))

@@ -21,6 +21,7 @@ from spatialgh.sparse import NotPositiveDefiniteError
 LONGEST_STEP = 1.5  # in any raw parameter
 ROUGH = 0.3  # a tolerance that serves to choose a mesh or a method
 WEAK = 4.0  # a curvature below which a raw parameter is loose
+PROBING_NOISE = 0.02
 STALE = 0.4  # a move after which a curvature that is cheap to take is taken again
 
 
@@ -34,7 +35,6 @@ class MarginalPosterior:
     """
 
     latent_method: Literal["laplace", "expectation propagation"] = "laplace"
-    noise = 0.0  # in its values
 
     def __init__(self, resolved: ResolvedModel, latent: np.ndarray, tolerance: float = marginal.TOLERANCE) -> None:
         self.resolved, self.latent, self.tolerance = resolved, latent, tolerance
@@ -42,6 +42,11 @@ class MarginalPosterior:
         self.visited: list[tuple[np.ndarray, np.ndarray]] = []
         self.best: Evaluation | None = None
         self.floor = -np.inf
+
+    @property
+    def noise(self) -> float:
+        """The error in its values, as its gradients see it."""
+        return PROBING_NOISE if self.resolved.separable and self.resolved.separable.probed else 0.0
 
     def __call__(self, outer: np.ndarray) -> Evaluation:
         evaluate: Callable[..., Evaluation] = partial(marginal.evaluate, value_only=self.values_only)
@@ -59,7 +64,8 @@ class MarginalPosterior:
         per_row = (0.5 if part.quadratic else 3.0 * len(part.predictors.inner) for part in resolved.likelihoods)
         rows = sum(cost * len(part.table) for cost, part in zip(per_row, resolved.likelihoods, strict=True))
         passes = (1 if resolved.quadratic else 2) * (5 if resolved.layout.reshaping else 1)
-        return passes * (1000 + 0.3 * len(resolved.pattern.keys) + rows)
+        separable = resolved.separable.cost if resolved.separable else 0
+        return passes * (1000 + 0.3 * len(resolved.pattern.keys) + rows) + separable
 
     def attempt(self, outer: np.ndarray) -> Evaluation | None:
         """Evaluate, or return None where the approximation does not exist."""

@@ -88,5 +88,8 @@ class MixturePosterior(GaussianPosterior):
                 latent = self.means[point, :, None] + factor.colour(rng.standard_normal((len(self.mean), len(batch))))
                 yield batch, latent, np.tile(self.points[point, :, None], len(batch))
 
+    def without_covariances(self) -> Self:
+        return replace(self, known_covariances=())
+
     def _with_covariances(self, covariances: Iterator[np.ndarray]) -> Self:
         return replace(self, known_covariances=list(covariances))

@@ -10,13 +10,16 @@ import pandas as pd
 
 from spatialgh.compiler.layout import Layout
 from spatialgh.compiler.resolved import ResolvedModel
+from spatialgh.compiler.separable import could_be_separable
 from spatialgh.language.observed import PointProcess
 from spatialgh.latent.blocks import Block
 from spatialgh.latent.matern.placed import PlacedMatern, can_be_placed
 from spatialgh.tables import Table
 
 VERTICES_PER_PLACE = {0.5: 2.0, 1.0: 5.0, 1.5: 4.0, 2.0: 4.0}  # by smoothness, as measured
+VERTEX = 8.0  # microseconds in one evaluation
 CHEAP = 5_000
+SAVINGS = 0.25, 3.0  # for which a field with copies leaves a default mesh, which would be refined, and a chosen one
 MOST_VALUES = 60_000  # on a default mesh, or in place of one whose edge the user chose
 MOST_PLACED = 4 * MOST_VALUES  # in place of a default mesh
 FEW_PLACES = 150  # which cost less than a default mesh does before it is refined
@@ -47,17 +50,22 @@ def placed_cost(resolved: ResolvedModel, key: str) -> float:
         return math.inf
     coupled = not all(factor.independent for factor in block.factors[:-1])
     per_place = min(VERTICES_PER_PLACE[block.field.smoothness] * (2.5 if coupled else 1), len(places) / 40)
-    return per_place * len(places) * weight_of_copies(block)
+    cost = per_place * len(places) * weight_of_copies(block)
+    if cost > CHEAP and could_be_separable(resolved.layout, key, len(places)):
+        placed = resolved.with_layout(with_placed(resolved, [key], np.zeros(resolved.layout.size))[0])
+        return min(cost, placed.separable.cost / VERTEX) if placed.separable else cost
+    return cost
 
 
 def placed_from_the_start(resolved: ResolvedModel, latent: np.ndarray) -> tuple[Layout, np.ndarray] | None:
-    """Place the fields that have few places, and the exponential ones, which no mesh resolves."""
+    """Place the fields that have few places or save much by it, and the exponential ones, which no mesh resolves."""
     keys = []
     for key, block in resolved.layout.blocks.items():
         if field := block.field:
             default, rough = field.mesh.recipe is not None, field.smoothness < 1
             few = FEW_PLACES**2 / 40 * weight_of_copies(block) * default
-            limit = max(few, rough * (MOST_PLACED if default else MOST_VALUES))
+            on_mesh = (len(block.factors) > 1) * field.size * weight_of_copies(block) / SAVINGS[not default]
+            limit = max(few, on_mesh, rough * (MOST_PLACED if default else MOST_VALUES))
             keys += [key] if limit and placed_cost(resolved, key) <= limit else []
     return with_placed(resolved, keys, latent) if keys else None
 

@@ -11,9 +11,11 @@ from scipy import sparse
 from spatialgh.compiled import chunks
 from spatialgh.compiler.layout import Layout
 from spatialgh.compiler.resolved import ResolvedModel
-from spatialgh.inference.laplace.conditional import LatentConditional
+from spatialgh.inference.laplace.conditional import LatentConditional, WholeFactor
 from spatialgh.inference.laplace.marginal import Evaluation
-from spatialgh.sparse import Factor
+from spatialgh.sparse.separable.gaps import Probing
+
+PROBES = 128  # over all points, where the variances that gaps add are estimated
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,9 +98,9 @@ class GaussianPosterior:
     def log_marginal_likelihood(self) -> float:
         return self.log_density + np.linalg.slogdet(2 * np.pi * self.outer_covariance)[1] / 2
 
-    def factor(self, point: int) -> Factor:
+    def factor(self, point: int) -> WholeFactor:
         """Factor H at one of the points."""
-        conditional = LatentConditional(self.resolved, self.points[point])
+        conditional = LatentConditional(self.resolved, self.points[point], self._probing(point))
         return conditional.factor(self.curvatures(conditional, point))
 
     def curvatures(self, conditional: LatentConditional, point: int) -> Sequence[np.ndarray]:
@@ -133,8 +135,8 @@ class GaussianPosterior:
         def solved(index: int) -> np.ndarray:
             old = LatentConditional(self.resolved, self.points[index])
             curvatures = self.curvatures(old, index)
-            factor = LatentConditional(resolved, self.points[index]).factor(curvatures)
-            times_hessian = self.resolved.pattern.multiplier(old.hessian(curvatures))
+            factor = LatentConditional(resolved, self.points[index], self._probing(index)).factor(curvatures)
+            times_hessian = old.prior.multiplier(old.hessian(curvatures))
             padded = np.zeros((layout.size, 2))
             padded[places] = times_hessian(np.column_stack([self.modes[index], self.means[index]]))
             modes[index], means[index] = factor.solve(padded).T
@@ -142,6 +144,13 @@ class GaussianPosterior:
 
         posterior = self._with_covariances(map(solved, range(len(self.points))))
         return replace(posterior, resolved=resolved, modes=modes, means=means)
+
+    def without_covariances(self) -> Self:
+        """Return the posterior that computes its covariances anew, with more probes than the search used."""
+        return replace(self, known_covariance=None)
+
+    def _probing(self, point: int) -> Probing:
+        return Probing(max(PROBES // len(self.points), Probing().probes), seed=point)
 
     def _with_covariances(self, covariances: Iterator[np.ndarray]) -> Self:
         """Return the posterior that has these covariances of x at its points."""

@@ -54,6 +54,15 @@ class Block:
         """The names of its values, if `summary` should list them."""
         return self.factors[0].value_names if len(self.factors) == 1 else ()
 
+    @staticmethod
+    def kronecker_stencil(factors: Sequence[LatentModel]) -> tuple[np.ndarray, np.ndarray]:
+        """Return the rows and the columns of the entries of some factors' Kronecker product."""
+        rows = columns = np.zeros(1, np.int64)
+        for factor in factors:
+            rows = np.add.outer(rows * factor.size, factor.stencil.rows).ravel()
+            columns = np.add.outer(columns * factor.size, factor.stencil.columns).ravel()
+        return rows, columns
+
     def design(self, table: Table) -> sparse.csr_array:
         return reduce(_rowwise_kronecker, (factor.checked_design(table) for factor in self.factors))
 

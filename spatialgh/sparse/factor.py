@@ -17,6 +17,12 @@ from spatialgh.sparse.symbolic import analyse
 class NotPositiveDefiniteError(np.linalg.LinAlgError):
     """The matrix has no Cholesky factor."""
 
+    def __str__(self) -> str:
+        return (
+            "The precision matrix is not positive definite to working precision. "
+            "Look for terms that repeat each other, or for a prior that is far too wide."
+        )
+
 
 class Cholesky:
     """The analysis of one pattern, which then factors any matrix on it.
@@ -55,10 +61,7 @@ class Cholesky:
             self._factorise(blocks, status)
         pivots = blocks[self.diagonal]
         if status.any() or not np.all((pivots > 0) & np.isfinite(pivots)):
-            raise NotPositiveDefiniteError(
-                "The precision matrix is not positive definite to working precision. "
-                "Look for terms that repeat each other, or for a prior that is far too wide."
-            )
+            raise NotPositiveDefiniteError
         return Factor(self, blocks)
 
     def remembered(self, values: np.ndarray) -> Factor:

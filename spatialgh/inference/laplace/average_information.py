@@ -28,8 +28,7 @@ def average_information(resolved: ResolvedModel, point: Evaluation) -> np.ndarra
     conditional, outer = LatentConditional(resolved, point.outer), resolved.layout.outer
     changes = resolved.structure.changes(point.outer, point.mode)
     u = np.column_stack(list(changes.values()))
-    prior = resolved.cholesky.factor(conditional.prior.values).whiten(u)
-    information = prior.T @ prior
-    posterior = conditional.factor(point.sites or conditional.curvatures_at(point.centre)).whiten(u)
+    curvatures = point.sites or conditional.curvatures_at(point.centre)
+    solved = conditional.factor([0 * part for part in curvatures]).solve(u) - conditional.factor(curvatures).solve(u)
     bends = (log_prior(outer, point.outer - 1e-4)[1] - log_prior(outer, point.outer + 1e-4)[1]) / 2e-4
-    return (information - posterior.T @ posterior) / 2 + np.diag(bends[list(changes)])
+    return (u.T @ solved + solved.T @ u) / 4 + np.diag(bends[list(changes)])

@@ -15,8 +15,12 @@ from spatialgh.errors import ConvergenceError
 from spatialgh.inference.spectral import without_negative_part
 from spatialgh.language.priors import log_prior
 from spatialgh.sparse import Factor, NotPositiveDefiniteError, PartFactor
+from spatialgh.sparse.separable.bordered import BorderedFactor
+from spatialgh.sparse.separable.gaps import Probing
 
 MOST_NEWTON_STEPS = 200
+
+type WholeFactor = Factor | BorderedFactor
 
 
 class TaylorExpansion(NamedTuple):
@@ -53,10 +57,10 @@ def outer_gradient(resolved: ResolvedModel, outer: np.ndarray, gradients: Iterab
 class LatentConditional:
     """p(x | psi, y) at one value of the raw outer parameters psi."""
 
-    def __init__(self, resolved: ResolvedModel, outer: np.ndarray) -> None:
-        self.resolved, self.outer = resolved, outer
+    def __init__(self, resolved: ResolvedModel, outer: np.ndarray, probing: Probing | None = None) -> None:
+        self.resolved, self.outer, self.probing = resolved, outer, probing or Probing()
         self.prior = resolved.structure.at(outer)
-        self.times_prior = resolved.pattern.multiplier(self.prior.values)
+        self.times_prior = self.prior.multiplier()
 
     def expand(self, latent: np.ndarray) -> TaylorExpansion:
         eta = linear_predictors(self.resolved, latent, self.outer)
@@ -77,14 +81,20 @@ class LatentConditional:
         parts = zip(self.resolved.designs, curvatures, strict=True)
         return self.prior.values + sum(design.gram(curvature) for design, curvature in parts)
 
-    def factor(self, curvatures: Sequence[np.ndarray]) -> Factor:
-        return self.resolved.cholesky.factor(self.hessian(curvatures))
+    def factor(self, curvatures: Sequence[np.ndarray]) -> WholeFactor:
+        values, separable, prior = self.hessian(curvatures), self.resolved.separable, self.prior.separable
+        if not (separable and prior):
+            return self.resolved.cholesky.factor(values)
+        border = self.resolved.structure.border
+        return BorderedFactor(border, prior, separable.factor(prior, values[border.diagonal], self.probing), values)
 
-    def inner_factor(self, curvatures: Sequence[np.ndarray]) -> Factor | PartFactor:
+    def inner_factor(self, curvatures: Sequence[np.ndarray]) -> WholeFactor | PartFactor:
         """Factor H without the rows and columns of the reshaping terms."""
+        if not self.resolved.layout.reshaping:
+            return self.factor(curvatures)
         return self.resolved.inner_cholesky.factor(self.hessian(curvatures))
 
-    def damped_factor(self, curvatures: list[np.ndarray]) -> tuple[Factor | PartFactor, bool]:
+    def damped_factor(self, curvatures: list[np.ndarray]) -> tuple[WholeFactor | PartFactor, bool]:
         """Factor H, and say whether it was exact. If it has no factor, negative curvature is removed in two stages."""
         try:
             return self.inner_factor(curvatures), True
@@ -99,12 +109,14 @@ class LatentConditional:
         """Return the curvatures of the Gaussian approximation: the model's fixed ones, or else those at the mode."""
         return self.resolved.curvatures or self.expand(mode).curvatures
 
-    def log_marginal(self, value: float, factor: Factor | PartFactor) -> float:
+    def log_marginal(self, value: float, factor: WholeFactor | PartFactor) -> float:
         """Return log p(psi, y), from the log joint density `value` at the mode and the factor of H there."""
         log_outer = log_prior(self.resolved.layout.outer, self.outer)[0]
         return value + log_outer + (self.prior.log_determinant - factor.log_determinant) / 2
 
-    def mode(self, tolerance: float, *starts: np.ndarray) -> tuple[TaylorExpansion, Factor | PartFactor, np.ndarray]:
+    def mode(
+        self, tolerance: float, *starts: np.ndarray
+    ) -> tuple[TaylorExpansion, WholeFactor | PartFactor, np.ndarray]:
         """Return the expansion at the mode, the factor of H there, and the tiny Newton step that remains.
 
         The search begins at the first of `starts` where the data have a positive density.

@@ -76,7 +76,7 @@ def evaluate(
 
     mode = at.latent + remainder
     if not value_only:
-        gradient += conditional.prior.expected_gradient(covariance, mode + shift, shift)
+        gradient += conditional.prior.expected_gradient(factor, covariance, mode + shift, shift)
     if not np.isfinite(gradient).all() or not np.isfinite(value):
         raise ConvergenceError("The marginal posterior is not finite.")
     mean = mode + shift / max(1, skew / 3**0.5)  # a unimodal distribution's mean is within sqrt(3) sds of its mode

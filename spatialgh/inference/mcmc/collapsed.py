@@ -118,7 +118,7 @@ class CollapsedTarget(Target):
         mode = self.reference + factor.solve(gradient - conditional.times_prior(self.reference))
         covariance, prior = factor.selected_inverse(), conditional.prior
         self._value = (prior.log_determinant - factor.log_determinant - mode @ conditional.times_prior(mode)) / 2
-        self._gradient = prior.expected_gradient(covariance, mode)
+        self._gradient = prior.expected_gradient(factor, covariance, mode)
         covariances = [design.covariances(covariance).transpose(1, 2, 0) for design in resolved.designs]
         return linear_predictors(resolved, mode, self._outer) + covariances
 

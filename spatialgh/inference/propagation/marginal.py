@@ -18,6 +18,7 @@ from spatialgh.compiler.resolved import ResolvedModel
 from spatialgh.errors import ConvergenceError
 from spatialgh.inference.laplace.conditional import (
     LatentConditional,
+    WholeFactor,
     latent_gradient,
     linear_predictors,
     outer_gradient,
@@ -52,6 +53,7 @@ class Sweep(NamedTuple):
     distance: float
     reach: float
     variances: np.ndarray  # of the surfaces at the rows
+    factor: WholeFactor | None
 
 
 class ExpectationPropagation(MarginalPosterior):
@@ -62,7 +64,6 @@ class ExpectationPropagation(MarginalPosterior):
 
     def __init__(self, resolved: ResolvedModel, outer: np.ndarray, latent: np.ndarray, tolerance: float = 1e-3) -> None:
         super().__init__(resolved, latent, max(TOLERANCE_RATIO * tolerance, 1e-4))
-        self.noise = max(self.tolerance / 3, 1e-3)
         self.averages = list(map(RowAverages, resolved.likelihoods))
         rows = zip(resolved.likelihoods, linear_predictors(resolved, latent, outer), strict=True)
         with np.errstate(all="ignore"):
@@ -75,7 +76,7 @@ class ExpectationPropagation(MarginalPosterior):
             sweep = self._settled(conditional)
         point = sweep.point
         if not self.values_only:
-            of_latent = conditional.prior.expected_gradient(point.covariance, point.mean)
+            of_latent = conditional.prior.expected_gradient(sweep.factor, point.covariance, point.mean)
             point = replace(
                 point, gradient=point.gradient + of_latent + log_prior(self.resolved.layout.outer, outer)[1]
             )
@@ -105,9 +106,13 @@ class ExpectationPropagation(MarginalPosterior):
             worsening = sweep.distance / history[-1].distance if history else 0.0
             damping = max(0.8 * damping, LEAST_DAMPING) if worsening > 1 else min(1.15 * damping, DAMPING)
             history = [] if worsening > 3 else history[-1:] if worsening > 1 else history
-            history = [*history[1 - REMEMBERED :], sweep]
+            history = [*history[1 - REMEMBERED :], sweep := sweep._replace(factor=None)]  # which is large
             sites = _extrapolated(history, damping)
         raise ConvergenceError("Expectation propagation did not settle.")
+
+    @property
+    def noise(self) -> float:
+        return max(self.tolerance / 3, 1e-3)
 
     @property
     def work(self) -> float:
@@ -170,7 +175,7 @@ class ExpectationPropagation(MarginalPosterior):
             [placed.design.apply(step)[:, mask] for placed, mask in zip(resolved.designs, surfaces, strict=True)]
         )
         reach = np.max(np.abs(moves) / np.sqrt(variances + 1e-300), initial=0)
-        return Sweep(point, flat, change, whitened, whitened @ whitened, reach, variances)
+        return Sweep(point, flat, change, whitened, whitened @ whitened, reach, variances, factor)
 
 
 class CautiousPropagation(ExpectationPropagation):

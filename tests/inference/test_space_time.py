@@ -1,0 +1,97 @@
+"""Fields in space and time at stations, against dense kriging and against the sparse factor."""
+
+import numpy as np
+import numpyro.distributions as dist
+import pandas as pd
+import pytest
+from scipy import stats
+from scipy.spatial.distance import cdist
+
+import spatialgh as sg
+from spatialgh.compiler import separable
+
+XY = ("x", "y")
+
+
+def covariance(first, second, reach=0.6, rho=0.7):
+    in_time = rho ** np.abs(first["t"].to_numpy()[:, None] - second["t"].to_numpy())
+    return in_time * np.exp(-2 * cdist(first[list(XY)], second[list(XY)]) / reach)
+
+
+def stations(rng, sites, times, missing):
+    points = pd.DataFrame(rng.random((sites, 2)), columns=XY)
+    table = points.merge(pd.DataFrame({"t": np.delete(np.arange(times + 1), 3)}), how="cross")
+    table = table[rng.random(len(table)) >= missing].reset_index(drop=True)
+    table["u"] = np.linalg.cholesky(covariance(table, table)) @ rng.standard_normal(len(table))
+    return table.assign(z=rng.standard_normal(len(table)), value=table["u"] + 0.3 * rng.standard_normal(len(table)))
+
+
+def evolving(table, **options):
+    mesh = sg.Mesh.around(table, XY, margin=1.0)
+    return sg.Matern(mesh, smoothness=0.5, **{"time": sg.AR1("t"), "name": "u"} | options)
+
+
+def solved_by(monkeypatch, way):
+    """Let one way win, whatever the costs."""
+    monkeypatch.setattr(separable, "_sparse_cost", lambda block: -1 if way == "sparse" else np.inf)
+    ways = separable._ways
+    monkeypatch.setattr(separable, "_ways", lambda *given: (w for w in ways(*given) if w.modal == (way == "modal")))
+
+
+@pytest.mark.parametrize(("way", "missing"), [("modal", 0), ("modal", 0.04), ("blockwise", 0.3)])
+def test_evidence_and_predictions_are_those_of_exact_kriging(monkeypatch, rng, tmp_path, way, missing):
+    solved_by(monkeypatch, way)
+    table = stations(rng, 20, 10, missing)
+    level = sg.Linear("z", prior=dist.Normal(0, 2)) + evolving(table, range=0.6, sd=1.0, time=sg.AR1("t", rho=0.7))
+    fit = sg.Model(value=sg.Observed(dist.Normal, loc=level, scale=0.3)).fit(table)
+    assert fit.posterior.resolved.separable.modal == (way == "modal")
+    own = covariance(table, table) + 4 * np.outer(table["z"], table["z"]) + 0.09 * np.eye(len(table))
+    exact = stats.multivariate_normal.logpdf(table["value"], cov=own)
+    assert fit.log_marginal_likelihood == pytest.approx(exact, abs=1e-3)
+
+    new = pd.DataFrame(rng.random((6, 2)), columns=XY).assign(t=[0, 3, 5, 10, 12, -2], z=1.0)
+    new = pd.concat([new, table[:2]], ignore_index=True)
+    across = covariance(new, table) + 4 * np.outer(new["z"], table["z"])
+    weights = np.linalg.solve(own, across.T).T
+    sds = np.sqrt(1 + 4 * new["z"] ** 2 - np.vecdot(weights, across))
+    fit.save(tmp_path / "fit.nc")
+    found = sg.load(tmp_path / "fit.nc").evaluate("value.loc", new)
+    np.testing.assert_allclose(found.mean, weights @ table["value"], atol=1e-4)
+    np.testing.assert_allclose(found.sd, sds, rtol=2e-3)
+    np.testing.assert_allclose(found.sample(2000).std(0), sds, rtol=0.08)
+
+
+MODELS = {
+    "normal": lambda table: sg.Observed(dist.Normal, loc=sg.Constant() + sg.IID("t") + evolving(table)),
+    "uneven noise": lambda table: sg.Observed(dist.Normal, loc=evolving(table), scale=sg.Constant() + sg.Linear("z")),
+    "replicates": lambda table: sg.Observed(dist.Normal, loc=evolving(table, replicate="part")),
+    "copula": lambda table: sg.Observed(dist.Normal, copula=evolving(table)),
+    "counts": lambda table: sg.Observed(dist.Poisson, rate=sg.Constant() + evolving(table)),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", MODELS)
+def test_every_way_finds_the_same_fit(rng, name):
+    table = stations(rng, 15, 12, 0.05)
+    table["part"] = table["t"] > 6
+    if name == "counts":
+        table["value"] = rng.poisson(np.exp(1 + table["u"]))
+    summaries = {}
+    for way in ["sparse", "blockwise", *["modal"] * (name != "counts")]:
+        with pytest.MonkeyPatch.context() as monkeypatch:
+            solved_by(monkeypatch, way)
+            fit = sg.Model(value=MODELS[name](table)).fit(table, "map")
+        assert bool(fit.posterior.resolved.separable) == (way != "sparse")
+        summaries[way] = fit.summary()[["median", "sd"]].to_numpy(float).T
+    medians, sds = summaries.pop("sparse")
+    for way, (found, _) in summaries.items():
+        np.testing.assert_allclose((found - medians) / sds, 0, atol=0.3 if way == "modal" else 0.02)
+
+
+def test_many_times_at_many_stations_leave_the_mesh_unasked(rng):
+    points = pd.DataFrame(rng.random((200, 2)), columns=XY)
+    table = points.merge(pd.DataFrame({"t": np.arange(20)}), how="cross").assign(value=rng.standard_normal(4000))
+    field = sg.Matern(sg.Mesh.around(table, XY), range=0.3, sd=1.0, time=sg.AR1("t", rho=0.5))
+    fit = sg.Model(value=sg.Observed(dist.Normal, loc=field, scale=0.5)).fit(table)
+    assert fit.posterior.resolved.separable.modal
