@@ -5,9 +5,10 @@ measured times, so that the same model and data always get the same choice.
 """
 
 import math
+import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -102,8 +103,8 @@ def _sparse_cost(block: Block) -> float:
 def _takes_one_value(likelihood: Likelihood, key: str) -> bool:
     """Say whether no row sees more than one of a field's values."""
     predictors = likelihood.predictors
-    seen = sum(abs(predictors.matrices[k][:, predictors.layout.slices[key]]) for k in predictors.inner)
-    return bool(np.diff(seen.indptr).max() <= 1)  # type: ignore[attr-defined]
+    seen = [abs(predictors.matrices[k][:, predictors.layout.slices[key]]) for k in predictors.inner]
+    return not seen or bool(np.diff(reduce(operator.add, seen).indptr).max() <= 1)
 
 
 def _weights(layout: Layout, likelihoods: Sequence[Likelihood], key: str) -> np.ndarray:

@@ -33,7 +33,7 @@ def _search(days: Any, weights: Any, probability: Any) -> tuple[jax.Array, jax.A
 
     def step(u: jax.Array, x: jax.Array | None) -> tuple[jax.Array, jax.Array, jax.Array]:
         value, slope = once(_with_slope(days.value_at_standard, u))
-        x = sum(weights * value) if x is None else x
+        x = jnp.asarray(sum(weights * value)) if x is None else x
         near = once(u + jnp.clip((x - value) / slope, -LONGEST_STEP, LONGEST_STEP))
         below, rise = once(_with_slope(days.cdf_at_standard, near))
         total, density, stride = sum(weights * below), sum(weights * rise / slope), 2 * sum(weights * slope)
@@ -43,7 +43,8 @@ def _search(days: Any, weights: Any, probability: Any) -> tuple[jax.Array, jax.A
         # A day counts by its density, so one whose tail ends short of x is no hindrance.
         squared = sum(weights * rise * ((near - u) ** 2 + move**2)) / sum(weights * rise)
         squared += sum(jnp.abs(u) - jnp.abs(near) > 1)  # It may be on its way back from there.
-        return jnp.clip(near + jnp.clip(move, -LONGEST_STEP, LONGEST_STEP), -FARTHEST, FARTHEST), x + shift, squared
+        moved = jnp.clip(near + jnp.clip(move, -LONGEST_STEP, LONGEST_STEP), -FARTHEST, FARTHEST)
+        return moved, x + shift, jnp.asarray(squared)
 
     def unfinished(state: Any) -> jax.Array:
         return (state[2] > TOLERANCE).any() & (state[3] < MOST_STEPS)

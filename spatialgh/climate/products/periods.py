@@ -67,7 +67,7 @@ class PeriodMixtures:
         width = min(len(arguments), TOGETHER)
         # Where the places are few, many arguments share a batch.
         for some in batched(arguments, width * max(1, BATCH // self.links[0].size), strict=False):
-            groups = np.resize(np.float32(some), (-(-len(some) // width), width))
+            groups = np.resize(np.array(some, np.float32), (-(-len(some) // width), width))
             rows = [np.tile(array, len(groups)) if len(groups) > 1 else array for array in days]
             found = self._computed(statistic, slopes, *rows, np.repeat(groups.T, math.prod(shape), 1))
             by_group = [result.reshape(*result.shape[:-1], len(groups), *shape) for result in found]

@@ -204,7 +204,7 @@ class WeatherProcess:
         seen, spectra = np.isfinite(misses), _spectra(self.shares, misses.shape[1]).astype(np.float32)
         spatial = np.array([np.eye(len(misses)), *(field.between_stations for field in self.fields)])
         axes = np.linalg.eigh(np.tensordot(self.shares.sum(1), spatial, 1))[1]
-        variances = np.maximum(np.vecdot(axes, spatial @ axes, axis=-2).T @ spectra, LEAST_NOISE)
+        variances = np.maximum(np.vecdot(axes.T, axes.T @ spatial).T @ spectra, LEAST_NOISE)
         axes, gain = axes.astype(np.float32), partial(np.multiply, (1 / variances).astype(np.float32))
 
         def operator(times: Callable[[np.ndarray], np.ndarray]) -> LinearOperator:

@@ -20,6 +20,7 @@ from spatialgh.inference.laplace.conditional import LatentConditional
 from spatialgh.inference.laplace.marginal import TOLERANCE, Evaluation
 from spatialgh.inference.optimiser import BFGS, Point, run
 from spatialgh.sparse import Factor, NotPositiveDefiniteError
+from spatialgh.sparse.separable.bordered import BorderedFactor
 
 
 def evaluate(
@@ -49,7 +50,9 @@ def evaluate_held(
     return replace(point, gradient=point.gradient * [parameter not in held for parameter in layout.outer])
 
 
-def _maximised(resolved: ResolvedModel, start: Evaluation, factor: Factor, tolerance: float) -> Evaluation:
+def _maximised(
+    resolved: ResolvedModel, start: Evaluation, factor: Factor | BorderedFactor, tolerance: float
+) -> Evaluation:
     """Maximise f over b. The search's covariance starts as H^-1, so its steps carry x along with b."""
 
     def as_point(found: Evaluation) -> Point:

@@ -17,7 +17,8 @@ class Lanczos:
     def __init__(self, times: Function, vectors: np.ndarray, tolerance: float) -> None:
         self.norms = np.linalg.norm(vectors, axis=1)
         going, beside = self.norms > 0, np.zeros(len(vectors))
-        self.basis, diagonals, besides = [vectors / np.where(going, self.norms, 1)[:, None]], [], []
+        self.basis, diagonals = [vectors / np.where(going, self.norms, 1)[:, None]], []
+        besides: list[np.ndarray] = []
         pivots, residuals = np.ones((2, len(vectors)))
         for _ in range(MOST_STEPS):
             here = self.basis[-1]
