@@ -16,11 +16,10 @@ from scipy.sparse.linalg import LinearOperator
 from spatialgh.compiler.resolved import ResolvedModel
 from spatialgh.errors import ConvergenceError
 from spatialgh.inference.laplace import marginal
-from spatialgh.inference.laplace.conditional import LatentConditional
+from spatialgh.inference.laplace.conditional import LatentConditional, WholeFactor
 from spatialgh.inference.laplace.marginal import TOLERANCE, Evaluation
 from spatialgh.inference.optimiser import BFGS, Point, run
-from spatialgh.sparse import Factor, NotPositiveDefiniteError
-from spatialgh.sparse.separable.bordered import BorderedFactor
+from spatialgh.sparse import NotPositiveDefiniteError
 
 
 def evaluate(
@@ -50,9 +49,7 @@ def evaluate_held(
     return replace(point, gradient=point.gradient * [parameter not in held for parameter in layout.outer])
 
 
-def _maximised(
-    resolved: ResolvedModel, start: Evaluation, factor: Factor | BorderedFactor, tolerance: float
-) -> Evaluation:
+def _maximised(resolved: ResolvedModel, start: Evaluation, factor: WholeFactor, tolerance: float) -> Evaluation:
     """Maximise f over b. The search's covariance starts as H^-1, so its steps carry x along with b."""
 
     def as_point(found: Evaluation) -> Point:
