@@ -6,6 +6,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from contextvars import ContextVar, copy_context
 from functools import partial, wraps
 from itertools import chain
@@ -40,6 +41,11 @@ def in_threads[Item, Result](work: Callable[[Item], Iterable[Result]], items: It
     return chain.from_iterable(_on_threads(work, items))
 
 
+def together(*tasks: Callable[[], object]) -> None:
+    """Do some tasks side by side. XLA compiles without the interpreter's lock, so it pairs well with Python."""
+    list(_on_threads(lambda task: [task()], tasks, len(tasks)))
+
+
 def spread[Item, Result](
     work: Callable[[Item], Iterable[Result]], items: Sequence[Item], description: str, threaded: bool = False
 ) -> Iterator[Result]:
@@ -52,13 +58,15 @@ def spread[Item, Result](
         yield from results
 
 
-def _on_threads(work: Callable[[Any], Iterable[Any]], items: Iterable[Any]) -> Iterator[Iterable[Any]]:
+def _on_threads(
+    work: Callable[[Any], Iterable[Any]], items: Iterable[Any], ahead: int = MOST_THREADS + 1
+) -> Iterator[Iterable[Any]]:
     if _in_thread.get() or cores() == 1:
         yield from map(work, items)
         return
     with ThreadPoolExecutor(cores()) as pool:
         # The context tells the threads that a progress bar is showing already.
-        yield from _in_order(lambda item: pool.submit(copy_context().run, _run, work, item), items, cores() + 1)
+        yield from _in_order(lambda item: pool.submit(copy_context().run, _run, work, item), items, ahead)
 
 
 def _on_cluster(client: Any, work: Callable[[Any], Iterable[Any]], items: Iterable[Any]) -> Iterator[Iterable[Any]]:
@@ -81,9 +89,8 @@ def _in_order(submit: Callable[[Any], Any], items: Iterable[Any], ahead: int) ->
 
 
 def _run[Item, Result](work: Callable[[Item], Iterable[Result]], item: Item) -> list[Result]:
-    import jax
-
-    with jax.enable_x64(True), _in_thread.set(True):
+    jax = sys.modules.get("jax")  # Reading needs none, and it is slow to import.
+    with jax.enable_x64(True) if jax else nullcontext(), _in_thread.set(True):
         return list(work(item))
 
 

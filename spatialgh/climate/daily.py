@@ -68,8 +68,8 @@ class Daily:
         keys = (pentad_numbers(self.days[present]) % PENTADS * len(choices) + choice) * LEVELS + index + LEVELS // 2
         _, first, cell_of, counts = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
         step, size = choices[choice[first]], joined[choice[first]]
-        low = (index[first] * size - 0.5) * step
-        high, (least, most) = low + size * step, self.variable.support
+        low, high = (((index[first] + end) * size - 0.5) * step for end in (0, 1))
+        least, most = self.variable.support
         means = np.bincount(cell_of, self.values[station, present]) / counts
         middle = np.where((low < least) | (high > most), means, (low + high) / 2)
         ends = np.where(low < least, -np.inf, low), np.where(high > most, np.inf, high)

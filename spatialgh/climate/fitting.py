@@ -1,6 +1,7 @@
 """Fitting a network: each station, then the smoothing in space, and then, if asked, all days jointly."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -13,7 +14,7 @@ from spatialgh.climate.daily import Daily, combined
 from spatialgh.climate.exclusions import describe_skipped, exclusions, remedy
 from spatialgh.climate.families import SeasonalFamily, as_family
 from spatialgh.climate.fit import StationFit
-from spatialgh.climate.local.estimates import StationEstimate
+from spatialgh.climate.local.estimates import StationEstimate, compile_likelihood
 from spatialgh.climate.local.groups import fit_each
 from spatialgh.climate.local.pseudo_observations import PseudoObservations
 from spatialgh.climate.marginals import SeasonalMarginal
@@ -22,8 +23,9 @@ from spatialgh.climate.records import NO_TABLE, Records
 from spatialgh.climate.siting import misplaced
 from spatialgh.climate.spatial.joint import fit_jointly
 from spatialgh.climate.spatial.network import StationNetwork
+from spatialgh.climate.spatial.smoothing import compile_kernels
 from spatialgh.climate.spatial.surfaces import Surfaces
-from spatialgh.cluster import on_own_threads
+from spatialgh.cluster import on_own_threads, together
 from spatialgh.compiled import in_float64
 from spatialgh.errors import InputError, check_choice, warn
 from spatialgh.files import PathLike, paths_of
@@ -169,6 +171,8 @@ def _estimates(
 ) -> dict[int, StationEstimate]:
     """Return, by row, the estimates of the stations that have no reason against them. Those that fail are given one."""
     rows = np.flatnonzero(reasons == "")
+    if len(rows):
+        together(partial(compile_likelihood, marginal), compile_kernels)
     fits = fit_each(marginal, daily.take(rows), folder) if len(rows) else {}
     reasons[np.delete(rows, list(fits))] = "since their own fit did not converge"
     estimates = {}

@@ -6,13 +6,11 @@ from itertools import pairwise, starmap
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from spatialgh.climate.families import SeasonalFamily, SeasonalParameter
-from spatialgh.climate.seasons import frequencies
-from spatialgh.distributions import QuantileDistribution
-from spatialgh.distributions.by_cdf import ByCDF
+from spatialgh.climate.families.linked import LinkedFamily
+from spatialgh.climate.seasons import PENTAD_PHASES, frequencies
 from spatialgh.errors import InputError
 from spatialgh.language.links import Link
 from spatialgh.language.waves import harmonics
@@ -65,10 +63,10 @@ class SeasonalMarginal:
             raise InputError(f"The seasonal family {family} needs a `name`.")
 
         def probability(links: Any) -> jax.Array:
-            found: Any = self.family.distribution(*self._values(links))
+            found: Any = self.family.distribution(*self.linked.values(links))
             if found.support.is_discrete:
                 raise TypeError("It is discrete.")
-            return self.distribution(links).cdf(1.0)
+            return self.linked.distribution(links).cdf(1.0)
 
         try:
             jax.eval_shape(jax.grad(probability), np.zeros(self.count))
@@ -82,6 +80,11 @@ class SeasonalMarginal:
     def count(self) -> int:
         """The number of the family's parameters."""
         return len(self.parameters) - 1
+
+    @cached_property
+    def linked(self) -> LinkedFamily:
+        """What turns a day's links into its distribution."""
+        return LinkedFamily.of(self.family, [p.link for p in self.parameters[:-1]], self.support, self.scale)
 
     @cached_property
     def owner(self) -> np.ndarray:
@@ -112,6 +115,11 @@ class SeasonalMarginal:
         """Return each coefficient's harmonic at the phases, on a new last axis."""
         return np.concatenate([harmonics(phases, p.harmonics) for p in self.parameters], axis=-1)
 
+    @cached_property
+    def pentad_waves(self) -> np.ndarray:
+        """The (pentads, coefficients) harmonics of the family's coefficients."""
+        return self.waves(PENTAD_PHASES)[:, : self.size]
+
     def at(self, coefficients: np.ndarray, phases: np.ndarray) -> np.ndarray:
         """Return the (parameters, n, *phases.shape) links of (n, coefficients), which may lack the persistence."""
         waves, owner = self.waves(phases.ravel()), self.owner[: coefficients.shape[1]]
@@ -125,22 +133,7 @@ class SeasonalMarginal:
         low, value, high = link.value(coefficients[is_level] + [-1e-4, 0, 1e-4])
         return is_level * (value if relative else 1.0) * 2e-4 / (high - low)
 
-    def _values(self, links: Any) -> list[Any]:
-        return [Link(p.link).value(jnp.asarray(links[k])) for k, p in enumerate(self.parameters[:-1])]
-
-    def distribution(self, links: Any) -> QuantileDistribution | ByCDF:
-        """Return the family's distribution, before it is censored at the ends of the support."""
-        values = self._values(links)
-        found = self.family.distribution(*values)
-        return found if isinstance(found, QuantileDistribution) else ByCDF(found, *values[:2])
-
-    def reported(self, links: Any) -> list[Any]:
-        """Return what a climatology gives for each of the `parameters`."""
-        return [*self.family.reported(*self._values(links)), jnp.clip(links[-1], -1, 1)]
-
-    def log_prob_between(self, links: Any, low: Any, high: Any) -> jax.Array:
-        """Return the log probability of an interval, allowing that the day may be an error."""
+    def as_error(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+        """Return the probability that a day is an error and lies in an interval."""
         share, centre, width = self.errors
-        as_error = (jnp.arctan((high - centre) / width) - jnp.arctan((low - centre) / width)) / jnp.pi
-        as_weather = jnp.exp(self.distribution(links).log_prob_between(low, high))
-        return jnp.log((1 - share) * as_weather + share * as_error + 1e-300)
+        return share * (np.arctan((high - centre) / width) - np.arctan((low - centre) / width)) / np.pi

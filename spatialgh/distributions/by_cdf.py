@@ -55,6 +55,9 @@ class ByCDF:
     def value_at_standard(self, u: Array) -> Array:
         return self.centre + self.spread * u
 
+    def value_and_slope_at_standard(self, u: Array) -> tuple[Array, Array]:
+        return self.value_at_standard(u), jnp.broadcast_to(self.spread, u.shape)
+
     def cdf_at_standard(self, u: Array) -> Array:
         return self.cdf(self.value_at_standard(u))
 

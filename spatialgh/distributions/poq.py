@@ -42,7 +42,10 @@ def _log_doubles(t: Array) -> tuple[Array, Array]:
 
 
 def _quantile(t: Array, skew: Array, left: Array, right: Array) -> Array:
-    a, b = _log_doubles(t)
+    return _blend(*_log_doubles(t), skew, left, right)
+
+
+def _blend(a: Array, b: Array, skew: Array, left: Array, right: Array) -> Array:
     return ((1 - skew) * _power(a, -left) - (1 + skew) * _power(b, -right)) / 4
 
 
@@ -164,6 +167,13 @@ class POQ(QuantileDistribution):
     def _never_bounded(self) -> Any:
         fixed = not isinstance(self.left_tail, Array) and not isinstance(self.right_tail, Array)
         return fixed and (self.left_tail >= 0) & (self.right_tail >= 0)
+
+    def value_and_slope_at_standard(self, u: Array) -> tuple[Array, Array]:
+        """Return the value at a finite u, and its derivative in u. The closed form is exact next to a bound."""
+        u, median, scale, skew, left, right = self._with_parameters(u)
+        a, b = jax.lax.optimization_barrier(_log_doubles(u))
+        slope = ((1 - skew) * jnp.exp(b - left * a) + (1 + skew) * jnp.exp(a - right * b)) / 8
+        return median + scale * _blend(a, b, skew, left, right), scale * slope
 
     @property
     def mean(self) -> Array:

@@ -149,6 +149,10 @@ class QuantileDistribution(MovingSupport):
         u, centre, scale, *shape = self._with_parameters(u)
         return centre + scale * self._forward(u, *shape)
 
+    def value_and_slope_at_standard(self, u: Array) -> tuple[Array, Array]:
+        """Return the value at a finite u, and its derivative in u."""
+        return jax.jvp(self.value_at_standard, (u,), (jnp.ones_like(u),))
+
     def cdf_at_standard(self, u: Array) -> Array:
         """Return the probability below the value at u."""
         return self._base_cdf(u)

@@ -15,7 +15,7 @@ from spatialgh.stations.variables import TMAX
 def test_the_first_parameters_are_the_median_and_the_spread(family, rng, float64):
     links = rng.normal(0, 0.3, (5, 50))
     low, median, high = (
-        SeasonalMarginal.of(as_family(family), TMAX).distribution(links).icdf(np.array([[0.05], [0.5], [0.95]]))
+        SeasonalMarginal.of(as_family(family), TMAX).linked.distribution(links).icdf(np.array([[0.05], [0.5], [0.95]]))
     )
     np.testing.assert_allclose([median, (high - low) / 2 / TAIL_SCORE], [links[0], np.exp(links[1])], atol=1e-10)
 

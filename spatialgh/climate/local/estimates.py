@@ -6,7 +6,7 @@ import numpy as np
 
 from spatialgh.climate.daily import Cells, Daily
 from spatialgh.climate.local import anomalies, dependence
-from spatialgh.climate.local.likelihoods import Likelihoods, in_coefficients
+from spatialgh.climate.local.likelihoods import Likelihoods, in_coefficients, scored
 from spatialgh.climate.local.means import SeasonalMean
 from spatialgh.climate.local.modes import find_modes, first_guess
 from spatialgh.climate.local.normal_scores import normal_scores, quantile_table, score_moments
@@ -65,6 +65,13 @@ def fit_group(marginal: SeasonalMarginal, daily: Daily, shape: np.ndarray | None
     return found
 
 
+def compile_likelihood(marginal: SeasonalMarginal) -> None:
+    """Compile what `fit_group` will call."""
+    links = np.array([parameter.start for parameter in marginal.parameters])[:, None]
+    scored(marginal, links, np.zeros(1, int), np.zeros(1), np.ones(1))
+    quantile_table(marginal, links)
+
+
 def expanded_at(
     marginal: SeasonalMarginal, cells: list[Cells], estimates: list[StationEstimate], coefficients: np.ndarray
 ) -> list[StationEstimate]:
@@ -92,6 +99,6 @@ def _quadratics(
     quantiles, fisher, hermite = (values.reshape(len(cells), PENTADS, *values.shape[1:]) for values in by_pentad)
     counts = np.array([np.bincount(c.pentad, c.counts, PENTADS) for c in cells])
     information = in_coefficients(marginal, fisher * counts[..., None, None])
-    hermite = np.moveaxis(hermite, -1, 1)[..., marginal.owner[:size]] * marginal.waves(PENTAD_PHASES)[:, :size]
+    hermite = np.moveaxis(hermite, -1, 1)[..., marginal.owner[:size]] * marginal.pentad_waves
     means = [SeasonalMean.of(marginal, *station) for station in zip(cells, quantiles, hermite, strict=True)]
     return list(map(QuadraticLikelihood, coefficients, scores, information, hermite, means, strict=True)), quantiles

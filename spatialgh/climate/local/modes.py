@@ -1,5 +1,6 @@
-"""The search for each station's most probable coefficients. All stations take their steps together."""
+"""The search for each station's most probable coefficients. Many stations take their steps together."""
 
+from collections.abc import Iterable
 from functools import partial
 
 import numpy as np
@@ -8,7 +9,8 @@ from spatialgh.climate.daily import Daily
 from spatialgh.climate.local.likelihoods import Likelihoods
 from spatialgh.climate.marginals import SeasonalMarginal
 from spatialgh.climate.seasons import PENTAD_PHASES, PENTADS, frequencies, pentad_numbers, ridge_regression
-from spatialgh.inference.optimiser import BFGS, Point, Trial, run_together
+from spatialgh.cluster import in_threads
+from spatialgh.inference.optimiser import BFGS, Optimum, Point, Trial, run_together
 from spatialgh.language.links import Link
 from spatialgh.language.waves import harmonics
 
@@ -58,9 +60,14 @@ def find_modes(
 
     # Where a bounded tail ends on a value the likelihood has a ridge, on which a search stalls.
     settings = BFGS(tolerance, stalled_tolerance=2.0, longest_step=LONGEST_STEP, renewal_distance=RENEWAL_DISTANCE)
-    firsts = enumerate(evaluate(np.arange(len(start)), start))
-    searches = {station: settings.search(first, partial(covariance, station)) for station, first in firsts if first}
+
+    def search(stations: np.ndarray) -> Iterable[tuple[int, Optimum]]:
+        firsts = zip(stations.tolist(), evaluate(stations, start[stations]), strict=True)
+        searches = {row: settings.search(first, partial(covariance, row)) for row, first in firsts if first}
+        return run_together(searches, next_trials).items()
+
     modes, converged = start.copy(), np.zeros(len(start), bool)
-    for station, optimum in run_together(searches, next_trials).items():
+    halves = [np.arange(first, len(start), 2) for first in range(min(2, len(start)))]
+    for station, optimum in in_threads(search, halves):
         modes[station], converged[station] = optimum.point.position * unit, optimum.converged
     return modes, converged

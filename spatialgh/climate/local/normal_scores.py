@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from spatialgh.climate.daily import Cells
+from spatialgh.climate.families.linked import LinkedFamily
 from spatialgh.climate.local.likelihoods import scored
 from spatialgh.climate.marginals import SeasonalMarginal
 from spatialgh.climate.seasons import PENTADS
@@ -22,15 +23,15 @@ HERMITE_ORDERS = 4
 NODES, WEIGHTS = trapezoid(0.25, 3.5)  # the normal scores at which quantiles are tabulated, as a quadrature
 
 
-@cached_jit(static_argnums=0)
-def _quantiles(marginal: SeasonalMarginal, links: Any) -> jax.Array:
-    return marginal.distribution(links).icdf(ndtr(NODES[:, None]))
+@cached_jit()
+def _quantiles(family: LinkedFamily, links: Any) -> jax.Array:
+    return family.distribution(links).icdf(ndtr(NODES[:, None]))
 
 
 def quantile_table(marginal: SeasonalMarginal, links: np.ndarray) -> np.ndarray:
     """Return the (distributions, nodes) quantiles at the normal scores NODES."""
     flat = links[: marginal.count].reshape(marginal.count, -1)
-    return in_batches(partial(_quantiles, marginal), flat.shape[1], 1024, lambda i: (flat[:, i],)).T
+    return in_batches(partial(_quantiles, marginal.linked), flat.shape[1], 1024, lambda i: (flat[:, i],)).T
 
 
 def normal_scores(cells: Cells, quantiles: np.ndarray, length: int) -> np.ndarray:

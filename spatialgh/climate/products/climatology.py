@@ -17,13 +17,13 @@ from spatialgh.climate.marginals import SeasonalMarginal
 from spatialgh.climate.products import change, statistics
 from spatialgh.climate.products.axes import CLIMATOLOGICAL_MEAN, described_axes, period_axes, units_of
 from spatialgh.climate.products.mixture_quantiles import quantile
-from spatialgh.climate.products.periods import PeriodMixtures, mean, parameter
+from spatialgh.climate.products.periods import PeriodMixtures, Statistic, mean, parameter
 from spatialgh.climate.products.product import Product
 from spatialgh.climate.products.slabs import Output, Slab
 from spatialgh.climate.seasons import Periods
 from spatialgh.climate.single_precision import links_of
 from spatialgh.climate.spatial.surfaces import Surfaces
-from spatialgh.cluster import spread
+from spatialgh.cluster import spread, together
 from spatialgh.compiled import chunks
 from spatialgh.errors import InputError, listed, warn
 from spatialgh.stations.conventions.writing import NUMBER, as_difference, file_attributes
@@ -48,6 +48,11 @@ class Request:
     target: str
     seed: int
     changes: list[tuple[change.Contrast, dict[str, Surfaces]]]  # with each variable's surfaces
+
+    def statistics(self, marginal: SeasonalMarginal) -> dict[str, tuple[Statistic, Sequence[float]]]:
+        """Return each statistic of the days' mixture, with its arguments. The slowest to compile is first."""
+        wanted: dict[str, Any] = {"quantile": (quantile, self.quantiles), "mean": (mean, [0.0])}
+        return wanted | ({"parameter": (parameter, range(len(marginal.parameters)))} if self.parameters else {})
 
     def outputs(self, surfaces: Surfaces, units: dict[str, str]) -> dict[str, tuple[dict[str, Any], dict[str, str]]]:
         """Return each result's leading axes and its attributes. `units` are those of the daily variable."""
@@ -95,18 +100,16 @@ def _results(
     """Return each output at some places, with the shape (..., periods, places)."""
     marginal, at_station = surfaces.marginal, request.target == "station"
     posterior = statistics.DeltaMethod(marginal, request.periods, surfaces.at(places, at_station))
-    found: dict[str, Any] = {  # Each entry is a pair of a mean and an sd.
-        "mean": [values[0] for values in posterior.statistic(mean, [0.0])],
-        "quantile": statistics.censored_moments(marginal.support, *posterior.statistic(quantile, request.quantiles)),
-    }
+    # Each entry is a pair of a mean and an sd.
+    found: dict[str, Any] = {kind: posterior.statistic(*pair) for kind, pair in request.statistics(marginal).items()}
+    found["mean"] = [values[0] for values in found["mean"]]
+    found["quantile"] = statistics.censored_moments(marginal.support, *found["quantile"])
     if request.changes:
         slopes = change.slopes(posterior.centre, found["mean"][0], found["quantile"][0], request.quantiles)
         for contrast, changed in request.changes:
             at = changed[variable].at(places, station_term=False)  # A change at one station alone is its history.
             moments = np.array([[np.vecdot(slope, at.mean), np.sqrt(at.variance(slope))] for slope in slopes])
             found |= {f"mean_{contrast.name}": moments[0], f"quantile_{contrast.name}": moments[1:].swapaxes(0, 1)}
-    if request.parameters:
-        found["parameter"] = posterior.statistic(parameter, range(len(marginal.parameters)))
     for side, thresholds in request.thresholds.items():
         steps = surfaces.network.rounding_at(places) if at_station else np.full(len(places), 1e-6 * marginal.scale)
         cuts = [lattice_cut(threshold, steps, surfaces.variable, side == "above") for threshold in thresholds]
@@ -116,6 +119,14 @@ def _results(
     if request.draws:
         results["quantile_draws"] = _drawn_quantiles(marginal, request, sampler(places))
     return results
+
+
+def _prepare(surfaces: Surfaces, request: Request) -> None:
+    """Solve the fields once for all workers, and meanwhile compile the statistics, which they would do in turn."""
+    marginal, periods = surfaces.marginal, request.periods
+    typical = PeriodMixtures(marginal, periods, links_of(marginal, surfaces.rotation.centre[None], periods.phases.T))
+    first, *others = (partial(next, typical.each(*pair, True)) for pair in request.statistics(marginal).values())
+    together(first, partial(surfaces.at, surfaces.network.stations[:1], station_term=True), *others)
 
 
 def _drawn_quantiles(marginal: SeasonalMarginal, request: Request, coefficients: np.ndarray) -> np.ndarray:
@@ -190,7 +201,7 @@ class Climatology(Product):
                 warn(f"No station has data for {periods}, so it comes out missing.")
             pieces = [(block, self.usable[index][numbers[block]]) for block in self._blocks()]
             pieces = [(block, kept) for block, kept in pieces if kept.any()]
-            part.at(part.network.stations[:1], station_term=True)  # solves the fields once, for all workers
+            _prepare(part, request)
             work = partial(_slabs, variable, part, request, sampler, unknown)
             tasks = [(block, kept, self.table.iloc[numbers[block][kept]]) for block, kept in pieces]
             for name, block, slab in spread(work, tasks, f"Climatology of {variable}", threaded=True):

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.special import ndtr
 
+from spatialgh.climate.families.linked import LinkedFamily
 from spatialgh.climate.marginals import SeasonalMarginal
 from spatialgh.climate.products.mixture_quantiles import bracketed_quantile, quantile
 from spatialgh.climate.seasons import Periods
@@ -22,30 +23,30 @@ from spatialgh.inference.cubature import cubature
 BATCH = 12_288  # days of the quadrature in each compiled call
 TOGETHER = 3  # arguments of a statistic that share one evaluation of the days' parameters
 
-type Statistic = Callable[[SeasonalMarginal, Any, Any, Any], jax.Array]
+type Statistic = Callable[[LinkedFamily, Any, Any, Any], jax.Array]
 """A statistic takes (parameters, nodes, n) links, their (nodes, n) weights and n arguments, and returns n values."""
 
 
-def mean(marginal: SeasonalMarginal, links: Any, weights: Any, _: Any) -> jax.Array:
+def mean(family: LinkedFamily, links: Any, weights: Any, _: Any) -> jax.Array:
     scores, shares = cubature(1, 24)
-    days = marginal.distribution(links)
+    days = family.distribution(links)
     values = days.value_at_standard(days.standard_at(ndtr(scores)[..., None]))
-    return (weights * (shares[:, None, None] * jnp.clip(values, *marginal.support)).sum(0)).sum(0)
+    return (weights * (shares[:, None, None] * jnp.clip(values, *family.support)).sum(0)).sum(0)
 
 
-def parameter(marginal: SeasonalMarginal, links: Any, weights: Any, chosen: Any) -> jax.Array:
-    return (weights * sum(jnp.where(chosen == k, v, 0) for k, v in enumerate(marginal.reported(links)))).sum(0)
+def parameter(family: LinkedFamily, links: Any, weights: Any, chosen: Any) -> jax.Array:
+    return (weights * sum(jnp.where(chosen == k, v, 0) for k, v in enumerate(family.reported(links)))).sum(0)
 
 
-@cached_jit(static_argnums=(0, 1, 2))
+@cached_jit(static_argnums=(0, 1))
 def _computed(
-    statistic: Statistic, marginal: SeasonalMarginal, slopes: bool, links: Any, weights: Any, arguments: Any
+    statistic: Statistic, slopes: bool, family: LinkedFamily, links: Any, weights: Any, arguments: Any
 ) -> list[jax.Array]:
     def at(argument: Any) -> list[jax.Array]:
-        value, backward = jax.vjp(lambda links: statistic(marginal, links, weights, argument), list(links))
+        value, backward = jax.vjp(lambda links: statistic(family, links, weights, argument), list(links))
         return [value, *backward(jnp.ones_like(value))[0]]
 
-    return jax.vmap(at if slopes else lambda argument: [statistic(marginal, links, weights, argument)])(arguments)
+    return jax.vmap(at if slopes else lambda argument: [statistic(family, links, weights, argument)])(arguments)
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,15 +76,18 @@ class PeriodMixtures:
                 yield tuple(result[index % width, ..., index // width, :, :] for result in by_group)
 
     def _computed(self, statistic: Statistic, slopes: bool, *rows: np.ndarray) -> list[np.ndarray]:
-        found = in_single_precision(partial(_computed, statistic, self.marginal, slopes), BATCH // len(rows[1]), *rows)
-        if statistic is quantile and (unsettled := np.isnan(found[0]).any(0)).any():
+        found = in_single_precision(
+            partial(_computed, statistic, slopes, self.marginal.linked), BATCH // len(rows[1]), *rows
+        )
+        if statistic is quantile and (unsettled := (missing := np.isnan(found[0])).any(0)).any():
             again = self._computed(bracketed_quantile, slopes, *(array[..., unsettled] for array in rows))
             for result, part in zip(found, again, strict=True):
-                result[..., unsettled] = part
+                wanted = missing[:, unsettled] if part.ndim == 2 else missing[:, None, unsettled]
+                result[..., unsettled] = np.where(wanted, part, result[..., unsettled])
         return found
 
     def at_cuts(self, function: Callable[..., Sequence[Any]], cuts: np.ndarray) -> list[np.ndarray]:
         """Return `function` of each day, for cuts that broadcast to (nodes, periods, places)."""
         days, flat = self.links.reshape(len(self.links), -1), np.broadcast_to(cuts, self.links.shape[1:]).ravel()
-        found = in_single_precision(partial(function, self.marginal), BATCH, days, flat)
+        found = in_single_precision(partial(function, self.marginal.linked), BATCH, days, flat)
         return [result.reshape(self.links.shape[1:]) for result in found]

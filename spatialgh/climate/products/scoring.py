@@ -1,32 +1,21 @@
 """Scores of daily values under the posterior predictive distribution at their station."""
 
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
 
-import jax
 import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
 
 from spatialgh.climate.daily import Daily
-from spatialgh.climate.local.likelihoods import BATCH
+from spatialgh.climate.local.likelihoods import scored
 from spatialgh.climate.local.normal_scores import quantile_table
-from spatialgh.climate.marginals import SeasonalMarginal
 from spatialgh.climate.seasons import PENTAD_PHASES, PENTADS
 from spatialgh.climate.spatial.surfaces import Surfaces
-from spatialgh.compiled import in_batches
-from spatialgh.executables import cached_jit
 from spatialgh.inference.cubature import cubature
 from spatialgh.results.row_distributions import RowDistributions
 from spatialgh.results.scores import interval_score
 
 GRID = 160
-
-
-@cached_jit(static_argnums=0)
-def _between(marginal: SeasonalMarginal, links: Any, low: Any, high: Any) -> jax.Array:
-    return marginal.log_prob_between(links, low, high)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,12 +56,9 @@ def score_station(
     nodes = links.shape[2]
 
     def log_prob(pentad: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-        def arguments(index: np.ndarray) -> tuple[np.ndarray, ...]:
-            row, node = np.divmod(index, nodes)
-            return links[:, pentad[row], node], low[row], high[row]
-
-        values = in_batches(partial(_between, marginal), len(low) * nodes, BATCH, arguments)
-        return logsumexp(values.reshape(-1, nodes), axis=1) - np.log(nodes)
+        group = (pentad * nodes + np.arange(nodes)[:, None]).ravel()
+        values = scored(marginal, links, group, np.tile(low, nodes), np.tile(high, nodes))[0]
+        return logsumexp(values.reshape(nodes, -1), axis=0) - np.log(nodes)
 
     def cdf(pentad: np.ndarray, value: np.ndarray) -> np.ndarray:
         return np.exp(log_prob(pentad, np.full(len(value), -np.inf), value))

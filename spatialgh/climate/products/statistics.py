@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.special import ndtr
 
+from spatialgh.climate.families.linked import LinkedFamily
 from spatialgh.climate.marginals import SeasonalMarginal
 from spatialgh.climate.products.periods import PeriodMixtures, Statistic
 from spatialgh.climate.seasons import Periods
@@ -23,17 +24,17 @@ from spatialgh.inference.cubature import cubature
 CLEAR = 6.0  # sds from an end of the support, beyond which it has no effect in single precision
 
 
-@cached_jit(static_argnums=0)
-def _crossing(marginal: SeasonalMarginal, links: Any, cut: Any) -> list[jax.Array]:
+@cached_jit()
+def _crossing(family: LinkedFamily, links: Any, cut: Any) -> list[jax.Array]:
     """Return the density at the quantile that lies nearest to `cut`, and that quantile's slope in each link."""
-    probability = jnp.clip(marginal.distribution(links).cdf(cut), 1e-3, 1 - 1e-3)
-    value, backward = jax.vjp(lambda links: marginal.distribution(links).icdf(probability), list(links))
-    return [jnp.exp(marginal.distribution(links).log_prob(value)), *backward(jnp.ones_like(value))[0]]
+    probability = jnp.clip(family.distribution(links).cdf(cut), 1e-3, 1 - 1e-3)
+    value, backward = jax.vjp(lambda links: family.distribution(links).icdf(probability), list(links))
+    return [jnp.exp(family.distribution(links).log_prob(value)), *backward(jnp.ones_like(value))[0]]
 
 
-@cached_jit(static_argnums=0)
-def _cdf(marginal: SeasonalMarginal, links: Any, cut: Any) -> list[jax.Array]:
-    return [marginal.distribution(links).cdf(cut)]
+@cached_jit()
+def _cdf(family: LinkedFamily, links: Any, cut: Any) -> list[jax.Array]:
+    return [family.distribution(links).cdf(cut)]
 
 
 @dataclass(frozen=True, eq=False)

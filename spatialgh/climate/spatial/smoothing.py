@@ -5,13 +5,15 @@ A component's hyperparameters are its field's range in km, that field's sd, and 
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import numpyro.distributions as dist
+import pandas as pd
 from scipy.sparse.linalg import LinearOperator, cg
 
+from spatialgh.climate.spatial.few_stations import MOST_STATIONS, DenseMarginal
 from spatialgh.climate.spatial.network import StationNetwork
 from spatialgh.cluster import spread
 from spatialgh.compiler.defaults import DEFAULTS, Defaults
@@ -24,8 +26,11 @@ from spatialgh.language.effects import Constant, Linear
 from spatialgh.language.expressions import Column, Expression
 from spatialgh.language.observed import Observed
 from spatialgh.language.priors import range_prior, sd_prior
+from spatialgh.latent.matern.stationary import StationaryPrecision
 from spatialgh.latent.matern.term import Matern
-from spatialgh.sparse import Factor
+from spatialgh.mesh import Mesh
+from spatialgh.progress import each
+from spatialgh.sparse import Design, Factor
 from spatialgh.sparse.design import full_rows
 from spatialgh.tables import Table
 
@@ -66,6 +71,17 @@ def with_effect_covariances(resolved: ResolvedModel, network: StationNetwork) ->
     return resolved.with_layout(resolved.layout, (effects,))
 
 
+@cache
+def compile_kernels() -> None:
+    """Have numba compile the sparse algebra, by using it on a small mesh."""
+    mesh = Mesh.around(corners := pd.DataFrame({"lon": [0.0, 1.0], "lat": [0.0, 1.0]}), edge=100.0)
+    precision = StationaryPrecision(mesh)
+    factor, _ = precision.factor(100.0), precision.powers
+    for columns in (1, 2):
+        factor.solve(np.ones((len(mesh), columns)))
+    Design([mesh.projector(corners)]).on(factor.analysis.pattern).covariances(factor.selected_inverse())
+
+
 type Solver = Callable[[ResolvedModel, Start, int], np.ndarray]
 """A solver takes one component's model, a start and a seed, and returns the logs of hyperparameters."""
 
@@ -99,20 +115,25 @@ class Components:
 
     def modes(self, starts: np.ndarray) -> np.ndarray:
         """Return the (components, 3) hyperparameters at their marginal modes."""
-        return self._for_each(_mode, starts, "Smoothing")
+        if len(self.precision) > MOST_STATIONS:
+            return self._for_each(_mode, starts, "Smoothing")
+        marginal = DenseMarginal(self.resolved)
+        return np.exp([marginal.mode(*task) for task in each(self._tasks(starts), "Smoothing")])
 
     def members(self, modes: np.ndarray, method: str) -> np.ndarray:
         """Return (members, components, 3) equally likely hyperparameters, by "laplace" or "nuts"."""
         weigh = {"laplace": _laplace_points, "nuts": _nuts_draws}[method]
         return self._for_each(weigh, modes, "Weighing the ranges and sds").swapaxes(0, 1)
 
-    def _for_each(self, solve: Solver, starts: np.ndarray, description: str) -> np.ndarray:
+    def _tasks(self, starts: np.ndarray) -> list[tuple[np.ndarray, ...]]:
+        """Return each component's estimates at the stations, their standard errors, and the logs of its start."""
         errors = np.linalg.inv(self.precision + VAGUE * np.eye(len(starts)))
         estimates, sds = np.matvec(errors, self.information_vector).T, np.sqrt(np.einsum("skk->ks", errors))
-        tasks = list(enumerate(zip(estimates, sds, np.log(starts), strict=True)))
-        return np.exp(
-            list(spread(partial(_solved, self.resolved.analysed(), solve), tasks, description, threaded=True))
-        )
+        return list(zip(estimates, sds, np.log(starts), strict=True))
+
+    def _for_each(self, solve: Solver, starts: np.ndarray, description: str) -> np.ndarray:
+        work, tasks = partial(_solved, self.resolved.analysed(), solve), list(enumerate(self._tasks(starts)))
+        return np.exp(list(spread(work, tasks, description, threaded=True)))
 
     def discounted(self, station_variances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Integrate out the station-level terms, and return the smooth part's precisions and information vectors."""

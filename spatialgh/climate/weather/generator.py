@@ -13,6 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from spatialgh.climate.families.linked import LinkedFamily
 from spatialgh.climate.local.dependence import DEPENDENCE
 from spatialgh.climate.local.normal_scores import with_atoms
 from spatialgh.climate.local.pseudo_observations import PseudoObservations
@@ -33,19 +34,19 @@ WILDEST = 3.8  # normal score of an observation
 COUPLING_ORDER = 2
 
 
-@cached_jit(static_argnums=(0, 1))
-def _transformed(marginal: SeasonalMarginal, to_scores: bool, links: Any, values: Any) -> list[jax.Array]:
-    distribution = marginal.distribution(links)
+@cached_jit(static_argnums=0)
+def _transformed(to_scores: bool, family: LinkedFamily, links: Any, values: Any) -> list[jax.Array]:
+    distribution = family.distribution(links)
     if to_scores:
         return [distribution.to_normal(values)]
-    return [jnp.clip(distribution.from_normal(values), *marginal.support)]
+    return [jnp.clip(distribution.from_normal(values), *family.support)]
 
 
 def transformed(
     marginal: SeasonalMarginal, coefficients: np.ndarray, days: np.ndarray, values: np.ndarray, *, to_scores: bool
 ) -> np.ndarray:
     """Turn (places, days) normal scores into values, or values into normal scores."""
-    result, function = np.empty(values.shape, np.float32), partial(_transformed, marginal, to_scores)
+    result, function = np.empty(values.shape, np.float32), partial(_transformed, to_scores, marginal.linked)
     for some in chunks(np.arange(len(days)), max(1, 32 * BATCH // len(values))):
         links = links_of(marginal, coefficients, elapsed_years(days[some])).reshape(marginal.count + 1, -1)
         (found,) = in_single_precision(function, BATCH, links, np.nan_to_num(values.T[some]).ravel())

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import scipy  # It loads `signal`, which is slow to import, on first use.
 from scipy import fft, sparse
 from scipy.optimize import nnls
-from scipy.signal import lfilter
 from scipy.sparse.linalg import LinearOperator, cg
 from scipy.spatial.distance import cdist
 
@@ -107,7 +107,7 @@ class Autoregressions:
             values = self.rng.standard_normal(total.shape, np.float32)
             filters = np.array([[np.sqrt(1 - rho**2), 0], [1, -rho]], np.float32)
             for last in lasts[:order]:
-                values = lfilter(*filters, values, zi=rho * last)[0]
+                values = scipy.signal.lfilter(*filters, values, zi=rho * last)[0]
                 last[:] = values[:, -1:]
             total += float(np.sqrt(share * ((1 - rho**2) / (1 + rho**2)) ** (order - 1))) * values
         return total

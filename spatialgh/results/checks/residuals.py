@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from scipy import stats
+import scipy  # It loads `stats`, which is slow to import, on first use.
 
 from spatialgh.compiler.likelihood import Likelihood
 from spatialgh.compiler.trees import predictors_in
@@ -55,5 +55,5 @@ def _tails(likelihood: Likelihood, eta: PredictorPosterior, rows: np.ndarray | s
 
 def _too_far(tails: np.ndarray) -> np.ndarray:
     """Mark the rare values if there are too many of them, and otherwise those that could hardly occur at all."""
-    too_many = stats.poisson.sf(np.sum(tails < RARE) - 1, 2 * RARE * len(tails)) <= 1e-4
+    too_many = scipy.stats.poisson.sf(np.sum(tails < RARE) - 1, 2 * RARE * len(tails)) <= 1e-4
     return tails < (RARE if too_many else 1e-5 / len(tails))

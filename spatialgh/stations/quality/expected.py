@@ -1,9 +1,11 @@
 """What each value should have been, going by the season and by the neighbours' weather."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from spatialgh.cluster import together
 from spatialgh.stations.quality.neighbours import FEWEST_SHARED, candidates, witnesses
 
 YEAR = 365.2425
@@ -116,12 +118,15 @@ def _consult_neighbours(found: NeighbourCheck, trusted: np.ndarray, points: np.n
     # The last row stands for a witness that is lacking.
     testimony = np.vstack([np.where(trusted[rows], anomalies, np.nan), np.full_like(anomalies[:1], np.nan)])
     nearby = candidates(points[rows], known)
-    for batch in np.array_split(np.arange(len(rows)), 1 + len(rows) // BATCH):
+
+    def consult(batch: np.ndarray) -> None:
         chosen, useful = witnesses(batch, nearby[batch], known, present)
         chosen = np.where(useful, chosen, -1)
         judged = _judged(anomalies[batch], present[batch], testimony[chosen], waves)
         for whole, part in zip(found, judged, strict=True):
             whole[rows[batch]] = np.where(np.isfinite(judged.excess), part, whole[rows[batch]])
+
+    together(*(partial(consult, batch) for batch in np.array_split(np.arange(len(rows)), 1 + len(rows) // BATCH)))
 
 
 def _judged(anomalies: np.ndarray, trusted: np.ndarray, theirs: np.ndarray, waves: np.ndarray) -> NeighbourCheck:

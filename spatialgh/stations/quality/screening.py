@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import xarray as xr
 
+from spatialgh.cluster import on_own_threads
 from spatialgh.mesh.geometry import Sphere
 from spatialgh.progress import each
 from spatialgh.stations.contents import day_numbers
@@ -20,6 +21,7 @@ type Verdict = tuple[str, str, np.ndarray]
 """A reason, a variable, and the days that are to be masked before the next check runs."""
 
 
+@on_own_threads
 def screen(stations: xr.Dataset, values: Lines, rows: list[int], counts: dict[str, np.ndarray]) -> None:
     """Mask the stations `rows` of the (stations, days) `values` in place, and count. All stations are witnesses."""
 

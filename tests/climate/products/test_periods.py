@@ -27,7 +27,7 @@ class Logistic(sg.SeasonalFamily):
 
 def exact_quantiles(marginal, periods, links, levels):
     """Return (levels, periods, places) roots of the mixture's CDF, in double precision."""
-    days = marginal.distribution(links.astype(float)[:, :, None])
+    days = marginal.linked.distribution(links.astype(float)[:, :, None])
     weights, shape = periods.weights.T[:, None, :, None], (len(levels), *links.shape[2:])
 
     def excess(x, index):
@@ -51,7 +51,7 @@ def test_quantiles_are_the_roots_of_the_mixtures_cdf(family, by, rng, float64):
         PeriodMixtures(marginal, periods, links).quantiles(LEVELS),
         exact_quantiles(marginal, periods, links, LEVELS),
     )
-    weights, days = periods.weights.T[:, None, :, None], marginal.distribution(links.astype(float)[:, :, None])
+    weights, days = periods.weights.T[:, None, :, None], marginal.linked.distribution(links.astype(float)[:, :, None])
     # Between days that are far apart the CDF is flat, and any value there is as good.
     as_good = np.abs((weights * days.cdf(found)).sum(0) - LEVELS[:, None, None]) < 1e-6
     np.testing.assert_allclose(np.where(as_good, exact, found), exact, atol=2e-3)
@@ -76,6 +76,22 @@ def test_sds_equal_those_from_differences_and_dense_covariances(station_fit, pla
     roots = [at.station_roots[0], at.rotation * at.sds[1] @ at.mixing]
     covariances = np.array([root @ root.T + at.shared @ at.shared.T for root in roots])
     np.testing.assert_allclose(sds, np.einsum("qtpi,pij,qtpj->qtp", slopes, covariances, slopes) ** 0.5, rtol=1e-3)
+
+
+@pytest.mark.slow
+def test_days_that_end_short_of_a_quantile_do_not_move_it(float64):
+    """Tails below -1 have an infinite density at their ends."""
+    marginal, periods = SeasonalMarginal.of(as_family("poq"), TMAX), PERIODS["month"]
+    coefficients = np.zeros((20, len(marginal.owner)))
+    coefficients[:, 1] = np.linspace(1, 15, 20)
+    coefficients[:, [span.start for span in marginal.spans[1:5]]] = 1, 0.1, -0.9, -0.9
+    links, levels = links_of(marginal, coefficients, periods.phases.T), np.array([1e-4, 0.01, 0.99])
+    wider = links + 1e-5 * (np.arange(len(links)) == 1)[:, None, None, None]
+    exact, moved = (exact_quantiles(marginal, periods, each, levels) for each in (links, wider))
+    found = PeriodMixtures(marginal, periods, links).each(quantile, levels, slopes=True)
+    for (values, *slopes), expected, slope in zip(found, exact, (moved - exact) / 1e-5, strict=True):
+        np.testing.assert_allclose(values, expected, atol=1e-3)
+        np.testing.assert_allclose(slopes[1].sum(0), slope, rtol=0.01)
 
 
 def test_a_quantile_does_not_depend_on_the_others_that_are_asked_for(station_fit, places):
