@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import pickle
 import stat
 import tempfile
 import zlib
@@ -71,10 +72,32 @@ def kernel(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     import numba
 
     def compiled(function: Any) -> Any:
-        package = Path(function.__code__.co_filename).parent
-        return numba.njit(cache=_numba_can_cache(package, numba.config.CACHE_DIR), **options)(function)  # type: ignore[attr-defined]
+        dispatcher, package = numba.njit(**options)(function), Path(function.__code__.co_filename).parent
+        if _numba_can_cache(package, numba.config.CACHE_DIR):  # type: ignore[attr-defined]
+            dispatcher._cache = _kernel_cache()(function)
+        return dispatcher
 
     return compiled
+
+
+@cache
+def _kernel_cache() -> type:
+    from numba.core.caching import FunctionCache
+    from numba.core.runtime import rtsys
+
+    class KernelCache(FunctionCache):
+        """numba's own sets up its whole compiler before it loads, which takes longer than a small fit."""
+
+        def load_overload(self, sig: Any, target_context: Any) -> Any:
+            rtsys.initialize(target_context)
+            try:
+                return self._load_overload(sig, target_context)
+            except OSError, EOFError, pickle.UnpicklingError:  # a file was cut short
+                with suppress(OSError):
+                    self.flush()
+                return None
+
+    return KernelCache
 
 
 def user_cache(program: str, *inside: str) -> Path | None:

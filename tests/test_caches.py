@@ -37,3 +37,14 @@ def test_no_cache_lies_where_others_can_write(tmp_path, monkeypatch):
     if os.geteuid() == 0:
         os.chown(tmp_path / "program", 12345, -1)
     assert user_cache("program") is None
+
+
+def test_a_kernel_is_loaded_from_its_cache_unless_that_was_cut_short(tmp_path):
+    (tmp_path / "module.py").write_text(MODULE)
+    code = "import module; print(module.double(21), len(module.double.stats.cache_hits))"
+    environment = {"HOME": str(tmp_path), "PYTHONPATH": str(Path(spatialgh.__file__).parents[1])}
+    for hits in 0, 1, 0:
+        printed = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=environment, text=True)
+        assert printed == f"42 {hits}\n"
+        for path in tmp_path.rglob("*.nbc") if hits else ():
+            path.write_bytes(path.read_bytes()[:100])
