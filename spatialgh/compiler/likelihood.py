@@ -1,6 +1,5 @@
 """The log density of each row, and its derivatives in the row's linear predictors."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -20,7 +19,8 @@ from spatialgh.language.observed import Observed
 from spatialgh.tables import Table
 
 LARGEST_LOSS = 100.0  # of one row, beyond which a network's training counts it for less
-SHORT_BLOCK, LONG_BLOCK = 512, 2048  # of rows, which share their compiled code with all data of that form
+BLOCK = 2048  # rows in each compiled call, so that all data of one form share their compiled code
+STEP = 64  # rows that it takes at a time. It stops after the last real one, so a short table costs little.
 
 
 def form_of(
@@ -99,28 +99,28 @@ class Likelihood:
 
     def by_row(self, eta: np.ndarray) -> np.ndarray:
         """Return each row's weighted log density."""
-        return self.weights * self._in_blocks(partial(_by_row, self.form), eta)[0]
+        return self._in_blocks(0, eta)[0]
+
+    def slope(self, eta: np.ndarray) -> tuple[float, np.ndarray]:
+        """Return the log likelihood and its (predictors, rows) gradient."""
+        found = self._in_blocks(1, eta)
+        return found[0].sum(), found[1:]
 
     def expansion(self, eta: np.ndarray) -> Derivatives:
-        inner = self.predictors.inner
+        inner, count = self.predictors.inner, len(eta)
         if not self.predictors.latent:
-            value, gradient = self._in_blocks(partial(_value_and_gradient, self.form), eta)
-            return Derivatives(value, gradient, np.zeros((1, *eta.shape)), [0])
+            return Derivatives(*self.slope(eta), np.zeros((1, *eta.shape)), [0])
         # With one inner predictor and few rows, the third derivatives cost less than a second compilation.
-        cheap = len(inner) == 1 and (eta.size < 20_000 or len(eta) <= 2)
-        covariances = np.zeros((1, 1, eta.shape[1])) if cheap else None
-        derivatives = partial(_derivatives, self.form, inner)
-        value, gradient, hessian = self._in_blocks(lambda *block: derivatives(*block)[:3], eta, covariances)
-        return Derivatives(value, gradient, hessian, list(inner))
+        cheap = len(inner) == 1 and (eta.size < 20_000 or count <= 2)
+        found = self._in_blocks(2, eta, np.zeros((1, 1, eta.shape[1])) if cheap else None)
+        derivatives = found[1:].reshape(-1, *eta.shape)
+        return Derivatives(found[0].sum(), derivatives[0], derivatives[1 : 1 + len(inner)], list(inner))
 
     def skewness(self, eta: np.ndarray, covariances: np.ndarray) -> np.ndarray:
         """Return the gradient, (predictors, rows), of -tr(covariances curvature) / 2."""
         if not self.predictors.latent:
             return np.zeros(eta.shape)
-        derivatives = partial(_derivatives, self.form, self.predictors.inner)
-        return (
-            self._in_blocks(lambda *block: derivatives(*block)[3:], eta, covariances.transpose(1, 2, 0))[0].sum(0) / 2
-        )
+        return self._in_blocks(2, eta, covariances.transpose(1, 2, 0))[-len(eta) :] / 2
 
     @property
     def data(self) -> tuple[Any, ...]:
@@ -128,25 +128,23 @@ class Likelihood:
 
     @cached_property
     def _blocks(self) -> list[tuple[np.ndarray, Any]]:
-        """Each block's rows and its `data`. The last is filled up with copies of a row, which have no weight."""
+        """Each block's rows, and its number of steps and `data`. The last is filled up with copies of a row."""
         count, blocks = len(self.table), []
-        size = SHORT_BLOCK if -count % LONG_BLOCK > count / 3 else LONG_BLOCK
-        for wanted in np.arange(-(-count // size) * size).reshape(-1, size):
-            rows = np.minimum(wanted, count - 1)
-            known, record, weights = jax.tree.map(partial(np.take, indices=rows, axis=-1), self.data)
-            blocks.append((rows, jax.device_put((known, record, weights * (wanted < count)))))
+        for start in range(0, count, BLOCK):
+            rows, steps = np.arange(start, start + BLOCK).clip(max=count - 1), -(-min(count - start, BLOCK) // STEP)
+            data = jax.tree.map(partial(np.take, indices=rows, axis=-1), self.data)
+            blocks.append((rows, jax.device_put((np.int32(steps), data))))
         return blocks
 
-    def _in_blocks(self, function: Callable[..., Any], *arrays: Any) -> list[Any]:
-        """Call `function(*arrays, *data)` on each block. Of its results, numbers are summed and arrays joined."""
+    def _in_blocks(self, order: int, eta: np.ndarray, covariances: np.ndarray | None = None) -> np.ndarray:
+        """Return `_derivatives` of all rows."""
+        function = partial(_in_steps, self.form, self.predictors.inner if order == 2 else (), order)
         parts = [
-            function(*(array if array is None else array.take(rows, axis=-1) for array in arrays), *data)
-            for rows, data in self._blocks
+            function(*constants, eta.take(rows, -1), None if covariances is None else covariances.take(rows, -1))
+            for rows, constants in self._blocks
         ]
-        return [
-            np.concatenate(pieces, axis=-1)[..., : len(self.table)] if pieces[0].ndim else sum(map(float, pieces))
-            for pieces in zip(*parts, strict=True)
-        ]
+        pairs = zip(map(np.asarray, parts), range(len(self.table), 0, -BLOCK), strict=True)
+        return np.concatenate([part[:, :left] for part, left in pairs], axis=1)
 
 
 class Derivatives(NamedTuple):
@@ -163,51 +161,53 @@ class Derivatives(NamedTuple):
         return np.negative(self.hessian[:, self.inner].transpose(2, 0, 1), order="C")
 
 
-def log_likelihood(form: LikelihoodForm, eta: Any, known: Any, record: Any, weights: Any) -> jax.Array:
-    return jnp.where(weights > 0, weights * form.log_densities(eta, known, record), 0).sum()
+@cached_jit(static_argnums=(0, 1, 2))
+def _in_steps(form: LikelihoodForm, inner: tuple[int, ...], order: int, steps: Any, *arrays: Any) -> jax.Array:
+    """Return the `_derivatives` of a block's first `steps` times STEP rows, and zeros for the rest."""
+    derivatives = jax.jit(partial(_derivatives, form, inner, order))
+
+    def rows(step: Any) -> Any:
+        return jax.tree.map(lambda array: jax.lax.dynamic_slice_in_dim(array, step * STEP, STEP, -1), arrays)
+
+    def fill(step: Any, results: jax.Array) -> jax.Array:
+        return jax.lax.dynamic_update_slice_in_dim(results, derivatives(*rows(step)), step * STEP, 1)
+
+    return jax.lax.fori_loop(0, steps, fill, jnp.zeros((len(derivatives.eval_shape(*rows(0))), BLOCK)))
 
 
-@cached_jit(static_argnums=0)
-def _by_row(form: LikelihoodForm, eta: Any, known: Any, record: Any, _: Any) -> tuple[jax.Array]:
-    return (form.log_densities(eta, known, record),)
+def _derivatives(
+    form: LikelihoodForm, inner: tuple[int, ...], order: int, data: Any, eta: Any, covariances: Any
+) -> jax.Array:
+    """Return a column for each row: its weighted log density, and up to this `order` its gradient and inner Hessian.
 
+    With `covariances`, the third derivatives that are contracted with them come last.
 
-@cached_jit(static_argnums=0)
-def _value_and_gradient(form: LikelihoodForm, eta: Any, *data: Any) -> tuple[jax.Array, jax.Array]:
-    return jax.value_and_grad(log_likelihood, 1)(form, eta, *data)
-
-
-def row_derivatives(
-    form: LikelihoodForm, inner: tuple[int, ...], eta: Any, covariances: Any, known: Any, record: Any, weights: Any
-) -> tuple[Any, ...]:
-    """Differentiate each row's log density. Rows are independent, so one tangent gives a column of every Hessian.
-
-    The predictors are taken in a loop: mapped side by side, XLA repeats shared work and is six times slower.
+    Rows are independent, so one tangent gives a column of every Hessian. The predictors are taken in a loop: mapped
+    side by side, XLA repeats shared work and is six times slower.
     """
+    known, record, weights = data
 
-    @jax.value_and_grad
-    def total(eta: jax.Array) -> jax.Array:
-        return log_likelihood(form, eta, known, record, weights)
+    def total(eta: jax.Array) -> tuple[jax.Array, jax.Array]:
+        values = jnp.where(weights > 0, weights * form.log_densities(eta, known, record), 0)
+        return values.sum(), values[None]
 
-    def column(arguments: tuple[Any, Any]) -> tuple[Any, ...]:
-        unit, covariance = arguments
+    def first(eta: jax.Array) -> jax.Array:
+        gradient, values = jax.grad(total, has_aux=True)(eta)
+        return jnp.concatenate([values, gradient])
 
+    def column(unit: Any, covariance: Any) -> tuple[Any, ...]:
         def along(eta: jax.Array) -> tuple[Any, Any]:
-            first, (_, hessian) = jax.jvp(total, (eta,), (jnp.broadcast_to(unit[:, None], eta.shape),))
-            return hessian, first
+            lower, slopes = jax.jvp(first, (eta,), (jnp.broadcast_to(unit[:, None], eta.shape),))
+            return slopes[1:], lower
 
         if covariance is None:
-            hessian, first = along(eta)
-            return *first, hessian, None
+            hessian, lower = along(eta)
+            return hessian, eta[:0], lower
         rows = [covariance[inner.index(k)] if k in inner else jnp.zeros_like(row) for k, row in enumerate(eta)]
-        hessian, third, first = jax.jvp(along, (eta,), (jnp.stack(rows),), has_aux=True)
-        return *first, hessian, third
+        return jax.jvp(along, (eta,), (jnp.stack(rows),), has_aux=True)
 
+    if order < 2:
+        return first(eta) if order else total(eta)[1]
     columns = np.eye(len(eta))[list(inner)], covariances
-    values, gradients, hessian, third = jax.lax.scan(
-        lambda _, x: (None, column(x)), None, columns, unroll=len(inner) == 1
-    )[1]
-    return values[0], gradients[0], hessian, third
-
-
-_derivatives = cached_jit(static_argnums=(0, 1))(row_derivatives)
+    hessian, third, lower = jax.lax.scan(lambda _, x: (None, column(*x)), None, columns, unroll=len(inner) == 1)[1]
+    return jnp.concatenate([lower[0], *hessian, third.sum(0)])

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 
@@ -152,12 +151,6 @@ def log_prior(outer: Sequence[OuterParameter], raw: np.ndarray) -> tuple[float, 
         total += density + np.log(abs(link.slope(at)))
         gradient[index] = slope * link.slope(at) + link.bend(at)
     return total, gradient
-
-
-def traced_log_prior(priors: Sequence[dist.Distribution], links: Sequence[Link], raw: jax.Array) -> Any:
-    """Return the density of `log_prior` inside compiled code."""
-    pairs = (jax.value_and_grad(link.value)(at) for link, at in zip(links, raw, strict=True))
-    return sum(prior.log_prob(x) + jnp.log(jnp.abs(slope)) for prior, (x, slope) in zip(priors, pairs, strict=True))
 
 
 def _log_density(prior: Any, x: np.float64) -> tuple[Any, Any]:

@@ -103,7 +103,7 @@ def test_chains_that_disagree_never_pass(counts, monkeypatch):
     sides = iter([1.0, -1.0])
 
     def start(kernel):
-        return nuts.ChainState(np.array([kernel.resolved.layout.outer[0].link.raw(next(sides))]))
+        return kernel._state_at(np.array([kernel.resolved.layout.outer[0].link.raw(next(sides))]))
 
     monkeypatch.setattr(nuts.CollapsedKernel, "start", start)
     with pytest.raises(sg.ConvergenceError, match="R-hat"):

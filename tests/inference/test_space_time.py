@@ -1,9 +1,12 @@
 """Fields in space and time at stations, against dense kriging and against the sparse factor."""
 
+import jax
 import numpy as np
+import numpyro
 import numpyro.distributions as dist
 import pandas as pd
 import pytest
+from numpyro.infer import MCMC, NUTS
 from scipy import stats
 from scipy.spatial.distance import cdist
 
@@ -87,6 +90,33 @@ def test_every_way_finds_the_same_fit(rng, name):
     medians, sds = summaries.pop("sparse")
     for way, (found, _) in summaries.items():
         np.testing.assert_allclose((found - medians) / sds, 0, atol=0.3 if way == "modal" else 0.02)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("way", ["modal", "blockwise"])
+def test_nuts_agrees_with_dense_numpyro(monkeypatch, rng, float64, way):
+    solved_by(monkeypatch, way)
+    table, prior = stations(rng, 10, 5, 0.1), dist.Exponential(1.0)
+    root = np.linalg.cholesky(covariance(table, table))
+    level = sg.Linear("z", prior=dist.Normal(0, 2)) + evolving(table, range=0.6, sd=prior, time=sg.AR1("t", rho=0.7))
+    observed = sg.Observed(dist.Normal, loc=level, scale=1.0)
+    if way == "blockwise":
+        observed, table["value"] = sg.Observed(dist.Poisson, rate=level), rng.poisson(np.exp(table["u"]))
+
+    def dense():
+        u = numpyro.sample("sd", prior) * root @ numpyro.sample("white", dist.Normal(np.zeros(len(table))))
+        eta = numpyro.deterministic("eta", u + numpyro.sample("slope", dist.Normal(0, 2)) * table["z"].to_numpy())
+        family = dist.Normal(eta) if way == "modal" else dist.Poisson(jax.numpy.exp(eta))
+        numpyro.sample("value", family, obs=table["value"].to_numpy())
+
+    plain = MCMC(NUTS(dense), num_warmup=300, num_samples=4000, progress_bar=False)
+    plain.run(jax.random.key(0))
+    fit, draws = sg.Model(value=observed).fit(table, "nuts", chains=2, draws=400), plain.get_samples()
+    assert fit.posterior.resolved.separable.modal == (way == "modal")
+    sd, rows = fit.summary().loc["u.sd"], fit.evaluate("value.loc" if way == "modal" else "value.rate", table)
+    expected = np.column_stack([draws["sd"], draws["eta"] if way == "modal" else np.exp(draws["eta"])])
+    np.testing.assert_allclose(([sd["mean"], *rows.mean] - expected.mean(0)) / expected.std(0), 0, atol=0.2)
+    np.testing.assert_allclose([sd["sd"], *rows.sd], expected.std(0), rtol=0.25)
 
 
 def test_many_times_at_many_stations_leave_the_mesh_unasked(rng):

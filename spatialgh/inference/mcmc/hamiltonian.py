@@ -1,33 +1,21 @@
-"""NumPyro's no-U-turn transition, on whitened targets whose sparse algebra runs on the host.
+"""The no-U-turn transition, with multinomial choice of the next point, for a density on whitened values.
 
-A target's log density alternates between its NumPy methods and the rows' likelihood in JAX. One compilation
-serves every target of one form and size, because the compiled code looks its target up by id.
+It runs in NumPy. Compiled by JAX, it would call back for the sparse algebra at every step, which costs more than the
+step, and it would be compiled again for every size of data.
 """
 
+import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
-from weakref import WeakValueDictionary
+from dataclasses import dataclass
+from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from numpyro.infer.hmc_util import build_tree, euclidean_kinetic_energy, velocity_verlet
-
-from spatialgh.compiled import on_host
-from spatialgh.compiler.form import LikelihoodForm
-from spatialgh.compiler.resolved import ResolvedModel
-from spatialgh.language.links import Link
 
 DEEPEST_TREE = 9
-_targets: WeakValueDictionary[int, Target] = WeakValueDictionary()
+DIVERGENCE = 1000.0  # an error in the energy
 
-
-class Signature(NamedTuple):
-    """What the compiled code knows of one likelihood."""
-
-    form: LikelihoodForm
-    latent: tuple[int, ...]  # the predictors that depend on the latent vector
-    shape: tuple[int, int]  # predictors, rows
+type Density = Callable[[np.ndarray], tuple[float, np.ndarray]]
+"""The log density at a position, and its gradient."""
 
 
 class Transition(NamedTuple):
@@ -39,49 +27,90 @@ class Transition(NamedTuple):
     energy: float
 
 
-class Target:
-    """A density on nearly standard normal values. Its methods are called in turn, and may keep state."""
+class Phase(NamedTuple):
+    """A position and a momentum, with the log density and its gradient there."""
 
-    def __init__(self, resolved: ResolvedModel) -> None:
-        self.resolved = resolved
-        self.signatures = tuple(
-            Signature(part.form, part.predictors.latent, (len(part.predictors.matrices), len(part.table)))
-            for part in resolved.likelihoods
-        )
-        self.constants: Any = jax.device_put([part.data for part in resolved.likelihoods])
-        self.links: tuple[Link, ...] = ()
-        _targets[id(self)] = self
+    position: np.ndarray
+    momentum: np.ndarray
+    value: float
+    gradient: np.ndarray
 
-    @staticmethod
-    def log_density(host: Callable[..., Any], signatures: Any, links: Any, constants: Any, position: Any) -> Any:
-        """Return the value and its gradient, in JAX. `host(method, shapes, *arguments)` calls a method on the host."""
-        raise NotImplementedError
-
-    def transition(
-        self, position: np.ndarray, step_size: float, rng: np.random.Generator, depth: int = DEEPEST_TREE
-    ) -> tuple[np.ndarray, Transition]:
-        numbers = np.array([id(self), step_size, rng.integers(2**31), depth], float)
-        state = np.stack([position, rng.standard_normal(len(position))])
-        result = np.asarray(_transition(self.log_density, self.signatures, self.links, self.constants, numbers, state))
-        return result[4:], Transition(result[0], bool(result[1]), int(result[2]), result[3])
+    @property
+    def energy(self) -> float:
+        return float(self.momentum @ self.momentum / 2 - self.value)
 
 
-@jax.jit(static_argnums=(0, 1, 2))
-def _transition(log_density: Any, signatures: Any, links: Any, constants: Any, numbers: Any, state: Any) -> jax.Array:
-    target_id, step_size, seed, depth = numbers
+class Stretch(NamedTuple):
+    """A part of a trajectory, with its summed momenta, and a point `chosen` in proportion to its weight."""
 
-    def host(method: str, shapes: Any, *arguments: Any) -> Any:
-        return on_host(lambda key, *rest: getattr(_targets[int(key)], method)(*rest), shapes, target_id, *arguments)
+    first: Phase
+    last: Phase
+    momenta: np.ndarray
+    chosen: Phase
+    log_weight: float
 
-    def with_gradient(position: Any) -> Any:
-        value, gradient = log_density(host, signatures, links, constants, position)
-        return jnp.where(jnp.isfinite(value + gradient.sum()), -value, jnp.inf), -gradient
 
-    potential = jax.custom_vjp(lambda position: with_gradient(position)[0])
-    potential.defvjp(with_gradient, lambda gradient, cotangent: (cotangent * gradient,))
-    begin, leapfrog = velocity_verlet(potential, euclidean_kinetic_energy)
-    mass, key = jnp.ones(state.shape[1]), jax.random.key(seed.astype(int))
-    depths = depth.astype(int), DEEPEST_TREE
-    tree = build_tree(leapfrog, euclidean_kinetic_energy, begin(*state), mass, step_size, key, 1000.0, depths)
-    step = [tree.sum_accept_probs / tree.num_proposals, tree.diverging, tree.num_proposals, tree.z_proposal_energy]
-    return jnp.concatenate([jnp.array(step), tree.z_proposal])
+def transition(
+    density: Density, position: np.ndarray, step_size: float, rng: np.random.Generator, depth: int = DEEPEST_TREE
+) -> tuple[Phase, Transition]:
+    """Double a trajectory, forwards or backwards, until it turns. Return a point of it."""
+    start = Phase(position, rng.standard_normal(len(position)), *density(position))
+    walk, whole, forwards = _Walk(density, start.energy, rng), Stretch(start, start, start.momentum, start, 0.0), True
+    for level in range(depth):
+        if rng.random() < 0.5:
+            whole, forwards = whole._replace(first=whole.last, last=whole.first), not forwards
+        if not (more := walk.stretch(whole.last, step_size if forwards else -step_size, level)):
+            break
+        moves = -rng.exponential() < more.log_weight - whole.log_weight  # which favours the newer half
+        whole, turned = _joined(whole, more, moves)
+        if turned:
+            break
+    return whole.chosen, Transition(walk.acceptance / walk.steps, walk.diverged, walk.steps, whole.chosen.energy)
+
+
+@dataclass
+class _Walk:
+    """The leapfrog steps of one transition, which began with this `energy`."""
+
+    density: Density
+    energy: float
+    rng: np.random.Generator
+    steps: int = 0
+    acceptance: float = 0.0
+    diverged: bool = False
+
+    def stretch(self, start: Phase, step: float, level: int) -> Stretch | None:
+        """Take 2^level steps. Return None if they diverge or turn."""
+        if not level:
+            return self._leapfrog(start, step)
+        earlier = self.stretch(start, step, level - 1)
+        if not earlier or not (later := self.stretch(earlier.last, step, level - 1)):
+            return None
+        moves = self.rng.logistic() < later.log_weight - earlier.log_weight
+        both, turned = _joined(earlier, later, moves)
+        return None if turned else both
+
+    def _leapfrog(self, start: Phase, step: float) -> Stretch | None:
+        momentum = start.momentum + step / 2 * start.gradient
+        value, gradient = self.density(position := start.position + step * momentum)
+        end = Phase(position, momentum + step / 2 * gradient, value, gradient)
+        log_weight, self.steps = self.energy - end.energy, self.steps + 1
+        if not -DIVERGENCE < log_weight < math.inf:
+            self.diverged = True
+            return None
+        self.acceptance += math.exp(min(log_weight, 0))
+        return Stretch(end, end, end.momentum, end, log_weight)
+
+
+def _joined(earlier: Stretch, later: Stretch, moves: bool) -> tuple[Stretch, bool]:
+    """Join two stretches, and say whether the whole has turned, or either part with the other's nearest point."""
+    momenta, chosen = earlier.momenta + later.momenta, (later if moves else earlier).chosen
+    spans = [
+        (earlier.first, later.last, momenta),
+        (earlier.first, later.first, earlier.momenta + later.first.momentum),
+        (earlier.last, later.last, later.momenta + earlier.last.momentum),
+    ]
+    turned = any(first.momentum @ total <= 0 or last.momentum @ total <= 0 for first, last, total in spans)
+    return Stretch(
+        earlier.first, later.last, momenta, chosen, np.logaddexp(earlier.log_weight, later.log_weight)
+    ), turned

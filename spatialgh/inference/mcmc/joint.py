@@ -4,145 +4,175 @@ Those move by Metropolis steps that hold the whitened vector, so a field rescale
 between them is gone. The approximation is a fixed function of the outer parameters, which keeps this exact.
 """
 
-from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Any, NamedTuple
+from collections.abc import Sequence
 
-import jax
 import numpy as np
 
 from spatialgh.compiled import chunks
-from spatialgh.compiler.likelihood import log_likelihood
-from spatialgh.inference.laplace.conditional import LatentConditional, latent_gradient, linear_predictors
+from spatialgh.inference.laplace.conditional import LatentConditional
 from spatialgh.inference.laplace.marginal import Evaluation
-from spatialgh.inference.mcmc.hamiltonian import Target, Transition
-from spatialgh.inference.mcmc.kernel import FAILURES, AdaptedScale, ChainState, Kernel
+from spatialgh.inference.mcmc.hamiltonian import Transition
+from spatialgh.inference.mcmc.kernel import FAILURES, AdaptedScale, Kernel
+from spatialgh.inference.mcmc.state import ChainState, Whitening
+from spatialgh.inference.mcmc.trajectory import Trajectories
 from spatialgh.inference.mcmc.transport import Transport
 from spatialgh.inference.posterior import GaussianPosterior
 from spatialgh.inference.spectral import without_negative_part
 
 BLOCK = 3  # outer parameters that move together
 FREEDOM = 6.0  # of the Student distribution that their proposals keep invariant
-
-
-class Whitening(NamedTuple):
-    """Coordinates z for the latent vector at one value of psi: x = centre + factor.colour(z)."""
-
-    conditional: LatentConditional
-    centre: np.ndarray
-    factor: Any
-
-    def latent(self, z: np.ndarray) -> np.ndarray:
-        return self.centre + self.factor.colour(z)
-
-    def log_density(self, z: np.ndarray) -> float:
-        """Return the joint log density of psi and z."""
-        total = self.conditional.log_marginal(self.conditional.log_density(self.latent(z)), self.factor)
-        return total if np.isfinite(total) else -np.inf
+# Rows that need sites have corners where the usual moves are all refused, and the next three shares free a chain.
+SHORT_SHARE = 0.3  # of the proposals
+SHORT_STEP_SHARE = 0.2  # of the trajectories
+STRAIGHT_SHARE = 0.6  # of the proposals, which leave out bends that were fitted to rough gradients
+MOST_GROWTH = 0.3  # of the log of the rows' inverse sds, over a parameter's posterior sd, if it is to travel with z
 
 
 class JointKernel(Kernel):
-    """One NUTS transition of z alternates with a Metropolis step for each block of outer parameters."""
+    """One NUTS transition of z alternates with a Metropolis step for each block of outer parameters.
+
+    Where Laplace's method is good, the whitening follows the mode. Otherwise the rows stand in as Gaussian
+    pseudo-observations, which are a regression on the guide's evaluations. If those are the sites of expectation
+    propagation, the parameters that their precisions hardly depend on also travel with z.
+    """
 
     def __init__(self, guide: GaussianPosterior, rng: np.random.Generator) -> None:
-        super().__init__(guide, len(guide.mean), rng)
-        self.target, self.mode_to_mean = WhitenedTarget(self.resolved), (guide.means - guide.modes).mean(0)
-        curvatures = guide.curvatures(LatentConditional(self.resolved, guide.points[0]), 0)
+        self.mode_to_mean, self.linear = (guide.means - guide.modes).mean(0), _linear_centre(guide)
+        curvatures = guide.curvatures(LatentConditional(guide.resolved, guide.points[0]), 0)
         self.central_curvatures = [without_negative_part(curvature) for curvature in curvatures]
-        self.follows_mode = guide.latent_method == "laplace" and not self.resolved.layout.reshaping
-        count = len(guide.outer_mean)
-        self.blocks = chunks(np.arange(count), BLOCK) * (2 if count <= BLOCK else 1) if count else []
-        self.strides = [AdaptedScale(0.7, goal=0.35, largest=1.0) for _ in self.blocks]
+        self.has_sites = guide.latent_method != "laplace"
+        self.follows_mode = not self.has_sites and not guide.resolved.layout.reshaping
+        self.strides: dict[tuple[int, ...], AdaptedScale] = {}
+        super().__init__(guide, len(guide.mean), rng)
 
-    def adapt(self, transport: Transport, points: Sequence[Evaluation], states: Sequence[ChainState]) -> None:
-        """Also learn from `points` how the latent mode bends with the outer parameters."""
+    def leading(self, points: Sequence[Evaluation]) -> list[int]:
+        layout, sds = self.resolved.layout, np.sqrt(np.diag(self.guide.marginal_covariance))
+        in_prior = [layout.outer.index(parameter) for block in layout.blocks.values() for parameter in block.outer]
+        growth = np.zeros(len(sds))
+        if gains := self._log_gains(points):
+            design = np.array([[1, *point.outer / sds] for point in points])
+            growth = np.abs(np.linalg.lstsq(design, np.hstack([part.mean(1) for part in gains]))[0][1:]).max(1)
+        return np.setdiff1d(np.flatnonzero(growth < MOST_GROWTH), in_prior).tolist() if self.has_sites else []
+
+    def adapt(self, transport: Transport, points: Sequence[Evaluation], states: list[ChainState]) -> None:
+        """Also learn from `points` how the latent mode bends with the outer parameters, and how any sites grow."""
         super().adapt(transport, points, states)
-        self.bends = None
+        travelling = self.leading(points) if states else []
+        self.trajectories = Trajectories(self.guide, self.linear[..., 1:], travelling, states)
+        self.steers = ~np.isin(np.arange(len(transport.mean)), travelling)  # the whitening
+        self.bends, self.growths = None, []
         if points:
-            design = np.array([transport.features(point.outer) for point in points])
-            misses = np.array([point.mode - self._linear_mode(point.outer) for point in points])
-            self.bends = np.linalg.solve(design.T @ design + 0.1 * np.eye(design.shape[1]), design.T) @ misses
-        for state in states:
-            state.whitening = self._whitening(state.outer)
-            if not np.isfinite(state.whitening.log_density(state.z)):
-                vars(state).update(vars(self.start()))
+            design = np.array([self._features(point.outer) for point in points])
+            regression = np.linalg.solve(design.T @ design + 0.1 * np.eye(design.shape[1]), design.T)
+            self.bends = np.array([self._miss(point) for point in points]).transpose(1, 2, 0) @ regression.T
+            self.growths = [np.tensordot(gains, regression, (0, 1)) for gains in self._log_gains(points)]
+        self.blocks = self._blocks()
+        self.strides = {b: self.strides.get(b) or AdaptedScale(0.7, goal=0.35, largest=1.0) for b in self.blocks}
+        states[:] = [self._state_at(state.outer, state.z) or self.start() for state in states]
 
-    def advance(self, state: ChainState, learning: bool) -> Transition:
-        self.target.whitening = state.whitening
-        step_size = self.step_size.value * self.rng.uniform(0.8, 1.2)
-        state.z, transition = self.target.transition(state.z, step_size, self.rng)
-        if learning:
-            self.step_size.learn(transition.acceptance_rate)
-        here = state.whitening.log_density(state.z)
-        for block, stride in zip(self.blocks, self.strides, strict=True):
-            outer, log_hastings = self._proposal(state.outer, block, stride.value)
-            try:
-                whitening = self._whitening(outer)
-                there = whitening.log_density(state.z)
-            except FAILURES:
-                there = -np.inf
-            rate = np.exp(min(there - here + log_hastings, 0))
-            if self.rng.random() < rate:
-                state.outer, state.whitening, here = outer, whitening, there
-            if learning:
-                stride.learn(rate)
-        return transition
+    def advance(self, state: ChainState, rng: np.random.Generator, learning: bool) -> tuple[ChainState, Transition]:
+        is_short = self.has_sites and rng.random() < SHORT_STEP_SHARE
+        step_size = self.step_size.value * (rng.uniform(0.3, 0.6) if is_short else rng.uniform(0.8, 1.2))
+        state, statistics = self.trajectories.moved(state, step_size, rng)
+        if learning and not is_short:
+            self.step_size.learn(statistics.acceptance_rate)
+        for block in self.blocks:
+            is_short = self.has_sites and rng.random() < SHORT_SHARE
+            stride = self.strides[block].value * (rng.uniform(0.1, 0.6) if is_short else 1)
+            outer, log_hastings = self._proposal(state.outer, list(block), stride, rng)
+            proposed = self._state_at(outer, state.z)
+            rate = np.exp(min(proposed.value - state.value + log_hastings, 0)) if proposed else 0.0
+            if proposed and rng.random() < rate:
+                state = proposed
+            if learning and not is_short:
+                self.strides[block].learn(rate)
+        return state, statistics
 
-    def latent(self, state: ChainState) -> np.ndarray:
+    def latent(self, state: ChainState, rng: np.random.Generator) -> np.ndarray:
         return state.whitening.latent(state.z)
 
-    def _linear_mode(self, outer: np.ndarray) -> np.ndarray:
-        return self.guide.mean - self.mode_to_mean + self.guide.slopes @ (outer - self.guide.outer_mean)
+    def _blocks(self) -> list[tuple[int, ...]]:
+        """Group the transport's coordinates. Rows that need sites allow some far shorter steps, so they move singly.
+
+        Those that travel have blocks too, since only these steps follow a ridge between them and the rest.
+        """
+        indices, leading = np.arange(len(self.steers)), (~self.steers).sum()
+        groups = chunks(indices[:leading], BLOCK) + chunks(indices[leading:], 1 if self.has_sites else BLOCK)
+        blocks = [tuple(group.tolist()) for group in groups if len(group)]
+        return blocks * (2 if len(blocks) == 1 else 1)
+
+    def _log_gains(self, points: Sequence[Evaluation]) -> list[np.ndarray]:
+        """Return each likelihood's (points, rows, K) logs of the sites' inverse sds, over the central ones."""
+        gains = []
+        for central, *sites in zip(self.central_curvatures, *(point.sites for point in points), strict=False):
+            usual = np.linalg.diagonal(central)
+            least = 0.2 * usual.mean(0) + 1e-300  # an outlier's site is near 0, and its log would be all noise
+            gains += [np.log((np.linalg.diagonal(sites).clip(0) + least) / (usual + least)) / 2] if sites else []
+        return gains
+
+    def _features(self, outer: np.ndarray) -> np.ndarray:
+        return self.transport.features(np.where(self.steers, outer, self.transport.mean))
+
+    def _linear_centre(self, outer: np.ndarray) -> np.ndarray:
+        return self.linear @ np.append(1, outer - self.guide.outer_mean)
+
+    def _miss(self, point: Evaluation) -> np.ndarray:
+        """Return what the linear prediction lacks, of an evaluation's centre and of the rows' gradient there."""
+        centre, times_prior = point.mode + self.mode_to_mean, LatentConditional(self.resolved, point.outer).times_prior
+        return np.array([centre, times_prior(centre)]) - self._linear_centre(point.outer)
 
     def _whitening(self, outer: np.ndarray) -> Whitening:
-        """Centre the coordinates one Newton step from the predicted mode, where that step is sound."""
-        conditional, mode = LatentConditional(self.resolved, outer), self._linear_mode(outer)
+        """Centre the coordinates one Newton step from the prediction, with the rows' own derivatives where sound."""
+        conditional, predicted = LatentConditional(self.resolved, outer), self._linear_centre(outer)
+        curvatures = self.central_curvatures
         if self.bends is not None:
-            mode = mode + self.transport.features(outer) @ self.bends
-        if self.follows_mode and np.isfinite((at := conditional.expand(mode)).value):
+            features = self._features(outer)
+            predicted, gains = predicted + self.bends @ features, [np.exp(growth @ features) for growth in self.growths]
+            curvatures = [w * g[:, None] * g[..., None] for w, g in zip(curvatures, gains, strict=False)] or curvatures
+        if self.follows_mode and np.isfinite((at := conditional.expand(predicted[0] - self.mode_to_mean)).value):
             factor = conditional.damped_factor(at.curvatures)[0]
             step = factor.solve(at.gradient)
             is_sound = step @ at.gradient < 50 + len(step)
-            return Whitening(conditional, mode + self.mode_to_mean + step * is_sound, factor)
-        return Whitening(conditional, mode + self.mode_to_mean, conditional.factor(self.central_curvatures))
+            return Whitening(conditional, predicted[0] + step * is_sound, factor)
+        whitening = Whitening(conditional, predicted[0], conditional.factor(curvatures))
+        return whitening._replace(centre=whitening.corrected(*predicted))
+
+    def _state_at(self, outer: np.ndarray, z: np.ndarray) -> ChainState | None:
+        try:
+            conditional, _, factor = whitening = self._whitening(outer)
+        except FAILURES:
+            return None
+        value = conditional.log_marginal(conditional.log_density(whitening.latent(z)), factor)
+        return ChainState(outer, value, whitening, z) if np.isfinite(value) else None
 
     def _state_if_possible(self, outer: np.ndarray, spread: float) -> ChainState | None:
-        whitening, z = self._whitening(outer), spread * self.rng.standard_normal(len(self.guide.mean))
+        z = spread * self.rng.standard_normal(len(self.guide.mean))
+        drawn, centre = self._state_at(outer, z), self._state_at(outer, 0 * z)
         # A Gaussian draw can land far up an exponential wall, where no step is small enough.
-        is_near = whitening.log_density(z) > whitening.log_density(0 * z) - len(z) - 10
-        return ChainState(outer, z, whitening) if is_near else None
+        return None if drawn and centre and drawn.value <= centre.value - len(z) - 10 else drawn
 
-    def _proposal(self, outer: np.ndarray, block: np.ndarray, stride: float) -> tuple[np.ndarray, float]:
+    def _proposal(
+        self, outer: np.ndarray, block: list[int], stride: float, rng: np.random.Generator
+    ) -> tuple[np.ndarray, float]:
         """Return an autoregressive step under a Student distribution, and its log Hastings ratio."""
-        e, shape = self.transport.standard(outer), FREEDOM + len(block)
-        old, before = e[block], self.transport.outer(e)[1]
-        size = np.sqrt((FREEDOM + old @ old) / self.rng.chisquare(shape))
-        e[block] = new = np.sqrt(1 - stride**2) * old + stride * size * self.rng.standard_normal(len(block))
-        outer, after = self.transport.outer(e)
+        transport = self.transport
+        if self.has_sites and rng.random() < STRAIGHT_SHARE:
+            transport = transport._replace(coefficients=0 * transport.coefficients)
+        (e, before), shape = transport.straightened(outer), FREEDOM + len(block)
+        old = e[block]
+        size = np.sqrt((FREEDOM + old @ old) / rng.chisquare(shape))
+        e[block] = new = np.sqrt(1 - stride**2) * old + stride * size * rng.standard_normal(len(block))
+        outer, after = transport.outer(e)
         return outer, after - before + shape / 2 * np.log((FREEDOM + new @ new) / (FREEDOM + old @ old))
 
 
-class WhitenedTarget(Target):
-    """The density of z given the outer parameters."""
+def _linear_centre(guide: GaussianPosterior) -> np.ndarray:
+    """Return the latent mean x, and the rows' gradient Q x that balances the prior there, as (2, size, 1 + outer).
 
-    whitening: Whitening
-
-    @staticmethod
-    def log_density(host: Callable[..., Any], signatures: Any, links: Any, constants: Any, position: Any) -> Any:
-        predictors = host("predictors", [signature.shape for signature in signatures], position)
-        total, gradients = 0.0, []
-        for signature, eta, data in zip(signatures, predictors, constants, strict=True):
-            value, gradient = jax.value_and_grad(partial(log_likelihood, signature.form))(eta, *data)
-            total += value
-            gradients.append(gradient[np.array(signature.latent or (0,))])
-        prior, gradient = host("gradient", [(), position.shape], *gradients)
-        return prior + total, gradient
-
-    def predictors(self, z: np.ndarray) -> list[np.ndarray]:
-        self._latent = self.whitening.latent(z)
-        return linear_predictors(self.resolved, self._latent, self.whitening.conditional.outer)
-
-    def gradient(self, *gradients: np.ndarray) -> list[Any]:
-        prior_slope = -self.whitening.conditional.times_prior(self._latent)
-        slope = latent_gradient(self.resolved, gradients) + prior_slope
-        return [self._latent @ prior_slope / 2, self.whitening.factor.whiten(slope)]
+    The first column is at the outer parameters' mean, and the rest are the slopes in them.
+    """
+    columns = np.column_stack([guide.mean, guide.slopes])
+    gradients = LatentConditional(guide.resolved, guide.outer_mean).times_prior(columns)
+    for index, change in guide.resolved.structure.changes(guide.outer_mean, guide.mean).items():
+        gradients[:, 1 + index] += change
+    return np.array([columns, gradients])

@@ -1,9 +1,8 @@
-"""What the two transition kernels share: a chain's state, its start, and the scales that warm-up adapts."""
+"""What the two transition kernels share: a chain's start, and the scales that warm-up adapts."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from spatialgh.errors import ConvergenceError
 from spatialgh.inference.laplace.marginal import Evaluation
 from spatialgh.inference.mcmc.hamiltonian import Transition
 from spatialgh.inference.mcmc.independence import IndependenceSampler
+from spatialgh.inference.mcmc.state import ChainState
 from spatialgh.inference.mcmc.transport import Transport
 from spatialgh.inference.posterior import GaussianPosterior
 from spatialgh.sparse import NotPositiveDefiniteError
@@ -32,15 +32,6 @@ class AdaptedScale:
         self.value = min(self.value * np.exp(3 * (rate - self.goal) / (self.count + 10) ** 0.75), self.largest)
 
 
-@dataclass
-class ChainState:
-    """Where one chain is. If it carries the latent vector, `z` is that vector in the coordinates of `whitening`."""
-
-    outer: np.ndarray
-    z: np.ndarray = field(default_factory=lambda: np.zeros(0))
-    whitening: Any = None
-
-
 class Kernel(ABC):
     """The moves of all chains. The Laplace fit `guide` sets their first scales, and `transport` whitens psi."""
 
@@ -49,9 +40,13 @@ class Kernel(ABC):
     def __init__(self, guide: GaussianPosterior, dimension: int, rng: np.random.Generator) -> None:
         self.guide, self.resolved, self.rng = guide, guide.resolved, rng
         self.step_size = AdaptedScale(min(0.8, 1.6 * max(dimension, 1) ** -0.25), goal=0.8, largest=1.2)
-        self.adapt(Transport.linear(guide.outer_mean, guide.marginal_covariance), (), ())
+        self.adapt(Transport.linear(guide.outer_mean, guide.marginal_covariance), (), [])
 
-    def adapt(self, transport: Transport, points: Sequence[Evaluation], states: Sequence[ChainState]) -> None:
+    def leading(self, points: Sequence[Evaluation]) -> list[int]:
+        """Return the outer parameters that a transport must take first, so that the others can move without them."""
+        return []
+
+    def adapt(self, transport: Transport, points: Sequence[Evaluation], states: list[ChainState]) -> None:
         """Bring the chains into new coordinates. `points` are evaluations that are spread as the posterior is."""
         self.transport, self.step_size.count = transport, 0
 
@@ -70,9 +65,9 @@ class Kernel(ABC):
     def _state_if_possible(self, outer: np.ndarray, spread: float) -> ChainState | None: ...
 
     @abstractmethod
-    def advance(self, state: ChainState, learning: bool) -> Transition:
-        """Move a chain once, and adapt the scales if `learning`."""
+    def advance(self, state: ChainState, rng: np.random.Generator, learning: bool) -> tuple[ChainState, Transition]:
+        """Move a chain once. Only `learning`, which adapts the scales, changes the kernel."""
 
     @abstractmethod
-    def latent(self, state: ChainState) -> np.ndarray:
-        """Return the latent vector that goes with a chain's state."""
+    def latent(self, state: ChainState, rng: np.random.Generator) -> np.ndarray:
+        """Return a latent vector that goes with a chain's state."""

@@ -36,6 +36,17 @@ class SampledPosterior:
             index = np.divmod(chosen[batch], self.outer.shape[1])
             yield batch, self.latent[index].T.astype(float, order="C"), self.outer[index].T
 
+    def followed_by(self, later: SampledPosterior) -> SampledPosterior:
+        """Return every second draw of these chains and of their `later` part."""
+
+        def joined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+            return np.concatenate([first[:, ::2], second[:, first.shape[1] % 2 :: 2]], axis=1)
+
+        statistics = {name: joined(values, later.statistics[name]) for name, values in self.statistics.items()}
+        return SampledPosterior(
+            self.resolved, joined(self.outer, later.outer), joined(self.latent, later.latent), statistics
+        )
+
     def extended(self, layout: Layout, places: np.ndarray, links: Any) -> SampledPosterior:
         """Add new levels, which are drawn from the prior given the old ones at `places`."""
         structure, rng = PriorStructure(layout), np.random.default_rng(layout.size)
