@@ -55,9 +55,9 @@ def _beyond(x: jax.Array, value: jax.Array, slope: jax.Array, u: jax.Array) -> j
 def _search(days: Any, weights: Any, probability: Any) -> tuple[jax.Array, jax.Array]:
     """Return x, and each day's u."""
 
-    def step(u: jax.Array, x: jax.Array | None) -> tuple[jax.Array, jax.Array, jax.Array]:
+    def step(u: jax.Array, x: jax.Array, first: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
         value, slope = once(days.value_and_slope_at_standard(u))
-        x = jnp.asarray(sum(weights * value)) if x is None else x
+        x = jnp.where(first, sum(weights * value), x)
         near = once(u + jnp.clip((x - value) / slope, -LONGEST_STEP, LONGEST_STEP))
         below, rise = once(_cdf_and_slope(days, near))
         total, density, stride = sum(weights * below), sum(weights * rise / slope), 2 * sum(weights * slope)
@@ -73,8 +73,9 @@ def _search(days: Any, weights: Any, probability: Any) -> tuple[jax.Array, jax.A
     def unfinished(state: Any) -> jax.Array:
         return (state[2] > TOLERANCE).any() & (state[3] < MOST_STEPS)
 
-    first = *step(days.standard_at(probability), None), 1
-    u, x, squared, _ = jax.lax.while_loop(unfinished, lambda state: (*step(*state[:2]), state[3] + 1), first)
+    u = jnp.broadcast_to(days.standard_at(probability), weights.shape)
+    start = u, jnp.zeros_like(u[0]), jnp.ones_like(u[0]), 0
+    u, x, squared, _ = jax.lax.while_loop(unfinished, lambda at: (*step(*at[:2], at[3] == 0), at[3] + 1), start)
     return jnp.where(squared <= TOLERANCE, x, jnp.nan), u
 
 

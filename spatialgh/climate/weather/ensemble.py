@@ -6,6 +6,7 @@ A conditional member is a free one, plus the kriged misses of that same free mem
 import itertools
 import re
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -88,19 +89,26 @@ class Ensemble(Product):
         return spread(self._members, groups, "Simulating")
 
     def _members(self, members: tuple[int, ...]) -> Iterator[Slab]:
-        """Yield the members' slabs. While one block's scores become values, the next block's are drawn."""
+        """Yield the members' slabs. Small members are simulated side by side."""
+        rng = np.random.default_rng([self.seed, members[0], 9])
         coupling = self.generator.coupling.at(self.places, True).mean if self.generator.coupling else None
-        return in_threads(lambda task: self._slab(*task, coupling), self._scores(members))
-
-    def _scores(self, members: tuple[int, ...]) -> Iterator[tuple[int, np.ndarray, list[Any], list[Any]]]:
-        """Yield, for each member and block, the member, the days, and each variable's scores and coefficients."""
-        rng, variables = np.random.default_rng([self.seed, members[0], 9]), self.generator.variables
         draws = [part.sampler(len(members), True, rng)(self.places, rng) for part in self.parts.values()]
+        member, tasks = partial(self._member, coupling), zip(members, *draws, strict=True)
+        stations = max(len(weather.scores) for weather in self.generator.variables) * self.conditional
+        if len(members) > 1 and max(len(self.table), stations) * len(self.window) <= SLAB:
+            return in_threads(member, tasks)
+        return itertools.chain.from_iterable(map(member, tasks))
+
+    def _member(self, coupling: Any, task: tuple[Any, ...]) -> Iterator[Slab]:
+        """Yield the slabs of a member and its coefficients. While one block becomes values, the next one is drawn."""
+        (member, *coefficients), variables = task, self.generator.variables
         stream = self._conditioned_scores if self.conditional else self._free_scores
-        for member, *coefficients in zip(members, *draws, strict=True):
-            streams = [stream(weather, self.fields[k], [self.seed, member, k]) for k, weather in enumerate(variables)]
-            for block, *scores in zip(each(self.blocks, "Simulating"), *streams, strict=True):
-                yield member, self.window[block], scores, coefficients
+        streams = [stream(weather, self.fields[k], [self.seed, member, k]) for k, weather in enumerate(variables)]
+        scores = (
+            (self.window[block], list(in_threads(lambda stream: [next(stream)], streams)))
+            for block in each(self.blocks, "Simulating")
+        )
+        return in_threads(lambda pair: self._slab(member, pair[0], pair[1], coefficients, coupling), scores)
 
     def _free_scores(self, weather: VariableWeather, fields: list[FieldCoordinates], seed: list[int]) -> Iterator[Any]:
         """Yield one variable's normal scores at the places, for each block of days."""
