@@ -1,5 +1,6 @@
 """Quantiles of mixtures of days against SciPy's root finder, and their sds against dense algebra."""
 
+import jax
 import numpy as np
 import numpyro.distributions as dist
 import pytest
@@ -25,15 +26,24 @@ class Logistic(sg.SeasonalFamily):
         return dist.Logistic(median, spread * 0.55)
 
 
+@jax.jit
+def days_cdf(family, links, values):
+    return family.distribution(links).cdf(values)
+
+
+def mixture_cdf(marginal, periods, links, values):
+    below = np.asarray(days_cdf(marginal.linked, links.astype(float)[:, :, None], values.astype(float)))
+    return (periods.weights.T[:, None, :, None] * below).sum(0)
+
+
 def exact_quantiles(marginal, periods, links, levels):
     """Return (levels, periods, places) roots of the mixture's CDF, in double precision."""
-    days = marginal.linked.distribution(links.astype(float)[:, :, None])
-    weights, shape = periods.weights.T[:, None, :, None], (len(levels), *links.shape[2:])
+    shape = len(levels), *links.shape[2:]
 
     def excess(x, index):
         everywhere = np.zeros(shape)
         everywhere.flat[index] = x
-        return np.asarray((weights * days.cdf(everywhere)).sum(0) - levels[:, None, None]).flat[index]
+        return (mixture_cdf(marginal, periods, links, everywhere) - levels[:, None, None]).flat[index]
 
     return find_root(excess, (-300.0, 300.0), args=(np.arange(np.prod(shape)).reshape(shape),)).x
 
@@ -51,9 +61,8 @@ def test_quantiles_are_the_roots_of_the_mixtures_cdf(family, by, rng, float64):
         PeriodMixtures(marginal, periods, links).quantiles(LEVELS),
         exact_quantiles(marginal, periods, links, LEVELS),
     )
-    weights, days = periods.weights.T[:, None, :, None], marginal.linked.distribution(links.astype(float)[:, :, None])
     # Between days that are far apart the CDF is flat, and any value there is as good.
-    as_good = np.abs((weights * days.cdf(found)).sum(0) - LEVELS[:, None, None]) < 1e-6
+    as_good = np.abs(mixture_cdf(marginal, periods, links, found) - LEVELS[:, None, None]) < 1e-6
     np.testing.assert_allclose(np.where(as_good, exact, found), exact, atol=2e-3)
 
 

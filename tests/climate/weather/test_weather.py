@@ -5,6 +5,7 @@ import pytest
 from scipy import linalg
 
 import spatialgh as sg
+from spatialgh import cluster
 from spatialgh.climate.weather import ensemble, process
 from tests.truth import ensemble_crps, rms
 
@@ -49,6 +50,13 @@ def test_a_field_at_few_places_has_the_covariance_of_the_one_on_the_mesh(station
         found.append((own.size, at_places @ np.vstack([at_places, at_stations]).T))
     assert [size for size, _ in found] == [len(field.network.mesh), 29]
     np.testing.assert_allclose(found[0][1], found[1][1], atol=1e-5)
+
+
+def test_weather_does_not_depend_on_the_number_of_threads(station_fit, monkeypatch):
+    options = {"start": "2005-03", "end": "2005-03", "members": 3, "conditional": True}
+    on_two = station_fit.simulate(**options)
+    monkeypatch.setattr(cluster, "MOST_THREADS", 1)
+    np.testing.assert_array_equal(station_fit.simulate(**options)["tmax"], on_two["tmax"])
 
 
 def test_free_weather_is_like_the_observed(station_fit, stations):
