@@ -55,7 +55,7 @@ def _beyond(x: jax.Array, value: jax.Array, slope: jax.Array, u: jax.Array) -> j
 def _search(days: Any, weights: Any, probability: Any) -> tuple[jax.Array, jax.Array]:
     """Return x, and each day's u."""
 
-    def step(u: jax.Array, x: jax.Array, first: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
+    def step(u: jax.Array, x: jax.Array, first: Any) -> tuple[jax.Array, jax.Array, jax.Array]:
         value, slope = once(days.value_and_slope_at_standard(u))
         x = jnp.where(first, sum(weights * value), x)
         near = once(u + jnp.clip((x - value) / slope, -LONGEST_STEP, LONGEST_STEP))
