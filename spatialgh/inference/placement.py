@@ -49,7 +49,7 @@ def placed_cost(resolved: ResolvedModel, key: str) -> float:
     if places is None or block.field is None:
         return math.inf
     coupled = not all(factor.independent for factor in block.factors[:-1])
-    per_place = min(VERTICES_PER_PLACE[block.field.smoothness] * (2.5 if coupled else 1), len(places) / 40)
+    per_place = min(VERTICES_PER_PLACE.get(block.field.smoothness, 4.0) * (2.5 if coupled else 1), len(places) / 40)
     cost = per_place * len(places) * weight_of_copies(block)
     if cost > CHEAP and could_be_separable(resolved.layout, key, len(places)):
         placed = resolved.with_layout(with_placed(resolved, [key], np.zeros(resolved.layout.size))[0])
@@ -58,7 +58,7 @@ def placed_cost(resolved: ResolvedModel, key: str) -> float:
 
 
 def placed_from_the_start(resolved: ResolvedModel, latent: np.ndarray) -> tuple[Layout, np.ndarray] | None:
-    """Place the fields that have few places or save much by it, and the exponential ones, which no mesh resolves."""
+    """Place the fields that have few places or save much by it, and those whose smoothness no mesh resolves."""
     keys = []
     for key, block in resolved.layout.blocks.items():
         if field := block.field:
@@ -66,7 +66,8 @@ def placed_from_the_start(resolved: ResolvedModel, latent: np.ndarray) -> tuple[
             few = FEW_PLACES**2 / 40 * weight_of_copies(block) * default
             on_mesh = (len(block.factors) > 1) * field.size * weight_of_copies(block) / SAVINGS[not default]
             limit = max(few, on_mesh, rough * (MOST_PLACED if default else MOST_VALUES))
-            keys += [key] if limit and placed_cost(resolved, key) <= limit else []
+            if (limit and placed_cost(resolved, key) <= limit) if field.roots else places_of(resolved, key) is not None:
+                keys.append(key)
     return with_placed(resolved, keys, latent) if keys else None
 
 

@@ -198,7 +198,7 @@ def test_a_global_grid_closes_and_a_gappy_one_is_filled():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"smoothness": 0.7}, "0.5, 1.0, 1.5, 2.0"),
+        ({"smoothness": 0}, "from 0.1 to 5"),
         ({"anisotropy": (0.5, 0)}, "ratio from 1"),
         ({"range": sg.Linear("depth")}, "covariates="),
         ({"range": 25 + sg.Linear("x")}, "leave out 25"),

@@ -15,7 +15,7 @@ XY = ("x1", "x2")
 
 
 def matern(first, second, reach, smoothness=1.0):
-    r = np.sqrt(8 * smoothness) * spatial.distance.cdist(first[list(XY)], second[list(XY)]).clip(1e-12) / reach
+    r = np.sqrt(8 * smoothness) * spatial.distance.cdist(first[list(XY)], second[list(XY)]).clip(1e-50) / reach
     return 2 ** (1 - smoothness) / special.gamma(smoothness) * r**smoothness * special.kv(smoothness, r)
 
 
@@ -25,7 +25,7 @@ def at_places(term, table, **parameters):
     return resolved.with_layout(with_placed(resolved, [term.key], resolved.layout.start()[0])[0])
 
 
-@pytest.mark.parametrize("smoothness", [0.5, 1, 1.5, 2])
+@pytest.mark.parametrize("smoothness", [0.1, 0.5, 0.8, 1, 1.5, 2, 2.5, 5])
 @pytest.mark.parametrize(("count", "tolerance"), [(25, 1e-4), (300, 0.7)])
 def test_the_likelihood_is_the_dense_one(smoothness, count, tolerance, sites, float64):
     rows, rng = sites[:count], np.random.default_rng(0)
@@ -48,7 +48,7 @@ def test_an_anisotropy_stretches_the_distances(sites, float64):
     )
 
 
-@pytest.mark.parametrize("smoothness", [0.5, 1, 1.5, 2])
+@pytest.mark.parametrize("smoothness", [0.1, 0.5, 0.8, 1, 1.5, 2, 2.5, 5])
 def test_the_gradient_in_every_kind_of_parameter(smoothness, sites, rng, float64):
     varying = {"range": sg.Linear("x1"), "sd": sg.Linear("x2"), "anisotropy": True, "time": sg.AR1("t")}
     resolved = at_places(sg.Matern(sg.Mesh.around(sites, XY), smoothness=smoothness, **varying), sites[:45])
@@ -86,7 +86,7 @@ def test_predictions_and_joint_draws_are_those_of_kriging_in_space_and_time(site
 
 
 @pytest.mark.parametrize("edge", [None, 0.2])
-@pytest.mark.parametrize(("reach", "smoothness"), [(0.02, 1), (0.3, 0.5), (2.0, 2)])
+@pytest.mark.parametrize(("reach", "smoothness"), [(0.02, 1), (0.3, 0.5), (2.0, 2), (0.3, 3.2)])
 def test_a_simulated_field_has_materns_covariance_on_any_mesh(edge, reach, smoothness, sites):
     rows = pd.concat([sites[:60], sites[:2]])
     term = sg.Matern(sg.Mesh.around(rows, XY, edge=edge), range=reach, sd=3, smoothness=smoothness)
@@ -95,7 +95,7 @@ def test_a_simulated_field_has_materns_covariance_on_any_mesh(edge, reach, smoot
     np.testing.assert_array_equal(draws[:, :2], draws[:, -2:])
 
 
-@pytest.mark.parametrize(("edge", "smoothness"), [(None, 0.5), (0.15, 1)])
+@pytest.mark.parametrize(("edge", "smoothness"), [(None, 0.5), (0.15, 1), (0.15, 0.7)])
 def test_detail_below_the_edge_is_not_taken_for_noise(edge, smoothness, sites, rng):
     rows = pd.concat([sites, sites[:100]], ignore_index=True)
     field = np.linalg.cholesky(matern(sites, sites, 0.3, smoothness) + 1e-9 * np.eye(300)) @ rng.standard_normal(300)
@@ -109,6 +109,8 @@ def test_detail_below_the_edge_is_not_taken_for_noise(edge, smoothness, sites, r
 def test_on_the_users_own_triangles_the_finite_elements_are_the_model(sites, mesh):
     fit = sg.Model(y=sg.Observed(dist.Normal, loc=sg.Matern(mesh, smoothness=0.5))).fit(sites[:40], "map")
     assert "places" not in repr(fit)
+    with pytest.raises(sg.InputError, match=r"own triangles.*not 2\.5"):
+        sg.Model(y=sg.Observed(dist.Normal, loc=sg.Matern(mesh, smoothness=2.5))).fit(sites[:40], "map")
 
 
 def test_columns_that_share_a_field_get_the_same_draws_of_it(sites, rng):

@@ -9,19 +9,29 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import k0, k1
+from scipy.special import gamma, k0, k1, kv
 
 from spatialgh.latent.matern.precision import LocalScales, metric, metric_slopes
 
 type Curve = Callable[[np.ndarray], np.ndarray]
 
-# For each smoothness: the correlation at the distance r / kappa, and its derivative in log r.
+# The usual smoothnesses have forms that are several times as quick as the general one.
 CURVES: dict[float, tuple[Curve, Curve]] = {
     0.5: (lambda r: np.exp(-r), lambda r: -r * np.exp(-r)),
     1.0: (lambda r: r * k1(r), lambda r: -(r**2) * k0(r)),
     1.5: (lambda r: (1 + r) * np.exp(-r), lambda r: -(r**2) * np.exp(-r)),
     2.0: (lambda r: r * k1(r) + r**2 * k0(r) / 2, lambda r: -(r**3) * k1(r) / 2),
+    2.5: (lambda r: (1 + r + r**2 / 3) * np.exp(-r), lambda r: -(r**2) * (1 + r) * np.exp(-r) / 3),
 }
+
+
+def curves(smoothness: float) -> tuple[Curve, Curve]:
+    """Return the correlation at the distance r / kappa, and its derivative in log r."""
+    factor = 2 ** (1 - smoothness) / gamma(smoothness)
+    return CURVES.get(smoothness) or (
+        lambda r: factor * r**smoothness * kv(smoothness, r),
+        lambda r: -factor * r ** (smoothness + 1) * kv(smoothness - 1, r),
+    )
 
 
 def separations(points: np.ndarray, pairs: tuple[np.ndarray, np.ndarray], axes: np.ndarray) -> np.ndarray:
@@ -54,15 +64,15 @@ class Correlations:
     @cached_property
     def _distances(self) -> np.ndarray:
         total, difference = self._logs
-        return np.sqrt(8 * self.smoothness * self._squares / (np.exp(total) * np.cosh(difference))).clip(1e-100, 100)
+        return np.sqrt(8 * self.smoothness * self._squares / (np.exp(total) * np.cosh(difference))).clip(1e-50, 100)
 
     @cached_property
     def values(self) -> np.ndarray:
-        return CURVES[self.smoothness][0](self._distances) / np.cosh(self._logs[1])
+        return curves(self.smoothness)[0](self._distances) / np.cosh(self._logs[1])
 
     def gradient(self, cotangent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the gradient of cotangent . values in each place's log range, and in the stretch."""
-        by_log_distance = cotangent * CURVES[self.smoothness][1](self._distances) / np.cosh(self._logs[1])
+        by_log_distance = cotangent * curves(self.smoothness)[1](self._distances) / np.cosh(self._logs[1])
         by_difference = -np.tanh(self._logs[1]) * (cotangent * self.values + by_log_distance / 2)
         count = len(self.scales.log_range)
         first = np.bincount(self.pairs[0], by_difference - by_log_distance / 2, count)

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
+from spatialgh.errors import InputError, listed
 from spatialgh.language.priors import Parameter
 from spatialgh.latent.closed_form import ClosedForm
 from spatialgh.latent.kronecker import Precision
@@ -23,7 +24,8 @@ from spatialgh.tables import Table
 class MaternModel(ClosedForm):
     """The parameters are the typical range, the two parts of the stretch, and the coefficients of the profiles.
 
-    `roots` are the a_j of the precision, and the `profiles` are those of the range and of the sd.
+    `roots` are the a_j of the precision. A smoothness that has none must be computed at the field's places. The
+    `profiles` are those of the range and of the sd.
     """
 
     mesh: Mesh
@@ -62,6 +64,11 @@ class MaternModel(ClosedForm):
 
     @cached_property
     def _operator(self) -> MaternOperator:
+        if not self.roots:
+            raise InputError(
+                "On your own triangles, in a point process, or with an anisotropy over much of the globe, a field "
+                f"stays on its mesh. There its smoothness must be one of {listed(ROOTS)}, not {self.smoothness:g}."
+            )
         stiffnesses = [self.mesh.stiffness, *self.mesh.directional_stiffness()]
         return MaternOperator(self.mesh.mass, stiffnesses, self.smoothness, self.roots)
 

@@ -26,11 +26,16 @@ from spatialgh.storage.kinds import stored
 from spatialgh.tables import Table, indicators
 
 FEW_PLACES = 100
-KRIGED = {0.5: 12, 1.0: 16, 1.5: 20, 2.0: 20}  # the places that a new one is kriged from, unless there are few in all
+KRIGED = {0.5: 12, 1.0: 16, 2.5: 20, 5.0: 40}  # the places that a new one is kriged from, unless there are few in all
 MOST_KEPT = 50_000_000  # weights of new places in joint draws, over all ranges
 STRETCH = 100_000  # new places whose conditionals are set up at once
-NEIGHBOURS = {0.5: 12, 1.0: 20, 1.5: 30, 2.0: 30}  # by smoothness; few places get the most
+NEIGHBOURS = {0.5: 12, 1.0: 20, 2.5: 30, 5.0: 60}  # by smoothness; few places get at least 30
 WIDEST_STRETCHED = 0.35  # radians from a mesh's middle, within which one pair of axes can stand for east and north
+
+
+def _for(smoothness: float, counts: dict[float, int]) -> int:
+    """Return the count for the next smoothness in a table. A smoother field needs more neighbours."""
+    return counts[min(level for level in counts if level >= smoothness)]
 
 
 def can_be_placed(field: MaternModel) -> bool:
@@ -61,7 +66,7 @@ class PlacedMatern(MaternModel):
     def of(cls, field: MaternModel, points: np.ndarray) -> Self:
         """Return a field on a mesh as one at these points, which may repeat."""
         points = coarse_to_fine(points) if len(points) else points
-        count = max(NEIGHBOURS.values()) if 0 < len(points) <= FEW_PLACES else NEIGHBOURS[field.smoothness]
+        count = max(_for(field.smoothness, NEIGHBOURS), 30 * (0 < len(points) <= FEW_PLACES))
         neighbours = earlier_neighbours(points, 0, count)[: len(points)].astype(np.int32)
         shape = field.mesh, field.smoothness, field.roots, field.profiles
         return cls(*shape, parameters=field.parameters, points=points, neighbours=neighbours)
@@ -134,7 +139,7 @@ class PlacedMatern(MaternModel):
             if not len(new := points[len(self.points) :]):
                 return rows, None
             exact = len(self.points) <= self.neighbours.shape[1] + 1
-            nearest = np.arange(len(self.points) if exact else KRIGED[self.smoothness]) + 1
+            nearest = np.arange(len(self.points) if exact else _for(self.smoothness, KRIGED)) + 1
             return rows, Places(self, points, KDTree(self.points).query(new, nearest)[1])
 
         return reach

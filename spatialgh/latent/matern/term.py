@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 import numpyro.distributions as dist
 
-from spatialgh.errors import InputError, check_choice
+from spatialgh.errors import InputError
 from spatialgh.language.context import TermContext
 from spatialgh.language.expressions import Expression, Term, columns_of
 from spatialgh.language.links import Link
 from spatialgh.language.priors import OuterParameter, Parameter, Setting, range_prior
 from spatialgh.latent.blocks import Block
 from spatialgh.latent.matern.model import MaternModel, StationaryMatern
-from spatialgh.latent.matern.precision import ROOTS
 from spatialgh.latent.matern.profiles import check_cover, profile_of, typical_value
 from spatialgh.latent.term import LatentTerm
 from spatialgh.mesh import Mesh
@@ -43,7 +42,8 @@ class Matern(LatentTerm):
     sd
         The same, for the standard deviation.
     smoothness
-        0.5 (the exponential), 1, 1.5 or 2.
+        A number from 0.1 to 5, where 0.5 is the exponential. Only 0.5, 1, 1.5 and 2 have a form on a mesh, so any
+        other field is computed at the places where it is seen.
     anisotropy
         True to estimate it, or (ratio, angle) to fix it: the longest range over the shortest, and the longest one's
         direction in degrees, anticlockwise from east or from the first coordinate. `range` is their geometric mean.
@@ -79,7 +79,8 @@ class Matern(LatentTerm):
             raise InputError("A field's time is a latent term such as sg.AR1(column) or sg.Harmonics(column).")
         if self.time and (self.time.sd is not None or self.time.replicate):
             raise InputError("Give sd and replicate to sg.Matern itself, not to its time.")
-        check_choice("smoothness", self.smoothness, list(ROOTS))
+        if not (isinstance(self.smoothness, numbers.Real) and 0.1 <= float(self.smoothness) <= 5):
+            raise InputError(f"smoothness must be a number from 0.1 to 5, not {self.smoothness!r}.")
         if not isinstance(self.anisotropy, bool) and not _is_ratio_and_angle(self.anisotropy):
             raise InputError(
                 f"anisotropy is True, False or (ratio, angle), with a ratio from 1 up, not {self.anisotropy!r}."
@@ -132,7 +133,9 @@ class Matern(LatentTerm):
             return StationaryMatern(mesh, parameters=parameters)
         mesh = mesh if isinstance(stretch[1], OuterParameter) else mesh.cut_along(stretch[1])
         smoothness = float(self.smoothness)
-        return MaternModel(mesh, smoothness, defaults.roots[smoothness], (of_range, of_sd), parameters=parameters)
+        return MaternModel(
+            mesh, smoothness, defaults.roots.get(smoothness, ()), (of_range, of_sd), parameters=parameters
+        )
 
     def _covariates(self, table: Table) -> Table:
         """Return the rows that the range and the sd read, with no seam in their longitudes."""
