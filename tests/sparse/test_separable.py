@@ -13,13 +13,14 @@ from spatialgh.sparse.separable.gaps import Probing, modal_factor
 from spatialgh.sparse.separable.prior import SeparablePrior
 
 
-def problem(rng, times, places, before, after, missing):
+def problem(rng, times, places, before, after, missing, precision=1.0):
     """A field on a line between other values, which rows see together with one of its own."""
     line = np.sort(rng.random(places))
     space, beside = np.linalg.inv(np.exp(-3 * np.abs(line[:, None] - line))), -rng.random(times - 1)
     diagonal = 0.2 - np.pad(beside, (0, 1)) - np.pad(beside, (1, 0))
     in_time = np.diag(diagonal) + np.diag(beside, 1) + np.diag(beside, -1)
-    weights = np.outer(rng.uniform(1, 2, times), rng.uniform(2, 9, places)) * (rng.random((times, places)) >= missing)
+    weights = precision * np.outer(rng.uniform(1, 2, times), rng.uniform(2, 9, places))
+    weights *= rng.random((times, places)) >= missing
     count = times * places
     design = np.hstack([rng.standard_normal((count, before)), np.eye(count), rng.standard_normal((count, after))])
     rest = design.T * weights.ravel() @ design + np.diag(np.r_[np.ones(before), np.zeros(count), np.ones(after)])
@@ -72,6 +73,17 @@ def test_a_few_probes_serve_many_gaps(rng):
     variances = factor.selected_inverse()[given.border.diagonal].ravel()
     np.testing.assert_allclose(variances, np.diag(np.linalg.inv(given.whole))[1:], rtol=0.1)
     assert factor.log_determinant == pytest.approx(np.linalg.slogdet(given.whole)[1], abs=0.3)
+
+
+def test_long_runs_of_gaps_between_precise_values(rng):
+    missing = np.zeros((150, 8))
+    missing[5:145, 1] = missing[:60, 4] = missing[70:, 6] = 1
+    given = problem(rng, 150, 8, 1, 0, missing, precision=1e4)
+    field = modal_factor(given.prior, given.weights, np.arange(8), Probing())
+    factor, right = BorderedFactor(given.border, given.prior, field, given.values), rng.standard_normal(1201)
+    assert factor.log_determinant == pytest.approx(np.linalg.slogdet(given.whole)[1], abs=0.01)
+    np.testing.assert_allclose(factor.solve(right), np.linalg.solve(given.whole, right), atol=1e-4)
+    np.testing.assert_allclose(factor.colour(factor.whiten(right)), factor.solve(right), atol=1e-4)
 
 
 def test_negative_weights_that_outweigh_the_prior_are_refused(rng):

@@ -10,13 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spatialgh.sparse.factor import NotPositiveDefiniteError
 from spatialgh.sparse.separable.lanczos import Lanczos
 from spatialgh.sparse.separable.modal import ModalFactor
 from spatialgh.sparse.separable.prior import Moments, Pairs, SeparablePrior, rotated
+from spatialgh.sparse.separable.runs import Runs
 
 SOLVED, PROBED = 1e-6, 1e-3  # tolerances
 MOST_AT_ONCE = 4_000_000  # values of the field, over the vectors that are solved for together
+KEPT_STEPS = 20  # of the Lanczos method that this allows for, each of which keeps a value for each gap
 
 
 class Probing(NamedTuple):
@@ -50,9 +51,7 @@ class GappedFactor:
         self.sizes = np.sqrt(short[self.times, self.places])
         ends = np.searchsorted(self.times, np.arange(len(short) + 1)).tolist()
         self.by_time = [(t, slice(*ends[t : t + 2])) for t in np.unique(self.times).tolist()]
-        self.diagonal = 1 - (short * (complete.variances @ complete.modes.T**2))[self.times, self.places]
-        if not (self.diagonal > 0).all():
-            raise NotPositiveDefiniteError
+        self.runs = Runs(complete, self.times, self.places, self.sizes)
 
     def _spread(self, at_gaps: np.ndarray) -> np.ndarray:
         """Return E times some (count, gaps) vectors."""
@@ -67,28 +66,28 @@ class GappedFactor:
         modes, z = self.complete.modes, self.complete.backward(white)
         return np.hstack([z[t] @ modes[self.places[gaps]].T for t, gaps in self.by_time]) * self.sizes
 
-    def _lanczos(self, vectors: np.ndarray, scales: np.ndarray | float, tolerance: float) -> Lanczos:
-        """Return the Krylov spaces of M with these `scales` on both sides."""
+    def _times(self, at_gaps: np.ndarray) -> np.ndarray:
+        """Return M times some vectors."""
+        return at_gaps - self._gathered(self._spread(at_gaps))
 
-        def times(at_gaps: np.ndarray) -> np.ndarray:
-            return (at_gaps * scales - self._gathered(self._spread(at_gaps * scales))) * scales
-
-        return Lanczos(times, vectors, tolerance)
+    def _preconditioned(self, at_gaps: np.ndarray) -> np.ndarray:
+        return self.runs.whiten(self._times(self.runs.colour(at_gaps)))
 
     def _batches(self, count: int) -> list[np.ndarray]:
-        return np.array_split(np.arange(count), min(count, 1 + count * self.complete.roots.size // MOST_AT_ONCE))
+        load = max(self.complete.roots.size, KEPT_STEPS * len(self.times))
+        return np.array_split(np.arange(count), min(count, 1 + count * load // MOST_AT_ONCE))
 
     def solve(self, x: np.ndarray) -> np.ndarray:
-        white, scales = self.complete.whiten(x), self.diagonal**-0.5
+        white = self.complete.whiten(x)
         for batch in self._batches(x.shape[1]):
-            spaces = self._lanczos(self._gathered(white.take(batch, 1)) * scales, scales, SOLVED)
-            white[:, batch] += self._spread(spaces.applied(np.reciprocal) * scales)
+            spaces = Lanczos(self._preconditioned, self.runs.whiten(self._gathered(white.take(batch, 1))), SOLVED)
+            white[:, batch] += self._spread(self.runs.colour(spaces.applied(np.reciprocal)))
         return self.complete.colour(white)
 
     def _widened(self, white: np.ndarray) -> np.ndarray:
         """Multiply by the inverse square root of I - E E', in place."""
         for batch in self._batches(white.shape[1]):
-            spaces = self._lanczos(self._gathered(white.take(batch, 1)), 1.0, SOLVED)
+            spaces = Lanczos(self._times, self._gathered(white.take(batch, 1)), SOLVED)
             white[:, batch] += self._spread(spaces.applied(lambda values: 1 / (values + np.sqrt(values))))
         return white
 
@@ -101,16 +100,17 @@ class GappedFactor:
     @cached_property
     def _probed(self) -> tuple[float, np.ndarray]:
         """log|M|, and vectors whose outer products add up to what the gaps add to the covariance."""
-        (count, seed), scales, total = self.probing, self.diagonal**-0.5, np.log(self.diagonal).sum()
+        (count, seed), total = self.probing, self.runs.log_determinant
         stride = 2 * round(count**0.5 / 2) + 1  # between times
         owners = (self.ranks[self.places] + stride * self.times) % count
         if len(owners) <= count:
             owners, count = np.arange(len(owners)), len(owners)
         signs, parts = np.random.default_rng(seed).choice([-1.0, 1.0], len(owners)), []
         for batch in self._batches(count):
-            spaces = self._lanczos(signs * (owners == batch[:, None]), scales, PROBED)
+            spaces = Lanczos(self._preconditioned, signs * (owners == batch[:, None]), PROBED)
             total += spaces.trace(np.log)
-            parts.append(self.complete.backward(self._spread(spaces.applied(lambda values: values**-0.5) * scales)))
+            roots = self.runs.colour(spaces.applied(lambda values: values**-0.5))
+            parts.append(self.complete.backward(self._spread(roots)))
         return float(total), rotated(np.concatenate(parts, 1), self.complete.modes.T)
 
     @property

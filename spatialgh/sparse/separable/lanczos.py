@@ -6,7 +6,7 @@ import numpy as np
 
 from spatialgh.sparse.factor import NotPositiveDefiniteError
 
-MOST_STEPS = 1000
+MOST_STEPS = 2000
 
 type Function = Callable[[np.ndarray], np.ndarray]
 
