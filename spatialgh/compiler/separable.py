@@ -24,7 +24,7 @@ from spatialgh.sparse.separable.prior import FieldFactor, SeparablePrior
 FLOP = 4e-5  # in a large matrix product
 MOST_DENSE = 100_000_000  # values in one array
 MOST_PLACES = 5_000
-LANCZOS_STEPS = 15  # as a tenth of the values need if they are missing at random
+LANCZOS_STEPS = 10  # Values that are missing at random need fewer, and long runs between precise ones more.
 
 
 @dataclass(frozen=True, eq=False)

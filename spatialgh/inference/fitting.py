@@ -26,6 +26,7 @@ type Method = Literal["laplace", "map", "nuts"]
 
 MOST_SKEW = 10.0
 MOST_GAIN = 1.5  # by which the log density may exceed the mode's before the search goes on from there
+TIGHT = 0.05  # an sd of the raw outer parameters, below which kriging hardly depends on them
 MOST_ROUNDS = 4  # of refining meshes and priors, and of renewing expected curvatures
 
 
@@ -120,11 +121,12 @@ class ModeSearch:
             mode, covariance = higher
         if mixture:
             return mixture
-        bent = _is_bent(gaussian.resolved)
+        bent, placed = _is_bent(gaussian.resolved), bool(gaussian.resolved.layout.placed)
         # A Gaussian corrects its points by regression, while a mixture takes them as they are.
-        if not _is_spread_as_its_points(gaussian, *((0.25, 1.5) if bent else (0.8, 3.0))):
+        strict = bent or (placed and np.diag(gaussian.outer_covariance).max() > TIGHT**2)
+        if not _is_spread_as_its_points(gaussian, *((0.25, 1.5) if strict else (0.8, 3.0))):
             gaussian, points = around_mode(self.objective, mode, gaussian.outer_covariance, 4, gaussian.outer_mean)
-        return MixturePosterior.of_equal_points(gaussian, points) if bent else gaussian
+        return MixturePosterior.of_equal_points(gaussian, points) if bent or placed else gaussian
 
     def _higher_mode(self, mode: Evaluation) -> tuple[Evaluation, np.ndarray] | None:
         """Search on from any clearly higher point, since `mode` was then a saddle or a lesser one."""
@@ -179,7 +181,7 @@ class ModeSearch:
 def _is_bent(resolved: ResolvedModel) -> bool:
     """Say whether predictions are not linear in the latent and the outer values together."""
     forms = [part.form for part in resolved.likelihoods if part.predictors.latent]
-    return bool(resolved.layout.placed) or any(form.copula or len(predictors_in(form.centre)) > 1 for form in forms)
+    return any(form.copula or len(predictors_in(form.centre)) > 1 for form in forms)
 
 
 def _is_spread_as_its_points(gaussian: GaussianPosterior, shift: float, ratio: float) -> bool:

@@ -30,6 +30,13 @@ def weight_of_copies(block: Block) -> float:
     return math.prod(factor.size ** (1.0 if factor.independent else 1.4) for factor in block.factors[:-1])
 
 
+def mesh_cost(block: Block, vertices: float) -> float:
+    """Return the cost of a field on a mesh. Coupled copies make a solid, whose cross-sections are factored densely."""
+    coupled = math.prod(factor.size for factor in block.factors[:-1] if not factor.independent)
+    sections = vertices**1.5 * block.size / block.factors[-1].size * min(coupled**2, 2 * vertices)
+    return vertices * weight_of_copies(block) + 1e-3 * sections / VERTEX
+
+
 def places_of(resolved: ResolvedModel, key: str) -> pd.DataFrame | None:
     """Return the distinct places where a field is seen, or None if it must stay on its mesh."""
     field = resolved.layout.blocks[key].field
@@ -64,7 +71,7 @@ def placed_from_the_start(resolved: ResolvedModel, latent: np.ndarray) -> tuple[
         if field := block.field:
             default, rough = field.mesh.recipe is not None, field.smoothness < 1
             few = FEW_PLACES**2 / 40 * weight_of_copies(block) * default
-            on_mesh = (len(block.factors) > 1) * field.size * weight_of_copies(block) / SAVINGS[not default]
+            on_mesh = (len(block.factors) > 1) * mesh_cost(block, field.size) / SAVINGS[not default]
             limit = max(few, on_mesh, rough * (MOST_PLACED if default else MOST_VALUES))
             if (limit and placed_cost(resolved, key) <= limit) if field.roots else places_of(resolved, key) is not None:
                 keys.append(key)

@@ -53,10 +53,17 @@ class GappedFactor:
         self.by_time = [(t, slice(*ends[t : t + 2])) for t in np.unique(self.times).tolist()]
         self.runs = Runs(complete, self.times, self.places, self.sizes)
 
+    def _whole_is_quicker(self, count: int) -> bool:
+        """Say whether to rotate all of this many vectors. To pick a gap's row of the modes costs as much as 20 uses."""
+        return count * self.complete.roots.size < (count + 20) * len(self.times)
+
     def _spread(self, at_gaps: np.ndarray) -> np.ndarray:
         """Return E times some (count, gaps) vectors."""
         modes, at_gaps = self.complete.modes, at_gaps * self.sizes
         z = np.zeros((len(self.complete.roots), len(at_gaps), len(modes)))
+        if self._whole_is_quicker(len(at_gaps)):
+            z[self.times, :, self.places] = at_gaps.T
+            return self.complete.whiten(z)
         for t, gaps in self.by_time:
             np.matmul(at_gaps[:, gaps], modes[self.places[gaps]], out=z[t])
         return self.complete.forward(z)
@@ -64,6 +71,8 @@ class GappedFactor:
     def _gathered(self, white: np.ndarray) -> np.ndarray:
         """Return E' times some vectors, which it overwrites."""
         modes, z = self.complete.modes, self.complete.backward(white)
+        if self._whole_is_quicker(z.shape[1]):
+            return rotated(z, modes.T)[self.times, :, self.places].T * self.sizes
         return np.hstack([z[t] @ modes[self.places[gaps]].T for t, gaps in self.by_time]) * self.sizes
 
     def _times(self, at_gaps: np.ndarray) -> np.ndarray:
