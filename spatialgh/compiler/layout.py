@@ -153,7 +153,10 @@ class Layout:
             key: replace(self.blocks[key], factors=(*self.blocks[key].factors[:-1], model))
             for key, model in models.items()
         }
-        return replace(self, resolved_terms=self.resolved_terms | changed) if changed else self
+        return self.with_blocks(changed)
+
+    def with_blocks(self, blocks: dict[str, Block]) -> Layout:
+        return replace(self, resolved_terms=self.resolved_terms | blocks) if blocks else self
 
     def on_meshes(self, meshes: dict[str, Mesh]) -> Layout:
         """Return the layout with the fields of these keys on other meshes."""
@@ -168,11 +171,11 @@ class Layout:
     def kriging_near(self, centre: np.ndarray) -> Callable[[np.ndarray], Layout]:
         """Return a function from raw outer parameters to the layout whose placed fields krige with about those.
 
-        Each range is rounded to a lattice through `centre`, so that a few designs serve a whole posterior. The rest
-        matter less for the weights, and stay at `centre`.
+        Each range, and each rho that kriging needs, is rounded to a lattice through `centre`, so that a few designs
+        serve a whole posterior. The rest matter less for the weights, and stay at `centre`.
         """
-        ranges = [model.parameters[0] for model in self.placed.values()]
-        varies = np.array([parameter in ranges for parameter in self.outer])
+        moving = [parameter for model in self.placed.values() for parameter in model.kriging_parameters]
+        varies = np.array([parameter in moving for parameter in self.outer])
 
         @cache
         def at(steps: tuple[float, ...]) -> Layout:

@@ -13,7 +13,15 @@ from scipy import sparse
 from spatialgh.compiler.layout import Layout
 from spatialgh.compiler.resolved import ResolvedModel
 from spatialgh.inference.laplace.marginal import Evaluation
-from spatialgh.inference.placement import CHEAP, MOST_PLACED, MOST_VALUES, placed_cost, weight_of_copies, with_placed
+from spatialgh.inference.placement import (
+    CHEAP,
+    MOST_PLACED,
+    MOST_VALUES,
+    mesh_cost,
+    placed_cost,
+    weight_of_copies,
+    with_placed,
+)
 from spatialgh.latent.blocks import Block
 from spatialgh.mesh import Mesh
 from spatialgh.mesh.build import Region, diameter, vertex_count
@@ -85,8 +93,16 @@ def _row_factors(design: sparse.csr_array, vertices: int) -> sparse.csr_array:
 def with_finer_fields(resolved: ResolvedModel, point: Evaluation) -> tuple[Layout, np.ndarray] | None:
     """Return the layout with fields at their places, on finer meshes or on grids cut the other way, and the mode there.
 
-    The result is None if all will do as it is.
+    Placed fields get other neighbours where they need them. The result is None if all will do as it is.
     """
+    old = resolved.layout
+    layout, latent = _off_coarse_meshes(resolved, point) or (old, point.mode)
+    suited = {key: field.suited_to(old.values(field, point.outer)) for key, field in layout.placed.items()}
+    layout = layout.with_models({key: field for key, field in suited.items() if field is not layout.placed[key]})
+    return None if layout is old else (layout, latent)
+
+
+def _off_coarse_meshes(resolved: ResolvedModel, point: Evaluation) -> tuple[Layout, np.ndarray] | None:
     layout = resolved.layout
     if not any(block.field and not block.field.mesh.given for block in layout.blocks.values()):
         return None
@@ -115,7 +131,7 @@ def _is_better_placed(resolved: ResolvedModel, found: Resolution) -> bool:
     if mesh.recipe is not None:
         if found.missed_share < MISSED_SHARE:
             return False
-        needed = vertex_count(mesh.recipe.region.area(), found.needed_edge) * weight_of_copies(block)
+        needed = mesh_cost(block, vertex_count(mesh.recipe.region.area(), found.needed_edge))
         limit = MOST_PLACED if needed > 2.5 * MOST_VALUES else needed
     elif found.missed_share > GROSS_SHARE:
         limit = MOST_VALUES

@@ -4,6 +4,10 @@ Costs are counted in vertices of a mesh that would take as long, times a weight 
 """
 
 import math
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,8 +16,10 @@ from spatialgh.compiler.layout import Layout
 from spatialgh.compiler.resolved import ResolvedModel
 from spatialgh.compiler.separable import could_be_separable
 from spatialgh.language.observed import PointProcess
+from spatialgh.latent.ar1 import Autoregression
 from spatialgh.latent.blocks import Block
 from spatialgh.latent.matern.placed import PlacedMatern, can_be_placed
+from spatialgh.latent.matern.scattered import ScatteredMatern
 from spatialgh.tables import Table
 
 VERTICES_PER_PLACE = {0.5: 2.0, 1.0: 5.0, 1.5: 4.0, 2.0: 4.0}  # by smoothness, as measured
@@ -22,6 +28,8 @@ CHEAP = 5_000
 SAVINGS = 0.25, 3.0  # for which a field with copies leaves a default mesh, which would be refined, and a chosen one
 MOST_VALUES = 60_000  # on a default mesh, or in place of one whose edge the user chose
 MOST_PLACED = 4 * MOST_VALUES  # in place of a default mesh
+SCATTERED_ROW = 6.0  # vertices, for up to 2,000 rows
+SCATTERED_SHARE = 0.34  # of all places at all times, below which a field may be computed at its rows alone
 FEW_PLACES = 150  # which cost less than a default mesh does before it is refined
 
 
@@ -37,8 +45,8 @@ def mesh_cost(block: Block, vertices: float) -> float:
     return vertices * weight_of_copies(block) + 1e-3 * sections / VERTEX
 
 
-def places_of(resolved: ResolvedModel, key: str) -> pd.DataFrame | None:
-    """Return the distinct places where a field is seen, or None if it must stay on its mesh."""
+def rows_of(resolved: ResolvedModel, key: str, *others: str) -> Table | None:
+    """Return the distinct places where a field is seen, with any other columns, or None if it must stay on its mesh."""
     field = resolved.layout.blocks[key].field
     users = [
         p for p in resolved.likelihoods if any(t.key == key for v in resolved.model[p.name].values() for t in v.terms())
@@ -46,22 +54,49 @@ def places_of(resolved: ResolvedModel, key: str) -> pd.DataFrame | None:
     # An event with a value of its own could have any intensity.
     if not (field and can_be_placed(field)) or any(isinstance(resolved.model[p.name], PointProcess) for p in users):
         return None
-    frames = (pd.DataFrame({name: part.table.numbers(name) for name in field.mesh.coords}) for part in users)
-    return pd.concat(frames).drop_duplicates()
+    columns = (*field.mesh.coords, *others)
+    frames = (pd.DataFrame({name: part.table.numbers(name) for name in columns}) for part in users)
+    return Table(pd.concat(frames).drop_duplicates())
+
+
+class Way(NamedTuple):
+    """A way to compute a field off its mesh. `block` builds it."""
+
+    cost: float
+    block: Callable[[], Block]
+
+
+def _ways(resolved: ResolvedModel, key: str) -> Iterator[Way]:
+    block, places = resolved.layout.blocks[key], rows_of(resolved, key)
+    if places is None or (field := block.field) is None:
+        return
+    *copies, _ = block.factors
+
+    def placed() -> Block:
+        return replace(block, factors=(*copies, PlacedMatern.of(field, field.mesh.embed(places))))
+
+    # The wide stencil costs more where copies are coupled.
+    coupled = not all(factor.independent for factor in copies)
+    per_place = min(VERTICES_PER_PLACE.get(field.smoothness, 4.0) * (2.5 if coupled else 1), len(places) / 40)
+    yield Way(cost := per_place * len(places) * weight_of_copies(block), placed)
+    if cost <= CHEAP:
+        return
+    if could_be_separable(resolved.layout, key, len(places)):
+        whole = placed()
+        if separable := resolved.with_layout(resolved.layout.with_blocks({key: whole})).separable:
+            yield Way(separable.cost / VERTEX, lambda: whole)
+    if copies and isinstance(clock := copies[-1], Autoregression) and (rows := rows_of(resolved, key, clock.column)):
+        replicates = math.prod(factor.size for factor in copies[:-1])
+        if len(rows) < SCATTERED_SHARE * len(places) * clock.size:
+            yield Way(
+                replicates * SCATTERED_ROW * len(rows) * max(1, len(rows) / 2000) ** 0.5,
+                lambda: replace(block, factors=(*copies[:-1], ScatteredMatern.at_rows(field, clock, rows))),
+            )
 
 
 def placed_cost(resolved: ResolvedModel, key: str) -> float:
-    """Return the cost of a field at its places. Its wide stencil costs more where copies are coupled."""
-    block, places = resolved.layout.blocks[key], places_of(resolved, key)
-    if places is None or block.field is None:
-        return math.inf
-    coupled = not all(factor.independent for factor in block.factors[:-1])
-    per_place = min(VERTICES_PER_PLACE.get(block.field.smoothness, 4.0) * (2.5 if coupled else 1), len(places) / 40)
-    cost = per_place * len(places) * weight_of_copies(block)
-    if cost > CHEAP and could_be_separable(resolved.layout, key, len(places)):
-        placed = resolved.with_layout(with_placed(resolved, [key], np.zeros(resolved.layout.size))[0])
-        return min(cost, placed.separable.cost / VERTEX) if placed.separable else cost
-    return cost
+    """Return the cost of a field at its places."""
+    return min((way.cost for way in _ways(resolved, key)), default=math.inf)
 
 
 def placed_from_the_start(resolved: ResolvedModel, latent: np.ndarray) -> tuple[Layout, np.ndarray] | None:
@@ -73,19 +108,22 @@ def placed_from_the_start(resolved: ResolvedModel, latent: np.ndarray) -> tuple[
             few = FEW_PLACES**2 / 40 * weight_of_copies(block) * default
             on_mesh = (len(block.factors) > 1) * mesh_cost(block, field.size) / SAVINGS[not default]
             limit = max(few, on_mesh, rough * (MOST_PLACED if default else MOST_VALUES))
-            if (limit and placed_cost(resolved, key) <= limit) if field.roots else places_of(resolved, key) is not None:
-                keys.append(key)
+            limit = limit if field.roots else sys.float_info.max
+            keys += [key] if limit and placed_cost(resolved, key) <= limit else []
     return with_placed(resolved, keys, latent) if keys else None
 
 
 def with_placed(resolved: ResolvedModel, keys: list[str], latent: np.ndarray) -> tuple[Layout, np.ndarray]:
     """Return the layout with these fields at their places, and the latent values carried over to it."""
-    layout, models = resolved.layout, {}
+    layout = resolved.layout
+    blocks = {key: min(_ways(resolved, key), key=lambda way: way.cost).block() for key in keys}
     parts = {key: latent[part] for key, part in layout.slices.items()}
-    for key in keys:
-        field, places = layout.blocks[key].field, places_of(resolved, key)
-        assert field is not None and places is not None
-        models[key] = placed = PlacedMatern.of(field, field.mesh.embed(Table(places)))
-        at_places = parts[key].reshape(-1, field.size) @ field.mesh.projector_at(placed.points).T
-        parts[key] = np.pad(at_places, [(0, 0), (0, 1)]).ravel()
-    return layout.with_models(dict(models)), np.concatenate(list(parts.values()))
+    for key, block in blocks.items():
+        old, new = layout.blocks[key].field, block.field
+        assert old is not None and isinstance(new, PlacedMatern)
+        if len(block.factors) < len(layout.blocks[key].factors):  # it has taken in its time, and starts afresh
+            parts[key] = np.zeros(block.size)
+        else:
+            at_places = parts[key].reshape(-1, old.size) @ old.mesh.projector_at(new.points).T
+            parts[key] = np.pad(at_places, [(0, 0), (0, 1)]).ravel()
+    return layout.with_blocks(blocks), np.concatenate(list(parts.values()))

@@ -82,11 +82,16 @@ class Autoregression(ClosedForm):
     def stencil(self) -> Stencil:
         return Stencil.of(sum(sparse.eye_array(self.size, k=k, format="csr") for k in (-1, 0, 1)))
 
-    def evaluate(self, values: Sequence[float]) -> Precision:
-        if (rho := values[0]) < 0 and not self.regular:
+    def correlations(self, rho: float, gaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the correlations across these gaps, and their slopes in rho."""
+        if _whole(gaps).all():
+            gaps = gaps.round()
+        elif rho < 0:
             raise InputError(f"With a negative rho, times in {self.column!r} must be whole steps of {self.step:g}.")
-        gaps = np.diff(self.times).round() if self.regular else np.diff(self.times)
-        r, r_slope = rho**gaps, gaps * rho ** (gaps - 1)
+        return rho**gaps, gaps * rho ** np.where(gaps, gaps - 1, 0)
+
+    def evaluate(self, values: Sequence[float]) -> Precision:
+        r, r_slope = self.correlations(values[0], np.diff(self.times))
         gain = 1 / (1 - r * r)
 
         def gradient(cotangent: np.ndarray, weight: float) -> list[float]:
@@ -96,13 +101,14 @@ class Autoregression(ClosedForm):
         return Precision(_tridiagonal(1, gain - 1, -r * gain), np.log(gain).sum(), gradient)
 
     def design(self, table: Table) -> sparse.csr_array:
-        return indicators(np.searchsorted(self.times, self._steps(table)), self.size)
+        return indicators(np.searchsorted(self.times, self.steps(table)), self.size)
 
     def extended(self, table: Table) -> tuple[Self, np.ndarray]:
-        times = np.union1d(self.times, self._steps(table))
+        times = np.union1d(self.times, self.steps(table))
         return replace(self, times=times) if len(times) > self.size else self, np.searchsorted(times, self.times)
 
-    def _steps(self, table: Table) -> np.ndarray:
+    def steps(self, table: Table) -> np.ndarray:
+        """Return each row's time, in steps from the origin."""
         steps = (table.numbers(self.column) - self.origin) / self.step
         return np.where(_whole(steps), steps.round(), steps.round(6))
 

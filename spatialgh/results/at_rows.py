@@ -35,7 +35,7 @@ CHECKED_ROWS = 50  # of a fit, at which a term with new levels is compared with 
 MARGINAL_DRAWS = 1000  # that stand for a Laplace fit's observation-level effects
 MOST_REMEMBERED = 4  # predictions whose pairs of latent values stay on a posterior's wider pattern
 
-_WIDER: WeakKeyDictionary[GaussianPosterior, GaussianPosterior] = WeakKeyDictionary()
+_WIDER: WeakKeyDictionary[GaussianPosterior, Any] = WeakKeyDictionary()
 
 type Chunks = list[tuple[np.ndarray, Callable[[], PredictorPosterior]]]
 """Rows, and a function that gives the posterior of their linear predictors."""
@@ -95,10 +95,11 @@ class PosteriorAtRows:
         for rows, predictors in self.predictors(layout, expressions):
             outside[rows], broken[rows], trees = predictors.outside, predictors.broken, predictors.trees
             row_effects = row_effects or self._takes_row_effects(predictors)
-            if isinstance(posterior, GaussianPosterior):
-                posterior, design = self._placed(posterior, predictors, expressions)
-                if not isinstance(posterior, MixturePosterior):
-                    parts.append(PredictorPosterior.of(posterior, predictors, design))
+            if isinstance(posterior, GaussianPosterior) and not isinstance(posterior, MixturePosterior):
+                if not (design := predictors.design.on(posterior.resolved.pattern)).complete:
+                    posterior = self._covering(posterior, expressions)
+                    design = predictors.design.on(posterior.resolved.pattern)
+                parts.append(PredictorPosterior.of(posterior, predictors, design))
         self._warn_of_gaps(expressions, outside, broken)
         usable = self.rows(expressions)
         kept = ~(outside | broken)[usable]
@@ -109,19 +110,16 @@ class PosteriorAtRows:
         whole, pieces = PredictorPosterior.joined(parts), chunks(np.flatnonzero(kept), GAUSSIAN_ROWS)
         return usable[kept], trees, [(usable[part], partial(whole.take, part)) for part in pieces]
 
-    def _placed(
-        self, posterior: GaussianPosterior, predictors: Predictors, expressions: Sequence[Expression]
-    ) -> tuple[GaussianPosterior, PlacedDesign]:
-        """Return the posterior with all the covariances that the rows need, and their design on its pattern."""
-        if (design := predictors.design.on(posterior.resolved.pattern)).complete:
-            return posterior, design
-        wider = _WIDER.get(posterior)
-        if wider is None or not (design := predictors.design.on(wider.resolved.pattern)).complete:
-            pairs = self.covariance_pairs(posterior.resolved.layout, expressions)
-            base = wider if wider and len(wider.resolved.links) < MOST_REMEMBERED else posterior
-            _WIDER[posterior] = wider = base.with_pairs(pairs)
-            design = predictors.design.on(wider.resolved.pattern)
-        return wider, design
+    def _covering[Posterior: GaussianPosterior](
+        self, posterior: Posterior, expressions: Sequence[Expression]
+    ) -> Posterior:
+        """Return the posterior with all the covariances that the rows need."""
+        pairs, wider = self.covariance_pairs(posterior.resolved.layout, expressions), _WIDER.get(posterior, posterior)
+        for known in (posterior, wider):
+            if all(map(known.resolved.pattern.holds, pairs)):
+                return known
+        _WIDER[posterior] = (wider if len(wider.resolved.links) < MOST_REMEMBERED else posterior).with_pairs(pairs)
+        return _WIDER[posterior]
 
     def _warn_of_gaps(self, expressions: Sequence[Expression], outside: np.ndarray, broken: np.ndarray) -> None:
         causes = {f"Column {column!r} is missing in": self.table.unusable(column) for column in columns_of(expressions)}
@@ -144,6 +142,7 @@ class PosteriorAtRows:
     ) -> Chunks:
         """Return a mixture's components at the rows, or its finer draws if the predictors need no latent values."""
         kriging, count = self.kriging(), len(typical.matrices)
+        covering = cache(partial(self._covering, posterior, expressions))  # which joint draws do not need
 
         def at(part: int) -> PredictorPosterior:
             table, designs = self.table.take(pieces[part]), list[PlacedDesign]()
@@ -151,10 +150,10 @@ class PosteriorAtRows:
             @cache
             def placed(layout: Layout) -> tuple[Predictors, PlacedDesign]:
                 predictors = Predictors.of(layout, expressions, table)
-                designs.append(predictors.design.on(posterior.resolved.pattern, like=designs[0] if designs else None))
+                designs.append(predictors.design.on(covering().resolved.pattern, like=designs[0] if designs else None))
                 return predictors, designs[-1]
 
-            return PredictorPosterior.of_mixture(posterior, lambda outer: placed(kriging(outer)))
+            return PredictorPosterior.of_mixture(covering(), lambda outer: placed(kriging(outer)))
 
         def of_outer(part: int) -> PredictorPosterior:
             predictors = Predictors.of(posterior.resolved.layout, expressions, self.table.take(pieces[part]))

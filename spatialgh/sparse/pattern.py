@@ -48,6 +48,11 @@ class Pattern:
         keys = np.minimum(rows, columns).astype(np.int64) * self.size + np.maximum(rows, columns)
         return np.searchsorted(self.keys, keys)
 
+    def holds(self, matrix: sparse.sparray) -> bool:
+        """Say whether all the stored entries of a symmetric matrix lie on the pattern."""
+        keys = _lower(matrix)[0]
+        return np.array_equal(self.keys[np.searchsorted(self.keys, keys)], keys)
+
     def values(self, matrix: sparse.sparray) -> np.ndarray:
         """Return the values of a symmetric matrix whose entries all lie on the pattern."""
         keys, data = _lower(matrix)

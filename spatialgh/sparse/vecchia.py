@@ -25,9 +25,9 @@ def coarse_to_fine(points: np.ndarray) -> np.ndarray:
     points = np.unique(points, axis=0)
     points = points[np.random.default_rng(0).permutation(len(points))]
     unit = (points - points.min(0)) / (1.0123 * np.ptp(points, axis=0).max() or 1)
-    levels = np.full(len(points), 20)
-    for level in reversed(range(min(np.log2(len(points)).astype(int) + 4, 20))):
-        cells = np.floor(unit * 2**level).astype(np.int64) @ [1, 2**20, 2**40]
+    levels, bits = np.full(len(points), 20), 60 // points.shape[1]
+    for level in reversed(range(min(np.log2(len(points)).astype(int) + 4, bits))):
+        cells = np.floor(unit * 2**level).astype(np.int64) @ 2 ** (bits * np.arange(points.shape[1]))
         levels[np.unique(cells, return_index=True)[1]] = level
     return points[np.argsort(levels, kind="stable")]
 

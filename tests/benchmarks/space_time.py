@@ -85,16 +85,21 @@ def piemonte(data, smoothness=1):
 
 
 def cod(data):
-    """The presence of Pacific cod in 2,143 tows over nine years, each at a place of its own. A fifth are held out."""
+    """A hurdle model of Pacific cod in 2,143 tows over nine years, each at a place of its own. A fifth are held out."""
     table = pd.read_csv(data / "classics" / "pcod.csv.gz")
+    table["catch"] = table["density"].where(table["present"] > 0)
     held = np.random.default_rng(0).random(len(table)) < 0.2
 
     def run():
         mesh = sg.Mesh.around(table, ("X", "Y"))
-        level = sg.Categorical("year") + sg.Spline("depth") + sg.Matern(mesh) + sg.Matern(mesh, time=sg.AR1("year"))
-        fit = sg.Model(present=sg.Observed(dist.Bernoulli, logits=level)).fit(table[~held])
-        score = -fit.predict(table[held])["present"].log_prob(table["present"][held]).mean()
-        return fit, f"log score {score:.4f}"
+        logits, mean = (
+            sg.Categorical("year") + sg.Spline("depth_scaled", size=10) + sg.Matern(mesh, time=sg.AR1("year", step=1))
+            for _ in range(2)
+        )
+        model = sg.Model(present=sg.Observed(dist.Bernoulli, logits=logits), catch=sg.Observed(sg.Gamma, mean=mean))
+        fit = model.fit(table[~held])
+        scores = (-np.nanmean(found.log_prob(table[name][held])) for name, found in fit.predict(table[held]).items())
+        return fit, "log scores {:.4f} and {:.4f}".format(*scores)
 
     return run
 

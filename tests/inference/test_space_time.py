@@ -7,11 +7,14 @@ import numpyro.distributions as dist
 import pandas as pd
 import pytest
 from numpyro.infer import MCMC, NUTS
-from scipy import stats
+from scipy import optimize, stats
 from scipy.spatial.distance import cdist
 
 import spatialgh as sg
 from spatialgh.compiler import separable
+from spatialgh.compiler.resolved import ResolvedModel
+from spatialgh.inference.laplace import marginal
+from spatialgh.inference.placement import with_placed
 
 XY = ("x", "y")
 
@@ -62,6 +65,46 @@ def test_evidence_and_predictions_are_those_of_exact_kriging(monkeypatch, rng, t
     np.testing.assert_allclose(found.mean, weights @ table["value"], atol=1e-4)
     np.testing.assert_allclose(found.sd, sds, rtol=2e-3)
     np.testing.assert_allclose(found.sample(2000).std(0), sds, rtol=0.08)
+
+
+def surveys(rng, each, times, **truth):
+    table = pd.DataFrame(rng.random((each * times, 2)), columns=XY).assign(t=np.arange(times).repeat(each))
+    table["u"] = np.linalg.cholesky(covariance(table, table, **truth)) @ rng.standard_normal(len(table))
+    return table.assign(z=rng.standard_normal(len(table)), value=table["u"] + 0.3 * rng.standard_normal(len(table)))
+
+
+@pytest.mark.parametrize("rho", [0.7, -0.5])
+def test_surveys_at_new_places_are_nearly_exact_kriging(rng, tmp_path, rho):
+    table = surveys(rng, 40, 10, rho=rho)
+    field = evolving(table, range=0.6, sd=1.0, time=sg.AR1("t", rho=rho))
+    sg.Model(value=sg.Observed(dist.Normal, loc=field, scale=0.3)).fit(table).save(tmp_path / "fit.nc")
+    fit, own = sg.load(tmp_path / "fit.nc"), covariance(table, table, rho=rho) + 0.09 * np.eye(400)
+    assert "at its places (400)" in repr(fit)
+    assert fit.log_marginal_likelihood == pytest.approx(
+        stats.multivariate_normal.logpdf(table["value"], cov=own), abs=1
+    )
+
+    new = pd.DataFrame(rng.random((3, 2)), columns=XY).merge(pd.DataFrame({"t": [-1, 4, 5, 10, 40]}), how="cross")
+    new = pd.concat([new, table[:2]], ignore_index=True)
+    across, found = covariance(new, table, rho=rho), fit.evaluate(field, new)
+    weights = np.linalg.solve(own, across.T).T
+    left = covariance(new, new, rho=rho) - weights @ across.T
+    np.testing.assert_allclose(found.mean, weights @ table["value"], atol=0.1)
+    np.testing.assert_allclose(found.sd, np.sqrt(np.diag(left)), rtol=0.02)
+    np.testing.assert_allclose(np.cov(found.sample(4000).T), left, atol=0.08)
+
+
+def test_the_gradient_of_a_field_at_surveys(rng, float64):
+    table = surveys(rng, 30, 12).assign(part=lambda rows: rows["z"] > 0)
+    table["t"] += 0.37 * (table["t"] > 5)
+    field = evolving(table, anisotropy=True, sd=sg.Linear("x"), replicate="part")
+    resolved = ResolvedModel.of(sg.Model(value=sg.Observed(dist.Normal, loc=field)).observed, table)
+    layout, latent = with_placed(resolved, [field.key], resolved.layout.start()[0])
+    assert layout.blocks[field.key].sizes == "2 x 361"
+    assert layout.outer == resolved.layout.outer
+    resolved, outer = resolved.with_layout(layout), layout.start()[1] + 0.2 * rng.standard_normal(len(layout.outer))
+    slopes = optimize.approx_fprime(outer, lambda raw: marginal.evaluate(resolved, raw, latent).value, 1e-6)
+    np.testing.assert_allclose(marginal.evaluate(resolved, outer, latent).gradient, slopes, atol=2e-3)
 
 
 MODELS = {

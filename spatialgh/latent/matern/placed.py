@@ -11,10 +11,12 @@ from functools import cached_property, lru_cache, partial
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from scipy.sparse.linalg import spsolve_triangular
 from scipy.spatial import KDTree
 
+from spatialgh.language.priors import Parameter
 from spatialgh.latent.kronecker import Precision
 from spatialgh.latent.matern.correlation import Correlations, separations
 from spatialgh.latent.matern.model import MaternModel
@@ -33,7 +35,7 @@ NEIGHBOURS = {0.5: 12, 1.0: 20, 2.5: 30, 5.0: 60}  # by smoothness; few places g
 WIDEST_STRETCHED = 0.35  # radians from a mesh's middle, within which one pair of axes can stand for east and north
 
 
-def _for(smoothness: float, counts: dict[float, int]) -> int:
+def count_for(smoothness: float, counts: dict[float, int]) -> int:
     """Return the count for the next smoothness in a table. A smoother field needs more neighbours."""
     return counts[min(level for level in counts if level >= smoothness)]
 
@@ -66,7 +68,7 @@ class PlacedMatern(MaternModel):
     def of(cls, field: MaternModel, points: np.ndarray) -> Self:
         """Return a field on a mesh as one at these points, which may repeat."""
         points = coarse_to_fine(points) if len(points) else points
-        count = max(_for(field.smoothness, NEIGHBOURS), 30 * (0 < len(points) <= FEW_PLACES))
+        count = max(count_for(field.smoothness, NEIGHBOURS), 30 * (0 < len(points) <= FEW_PLACES))
         neighbours = earlier_neighbours(points, 0, count)[: len(points)].astype(np.int32)
         shape = field.mesh, field.smoothness, field.roots, field.profiles
         return cls(*shape, parameters=field.parameters, points=points, neighbours=neighbours)
@@ -74,6 +76,27 @@ class PlacedMatern(MaternModel):
     @property
     def size(self) -> int:
         return len(self.points) + 1
+
+    @property
+    def kriging_parameters(self) -> tuple[Parameter, ...]:
+        """Those that the weights of a new place depend on most."""
+        return self.parameters[:1]
+
+    @property
+    def kriged_from(self) -> int:
+        return count_for(self.smoothness, KRIGED)
+
+    def coordinates(self, table: Table) -> np.ndarray:
+        """Return the rows as points, in the space where neighbours are sought."""
+        return self.mesh.embed(table)
+
+    def in_time(self, places: Places, values: Sequence[float]) -> tuple[Any, np.ndarray]:
+        """Return what multiplies the pairs' correlations, and its slopes in any parameters that precede the range."""
+        return 1.0, np.zeros((0, len(places.pairs[0])))
+
+    def suited_to(self, values: Sequence[float]) -> Self:
+        """Return the field with the same points, and with other neighbours if these values call for them."""
+        return self
 
     def kriging_with(self, values: Sequence[float]) -> Self:
         other = replace(self, kriging=tuple(values))
@@ -83,7 +106,12 @@ class PlacedMatern(MaternModel):
     @cached_property
     def _own(self) -> Places:
         last = np.full((1, self.neighbours.shape[1]), -1)
-        return Places(self, np.vstack([self.points, self.mesh.points[:1]]), np.vstack([self.neighbours, last]), idle=-1)
+        return Places(
+            self,
+            np.vstack([self.points, self.points[:1] if len(self.points) else self.mesh.points[:1]]),
+            np.vstack([self.neighbours, last]),
+            idle=-1,
+        )
 
     @cached_property
     def stencil(self) -> Stencil:
@@ -103,17 +131,20 @@ class PlacedMatern(MaternModel):
     def evaluate(self, values: Sequence[float]) -> Precision:
         own, stencil = self._own, self.stencil
         correlations, pattern = own.correlations(values), own.conditionals.pattern
-        products, log_determinant, by_correlation = own.conditionals.precision(correlations.values)
+        in_time, slopes = self.in_time(own, values)
+        products, log_determinant, by_correlation = own.conditionals.precision(correlations.values * in_time)
         inverse_sds = np.exp(-correlations.scales.log_sd)
         gains = inverse_sds[pattern.rows] * inverse_sds[pattern.columns]
         entries = (products * gains)[self._on_pattern]
 
         def gradient(cotangent: np.ndarray, weight: float) -> np.ndarray:
             symmetric = np.bincount(self._on_pattern, cotangent) / pattern.multiplicity
-            by_log_range, by_stretch = correlations.gradient(by_correlation(symmetric * gains, weight))
+            by_pair = by_correlation(symmetric * gains, weight)
+            by_log_range, by_stretch = correlations.gradient(by_pair * in_time)
             by_log_sd = -2 * (stencil.row_sums(symmetric[self._on_pattern] * entries) + weight)
             at_vertices = (own.projector.T @ part for part in (by_log_range, by_log_sd))
-            return self._by_parameter(values, LocalScales(*at_vertices, by_stretch))  # type: ignore[call-arg]
+            in_space = self._by_parameter(values, LocalScales(*at_vertices, by_stretch))  # type: ignore[call-arg]
+            return np.append(slopes @ (by_pair * correlations.values), in_space)
 
         return Precision(entries, log_determinant + 2 * np.log(inverse_sds).sum(), gradient)
 
@@ -139,7 +170,7 @@ class PlacedMatern(MaternModel):
             if not len(new := points[len(self.points) :]):
                 return rows, None
             exact = len(self.points) <= self.neighbours.shape[1] + 1
-            nearest = np.arange(len(self.points) if exact else _for(self.smoothness, KRIGED)) + 1
+            nearest = np.arange(len(self.points) if exact else self.kriged_from) + 1
             return rows, Places(self, points, KDTree(self.points).query(new, nearest)[1])
 
         return reach
@@ -148,7 +179,8 @@ class PlacedMatern(MaternModel):
         self, table: Table, ordered: Callable[[np.ndarray], np.ndarray]
     ) -> tuple[sparse.csr_array, np.ndarray]:
         """Return an indicator of each row's place, and all the places with the new ones last."""
-        inside = np.flatnonzero(~uncovered(self.mesh.projector_at(embedded := self.mesh.embed(table))))
+        embedded = self.coordinates(table)
+        inside = np.flatnonzero(~uncovered(self.mesh.projector_at(embedded[:, :3])))
         wanted = embedded[inside]
         new = wanted[
             KDTree(self.points).query(wanted, distance_upper_bound=1e-9 * self.mesh.edge)[1] == len(self.points)
@@ -195,20 +227,30 @@ class Places:
     def __init__(
         self, field: PlacedMatern, points: np.ndarray, neighbours: np.ndarray, idle: int | None = None
     ) -> None:
-        self.field, self.conditionals, mesh = field, Conditionals(neighbours, len(points)), field.mesh
+        self.field, self.points, mesh = field, points, field.mesh
+        self.conditionals = Conditionals(neighbours, len(points))
         self.pairs = self.conditionals.pattern.rows, self.conditionals.pattern.columns
         axes = np.vstack(mesh.surface.directions(mesh.points.mean(0, keepdims=True)))
-        self.separations = separations(points, self.pairs, axes)
+        self.separations = separations(points[:, :3], self.pairs, axes)
         self.projector: Any = indicators(np.zeros(len(points), int), len(mesh))
         if any(profile.covariates is not None for profile in field.profiles):
-            self.projector = mesh.projector_at(points)
+            self.projector = mesh.projector_at(points[:, :3])
         if idle is not None:
             self.projector = (
                 sparse.diags_array(np.arange(len(points)) != idle % len(points), dtype=float) @ self.projector
             )
 
+    @cached_property
+    def lags(self) -> tuple[np.ndarray, np.ndarray]:
+        """The pairs' distinct distances along a fourth coordinate, and which one each pair has."""
+        times, which = np.unique(self.points[:, 3], return_inverse=True)
+        kinds, pairs = pd.factorize(which[self.pairs[0]] * len(times) + which[self.pairs[1]])
+        return np.abs(times[pairs // len(times)] - times[pairs % len(times)]), kinds
+
     def correlations(self, values: Sequence[float]) -> Correlations:
-        at_vertices, level = self.field.local_scales(values), np.log(values[0])
+        """Return the pairs' correlations in space."""
+        at_vertices = self.field.local_scales(values)
+        level = at_vertices.log_range[0]
         log_range = self.projector @ (at_vertices.log_range - level) + level
         scales = LocalScales(log_range, self.projector @ at_vertices.log_sd, at_vertices.stretch)
         return Correlations(self.field.smoothness, self.pairs, self.separations, scales)
@@ -216,7 +258,7 @@ class Places:
     def innovations(self, values: Sequence[float]) -> sparse.csr_array:
         """Return the rows that turn the field's values into the last points' independent standard normal ones."""
         correlations = self.correlations(values)
-        rows = self.conditionals.innovations(correlations.values)
+        rows = self.conditionals.innovations(correlations.values * self.field.in_time(self, values)[0])
         # A weight of exactly 0 would drop out of the pattern, which all ranges must share.
         rows.data = rows.data * np.exp(-correlations.scales.log_sd)[rows.indices] + 1e-100
         return rows
