@@ -29,7 +29,7 @@ from spatialgh.errors import InputError, listed, warn
 from spatialgh.stations.conventions.writing import NUMBER, as_difference, file_attributes
 
 SLAB = 300_000  # places, times days of the quadrature
-DRAWN = 5_000_000  # drawn coefficients or quantiles in a slab
+DRAWN = 3_000_000  # drawn coefficients or quantiles in a slab
 MOST_DRAWS = 2000
 
 type Thresholds = float | Sequence[float] | None
