@@ -8,7 +8,7 @@ import numpy as np
 import numpyro.distributions as dist
 from scipy import optimize
 
-from spatialgh.distributions import Gamma, TukeyGH
+from spatialgh.distributions import Gamma, TukeyGH, lean
 from spatialgh.distributions.mixture import TukeyMixture
 from spatialgh.distributions.standard import PointIntensity
 from spatialgh.executables import cached_jit
@@ -101,6 +101,7 @@ def _log_densities(
     def at(raw: jax.Array) -> jax.Array:
         free = {name: link.value(value) for name, link, value in zip(names, links, raw, strict=True)}
         free = {name: value * factors.get(name, 1) for name, value in free.items()}
-        return jnp.nan_to_num(family(**free, **known, validate_args=False).log_prob(y), nan=-1e30, neginf=-1e30)
+        logs = lean.log_prob(family(**free, **known, validate_args=False), y)
+        return jnp.nan_to_num(logs, nan=-1e30, neginf=-1e30)
 
     return jax.vmap(at)(trials)

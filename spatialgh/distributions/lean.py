@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpyro.distributions as dist
 from jax import Array
 from jax.nn import log_sigmoid
-from jax.scipy.special import gammaln, xlogy
+from jax.scipy.special import gammaln, xlog1py, xlogy
 
 from spatialgh.distributions.standard import Gamma
 
@@ -31,6 +31,11 @@ def _log_rising(x: Array) -> Array:
     """Return log(x (x + 1) ... (x + SHIFT - 1)), with the factors paired from both ends."""
     ends = x * (x + SHIFT - 1)
     return jnp.log(math.prod(ends + k * (SHIFT - 1 - k) for k in range(SHIFT // 2)))
+
+
+def _log_gamma(x: Array) -> Array:
+    high = x + SHIFT
+    return (high - 0.5) * jnp.log(high) - high + math.log(2 * math.pi) / 2 + _series(high) - _log_rising(x)
 
 
 def log_gamma_ratio(x: Any, step: Any) -> Array:
@@ -57,10 +62,12 @@ def _student(d: Any, y: Array) -> Array:
 
 def _gamma(d: Any, y: Array) -> Array:
     shape = d.concentration
-    log_gamma = (
-        (shape + SHIFT - 0.5) * jnp.log(shape + SHIFT) - shape - SHIFT + _series(shape + SHIFT) - _log_rising(shape)
-    )
-    return shape * jnp.log(d.rate) + xlogy(shape - 1, y) - d.rate * y - log_gamma - math.log(2 * math.pi) / 2
+    return shape * jnp.log(d.rate) + xlogy(shape - 1, y) - d.rate * y - _log_gamma(shape)
+
+
+def _beta(d: Any, y: Array) -> Array:
+    a, b = d.concentration1, d.concentration0
+    return xlogy(a - 1, y) + xlog1py(b - 1, -y) + log_gamma_ratio(b, a) - _log_gamma(a)
 
 
 def _successes(logits: Array, successes: Any, failures: Any) -> Array:
@@ -77,6 +84,7 @@ LEAN: dict[type, Callable[[Any, Array], Array]] = {
     dist.BinomialLogits: _binomial,
     dist.GeometricLogits: lambda d, y: _successes(d.logits, 1, y),
     **dict.fromkeys([dist.NegativeBinomial2, dist.NegativeBinomialLogits, dist.GammaPoisson], _negative_binomial),
+    **dict.fromkeys([dist.Beta, dist.BetaProportion], _beta),
     dist.StudentT: _student,
     dist.Gamma: _gamma,
     Gamma: _gamma,

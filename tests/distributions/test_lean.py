@@ -22,6 +22,7 @@ def test_they_are_the_families_own(shape, size, count):
         (dist.NegativeBinomial2, stats.nbinom(shape, shape / (shape + size)).logpmf(y), ((size, shape), y)),
         (dist.StudentT, stats.t(shape, 3.0, size).logpdf(y), ((shape, 3.0, size), y)),
         (sg.Gamma, stats.gamma(shape, scale=size / shape).logpdf(y + 0.1), ((size, shape), y + 0.1)),
+        (dist.Beta, stats.beta(shape, size).logpdf((y + 1) / 2002), ((shape, size), (y + 1) / 2002)),
     ]:
         found = in_float64(lambda family, parameters, y: log_prob(family(*parameters), y))(ours, *value)
         np.testing.assert_allclose(found, theirs, rtol=1e-7, atol=1e-8)
