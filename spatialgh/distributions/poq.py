@@ -139,6 +139,7 @@ class POQ(QuantileDistribution):
         "right_tail": constraints.real,
     }
     reparametrized_params = list(arg_constraints)
+    bounding = ("skew", "left_tail", "right_tail")  # the parameters that can give its support an end
 
     _forward = staticmethod(_quantile)
     _solve = staticmethod(_solve)

@@ -4,12 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from spatialgh.distributions.quantile import QuantileDistribution
 from spatialgh.inference.mixture import FEWEST_EFFECTIVE, MixturePosterior
 from spatialgh.inference.posterior import GaussianPosterior
 from spatialgh.inference.propagation.need import MOST_SKEW
 
 WORST_LAPLACE_ERROR = 3.0  # times what would be left to expectation propagation, where that cannot serve
 MOST_SAMPLED = 3000  # rows, and latent values, up to which a doubtful fit is sampled unasked
+INVERTED = 6  # rows that one counts for, if its density takes the inverse of a quantile function
 
 
 def doubts(posterior: GaussianPosterior) -> Iterator[tuple[str, str]]:
@@ -29,5 +31,6 @@ def doubts(posterior: GaussianPosterior) -> Iterator[tuple[str, str]]:
 def should_be_sampled(posterior: GaussianPosterior) -> bool:
     """Say whether a fit is doubtful, and small enough for NUTS to take its place in a few minutes."""
     resolved = posterior.resolved
-    small = max(resolved.layout.size, sum(len(part.table) for part in resolved.likelihoods)) <= MOST_SAMPLED
-    return small and any(doubts(posterior))
+    weights = (INVERTED if issubclass(part.form.family, QuantileDistribution) else 1 for part in resolved.likelihoods)
+    rows = sum(weight * len(part.table) for weight, part in zip(weights, resolved.likelihoods, strict=True))
+    return max(resolved.layout.size, rows) <= MOST_SAMPLED and any(doubts(posterior))

@@ -21,6 +21,7 @@ from spatialgh.inference.placement import placed_from_the_start
 from spatialgh.inference.posterior import GaussianPosterior
 from spatialgh.inference.propagation import need
 from spatialgh.inference.propagation.marginal import CautiousPropagation, ExpectationPropagation
+from spatialgh.inference.staging import with_shape_held
 
 type Method = Literal["laplace", "map", "nuts"]
 
@@ -147,6 +148,7 @@ class ModeSearch:
         if propagation:
             self.objective = propagation(resolved, outer, latent, self.inner_tolerance)
         else:
+            latent, outer = with_shape_held(resolved, latent, outer)
             self.objective, outer = begin_search(resolved, latent, outer, self.inner_tolerance)
         return outer
 

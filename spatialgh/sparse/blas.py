@@ -5,7 +5,7 @@ a kernel on disk. Fortran takes every argument by address: `ref` makes one for a
 array element.
 """
 
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from llvmlite import binding, ir
@@ -16,14 +16,21 @@ from scipy import linalg  # noqa: F401  (loads the BLAS before the thread pools 
 from threadpoolctl import ThreadpoolController
 
 LOWER, LEFT, RIGHT, PLAIN, TRANSPOSE, NON_UNIT = map(ord, "LLRNTN")
+FEWEST_SHARED = 30_000_000  # multiplications in a dense step
 
 _intrinsic: Any = intrinsic  # callers leave out the typing context, which its signature does not show
 _POOLS = ThreadpoolController()
+_THREADS = min((pool["num_threads"] for pool in _POOLS.select(user_api="blas").info()), default=1)
 
 
 def one_thread() -> AbstractContextManager[Any]:
     """Keep BLAS to one thread: on blocks as small as supernodes, more threads are slower."""
     return _POOLS.limit(limits=1, user_api="blas")
+
+
+def threads_for(operations: int) -> AbstractContextManager[Any]:
+    """Give BLAS its threads back for one dense step, if that is large enough to gain from them."""
+    return _POOLS.limit(limits=_THREADS, user_api="blas") if operations > FEWEST_SHARED else nullcontext()
 
 
 def _bind(library: str, name: str, arguments: int) -> Any:

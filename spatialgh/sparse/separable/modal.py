@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg
 
+from spatialgh.sparse.blas import threads_for
 from spatialgh.sparse.factor import NotPositiveDefiniteError
 from spatialgh.sparse.separable.prior import Moments, Pairs, SeparablePrior, rotated
 
@@ -21,7 +22,8 @@ class ModalFactor:
     def __init__(self, prior: SeparablePrior, by_time: np.ndarray, by_place: np.ndarray) -> None:
         self.prior = prior
         try:
-            strengths, modes = linalg.eigh(np.diag(by_place), prior.space, overwrite_a=True)
+            with threads_for(len(by_place) ** 3):
+                strengths, modes = linalg.eigh(np.diag(by_place), prior.space, overwrite_a=True)
         except ValueError, np.linalg.LinAlgError:
             raise NotPositiveDefiniteError from None
         self.modes = np.ascontiguousarray(modes)
@@ -72,4 +74,4 @@ class ModalFactor:
     def moments(self) -> Moments:
         following = -self.gains * self.variances[1:]
         of_modes = self.prior.diagonal @ self.variances + 2 * self.prior.beside @ following
-        return Moments(self.modes * of_modes @ self.modes.T, self.variances.sum(1), following.sum(1))
+        return Moments(rotated(self.modes * of_modes, self.modes.T), self.variances.sum(1), following.sum(1))

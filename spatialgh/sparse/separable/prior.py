@@ -7,6 +7,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from spatialgh.sparse.blas import threads_for
+
 
 class Moments(NamedTuple):
     """Second moments E[x_t x_u'] of a field, summed against one factor of its precision or the other.
@@ -40,7 +42,8 @@ class SeparablePrior(NamedTuple):
     def moments(self, x: np.ndarray) -> Moments:
         """Return the sum of some vectors' moments."""
         places, in_space = len(self.space), rotated(x, self.space)
-        space = x.reshape(-1, places).T @ self._in_time(x).reshape(-1, places)
+        with threads_for(x.size * places):
+            space = x.reshape(-1, places).T @ self._in_time(x).reshape(-1, places)
         return Moments(space, np.vecdot(x, in_space).sum(1), np.vecdot(x[1:], in_space[:-1]).sum(1))
 
     def _in_time(self, x: np.ndarray) -> np.ndarray:
@@ -84,4 +87,5 @@ class FieldFactor(Protocol):
 
 def rotated(x: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     """Return x @ matrix, as one product."""
-    return (x.reshape(-1, len(matrix)) @ matrix).reshape(x.shape)
+    with threads_for(x.size * len(matrix)):
+        return (x.reshape(-1, len(matrix)) @ matrix).reshape(x.shape)
