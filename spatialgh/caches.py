@@ -140,4 +140,14 @@ def _is_safe(folder: Path) -> bool:
         protected = around & stat.S_ISVTX and entry.stat().st_uid in (0, os.getuid())
         if around & stat.S_IWOTH and not protected:
             return False
-    return not folder.stat().st_mode & stat.S_IWOTH
+    status = folder.stat()
+    shared = status.st_mode & stat.S_IWOTH or (status.st_mode & stat.S_IWGRP and not _has_private_group(folder))
+    return status.st_uid in (0, os.getuid()) and not shared
+
+
+def _has_private_group(folder: Path) -> bool:
+    """Many systems give each user a group of the same name, and let that write to every new folder."""
+    try:
+        return folder.group() == folder.owner()
+    except KeyError:  # one of them has no name
+        return False

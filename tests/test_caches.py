@@ -39,6 +39,15 @@ def test_no_cache_lies_where_others_can_write(tmp_path, monkeypatch):
     assert user_cache("program") is None
 
 
+@pytest.mark.parametrize(("group", "usable"), [("ada", True), ("lab", False)])
+def test_no_cache_lies_where_a_shared_group_can_write(tmp_path, monkeypatch, group, usable):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setattr(Path, "owner", lambda _: "ada")
+    monkeypatch.setattr(Path, "group", lambda _: group)
+    user_cache("program").chmod(0o775)
+    assert bool(user_cache("program")) == usable
+
+
 def test_a_kernel_is_loaded_from_its_cache_unless_that_was_cut_short(tmp_path):
     (tmp_path / "module.py").write_text(MODULE)
     code = "import module; print(module.double(21), len(module.double.stats.cache_hits))"
