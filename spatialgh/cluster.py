@@ -25,6 +25,11 @@ def cores() -> int:
     return min(MOST_THREADS, os.process_cpu_count() or 1)
 
 
+def beside_others() -> bool:
+    """Say whether this thread is one of several that share some work."""
+    return _in_thread.get()
+
+
 def on_own_threads[**Arguments, Result](function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """Run a function with BLAS on one thread. Its threads would compete with ours, and their number moves its sums."""
 
@@ -61,7 +66,7 @@ def spread[Item, Result](
 def _on_threads(
     work: Callable[[Any], Iterable[Any]], items: Iterable[Any], ahead: int = MOST_THREADS + 1
 ) -> Iterator[Iterable[Any]]:
-    if _in_thread.get() or cores() == 1:
+    if beside_others() or cores() == 1:
         yield from map(work, items)
         return
     with ThreadPoolExecutor(cores()) as pool:

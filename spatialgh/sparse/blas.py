@@ -15,6 +15,8 @@ from numba.extending import get_cython_function_address, intrinsic
 from scipy import linalg  # noqa: F401  (loads the BLAS before the thread pools are listed)
 from threadpoolctl import ThreadpoolController
 
+from spatialgh.cluster import beside_others
+
 LOWER, LEFT, RIGHT, PLAIN, TRANSPOSE, NON_UNIT = map(ord, "LLRNTN")
 FEWEST_SHARED = 30_000_000  # multiplications in a dense step
 
@@ -29,8 +31,12 @@ def one_thread() -> AbstractContextManager[Any]:
 
 
 def threads_for(operations: int) -> AbstractContextManager[Any]:
-    """Give BLAS its threads back for one dense step, if that is large enough to gain from them."""
-    return _POOLS.limit(limits=_THREADS, user_api="blas") if operations > FEWEST_SHARED else nullcontext()
+    """Give BLAS its threads back for one dense step, if that is large enough to gain from them.
+
+    Their number is one for the whole process, and moves its sums. So threads that work side by side leave it alone.
+    """
+    wanted = operations > FEWEST_SHARED and not beside_others()
+    return _POOLS.limit(limits=_THREADS, user_api="blas") if wanted else nullcontext()
 
 
 def _bind(library: str, name: str, arguments: int) -> Any:
