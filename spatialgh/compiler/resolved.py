@@ -120,7 +120,7 @@ class ResolvedModel:
     @cached_property
     def separable(self) -> Separable | None:
         """The field whose Kronecker structure takes the place of the sparse factor, if that is cheaper."""
-        return cheapest_separable(self.layout, self.likelihoods)
+        return cheapest_separable(self.layout, self.likelihoods, self.links)
 
     @cached_property
     def structure(self) -> PriorStructure:

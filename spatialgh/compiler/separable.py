@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property, reduce
 
 import numpy as np
+from scipy import sparse
 from scipy.spatial import KDTree
 
 from spatialgh.compiler.layout import Layout
@@ -64,9 +65,15 @@ def could_be_separable(layout: Layout, key: str, places: int) -> bool:
     return bool(np.abs(rows - columns).max() <= 1)
 
 
-def cheapest_separable(layout: Layout, likelihoods: Sequence[Likelihood]) -> Separable | None:
-    """Return the cheapest way to use a field's structure, unless the sparse factor is cheaper still."""
+def cheapest_separable(
+    layout: Layout, likelihoods: Sequence[Likelihood], links: Sequence[sparse.sparray]
+) -> Separable | None:
+    """Return the cheapest way to use a field's structure, unless the sparse factor is cheaper still.
+
+    `links` are further pairs of values whose covariances are wanted. These ways give none between two times.
+    """
     ways = (way for key in layout.placed for way in _ways(layout, likelihoods, key))
+    ways = (way for way in ways if not any(_joins_times(link, layout, way.key) for link in links))
     return min(ways, key=lambda way: way.cost, default=None)
 
 
@@ -105,6 +112,11 @@ def _takes_one_value(likelihood: Likelihood, key: str) -> bool:
     predictors = likelihood.predictors
     seen = [abs(predictors.matrices[k][:, predictors.layout.slices[key]]) for k in predictors.inner]
     return not seen or bool(np.diff(reduce(operator.add, seen).indptr).max() <= 1)
+
+
+def _joins_times(link: sparse.sparray, layout: Layout, key: str) -> bool:
+    rows, columns = sparse.csr_array(link)[layout.slices[key], layout.slices[key]].tocoo().coords
+    return not np.array_equal(rows // layout.placed[key].size, columns // layout.placed[key].size)
 
 
 def _weights(layout: Layout, likelihoods: Sequence[Likelihood], key: str) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpyro.distributions as dist
 import pandas as pd
 import pytest
 from numpyro.infer import MCMC, NUTS
-from scipy import optimize, stats
+from scipy import optimize, sparse, stats
 from scipy.spatial.distance import cdist
 
 import spatialgh as sg
@@ -65,6 +65,38 @@ def test_evidence_and_predictions_are_those_of_exact_kriging(monkeypatch, rng, t
     np.testing.assert_allclose(found.mean, weights @ table["value"], atol=1e-4)
     np.testing.assert_allclose(found.sd, sds, rtol=2e-3)
     np.testing.assert_allclose(found.sample(2000).std(0), sds, rtol=0.08)
+
+
+class KnotsModel(sg.LatentModel):
+    """A user's time, which is linear between whole steps."""
+
+    size = 11
+
+    def precision(self):
+        return sparse.diags_array([-0.5, 1.25, -0.5], offsets=[-1, 0, 1], shape=(11, 11), format="csr")
+
+    def design(self, table):
+        return sparse.csr_array((1 - abs(table.numbers("t")[:, None] - np.arange(11))).clip(0))
+
+
+class Knots(sg.LatentTerm):
+    column: str
+
+    def model(self, table, context):
+        return KnotsModel(parameters=())
+
+
+def test_a_prediction_may_lie_between_two_times(rng):
+    table, found = stations(rng, 20, 10, 0), []
+    field = evolving(table, range=0.6, sd=1.0, time=Knots("t"))
+    for way in "modal", "sparse":
+        with pytest.MonkeyPatch.context() as monkeypatch:
+            solved_by(monkeypatch, way)
+            fit = sg.Model(value=sg.Observed(dist.Normal, loc=field, scale=0.3)).fit(table)
+            assert bool(fit.posterior.resolved.separable) == (way == "modal")
+            between = fit.evaluate(field, table[::50].assign(t=1.5))
+            found.append([between.mean, between.sd])
+    np.testing.assert_allclose(*found, atol=1e-6)
 
 
 def surveys(rng, each, times, **truth):
