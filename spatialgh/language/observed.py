@@ -58,7 +58,7 @@ class Observed(Parametrised):
         value's marginal distribution, and the values' normal scores are this field plus a nugget.
     nugget
         The share of the scores' variance that is independent between rows: a number above 0, a prior, or an
-        expression on the logit scale. The default prior is uniform.
+        expression on the logit scale. By default its square root, the share of the sd, is uniform.
 
     Examples
     --------
