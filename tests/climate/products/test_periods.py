@@ -103,6 +103,7 @@ def test_days_that_end_short_of_a_quantile_do_not_move_it(float64):
         np.testing.assert_allclose(slopes[1].sum(0), slope, rtol=0.01)
 
 
+@pytest.mark.slow
 def test_a_quantile_does_not_depend_on_the_others_that_are_asked_for(station_fit, places):
     many = station_fit.climatology(places[:2], np.arange(1, 20) / 20)
     few = station_fit.climatology(places[:2], [0.95, 0.05, 0.5])
