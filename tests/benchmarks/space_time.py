@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import numpyro.distributions as dist
 import pandas as pd
+from scipy import optimize, stats
 from scipy.sparse.linalg import LinearOperator, cg
 from scipy.spatial.distance import cdist
 from scipy.special import k1
@@ -70,16 +71,42 @@ def simulated(sites, times, missing=0.0, counts=False, seed=0):
     return run
 
 
+def exact_estimates(rows, covariates, smoothness):
+    """rho, the range and the two sds at the maximum of the restricted likelihood, which a dense Kalman filter gives."""
+    sites, places = pd.factorize(pd.MultiIndex.from_frame(rows[["UTMX", "UTMY"]]))
+    distances, days = cdist(*[np.array(list(places))] * 2) + 1e-12, rows.groupby("Date").indices.values()
+    columns = np.column_stack([np.ones(len(rows)), stats.zscore(rows[covariates]), rows["y"]])
+
+    def deviance(raw):
+        rho, (reach, sd, noise) = np.tanh(raw[0]), np.exp(raw[1:])
+        r = distances * np.sqrt(8 * smoothness) / reach
+        stationary = sd**2 * (r * k1(r) if smoothness == 1 else np.exp(-r))
+        means, covariance, total, white = np.zeros((len(places), columns.shape[1])), stationary, 0, []
+        for day in days:
+            root = np.linalg.cholesky(covariance[np.ix_(sites[day], sites[day])] + noise**2 * np.eye(len(day)))
+            gain = np.linalg.solve(root, covariance[sites[day]])
+            white.append(np.linalg.solve(root, columns[day] - means[sites[day]]))
+            means, total = rho * (means + gain.T @ white[-1]), total + 2 * np.log(np.diag(root)).sum()
+            covariance = rho**2 * (covariance - gain.T @ gain) + (1 - rho**2) * stationary
+        pivots = np.abs(np.diag(np.linalg.qr(np.vstack(white), "r")))
+        return total + 2 * np.log(pivots[:-1]).sum() + pivots[-1] ** 2
+
+    raw = optimize.minimize(deviance, [1, 5, 0, -2]).x
+    return np.append(np.tanh(raw[0]), np.exp(raw[1:])).round(4)
+
+
 def piemonte(data, smoothness=1):
     """Cameletti et al. (2013): log PM10 at 24 stations on 182 days, scored at 10 others."""
     table = pd.read_csv(data / "classics" / "piemonte.csv", parse_dates=["Date"])
     table["y"], fitted = np.log(table["PM10"]), table["split"] == "train"
+    covariates = ["A", "UTMX", "UTMY", "WS", "TEMP", "HMIX", "PREC", "EMI"]
+    exact = exact_estimates(table[fitted].dropna(subset="y"), covariates, smoothness)
 
     def run():
         field = sg.Matern(sg.Mesh.around(table, ("UTMX", "UTMY")), time=sg.AR1("Date"), smoothness=smoothness)
-        level = sg.Constant() + sg.Linear(["A", "UTMX", "UTMY", "WS", "TEMP", "HMIX", "PREC", "EMI"]) + field
+        level = sg.Constant() + sg.Linear(covariates) + field
         fit = sg.Model(y=sg.Observed(dist.Normal, loc=level)).fit(table[fitted])
-        return fit, f"RMSE {rmse(fit.predict(table[~fitted])['y'].mean - table['y'][~fitted]):.4f}"
+        return fit, f"RMSE {rmse(fit.predict(table[~fitted])['y'].mean - table['y'][~fitted]):.4f}, exact {exact}"
 
     return run
 

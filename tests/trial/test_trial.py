@@ -4,7 +4,7 @@ import pytest
 
 from tests.trial.assessment import gross_errors, trial
 
-QUICK, SLOW, INVARIANT = [30, 36, 61], [3, 11, 22, 25], [20, 30, 61]
+QUICK, SLOW, INVARIANT = [30, 36, 61], [3, 11, 22, 25, 3027], [20, 30, 61]
 
 
 @pytest.mark.parametrize("seed", [*QUICK, *(pytest.param(seed, marks=pytest.mark.slow) for seed in SLOW)])
