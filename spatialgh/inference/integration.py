@@ -32,6 +32,7 @@ MOST_ERROR = 1 / 50  # the variance that uneven weights may add to a posterior m
 MOST_POINTS = 96, 800  # for the costliest models, and for the cheapest
 WORK = 3e6  # between those, in the units of `MarginalPosterior.work`
 CHEAP = 200  # affordable points, from which some look for parts of the posterior that the ridges do not show
+FEW_ROWS = 150  # With more, such parts are rare, and fewer points are spent on them.
 
 
 def integrated(objective: MarginalPosterior, mode: Evaluation, gaussian: GaussianPosterior) -> MixturePosterior | None:
@@ -109,15 +110,16 @@ def _sampled(
     wide = np.linalg.cholesky([correlation, correlation + np.eye(size) * 2 / size] * 4)
     sample = ImportanceSample(log_density, StudentMixture(np.zeros((8, size)), wide, 2.0 + 2 * size), correlation)
     sample.add(mirrored(size, COMPONENTS) @ root.T, StudentMixture(np.zeros((1, size)), root[None], 1e6))
+    effort = affordable * min(1, FEW_ROWS / sum(len(part.table) for part in funnel.objective.resolved.likelihoods))
     if affordable > CHEAP:
         scout = StudentMixture(np.zeros((1, size)), np.sqrt(1 + 6 / size) * np.eye(size)[None], sample.broad.freedom)
-        sample.add(scout.draws(int(affordable / 6), rng), scout)
-    fewest = affordable**2 / MOST_POINTS[1]
+        sample.add(scout.draws(max(int(effort / 6), COMPONENTS // 2), rng), scout)
+    fewest = effort**2 / MOST_POINTS[1]
     while len(points) < max(affordable, MOST_POINTS[0] * (4 if sample.effective_size < 2 * FEWEST_EFFECTIVE else 1)):
         if 1 / sample.effective_size - 1 / len(points) < MOST_ERROR and len(points) >= fewest:
             break
         proposal = sample.proposal(1 - 1.5 / max(size, 3) if len(points) < 0.7 * fewest else 1.0)
-        sample.add(proposal.draws(2 * COMPONENTS if affordable > CHEAP else COMPONENTS, rng), proposal)
+        sample.add(proposal.draws(2 * COMPONENTS if effort > CHEAP else COMPONENTS, rng), proposal)
     return sample, points  # type: ignore[return-value]  # a point that does not exist has no weight
 
 

@@ -86,6 +86,10 @@ class PlacedMatern(MaternModel):
     def kriged_from(self) -> int:
         return count_for(self.smoothness, KRIGED)
 
+    def drawn_from(self, new: int) -> int:
+        """Return the number of neighbours that each of this many new places has in a joint draw."""
+        return self.neighbours.shape[1]
+
     def coordinates(self, table: Table) -> np.ndarray:
         """Return the rows as points, in the space where neighbours are sought."""
         return self.mesh.embed(table)
@@ -195,7 +199,8 @@ class PlacedMatern(MaternModel):
         That takes the parameters' values, (size, m) present values and (new places, m) standard normal ones.
         """
         count, points = len(self.points), self._located(table, coarse_to_fine)[1]
-        neighbours = earlier_neighbours(points, count, self.neighbours.shape[1])[: len(points) - count]
+        width = self.drawn_from(len(points) - count)
+        neighbours = earlier_neighbours(points, count, width)[: len(points) - count]
 
         @lru_cache(2)
         def stretch(first: int) -> Places:
@@ -215,7 +220,8 @@ class PlacedMatern(MaternModel):
             new = spsolve_triangular(rows[:, count:], noise - rows[:, :count] @ present[:-1])
             return np.vstack([present[:-1], new, present[-1:]])
 
-        return replace(self, points=points, neighbours=np.vstack([self.neighbours, neighbours])), drawn
+        own = np.pad(self.neighbours, [(0, 0), (0, width - self.neighbours.shape[1])], constant_values=-1)
+        return replace(self, points=points, neighbours=np.vstack([own, neighbours])), drawn
 
 
 class Places:

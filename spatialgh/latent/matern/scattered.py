@@ -19,6 +19,7 @@ from spatialgh.storage.kinds import stored
 from spatialgh.tables import Table
 
 NEIGHBOURS = {1.0: 30, 2.5: 40, 5.0: 60}  # by smoothness
+MANY_DRAWN = 50_000  # new places, from which a joint draw has no more neighbours than the fit
 
 
 @stored(
@@ -70,6 +71,10 @@ class ScatteredMatern(PlacedMatern):
     @property
     def kriged_from(self) -> int:
         return 3 * self.neighbours.shape[1] // 2
+
+    def drawn_from(self, new: int) -> int:
+        """Errors add up along a joint draw, so it takes more neighbours where that is affordable."""
+        return int(self.neighbours.shape[1] * np.clip(np.sqrt(MANY_DRAWN / max(new, 1)), 1, 3))
 
     def local_scales(self, values: Sequence[float]) -> LocalScales:
         return super().local_scales(values[1:])
