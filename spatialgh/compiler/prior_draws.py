@@ -25,8 +25,10 @@ def prior_draws(
     for key, block in layout.blocks.items():
         if (field := block.field) and can_be_placed(field):
             places = len(table.frame[list(field.mesh.coords)].drop_duplicates())
-            if not field.roots or places * block.size / field.size <= max(MOST_VALUES, block.size):
+            if field.needs_places or places * block.size / field.size <= max(MOST_VALUES, block.size):
                 exact[key] = PlacedMatern.of(field, np.zeros((0, 3)))
+        elif field:
+            field.refuse_mesh()
     layout = layout.with_models(exact)
     outer = np.zeros((len(layout.outer), count))
     for row, parameter in zip(outer, layout.outer, strict=True):

@@ -108,8 +108,11 @@ def placed_from_the_start(resolved: ResolvedModel, latent: np.ndarray) -> tuple[
             few = FEW_PLACES**2 / 40 * weight_of_copies(block) * default
             on_mesh = (len(block.factors) > 1) * mesh_cost(block, field.size) / SAVINGS[not default]
             limit = max(few, on_mesh, rough * (MOST_PLACED if default else MOST_VALUES))
-            limit = limit if field.roots else sys.float_info.max
-            keys += [key] if limit and placed_cost(resolved, key) <= limit else []
+            limit = sys.float_info.max if field.needs_places else limit
+            if limit and placed_cost(resolved, key) <= limit:
+                keys.append(key)
+            elif key not in resolved.layout.placed:
+                field.refuse_mesh()
     return with_placed(resolved, keys, latent) if keys else None
 
 

@@ -87,7 +87,10 @@ class Autoregression(ClosedForm):
         if _whole(gaps).all():
             gaps = gaps.round()
         elif rho < 0:
-            raise InputError(f"With a negative rho, times in {self.column!r} must be whole steps of {self.step:g}.")
+            raise InputError(
+                f"rho is negative, or may be, so times in {self.column!r} must be whole steps of {self.step:g}. "
+                "For times in between, fit with a positive one, such as rho=dist.Beta(2, 2)."
+            )
         return rho**gaps, gaps * rho ** np.where(gaps, gaps - 1, 0)
 
     def evaluate(self, values: Sequence[float]) -> Precision:

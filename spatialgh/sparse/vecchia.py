@@ -10,7 +10,6 @@ from functools import cached_property
 import numpy as np
 from numba import uintp
 from scipy import sparse
-from scipy.spatial import KDTree
 
 from spatialgh.caches import kernel
 from spatialgh.sparse.design import Design
@@ -18,33 +17,6 @@ from spatialgh.sparse.pattern import Pattern
 
 JITTER = 1e-8  # a variance of each value's own, which keeps places that nearly coincide apart
 _NONE = np.zeros(0)
-
-
-def coarse_to_fine(points: np.ndarray) -> np.ndarray:
-    """Return distinct points so ordered that each stretch from the first is spread evenly, whatever their own order."""
-    points = np.unique(points, axis=0)
-    points = points[np.random.default_rng(0).permutation(len(points))]
-    unit = (points - points.min(0)) / (1.0123 * np.ptp(points, axis=0).max() or 1)
-    levels, bits = np.full(len(points), 20), 60 // points.shape[1]
-    for level in reversed(range(min(np.log2(len(points)).astype(int) + 4, bits))):
-        cells = np.floor(unit * 2**level).astype(np.int64) @ 2 ** (bits * np.arange(points.shape[1]))
-        levels[np.unique(cells, return_index=True)[1]] = level
-    return points[np.argsort(levels, kind="stable")]
-
-
-def earlier_neighbours(points: np.ndarray, first: int, count: int) -> np.ndarray:
-    """Return about the `count` nearest earlier points of each from the one numbered `first`, padded with -1."""
-    found = [np.full((int(first == 0), count), -1)]
-    while (first := max(first, 1)) < len(points):
-        wanted = np.arange(first, min(2 * first, len(points)))
-        near, old = KDTree(points[:first]).query(points[wanted], np.arange(1, count + 1))
-        close, new = KDTree(points[wanted]).query(points[wanted], np.arange(1, 2 * count + 1))
-        distances = np.hstack([near, np.where(new + first < wanted[:, None], close, np.inf)])
-        best = np.argsort(distances, axis=1, kind="stable")[:, :count]
-        numbers = np.take_along_axis(np.hstack([old, new + first]), best, 1)
-        found.append(np.where(np.isfinite(np.take_along_axis(distances, best, 1)), numbers, -1))
-        first = wanted[-1] + 1
-    return np.concatenate(found)
 
 
 class Conditionals:

@@ -24,8 +24,7 @@ from spatialgh.tables import Table
 class MaternModel(ClosedForm):
     """The parameters are the typical range, the two parts of the stretch, and the coefficients of the profiles.
 
-    `roots` are the a_j of the precision. A smoothness that has none must be computed at the field's places. The
-    `profiles` are those of the range and of the sd.
+    `roots` are the a_j of the precision. The `profiles` are those of the range and of the sd.
     """
 
     mesh: Mesh
@@ -40,6 +39,19 @@ class MaternModel(ClosedForm):
     @property
     def mesh_field(self) -> Self:
         return self
+
+    @property
+    def needs_places(self) -> bool:
+        """Whether its smoothness has no form on a mesh. Its roots are then the nearest one's, which only stand in."""
+        return self.smoothness not in ROOTS
+
+    def refuse_mesh(self) -> None:
+        """Refuse a smoothness that has no form on a mesh, for a field that must stay there."""
+        if self.needs_places:
+            raise InputError(
+                "On your own triangles, in a point process, or with an anisotropy over much of the globe, a field "
+                f"stays on its mesh. There its smoothness must be one of {listed(ROOTS)}, not {self.smoothness:g}."
+            )
 
     @property
     def stretch(self) -> tuple[Parameter, ...]:
@@ -64,11 +76,6 @@ class MaternModel(ClosedForm):
 
     @cached_property
     def _operator(self) -> MaternOperator:
-        if not self.roots:
-            raise InputError(
-                "On your own triangles, in a point process, or with an anisotropy over much of the globe, a field "
-                f"stays on its mesh. There its smoothness must be one of {listed(ROOTS)}, not {self.smoothness:g}."
-            )
         stiffnesses = [self.mesh.stiffness, *self.mesh.directional_stiffness()]
         return MaternOperator(self.mesh.mass, stiffnesses, self.smoothness, self.roots)
 

@@ -22,8 +22,9 @@ from spatialgh.latent.matern.correlation import Correlations, separations
 from spatialgh.latent.matern.model import MaternModel
 from spatialgh.latent.matern.precision import LocalScales
 from spatialgh.mesh import uncovered
+from spatialgh.sparse.neighbours import coarse_to_fine, earlier_neighbours, surrounding
 from spatialgh.sparse.products import Stencil
-from spatialgh.sparse.vecchia import Conditionals, coarse_to_fine, earlier_neighbours
+from spatialgh.sparse.vecchia import Conditionals
 from spatialgh.storage.kinds import stored
 from spatialgh.tables import Table, indicators
 
@@ -174,8 +175,9 @@ class PlacedMatern(MaternModel):
             if not len(new := points[len(self.points) :]):
                 return rows, None
             exact = len(self.points) <= self.neighbours.shape[1] + 1
-            nearest = np.arange(len(self.points) if exact else self.kriged_from) + 1
-            return rows, Places(self, points, KDTree(self.points).query(new, nearest)[1])
+            nearest = np.arange(len(self.points) if exact else min(self.kriged_from, len(self.points))) + 1
+            neighbours = surrounding(self.points, len(self.points), new, KDTree(self.points).query(new, nearest)[1])
+            return rows, Places(self, points, neighbours)
 
         return reach
 
@@ -184,7 +186,7 @@ class PlacedMatern(MaternModel):
     ) -> tuple[sparse.csr_array, np.ndarray]:
         """Return an indicator of each row's place, and all the places with the new ones last."""
         embedded = self.coordinates(table)
-        inside = np.flatnonzero(~uncovered(self.mesh.projector_at(embedded[:, :3])))
+        inside = np.flatnonzero(~uncovered(self.mesh.projector_at(embedded[:, :3])) & np.isfinite(embedded).all(1))
         wanted = embedded[inside]
         new = wanted[
             KDTree(self.points).query(wanted, distance_upper_bound=1e-9 * self.mesh.edge)[1] == len(self.points)
@@ -200,7 +202,8 @@ class PlacedMatern(MaternModel):
         """
         count, points = len(self.points), self._located(table, coarse_to_fine)[1]
         width = self.drawn_from(len(points) - count)
-        neighbours = earlier_neighbours(points, count, width)[: len(points) - count]
+        nearest = earlier_neighbours(points, count, width)[: len(points) - count]
+        neighbours = surrounding(points, count, points[count:], nearest)
 
         @lru_cache(2)
         def stretch(first: int) -> Places:

@@ -14,7 +14,7 @@ from spatialgh.latent.ar1 import Autoregression
 from spatialgh.latent.matern.model import MaternModel
 from spatialgh.latent.matern.placed import PlacedMatern, Places, count_for
 from spatialgh.latent.matern.precision import LocalScales
-from spatialgh.sparse.vecchia import coarse_to_fine, earlier_neighbours
+from spatialgh.sparse.neighbours import coarse_to_fine, earlier_neighbours
 from spatialgh.storage.kinds import stored
 from spatialgh.tables import Table
 

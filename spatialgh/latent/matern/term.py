@@ -133,9 +133,8 @@ class Matern(LatentTerm):
             return StationaryMatern(mesh, parameters=parameters)
         mesh = mesh if isinstance(stretch[1], OuterParameter) else mesh.cut_along(stretch[1])
         smoothness = float(self.smoothness)
-        return MaternModel(
-            mesh, smoothness, defaults.roots.get(smoothness, ()), (of_range, of_sd), parameters=parameters
-        )
+        roots = defaults.roots[min(defaults.roots, key=lambda known: abs(known - smoothness))]
+        return MaternModel(mesh, smoothness, roots, (of_range, of_sd), parameters=parameters)
 
     def _covariates(self, table: Table) -> Table:
         """Return the rows that the range and the sd read, with no seam in their longitudes."""
