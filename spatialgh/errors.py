@@ -2,6 +2,7 @@
 
 import math
 import numbers
+import os
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
@@ -74,4 +75,4 @@ def check_box(box: Any) -> None:
 
 def warn(message: str, category: type[Warning] = DataWarning) -> None:
     """Warn at the user's line, however deep in the package the call is."""
-    warnings.warn(message, category, skip_file_prefixes=(str(Path(__file__).parent),))
+    warnings.warn(message, category, skip_file_prefixes=(f"{Path(__file__).parent}{os.sep}",))

@@ -19,6 +19,7 @@ from spatialgh.inference.cubature import cubature
 from spatialgh.inference.failures import explaining
 from spatialgh.inference.fitting import Start, begin_search
 from spatialgh.inference.marginal_posterior import find_mode
+from spatialgh.inference.placement import placed_from_the_start
 from spatialgh.inference.spectral import square_root
 from spatialgh.language.networks import NeuralNetwork
 from spatialgh.language.neural import NetworkOutput
@@ -82,6 +83,8 @@ class NetworksWithFields:
 
 def trained(resolved: ResolvedModel, training: Training, seed: int) -> tuple[ResolvedModel, np.ndarray]:
     """Return the model with its networks trained, and each round's learning rate and validation loss."""
+    if placed := placed_from_the_start(resolved, resolved.layout.start()[0]):
+        resolved = resolved.with_layout(placed[0])
     layout, rng = resolved.layout, np.random.default_rng(seed)
     held_out = _held_out(resolved, training, rng)
     columns = [TrainingLikelihood(resolved, index, validates) for index, validates in enumerate(held_out)]

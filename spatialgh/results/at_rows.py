@@ -186,6 +186,8 @@ class PosteriorAtRows:
         """Yield pieces of joint draws: their numbers, their rows, and the predictors and known values there."""
         posterior, keys = self.posterior, {term.key for part in expressions for term in part.terms()}
         new = NewPlaces(posterior.resolved.layout, keys, self.table, self.kriging())
+        if not len(self.rows(expressions)):
+            return
         parts = list(self.predictors(new.layout, expressions))
         # All columns must cut their draws into the same batches, whichever terms and rows they have.
         layout, length = posterior.resolved.layout, len(self.table)

@@ -37,11 +37,11 @@ def earlier_neighbours(points: np.ndarray, first: int, count: int) -> np.ndarray
     return np.concatenate(found)
 
 
-def surrounding(points: np.ndarray, ordered: int, places: np.ndarray, nearest: np.ndarray) -> np.ndarray:
+def surrounding(points: np.ndarray, ordered: int, places: np.ndarray, nearest: np.ndarray, kept: int) -> np.ndarray:
     """Return as many neighbours of each of the `places` as its `nearest` points are, but from all around it.
 
     Beside a transect or a tight cluster, the nearest all lie together and say the same. Others are found among ever
-    fewer of the first `ordered` points, which run from coarse to fine.
+    fewer of the first `ordered` points, which run from coarse to fine. The nearest `kept` always stay.
     """
     count, trees = nearest.shape[1], []
     while (ordered := ordered // THINNING) > count // THINNING:
@@ -50,12 +50,12 @@ def surrounding(points: np.ndarray, ordered: int, places: np.ndarray, nearest: n
     for first in range(0, len(places), BATCH):
         part = slice(first, first + BATCH)
         others = (tree.query(places[part], np.arange(min(count, tree.n)) + 1)[1] for tree in trees)
-        _choose(points, places[part], np.hstack([nearest[part], *others]).astype(np.int64), chosen[part])
+        _choose(points, places[part], np.hstack([nearest[part], *others]).astype(np.int64), kept, chosen[part])
     return chosen
 
 
 @kernel(nogil=True)
-def _choose(points: np.ndarray, places: np.ndarray, candidates: np.ndarray, chosen: np.ndarray) -> None:
+def _choose(points: np.ndarray, places: np.ndarray, candidates: np.ndarray, kept: int, chosen: np.ndarray) -> None:
     """Take candidates from near to far, unless one that is taken lies close beside. Then fill up with the rest."""
     squares = np.empty(candidates.shape[1])
     for row in range(len(places)):
@@ -65,8 +65,9 @@ def _choose(points: np.ndarray, places: np.ndarray, candidates: np.ndarray, chos
         for share in (APART**2, 0.0):
             for k in order:
                 point, free = candidates[row, k], candidates[row, k] >= 0 and taken < chosen.shape[1]
+                least = share * squares[k] * (taken >= kept)
                 for other in range(taken):
-                    free = free and _square(points[point], points[chosen[row, other]]) > share * squares[k]
+                    free = free and _square(points[point], points[chosen[row, other]]) > least
                 if free:
                     chosen[row, taken] = point
                     taken += 1

@@ -11,7 +11,7 @@ from scipy import optimize, sparse, stats
 from scipy.spatial.distance import cdist
 
 import spatialgh as sg
-from spatialgh.compiler import separable
+from spatialgh.compiler import prior_draws, separable
 from spatialgh.compiler.resolved import ResolvedModel
 from spatialgh.inference.laplace import marginal
 from spatialgh.inference.placement import with_placed
@@ -124,6 +124,26 @@ def test_surveys_at_new_places_are_nearly_exact_kriging(rng, tmp_path, rho):
     np.testing.assert_allclose(found.mean, weights @ table["value"], atol=0.1)
     np.testing.assert_allclose(found.sd, np.sqrt(np.diag(left)), rtol=0.02)
     np.testing.assert_allclose(np.cov(found.sample(4000).T), left, atol=0.08)
+
+
+def test_one_new_place_at_each_of_a_few_times_is_exact(rng):
+    table = surveys(rng, 1, 45)
+    field, (fitted, new) = evolving(table, range=0.6, sd=1.0, time=sg.AR1("t", rho=0.7)), (table[5:], table[:5])
+    fit = sg.Model(value=sg.Observed(dist.Normal, loc=field, scale=0.3)).fit(fitted)
+    exact = covariance(new, fitted) @ np.linalg.solve(covariance(fitted, fitted) + 0.09 * np.eye(40), fitted["value"])
+    np.testing.assert_allclose(fit.evaluate(field, new).mean, exact, atol=1e-4)
+    with pytest.warns(sg.DataWarning, match="'t' is missing"):
+        draws = fit.evaluate(field, new[:2].assign(t=[np.nan, 3])).sample(2)
+    assert np.isnan(draws).tolist() == [[True, False]] * 2
+    assert fit.evaluate(field, new[:0]).sample(2).shape == (2, 0)
+
+
+def test_rows_at_their_own_times_are_simulated_with_the_right_covariance(monkeypatch, rng):
+    monkeypatch.setattr(prior_draws, "MOST_VALUES", 0)
+    table = pd.DataFrame(rng.random((100, 3)) * [1, 1, 5], columns=[*XY, "t"])
+    field = evolving(table, range=0.6, sd=1.0, time=sg.AR1("t", rho=0.7, step=1))
+    draws = sg.Model(value=sg.Observed(dist.Normal, loc=field, scale=1.0)).simulate(table, 1500)["value.loc"]
+    np.testing.assert_allclose(np.cov(draws.T), covariance(table, table), atol=0.15)
 
 
 def test_the_gradient_of_a_field_at_surveys(rng, float64):

@@ -106,6 +106,28 @@ def test_detail_below_the_edge_is_not_taken_for_noise(edge, smoothness, sites, r
     assert table.loc["u.range", "lower"] < 0.3 < table.loc["u.range", "upper"]
 
 
+@pytest.mark.parametrize("smoothness", [1, 2.5])
+def test_kriging_between_transects_draws_on_both_sides(smoothness, rng):
+    rows = pd.DataFrame({XY[0]: rng.random(600), XY[1]: rng.integers(0, 4, 600) / 8})
+    new = pd.DataFrame(rng.random((60, 2)) * [1, 3 / 8], columns=XY)
+    own, across = matern(rows, rows, 0.4, smoothness) + 0.01 * np.eye(600), matern(new, rows, 0.4, smoothness)
+    rows["y"], weights = np.linalg.cholesky(own) @ rng.standard_normal(600), np.linalg.solve(own, across.T).T
+    term = sg.Matern(sg.Mesh.around(rows, XY), range=0.4, sd=1, smoothness=smoothness)
+    fit = sg.Model(y=sg.Observed(dist.Normal, loc=term, scale=0.1)).fit(rows)
+    found, sds = fit.evaluate(term, new), np.sqrt(1 - np.vecdot(weights, across))
+    assert "places" in repr(fit)
+    assert np.std((found.mean - weights @ rows["y"]) / sds) < 0.25
+    np.testing.assert_allclose(found.sd, sds, rtol=0.15)
+    assert np.std((found.sample(400).mean(0) - weights @ rows["y"]) / sds) < 0.25
+
+
+def test_a_copula_may_have_a_smoothness_that_no_mesh_has(sites):
+    field = sg.Matern(sg.Mesh.around(sites, XY), range=0.3, smoothness=2.5)
+    fit = sg.Model(y=sg.Observed(dist.Normal, loc=0.0, scale=2.0, copula=field, nugget=0.25)).fit(sites[:25])
+    exact = stats.multivariate_normal(cov=3 * matern(sites[:25], sites[:25], 0.3, 2.5) + np.eye(25))
+    assert fit.log_marginal_likelihood == pytest.approx(exact.logpdf(sites["y"][:25]), abs=1e-3)
+
+
 def test_on_the_users_own_triangles_the_finite_elements_are_the_model(sites, mesh):
     fit = sg.Model(y=sg.Observed(dist.Normal, loc=sg.Matern(mesh, smoothness=0.5))).fit(sites[:40], "map")
     assert "places" not in repr(fit)

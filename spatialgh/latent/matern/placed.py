@@ -64,6 +64,7 @@ class PlacedMatern(MaternModel):
     neighbours: np.ndarray
     kriging: tuple[float, ...] | None = None
     unit_variance = True  # in a copula or a transform, where it has no sd of its own
+    kept = 5  # of a new place's nearest neighbours, however close together they lie
 
     @classmethod
     def of(cls, field: MaternModel, points: np.ndarray) -> Self:
@@ -113,7 +114,12 @@ class PlacedMatern(MaternModel):
         last = np.full((1, self.neighbours.shape[1]), -1)
         return Places(
             self,
-            np.vstack([self.points, self.points[:1] if len(self.points) else self.mesh.points[:1]]),
+            np.vstack(
+                [
+                    self.points,
+                    self.points[:1] if len(self.points) else np.resize(self.mesh.points[0], self.points.shape[1]),
+                ]
+            ),
             np.vstack([self.neighbours, last]),
             idle=-1,
         )
@@ -176,7 +182,9 @@ class PlacedMatern(MaternModel):
                 return rows, None
             exact = len(self.points) <= self.neighbours.shape[1] + 1
             nearest = np.arange(len(self.points) if exact else min(self.kriged_from, len(self.points))) + 1
-            neighbours = surrounding(self.points, len(self.points), new, KDTree(self.points).query(new, nearest)[1])
+            neighbours = surrounding(
+                self.points, len(self.points), new, KDTree(self.points).query(new, nearest)[1], self.kept
+            )
             return rows, Places(self, points, neighbours)
 
         return reach
@@ -203,7 +211,7 @@ class PlacedMatern(MaternModel):
         count, points = len(self.points), self._located(table, coarse_to_fine)[1]
         width = self.drawn_from(len(points) - count)
         nearest = earlier_neighbours(points, count, width)[: len(points) - count]
-        neighbours = surrounding(points, count, points[count:], nearest)
+        neighbours = surrounding(points, count, points[count:], nearest, self.kept)
 
         @lru_cache(2)
         def stretch(first: int) -> Places:

@@ -18,8 +18,8 @@ from spatialgh.sparse.neighbours import coarse_to_fine, earlier_neighbours
 from spatialgh.storage.kinds import stored
 from spatialgh.tables import Table
 
-NEIGHBOURS = {1.0: 30, 2.5: 40, 5.0: 60}  # by smoothness
-MANY_DRAWN = 50_000  # new places, from which a joint draw has no more neighbours than the fit
+NEIGHBOURS = {1.0: 30, 5.0: 40}  # by smoothness
+MANY_FITTED, MANY_DRAWN = 1_800, 50_000
 
 
 @stored(
@@ -35,17 +35,19 @@ class ScatteredMatern(PlacedMatern):
     _: KW_ONLY
     clock: Autoregression
     pace: float
+    kept = 36  # A place's neighbours at other times tell how the field moves.
 
     @classmethod
-    def at_rows(cls, field: MaternModel, clock: Autoregression, table: Table) -> Self:
-        """Return a field on a mesh, times an autoregression, as one field at these rows."""
+    def at_rows(cls, field: MaternModel, clock: Autoregression, table: Table | None) -> Self:
+        """Return a field on a mesh, times an autoregression, as one field at these rows, or else at none yet."""
         shape, parameters = (
             (field.mesh, field.smoothness, field.roots, field.profiles),
             (*clock.parameters, *field.parameters),
         )
-        points = coarse_to_fine(np.column_stack([field.mesh.embed(table), clock.steps(table)]))
-        unset = cls(*shape, parameters=parameters, points=points, neighbours=np.zeros((0, 0)), clock=clock, pace=1.0)
-        return unset._paced(unset._pace_for(unset.starts()))
+        nowhere = np.zeros((0, 4))
+        empty = cls(*shape, parameters=parameters, points=nowhere, neighbours=nowhere, clock=clock, pace=1.0)
+        empty = empty._paced(empty._pace_for(empty.starts()))
+        return replace(empty, points=coarse_to_fine(empty.coordinates(table)))._paced(empty.pace) if table else empty
 
     def suited_to(self, values: Sequence[float]) -> Self:
         pace = self._pace_for(values)
@@ -57,7 +59,7 @@ class ScatteredMatern(PlacedMatern):
 
     def _paced(self, pace: float) -> Self:
         points = self.points * [1, 1, 1, pace / self.pace]
-        neighbours = earlier_neighbours(points, 0, count_for(self.smoothness, NEIGHBOURS))[: len(points)]
+        neighbours = earlier_neighbours(points, 0, self._count(MANY_FITTED, len(points), 2))[: len(points)]
         return replace(self, points=points, neighbours=neighbours.astype(np.int32), pace=pace)
 
     @property
@@ -70,11 +72,14 @@ class ScatteredMatern(PlacedMatern):
 
     @property
     def kriged_from(self) -> int:
-        return 3 * self.neighbours.shape[1] // 2
+        return max(5 * count_for(self.smoothness, NEIGHBOURS) // 3, self.neighbours.shape[1])
 
     def drawn_from(self, new: int) -> int:
-        """Errors add up along a joint draw, so it takes more neighbours where that is affordable."""
-        return int(self.neighbours.shape[1] * np.clip(np.sqrt(MANY_DRAWN / max(new, 1)), 1, 3))
+        return max(self._count(MANY_DRAWN, new, 3), self.neighbours.shape[1])
+
+    def _count(self, many: int, points: int, most: float) -> int:
+        """Return the number of neighbours. Fewer than `many` points can afford up to `most` times the usual one."""
+        return int(count_for(self.smoothness, NEIGHBOURS) * np.clip(np.sqrt(many / max(points, 1)), 1, most))
 
     def local_scales(self, values: Sequence[float]) -> LocalScales:
         return super().local_scales(values[1:])
