@@ -59,8 +59,8 @@ def _choose(points: np.ndarray, places: np.ndarray, candidates: np.ndarray, kept
     """Take candidates from near to far, unless one that is taken lies close beside. Then fill up with the rest."""
     squares = np.empty(candidates.shape[1])
     for row in range(len(places)):
-        for k, point in enumerate(candidates[row]):
-            squares[k] = _square(points[point], places[row])
+        for index, point in enumerate(candidates[row]):
+            squares[index] = _square(points[point], places[row])
         order, taken = np.argsort(squares), 0
         for share in (APART**2, 0.0):
             for k in order:
