@@ -12,6 +12,7 @@ from scipy.special import logsumexp
 import spatialgh as sg
 from spatialgh.inference import optimiser
 from spatialgh.inference.laplace import marginal
+from spatialgh.inference.laplace.conditional import LatentConditional
 from tests import dense
 
 
@@ -222,3 +223,10 @@ def test_a_poq_field_under_bounded_noise(sites, rng):
     model = sg.Model(y=sg.Observed(sg.POQ, median=sg.Constant() + sg.Matern(sg.Mesh.around(sites, ("x1", "x2")))))
     fit = model.fit(sites.assign(y=sites["signal"] + rng.beta(2, 2, 300) - 0.5))
     assert np.sqrt(np.mean((fit.evaluate("median").mean - sites["signal"]) ** 2)) < 0.13
+
+
+def test_a_range_so_long_that_rounding_swamps_the_prior_has_no_density(sites, mesh, float64):
+    resolved = sg.Model(y=sg.Observed(dist.Normal, loc=sg.Matern(mesh))).fit(sites[:12], "map").posterior.resolved
+    long, absurd = (LatentConditional(resolved, np.log([reach, 1.0, 1.0])) for reach in (100.0, 1e10))
+    assert np.isfinite(long.expand(np.ones(len(mesh))).value)
+    assert absurd.expand(np.ones(len(mesh))).value == -np.inf

@@ -19,6 +19,8 @@ from spatialgh.sparse.separable.bordered import BorderedFactor
 from spatialgh.sparse.separable.gaps import Probing
 
 MOST_NEWTON_STEPS = 200
+# Beyond this sum of its diagonal terms, rounding swamps x'Qx, and an absurd range could pass for the best one.
+LARGEST_SUM = 1e15
 
 type WholeFactor = Factor | BorderedFactor
 
@@ -61,6 +63,7 @@ class LatentConditional:
         self.resolved, self.outer, self.probing = resolved, outer, probing or Probing()
         self.prior = resolved.structure.at(outer)
         self.times_prior = self.prior.multiplier()
+        self._diagonal = self.prior.values[resolved.pattern.column_start[:-1]]
 
     def expand(self, latent: np.ndarray) -> TaylorExpansion:
         eta = linear_predictors(self.resolved, latent, self.outer)
@@ -68,7 +71,8 @@ class LatentConditional:
         prior_slope = -self.times_prior(latent)
         value = sum(part.value for part in parts) + latent @ prior_slope / 2
         gradient = latent_gradient(self.resolved, (part.gradient[part.inner] for part in parts)) + prior_slope
-        return TaylorExpansion(latent, value if np.isfinite(gradient).all() else -np.inf, gradient, eta, parts)
+        sound = np.isfinite(gradient).all() and self._diagonal @ latent**2 < LARGEST_SUM
+        return TaylorExpansion(latent, value if sound else -np.inf, gradient, eta, parts)
 
     def log_density(self, latent: np.ndarray) -> float:
         """Return the `value` of an expansion, without computing its derivatives."""

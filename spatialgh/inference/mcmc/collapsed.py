@@ -73,6 +73,8 @@ class CollapsedKernel(Kernel):
             factor = conditional.factor(at.curvatures)
         except FAILURES:
             return None
+        if not np.isfinite(at.value):
+            return None
         step = factor.solve(at.gradient)
         if step @ at.gradient > FURTHEST:
             at = conditional.expand(at.latent + step)
