@@ -18,6 +18,7 @@ from spatialgh.compiler.layout import Layout
 from spatialgh.compiler.likelihood import Likelihood
 from spatialgh.latent.blocks import Block
 from spatialgh.latent.matern.placed import PlacedMatern
+from spatialgh.sparse.blas import one_thread
 from spatialgh.sparse.separable.blockwise import BlockwiseFactor
 from spatialgh.sparse.separable.gaps import Probing, modal_factor, shortfalls
 from spatialgh.sparse.separable.prior import FieldFactor, SeparablePrior
@@ -46,6 +47,7 @@ class Separable:
         """Whether variances and the log-determinant are estimates."""
         return self.gaps > Probing().probes
 
+    @one_thread()
     def factor(self, prior: SeparablePrior, weights: np.ndarray, probing: Probing) -> FieldFactor:
         return modal_factor(prior, weights, self._ranks, probing) if self.modal else BlockwiseFactor(prior, weights)
 

@@ -5,7 +5,8 @@ a kernel on disk. Fortran takes every argument by address: `ref` makes one for a
 array element.
 """
 
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 from llvmlite import binding, ir
@@ -25,9 +26,11 @@ _POOLS = ThreadpoolController()
 _THREADS = min((pool["num_threads"] for pool in _POOLS.select(user_api="blas").info()), default=1)
 
 
-def one_thread() -> AbstractContextManager[Any]:
+@contextmanager
+def one_thread() -> Iterator[None]:
     """Keep BLAS to one thread: on blocks as small as supernodes, more threads are slower."""
-    return _POOLS.limit(limits=1, user_api="blas")
+    with _POOLS.limit(limits=1, user_api="blas"):
+        yield
 
 
 def threads_for(operations: int) -> AbstractContextManager[Any]:

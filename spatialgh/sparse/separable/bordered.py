@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg
 
+from spatialgh.sparse.blas import one_thread
 from spatialgh.sparse.factor import NotPositiveDefiniteError
 from spatialgh.sparse.pattern import Pattern
 from spatialgh.sparse.separable.prior import FieldFactor, Moments, Pairs, SeparablePrior
@@ -69,6 +70,7 @@ class BorderedFactor:
     Given the others y, the field has the mean -slopes' y. The others' own covariance is root' root.
     """
 
+    @one_thread()
     def __init__(self, border: Border, prior: SeparablePrior, field: FieldFactor, values: np.ndarray) -> None:
         self.border, self.prior, self.field = border, prior, field
         (entries, positions), count = border.outside, len(border.others)
@@ -86,23 +88,27 @@ class BorderedFactor:
     def log_determinant(self) -> float:
         return self.field.log_determinant - 2 * float(np.log(np.diag(self.root)).sum())
 
+    @one_thread()
     def solve(self, right: np.ndarray) -> np.ndarray:
         field, others = self._split(right)
         others = (others - field @ self.slopes.T) @ self.root.T @ self.root
         field = self.border.unfolded(self.field.solve(self.border.folded(field)))
         return self._joined(field - others @ self.slopes, others).reshape(right.shape)
 
+    @one_thread()
     def colour(self, noise: np.ndarray) -> np.ndarray:
         field, others = self._split(noise)
         field, others = self.border.unfolded(self.field.colour(self.border.folded(field))), others @ self.root
         return self._joined(field - others @ self.slopes, others).reshape(noise.shape)
 
+    @one_thread()
     def whiten(self, gradient: np.ndarray) -> np.ndarray:
         field, others = self._split(gradient)
         others = (others - field @ self.slopes.T) @ self.root.T
         field = self.border.unfolded(self.field.whiten(self.border.folded(field)))
         return self._joined(field, others).reshape(gradient.shape)
 
+    @one_thread()
     def selected_inverse(self) -> np.ndarray:
         border, (entries, positions) = self.border, self.border.outside
         values, loadings = np.empty(len(border.pattern.keys)), self.root @ self.slopes

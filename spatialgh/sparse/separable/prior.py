@@ -6,6 +6,7 @@ Vectors are held as (times, count, places) arrays, so that a change of spatial b
 from typing import NamedTuple, Protocol
 
 import numpy as np
+from scipy.linalg import blas
 
 from spatialgh.sparse.blas import threads_for
 
@@ -42,8 +43,7 @@ class SeparablePrior(NamedTuple):
     def moments(self, x: np.ndarray) -> Moments:
         """Return the sum of some vectors' moments."""
         places, in_space = len(self.space), rotated(x, self.space)
-        with threads_for(x.size * places):
-            space = x.reshape(-1, places).T @ self._in_time(x).reshape(-1, places)
+        space = _product(x.reshape(-1, places).T, self._in_time(x).reshape(-1, places))
         return Moments(space, np.vecdot(x, in_space).sum(1), np.vecdot(x[1:], in_space[:-1]).sum(1))
 
     def _in_time(self, x: np.ndarray) -> np.ndarray:
@@ -87,5 +87,11 @@ class FieldFactor(Protocol):
 
 def rotated(x: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     """Return x @ matrix, as one product."""
-    with threads_for(x.size * len(matrix)):
-        return (x.reshape(-1, len(matrix)) @ matrix).reshape(x.shape)
+    return _product(x.reshape(-1, len(matrix)), matrix).reshape(x.shape)
+
+
+def _product(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Multiply by SciPy's BLAS. NumPy's has threads of its own, which would spin while SciPy's find the modes."""
+    (a, turn_a), (b, turn_b) = ((m, True) if m.flags.f_contiguous else (m.T, False) for m in (second, first))
+    with threads_for(first.size * second.shape[1]):
+        return blas.dgemm(1.0, a, b, trans_a=turn_a, trans_b=turn_b).T
