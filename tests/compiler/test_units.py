@@ -105,7 +105,7 @@ def test_priors_are_the_users_and_ignore_the_order_of_rows():
 
 
 @pytest.mark.parametrize("unit", [1e-4, 1e6])
-def test_a_searched_guess_is_the_maximum_of_the_likelihood(unit):
+def test_a_searched_guess_is_the_maximum_of_the_likelihood(unit, float64):
     y = np.random.default_rng(4).gamma(40, size=200)
     shape, _, scale = stats.gamma.fit(y, floc=0)
     guesses = first_guesses(dist.Gamma, unit * y, {}, np.ones(200), DEFAULTS)[0]
