@@ -1,11 +1,9 @@
 """Carrying a posterior to new rows."""
 
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, partial, reduce
 from operator import add
-from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -17,7 +15,7 @@ from spatialgh.compiler.new_places import NewPlaces
 from spatialgh.compiler.predictors import Predictors
 from spatialgh.compiler.resolved import ResolvedModel
 from spatialgh.compiler.trees import Tree
-from spatialgh.errors import DataWarning, InputError
+from spatialgh.errors import InputError, warn
 from spatialgh.inference.mcmc.sample import AnyPosterior, SampledPosterior
 from spatialgh.inference.mixture import MixturePosterior
 from spatialgh.inference.posterior import GaussianPosterior
@@ -127,8 +125,7 @@ class PosteriorAtRows:
         causes["There is a zero exposure, a log of 0 or a division by 0 in"] = broken
         for cause, rows in causes.items():
             if rows.any():
-                message = f"{cause} {self.table.name_rows(rows)}, so the prediction there is missing."
-                warnings.warn(message, DataWarning, skip_file_prefixes=(str(Path(__file__).parents[1]),))
+                warn(f"{cause} {self.table.name_rows(rows)}, so the prediction there is missing.")
 
     def _takes_row_effects(self, predictors: Predictors) -> bool:
         """Say whether some row takes an observation-level effect that an observation tells about."""
